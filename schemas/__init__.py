@@ -1,0 +1,1 @@
+"""What is on the wire: records, their codecs and their hashes."""

@@ -1,0 +1,95 @@
+"""The hash chain of a case: its links, the values that they commit to, and their keys."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from vouchline.schemas import avro
+
+START = bytes(32)
+"""What the first link has in place of a previous hash."""
+
+_LINK = avro.published("link")
+_VALUES = avro.published("values")
+_STAGES = _LINK.source["fields"][0]["type"]["symbols"]
+
+
+@dataclass(slots=True)
+class Trace:
+    """All that is stored of one case: its records by key, as on the trace topic (None is a tombstone),
+    and the manifests of the catalogs that made them, by version."""
+
+    case: str
+    records: dict[str, bytes | None]
+    manifests: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+
+class Link(NamedTuple):
+    stage: str
+    seq: int
+    version: bytes
+    at: int
+    case: str
+    previous: bytes
+    digest: bytes
+
+
+def new_case(partition: int) -> str:
+    return f"{partition}-{os.urandom(14).hex()}"
+
+
+def is_case(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,5}-[0-9a-f]{28}", text))
+
+
+def partition_of(case: str) -> int:
+    return int(case.partition("-")[0])
+
+
+def digest(salt: bytes, payload: bytes) -> bytes:
+    return sha256(salt + payload).digest()
+
+
+def append(
+    case: str, seq: int, head: bytes, steps: Sequence[tuple[str, bytes]], version: bytes, at: int, salt: bytes
+) -> tuple[dict[str, bytes | None], bytes]:
+    """The records that add `steps` (stage and payload) to a chain of `seq` links, and its new head.
+
+    The values come first, so that a reader never meets a link whose values are still to come.
+    """
+    payloads = [avro.sized(payload) for _, payload in steps]
+    values = b"".join([_VALUES.header, salt, _long(len(steps)), *payloads, b"\0"])
+    records: dict[str, bytes | None] = {f"{case}/v{seq}": values}
+    shared = version + _long(at) + avro.sized(case.encode())
+    for stage, payload in steps:
+        link = b"".join((_opening(stage, seq), shared, head, sha256(salt + payload).digest()))
+        records[f"{case}/{seq}"] = link
+        head = sha256(link).digest()
+        seq += 1
+    return records, head
+
+
+_long = lru_cache(maxsize=64)(avro.long)
+
+
+@lru_cache(maxsize=256)
+def _opening(stage: str, seq: int) -> bytes:
+    return _LINK.header + avro.long(_STAGES.index(stage)) + avro.long(seq)
+
+
+def read_link(data: bytes) -> Link:
+    return Link(**_LINK.decode(data))
+
+
+def read_values(data: bytes) -> tuple[bytes, list[bytes]]:
+    """The salt and the payloads."""
+    values = _VALUES.decode(data)
+    return values["salt"], values["payloads"]
+
+
+def write_values(salt: bytes, payloads: list[bytes]) -> bytes:
+    return _VALUES.encode({"salt": salt, "payloads": payloads})

@@ -1,0 +1,113 @@
+"""Reading an event: from JSON bytes to the app's model, with its id, key and time."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from datetime import date, datetime
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from vouchline.schemas.envelopes import OPENERS
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.strictness import Vetting, describe, json_name, read_object
+from vouchline.schemas.values import dump, millis, plain
+
+_NEED_NO_VETTING = (str, int, bool, date, datetime)
+
+
+class Event(NamedTuple):
+    id: str
+    key: str
+    time: int
+    json: bytes
+    """What the trace keeps. It validates to the same fields again."""
+    model: BaseModel
+    generated: bool
+    """Whether a default factory filled in a field."""
+
+    def content(self) -> str:
+        """A digest that is equal for two sendings of one event, however each was spelt."""
+        fields = self.model.__dict__
+        if self.generated:
+            fields = self.model.model_dump(exclude_unset=True)
+        return sha256(_canonical(fields)).hexdigest()[:32]
+
+
+def _canonical(fields: dict[str, Any]) -> bytes:
+    if _FLAT.issuperset(map(type, fields.values())):
+        return dump(fields)
+    return json.dumps(plain(fields), sort_keys=True).encode()
+
+
+_FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})
+
+
+def to_json(event: Mapping[str, Any] | BaseModel | bytes | str) -> bytes:
+    """An event that was handed over in Python, as it would arrive from a topic."""
+    try:
+        if isinstance(event, bytes | str):
+            return event if isinstance(event, bytes) else event.encode()
+        if isinstance(event, BaseModel):
+            fields = type(event).__pydantic_fields__
+            event = {json_name(name, fields[name]) if name in fields else name: v for name, v in event}
+        return dump(event if type(event) is dict else dict(event), by_alias=True, fallback=plain)
+    except (ValueError, TypeError) as error:
+        raise InvalidEvent(f"it cannot be written as a JSON object: {error}") from None
+
+
+class EventReader:
+    def __init__(
+        self, model: type[BaseModel], id: str | None, key: str | None, time: str | None, envelope: str | None
+    ) -> None:
+        self.model = model
+        self._id, self._key, self._time = id, key, time
+        self._open = OPENERS[envelope] if envelope else None
+        self._always_vet = any(
+            field.default_factory
+            or not (field.annotation in _NEED_NO_VETTING or get_origin(field.annotation) is Literal)
+            for field in model.model_fields.values()
+        )
+
+    def read(self, raw: bytes, default_id: str, default_time: int) -> Event | None:
+        """None stands for an envelope that reports a deletion."""
+        raw = raw.removeprefix(BOM_UTF8).strip()
+        data = read_object(raw)
+        if self._open:
+            inner, envelope_id = self._open(data)
+            if inner is None:
+                return None
+            if type(inner) is not dict:
+                raise InvalidEvent("its envelope must hold a JSON object")
+            if inner is not data:
+                raw, data, default_id = dump(inner), inner, envelope_id or default_id
+
+        model, generated = self.validate(raw), False
+        if self._always_vet or b"true" in raw or b"false" in raw:
+            vetting = Vetting(model, data)
+            if vetting.amended:
+                raw, generated, first = dump(data), vetting.generated, model
+                model = self.validate(raw)
+                model.__pydantic_fields_set__ = first.__pydantic_fields_set__
+
+        fields: dict[Any, Any] = model.__dict__
+        event_id = _name(fields.get(self._id), self._id) or default_id
+        key = (self._key and _name(fields[self._key], self._key)) or event_id
+        moment = fields.get(self._time)
+        return Event(event_id, key, millis(moment) if moment else default_time, raw, model, generated)
+
+    def validate(self, raw: bytes) -> BaseModel:
+        try:
+            model: BaseModel = self.model.__pydantic_validator__.validate_json(raw)
+        except ValidationError as error:
+            raise InvalidEvent(describe(error)) from None
+        except Exception as error:
+            raise InvalidEvent(f"a validator of {self.model.__name__} raised {error!r}") from error
+        return model
+
+
+def _name(value: Any, field: str | None) -> str | None:
+    if value == "":
+        raise InvalidEvent(f"{field}: it is empty")
+    return value if value is None or type(value) is str else str(plain(value))

@@ -1,0 +1,99 @@
+"""JSON or framed Avro on the public topics. A record's first bytes say which it is."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import fastavro
+
+from vouchline.schemas import avro
+from vouchline.schemas.errors import CatalogError, InvalidEvent
+from vouchline.schemas.values import dump, parse
+
+MAX_BYTES = 1_000_000
+AvroSchema = dict[str, Any] | str | os.PathLike[str]
+"""A schema, or the path of its `.avsc` file."""
+
+_CONFLUENT = b"\0"
+
+
+class Registry(Protocol):
+    """A Confluent schema registry. Both calls raise Unavailable while it does not answer."""
+
+    def schema(self, number: int) -> Any:
+        """The parsed schema with this id. Raises InvalidEvent if there is none."""
+
+    def register(self, subject: str, schema: Any) -> int: ...
+
+
+def load_schemas(given: AvroSchema | Sequence[AvroSchema]) -> list[Any]:
+    schemas = []
+    for source in [given] if isinstance(given, dict | str | os.PathLike) else given:
+        try:
+            schema = source if isinstance(source, dict) else json.loads(Path(source).read_bytes())
+            schemas.append(fastavro.parse_schema(schema))
+        except Exception as error:
+            raise CatalogError(f"avro= cannot use the schema {source}: {error!r}") from None
+    return schemas
+
+
+class Unframer:
+    """Turns a record into JSON. Avro is resolved to the first of `schemas`; each may have written it."""
+
+    def __init__(self, schemas: Sequence[Any] = (), registry: Registry | None = None) -> None:
+        self._reader = schemas[0] if schemas else None
+        self._writers = {avro.header(schema): schema for schema in schemas}
+        self._registry = registry
+
+    def __call__(self, value: bytes) -> bytes:
+        if not value.startswith((avro.MARKER, _CONFLUENT)):
+            return value
+        if len(value) > MAX_BYTES:
+            raise too_large(len(value))
+        writer, datum = self._writer(value)
+        try:
+            return dump(avro.read(datum, writer, self._reader))
+        except ValueError as error:
+            raise InvalidEvent(str(error)) from None
+
+    def _writer(self, value: bytes) -> tuple[Any, bytes]:
+        if value.startswith(avro.MARKER):
+            header = value[: avro.HEADER_SIZE]
+            if header not in self._writers:
+                raise InvalidEvent(f"Avro with the unknown schema {header[2:].hex()}; add it to App(avro=...)")
+            return self._writers[header], value[avro.HEADER_SIZE :]
+        if self._registry is None:
+            raise InvalidEvent("it starts like Confluent-framed Avro, and no --registry is set")
+        return self._registry.schema(int.from_bytes(value[1:5], "big")), value[5:]
+
+
+def too_large(size: int) -> InvalidEvent:
+    return InvalidEvent(f"it has {size:,} bytes; the limit is {MAX_BYTES:,}")
+
+
+class Framer:
+    """Writes and reads one of our public formats, as JSON or as Avro."""
+
+    def __init__(self, name: str, topic: str, as_avro: bool, registry: Registry | None) -> None:
+        self._format, self._topic = avro.published(name), topic
+        self._as_avro, self._registry = as_avro, registry
+        self._prefix: bytes | None = None
+        self._unframe = Unframer([self._format.schema], registry)
+
+    def encode(self, record: dict[str, Any]) -> bytes:
+        if not self._as_avro:
+            return dump(record)
+        if self._registry and not self._prefix:
+            number = self._registry.register(f"{self._topic}-value", self._format.source)
+            self._prefix = _CONFLUENT + number.to_bytes(4, "big")
+        if "event" in record:
+            record = {**record, "event": dump(record["event"]).decode()}
+        return self._format.encode(record, self._prefix)
+
+    def decode(self, value: bytes) -> dict[str, Any]:
+        record: dict[str, Any] = parse(self._unframe(value))
+        if isinstance(record.get("event"), str):
+            record["event"] = parse(record["event"].encode())
+        return record

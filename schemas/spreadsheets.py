@@ -1,0 +1,147 @@
+"""CSV as spreadsheets save it. A cell's column says how to read it; what could mean two things is refused."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic.fields import FieldInfo
+
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.strictness import json_name
+from vouchline.schemas.values import dump, parse, show
+
+NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}%s\d{3}"
+_ISO_DATE_OR_EPOCH = re.compile(r"\d{4}-\d\d-\d\d.*|\d{9,}(\.\d+)?")
+
+
+class Row(NamedTuple):
+    line: int
+    content: bytes | InvalidEvent
+    """JSON, or why there is none."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    kinds: frozenset[str]
+    """JSON Schema's types and formats."""
+    required: bool
+
+    @classmethod
+    def of(cls, name: str, field: FieldInfo) -> "_Column":
+        schema = TypeAdapter(field.annotation or Any).json_schema()
+        options = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+        options += [schema["$defs"][o["$ref"].rpartition("/")[2]] for o in options if "$ref" in o]
+        kinds = {option[word] for option in options for word in ("type", "format") if word in option}
+        return cls(json_name(name, field), frozenset(kinds), field.is_required())
+
+    def json(self, cell: str, delimiter: str) -> bytes | None:
+        """None leaves the field out."""
+        text, kinds = cell.strip(), self.kinds
+        if not text:
+            if not self.required:
+                return None
+            return b"null" if "null" in kinds else dump(cell) if kinds == {"string"} else None
+        if kinds & {"date", "date-time"}:
+            if not _ISO_DATE_OR_EPOCH.fullmatch(text):
+                raise ValueError(f"{show(text)} is ambiguous as a date; write year-month-day, as in 2026-04-03")
+            return dump(text)
+        if "number" in kinds or kinds - {"null"} == {"integer"}:
+            text = _number(text, delimiter)
+            return text.encode() if _JSON_NUMBER.fullmatch(text) else dump(text)
+        if "boolean" in kinds and text.lower() in ("true", "false"):
+            return text.lower().encode()
+        if kinds & {"array", "object"} and "string" not in kinds:
+            try:
+                parse(text.encode())
+            except ValueError:
+                raise ValueError(f"{show(text)} is not JSON, which a list or an object must be") from None
+            return text.encode()
+        return dump(cell)
+
+
+def _number(text: str, delimiter: str) -> str:
+    """Semicolons between cells are what a spreadsheet writes where the comma marks a fraction."""
+    if re.fullmatch(_THOUSANDS_OR_FRACTION % ("[.,]" if delimiter == ";" else ","), text):
+        raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Save numbers with no separator")
+    if delimiter == ";" and re.fullmatch(r"[+-]?\d+,\d+", text):
+        return text.replace(",", ".")
+    if re.fullmatch(r"[+-]?[\d.,]*,[\d.,]*", text):
+        raise ValueError(f"{show(text)} is ambiguous as a number; write it with no comma, as in 1250.5")
+    return text
+
+
+def csv_rows(lines: Iterable[str], first: str, model: type[BaseModel], file: str) -> Iterator[Row]:
+    """`first` is the first line that is not blank."""
+    csv.field_size_limit(sys.maxsize)  # the limit on an event's size applies later
+    delimiter = max(",;\t", key=first.count)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
+    columns: list[tuple[str, _Column | None]] | None = None
+    while True:
+        line = reader.line_num + 1
+        try:
+            cells = next(reader, None)
+            if cells is None:
+                return
+            if not "".join(cells).strip():
+                continue
+            if columns is None:
+                columns = _columns(cells, model, f"{file}, line {line}")
+            else:
+                yield Row(line, _event(cells, columns, delimiter))
+        except csv.Error as error:
+            yield Row(line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}"))
+        except InvalidEvent as error:
+            yield Row(line, error)
+
+
+def _columns(header: list[str], model: type[BaseModel], where: str) -> list[tuple[str, _Column | None]]:
+    known: dict[str, _Column] = {}
+    for name, field in model.model_fields.items():
+        column = _Column.of(name, field)
+        known = {_folded(name): column, _folded(column.name): column} | known | {column.name: column}
+    columns = []
+    for number, title in enumerate(map(str.strip, header), 1):
+        if not _is_utf8(title):
+            raise VouchlineError(f"{where}, column {number}: {NOT_UTF8}")
+        # Another column is passed on as text, for the model to ignore, keep or refuse.
+        other = _Column(title, frozenset(), False) if title else None
+        columns.append((title, known.get(title) or known.get(_folded(title)) or other))
+    names = [column.name for _, column in columns if column]
+    if twice := [column.name for column in known.values() if names.count(column.name) > 1]:
+        raise VouchlineError(f"{where}: two columns stand for {twice[0]}")
+    if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
+        raise VouchlineError(f"{where}: the header has no column for {', '.join(lacking)}")
+    return columns
+
+
+def _event(cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str) -> bytes:
+    named = max(number for number, (title, _) in enumerate(columns, 1) if title)
+    if len(cells) < named or "".join(cells[len(columns) :]).strip():
+        cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > len(columns) else ""
+        raise InvalidEvent(f"it has {len(cells)} cells and the header has {len(columns)}{cause}")
+    members = {}
+    for cell, (title, column) in zip(cells, columns, strict=False):
+        try:
+            if not _is_utf8(cell):
+                raise ValueError(NOT_UTF8)
+            if column and (value := column.json(cell, delimiter)):
+                members[column.name] = dump(column.name) + b":" + value
+        except ValueError as error:
+            raise InvalidEvent(f"column {title}: {error}") from None
+    return b"{" + b",".join(members.values()) + b"}"
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _is_utf8(text: str) -> bool:
+    return not re.search("[\udc80-\udcff]", text)

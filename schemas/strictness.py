@@ -1,0 +1,150 @@
+"""What JSON parsers and pydantic let through, and a decision must not rest on."""
+
+import dataclasses
+import json
+import math
+import re
+from collections import deque
+from decimal import Decimal
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, RootModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.framing import MAX_BYTES, too_large
+from vouchline.schemas.values import clip, parse, plain
+
+MAX_DEPTH = 64
+
+_MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
+_TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
+
+
+class _Rounded(float):
+    """A JSON number with more digits than a float holds."""
+
+    text: str
+
+
+def read_object(raw: bytes) -> dict[str, Any]:
+    """The JSON object in `raw`, within our limits."""
+    if len(raw) > MAX_BYTES:
+        raise too_large(len(raw))
+    try:
+        data = parse(raw)
+    except ValueError as error:
+        reason = _TOO_DEEP if "recursion limit" in str(error) else f"it is not valid JSON: {clip(str(error))}"
+        raise InvalidEvent(reason if raw else "it is empty") from None
+    if type(data) is not dict:
+        raise InvalidEvent(f"it must be a JSON object, not {clip(raw.decode(), 40)}")
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
+        raise InvalidEvent(_TOO_DEEP)
+    if _MAY_NOT_FIT_A_FLOAT.search(raw):
+        return dict(json.loads(raw, parse_float=_number))
+    return data
+
+
+def _too_deep(data: Any) -> bool:
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        inside = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
+        level = [item for item in inside if type(item) in (dict, list)]
+    return bool(level)
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    if math.isinf(number) or len(text.lower().partition("e")[2]) > 6:
+        raise InvalidEvent(f"the number {clip(text, 40)} is out of range")
+    if Decimal(text) == Decimal(repr(number)):
+        return number
+    rounded = _Rounded(number)
+    rounded.text = text
+    return rounded
+
+
+def describe(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors(include_url=False)[:5]:
+        where = ".".join(map(str, problem["loc"]))
+        got = f" (got {clip(repr(problem['input']), 60)})" if problem["type"] != "missing" else ""
+        problems.append(f"{where}: {problem['msg']}{got}" if where else problem["msg"])
+    return clip("; ".join(problems), 1000)
+
+
+class Vetting:
+    """Walks a validated event beside the JSON that it came from.
+
+    It refuses a boolean taken for a number and a number that is not finite. It amends the JSON where
+    validating it again would lose or change something: a rounded Decimal, a generated default.
+    """
+
+    def __init__(self, event: BaseModel, data: dict[str, Any]) -> None:
+        self.amended = False
+        self.generated = False
+        self._visit(event, [data], 0, "")
+
+    def _visit(self, value: Any, holder: Any, key: Any, where: str) -> None:
+        given = holder[key]
+        if isinstance(value, int | float | Decimal):
+            self._number(value, holder, key, where)
+        elif isinstance(value, RootModel):
+            self._visit(value.root, holder, key, where)
+        elif isinstance(value, BaseModel):
+            self._model(value, given if type(given) is dict else {}, f"{where}." if where else "")
+        elif isinstance(value, dict) or dataclasses.is_dataclass(value):
+            items = value if isinstance(value, dict) else dataclasses.asdict(value)  # type: ignore[arg-type]
+            for name, item in items.items():
+                found = type(given) is dict and str(name) in given
+                self._visit(item, given if found else {str(name): None}, str(name), f"{where}.{name}")
+        elif isinstance(value, list | tuple | set | frozenset | deque):
+            aligned = type(given) is list and len(given) == len(value)
+            for index, item in enumerate(value):
+                self._visit(item, given if aligned else {index: None}, index, f"{where}.{index}")
+
+    def _number(self, value: float | Decimal, holder: Any, key: Any, where: str) -> None:
+        given = holder[key]
+        if type(given) is bool and type(value) is not bool:
+            raise InvalidEvent(f"{where}: {json.dumps(given)} is not a number")
+        if not isinstance(value, int) and not math.isfinite(value):
+            raise InvalidEvent(f"{where}: {value} is not a finite number")
+        if type(given) is _Rounded and not isinstance(value, float):
+            holder[key], self.amended = given.text, True
+
+    def _model(self, model: BaseModel, given: dict[str, Any], prefix: str) -> None:
+        fields = type(model).__pydantic_fields__
+        for name, value in model.__dict__.items():
+            if type(value) is str and name in model.__pydantic_fields_set__:
+                continue
+            field = fields.get(name)
+            if field and name in model.__pydantic_fields_set__:
+                self._visit(value, *_source(name, field, given), prefix + name)
+            elif field and field.default_factory not in (None, list, dict, set):
+                given[json_name(name, field)] = plain(value)
+                self.amended = self.generated = True
+
+
+def json_name(name: str, field: FieldInfo) -> str:
+    """The key under which a field is given."""
+    alias = field.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return next((choice for choice in choices if isinstance(choice, str)), name)
+
+
+def _source(name: str, field: FieldInfo, given: dict[str, Any]) -> tuple[Any, Any]:
+    """The container and the key that a field's value came from."""
+    alias = field.validation_alias
+    for choice in (*(alias.choices if isinstance(alias, AliasChoices) else [alias]), name):
+        if isinstance(choice, str) and choice in given:
+            return given, choice
+        if isinstance(choice, AliasPath):
+            holder: Any = given
+            try:
+                for key in choice.path[:-1]:
+                    holder = holder[key]
+                holder[choice.path[-1]]
+            except (LookupError, TypeError):
+                continue
+            return holder, choice.path[-1]
+    return [None], 0

@@ -1,0 +1,40 @@
+"""Decisions on Kafka that can be checked. Only the names listed here are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
+
+if TYPE_CHECKING:
+    from vouchline.processors.app import App
+    from vouchline.schemas.answers import Scale
+    from vouchline.schemas.records import Answer, Decision
+    from vouchline.streams.client import Client
+
+__all__ = [
+    "Abstain",
+    "Answer",
+    "App",
+    "CatalogError",
+    "Client",
+    "Decision",
+    "InvalidEvent",
+    "Scale",
+    "VouchlineError",
+]
+
+# Imported on first use, so that the command line starts quickly and `App` alone loads no Kafka client.
+_HOMES = {
+    "Answer": "schemas.records",
+    "App": "processors.app",
+    "Client": "streams.client",
+    "Decision": "schemas.records",
+    "Scale": "schemas.answers",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'vouchline' has no attribute {name!r}")
+        return getattr(import_module(f"vouchline.{_HOMES[name]}"), name)
