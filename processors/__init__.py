@@ -1,0 +1,1 @@
+"""The logic of a decision. Nothing here knows Kafka, so every door runs the same code."""

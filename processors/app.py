@@ -1,0 +1,225 @@
+"""`App`: the catalog that a user writes, and deciding with it in process."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, overload
+
+from pydantic import BaseModel
+
+from vouchline.processors.catalog import manifest
+from vouchline.processors.catalog.hints import Fit, fit
+from vouchline.processors.catalog.parts import History, Kind, Part, name_of
+from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.questions import Form, Function, Question, decorator
+from vouchline.processors.explanation import Explanation, explain
+from vouchline.processors.extraction.history import MAX_ENTRIES
+from vouchline.processors.pipeline import Pipeline
+from vouchline.processors.replay import replay
+from vouchline.processors.state import Memory
+from vouchline.processors.verification import Finding
+from vouchline.schemas.chain import Trace, new_case
+from vouchline.schemas.envelopes import OPENERS, Envelope
+from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent
+from vouchline.schemas.events import EventReader, to_json
+from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
+from vouchline.schemas.records import Decision
+from vouchline.schemas.values import now, parse
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
+
+
+class App:
+    """A catalog of facts, checks and questions about events of one pydantic model.
+
+    `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
+    `horizon` is how long ids are remembered. The rest describes the app's topics: see docs/topics.md.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        model: type[BaseModel],
+        *,
+        id: str | None = None,
+        key: str | None = None,
+        time: str | None = None,
+        horizon: timedelta = timedelta(days=7),
+        topic: str | None = None,
+        envelope: Envelope | None = None,
+        avro: AvroSchema | Sequence[AvroSchema] = (),
+        output: Literal["json", "avro"] = "json",
+    ) -> None:
+        if not (isinstance(name, str) and _TOPIC_NAME.fullmatch(name)):
+            raise CatalogError(f"the app's name {name!r} starts its topics' names: use letters, digits, . _ and -")
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            raise CatalogError(f"the events of {name} must be described by a pydantic model, not {model!r}")
+        self.name, self.model = name, model
+        for argument, field in (("id", id), ("key", key), ("time", time)):
+            if field is not None:
+                self._require_field(field, f"{argument}=")
+        if time and fit(model.model_fields[time].annotation, datetime | date) is Fit.NO:
+            raise CatalogError(f"time= names {time}, which must be a datetime or a date")
+        if envelope not in (None, *OPENERS) or output not in ("json", "avro"):
+            raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
+        self._reading = (id or "id", key, time, envelope)
+        self._horizon = _span(horizon, "horizon=") // timedelta(milliseconds=1)
+        self._topic, self._avro, self._output = topic, load_schemas(avro), output
+        self._unframe = Unframer(self._avro)
+        self._parts: dict[str, Part] = {}
+        self._histories: list[History] = []
+        self._questions: dict[str, Question] = {}
+        self._memory, self._memory_lock = Memory(), threading.Lock()
+
+    def question(
+        self, name: str, type: Any, *, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
+    ) -> Question:
+        """Declare a question by the type of its answer.
+
+        `severity` lists answers, the most severe first, to settle hard checks that force different ones.
+        Nothing that the question rests on may read a field that is `off_limits`.
+        """
+        if name in self._questions:
+            raise CatalogError(f"the question {name} is declared twice")
+        if hasattr(type, "model_fields"):
+            raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
+        self._questions[name] = Question(self, name, type, severity, off_limits)
+        self._changed()
+        return self._questions[name]
+
+    def questions(self, model: type[BaseModel], *, off_limits: Sequence[str] = ()) -> Form:
+        """Declare one question for each field of `model`."""
+        questions = {}
+        for name, field in model.model_fields.items():
+            hint: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+            questions[name] = self.question(name, hint, off_limits=off_limits)
+        return Form(self, model, questions)
+
+    @overload
+    def fact(self, function: Function, /) -> Function: ...
+    @overload
+    def fact(self, /, *, recorded: bool = False, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def fact(self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None) -> Any:
+        """Declare a fact. Its name is the function's, and its parameters are the facts that it reads.
+
+        Replay uses the stored result of a `recorded` one. One with a `timeout` runs beside the others.
+        """
+        return decorator(function, lambda f: self._declare("fact", f, timeout, recorded=recorded))
+
+    @overload
+    def check(self, function: Function, /) -> Function: ...
+    @overload
+    def check(self, /, *, recorded: bool = False, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def check(self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None) -> Any:
+        """Declare a soft check: a fact that is a bool."""
+        return decorator(function, lambda f: self._declare("check", f, timeout, recorded=recorded))
+
+    def fallback(
+        self, fact: Callable[..., Any] | str, *, recorded: bool = False, timeout: float | None = None
+    ) -> Callable[[Function], Function]:
+        """Declare another producer of `fact`, tried when those before it give no result."""
+        primary = self._parts.get(fact if isinstance(fact, str) else name_of(fact) or "")
+        if primary is None or primary.kind not in ("fact", "check", "history"):
+            raise CatalogError(f"fallback({name_of(fact) or fact}) must name a fact or soft check declared above it")
+
+        def decorate(function: Function) -> Function:
+            primary.fallbacks.append(self._declare("fallback", function, timeout, recorded=recorded))
+            return function
+
+        return decorate
+
+    def history(self, name: str, *, of: str, within: timedelta, last: int | None = None) -> None:
+        """Declare the fact `name`: the field `of` in the key's earlier events `within` this one, oldest first.
+
+        With `last`, only that many of the newest.
+        """
+        self._require_field(of, f"of= in the history {name}")
+        if self._reading[1] is None:
+            raise CatalogError(f"the history {name} needs App(..., key=FIELD) to say whose events it lists")
+        if last is not None and not 0 < last <= MAX_ENTRIES:
+            raise CatalogError(f"last= in the history {name} must be from 1 to {MAX_ENTRIES:,}")
+        history = History(name, of, _span(within, f"within= in the history {name}"), last)
+        self._declare("history", _not_looked_up, None, name, recorded=True)
+        self._histories.append(history)
+
+    @property
+    def version(self) -> str:
+        """The catalog version. Like every use of the app, it raises CatalogError if the app is faulty."""
+        return self._pipeline.version
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """Each part with its fingerprint and the questions that need it, and what no fingerprint covers."""
+        found: dict[str, Any] = parse(self._pipeline.manifest)
+        return found
+
+    def decide(self, event: Mapping[str, Any] | BaseModel | bytes | str) -> Decision:
+        """Decide one event here, with no broker. Successive calls are one stream, with one history."""
+        pipeline, case_id = self._pipeline, new_case(0)
+        read = pipeline.reader.read(self._unframe(to_json(event)), case_id, now())
+        if read is None:
+            raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
+        with self._memory_lock:
+            case = pipeline.open(read, case_id, self._memory)
+        pipeline.run((case,))
+        at = now()
+        trace = Trace(case_id, pipeline.seal(case, at), {pipeline.version: pipeline.manifest})
+        return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)
+
+    def replay(self, trace: Trace) -> Finding:
+        """Check a trace's hashes and run it again with this app's code."""
+        return replay(self._pipeline, trace)
+
+    def explain(self, trace: Trace) -> Explanation:
+        """Where each fact of a case came from, and why each part was taken or skipped."""
+        return explain(trace)
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        self.model.model_rebuild()
+        plan = Plan(self.model, self._parts, self._histories, self._questions.values())
+        described = manifest.describe(self.name, self.model, self._reading, plan)
+        return Pipeline(self.name, EventReader(self.model, *self._reading), plan, described, self._horizon)
+
+    def _declare(
+        self,
+        kind: Kind,
+        function: Callable[..., Any],
+        timeout: float | None,
+        name: str | None = None,
+        recorded: bool = False,
+    ) -> Part:
+        name = name or name_of(function)
+        if name is None:
+            raise CatalogError(f"a {kind} takes its name from its function, so write it with def: {function!r}")
+        if name in self.model.model_fields:
+            raise CatalogError(f"the {kind} {name} has the name of a field of {self.model.__name__}")
+        self._changed()
+        known = self._parts.get(name)
+        if known and known.function is function and {kind, known.kind} <= {"check", "hard check"}:
+            known.kind, known.recorded = "hard check", known.recorded or recorded  # one check, several uses
+            known.timeout = timeout or known.timeout
+        elif known:
+            raise CatalogError(f"the name {name} is declared twice: as a {known.kind} and as a {kind}")
+        else:
+            self._parts[name] = Part(name, kind, function, timeout, recorded)
+        return self._parts[name]
+
+    def _changed(self) -> None:
+        self.__dict__.pop("_pipeline", None)
+
+    def _require_field(self, field: str, where: str) -> None:
+        if field not in self.model.model_fields:
+            raise CatalogError(f"{where} names {field}, which is no field of {self.model.__name__}")
+
+
+def _span(span: timedelta, where: str) -> timedelta:
+    if not isinstance(span, timedelta) or span <= timedelta(0):
+        raise CatalogError(f"{where} must be a positive timedelta, not {span!r}")
+    return span
+
+
+def _not_looked_up() -> Any:
+    raise Abstain("the catalog that began this case kept no such history")

@@ -1,0 +1,65 @@
+"""A case: one event on its way through the stages."""
+
+from typing import Any, NamedTuple
+
+from vouchline.schemas.chain import START
+
+
+class Verdict(NamedTuple):
+    """What the check stage makes of one question."""
+
+    status: str
+    value: Any
+    reasons: list[str]
+    allowed: list[Any] | None = None
+    """For an abstention, the rulings that its failed hard checks leave to a person. None is any."""
+
+
+class Missing(NamedTuple):
+    """Stands in `Case.given` for a result that was not to be had."""
+
+    why: str
+
+
+class Case:
+    __slots__ = (
+        "answers",
+        "event",
+        "event_id",
+        "facts",
+        "failed",
+        "given",
+        "head",
+        "id",
+        "key",
+        "noted",
+        "origin",
+        "past_failures",
+        "seq",
+        "steps",
+        "time",
+        "verdicts",
+        "via",
+    )
+
+    def __init__(self, id: str, event_id: str, key: str, time: int, event: bytes, facts: dict[str, Any]) -> None:
+        self.id, self.event_id, self.key, self.time, self.event = id, event_id, key, time, event
+        self.facts = facts
+        """The event's fields, and each result so far."""
+        self.noted: dict[str, Any] = {}
+        """Each result so far, as the trace records it."""
+        self.failed: dict[str, str] = {}
+        """Why a part gave no result."""
+        self.via: dict[str, str] = {}
+        """The fallback that produced a fact."""
+        self.given: dict[str, Any] = {}
+        """Results that are handed in, not computed: history, and on replay all that was recorded."""
+        self.past_failures: dict[str, str] | None = None
+        """On replay, and only then, the failures that the trace holds."""
+        self.verdicts: dict[str, Verdict] = {}
+        self.answers: dict[str, dict[str, Any]] = {}
+        self.steps: list[tuple[str, bytes]] = []
+        """The stages that have run and are not in the chain yet, each with its payload."""
+        self.seq, self.head = 0, START
+        self.origin: str | None = None
+        """The event's place in Kafka, if it came from there."""

@@ -1,0 +1,1 @@
+"""What an app declares, and the plan made of it."""

@@ -1,0 +1,121 @@
+"""Type hints: whether a producer fits a consumer, and whether a value fits a hint."""
+
+import types
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum, IntEnum
+from functools import cached_property
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from vouchline.schemas.values import clip, dump
+
+NONE = type(None)
+IMMUTABLE = frozenset({NONE, bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta, UUID})
+
+
+class Fit(IntEnum):
+    NO = 0
+    MAYBE = 1
+    """Only the value can tell."""
+    YES = 2
+
+
+def bare(hint: Any) -> Any:
+    """`hint` without what does not change the type of its values."""
+    if get_origin(hint) is Annotated:
+        return bare(get_args(hint)[0])
+    for alias_of in ("__supertype__", "__value__"):
+        if hasattr(hint, alias_of):
+            return bare(getattr(hint, alias_of))
+    if isinstance(hint, type) and hint.__module__.startswith("pydantic.") and not issubclass(hint, BaseModel):
+        return Any  # AwareDatetime, EmailStr and their like stand for values of another class
+    return NONE if hint is None else hint
+
+
+def members(hint: Any) -> list[Any]:
+    """The alternatives of a union, or the hint alone."""
+    hint = bare(hint)
+    if get_origin(hint) in (Union, types.UnionType):
+        return [member for argument in get_args(hint) for member in members(argument)]
+    return [hint]
+
+
+def fit(given: Any, wanted: Any) -> Fit:
+    """None where no None is wanted is a lacking input at run time, not a mistake in the app."""
+    fits = []
+    for one in members(given):
+        best = max(_fit(one, other) for other in members(wanted))
+        fits.append(max(best, Fit.MAYBE) if one is NONE and len(members(given)) > 1 else best)
+    constrained = get_origin(wanted) is Annotated and given != wanted
+    return min(*fits, Fit.MAYBE if constrained else Fit.YES)
+
+
+def _fit(given: Any, wanted: Any) -> Fit:
+    if wanted in (Any, object) or given == wanted:
+        return Fit.YES
+    if get_origin(given) is Literal:
+        if get_origin(wanted) is Literal:
+            return Fit.YES if set(get_args(given)) <= set(get_args(wanted)) else Fit.NO
+        return min(_fit(type(option), wanted) for option in get_args(given))
+    if given in (Any, object):
+        return Fit.MAYBE
+    if get_origin(wanted) is Literal:
+        return Fit.MAYBE if given in map(type, get_args(wanted)) else Fit.NO
+    if (given, wanted) in ((int, float), (datetime, date)):
+        return Fit.YES if given is int else Fit.NO  # a datetime cannot be compared with a date
+    try:
+        if not issubclass(get_origin(given) or given, get_origin(wanted) or wanted):
+            return Fit.NO
+    except TypeError:
+        return Fit.MAYBE
+    inner, inner_wanted = ([a for a in get_args(hint) if a is not ...] for hint in (given, wanted))
+    if len(inner) != len(inner_wanted):
+        return Fit.MAYBE if inner_wanted else Fit.YES
+    return min(map(fit, inner, inner_wanted), default=Fit.YES)
+
+
+def immutable(hint: Any) -> bool:
+    return all(
+        get_origin(one) is Literal or (isinstance(one, type) and (one in IMMUTABLE or issubclass(one, Enum)))
+        for one in members(hint)
+    )
+
+
+def spell(hint: Any) -> str:
+    if isinstance(hint, type):
+        return hint.__name__
+    return str(hint).replace("typing.", "")
+
+
+class ValueType:
+    """A hint at work on values."""
+
+    def __init__(self, hint: Any) -> None:
+        self.hint = hint
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[tuple[Any]]:
+        # In a tuple, because pydantic refuses a config for a type that can have its own.
+        wrapped: Callable[[Any], Any] = tuple.__class_getitem__
+        return TypeAdapter(wrapped(self.hint), config=ConfigDict(arbitrary_types_allowed=True))
+
+    def admit(self, value: Any) -> Any:
+        """Raises ValueError if `value` is not of this type. Only an int is converted, to a wider number."""
+        if self.hint is Any or type(value) is self.hint:
+            return value
+        if self.hint is Decimal and type(value) is int:
+            return Decimal(value)  # the sum of no amounts
+        try:
+            return self._adapter.validate_python((value,), strict=True)[0]
+        except ValidationError:
+            raise ValueError(f"{clip(repr(value), 60)} is not of type {spell(self.hint)}") from None
+
+    def restore(self, recorded: Any) -> Any:
+        """The value that `plain` recorded. Raises ValueError if there is none of this type."""
+        if type(recorded) is self.hint and self.hint in IMMUTABLE:
+            return recorded
+        return self._adapter.validate_json(dump([recorded]), strict=False, by_name=True)[0]

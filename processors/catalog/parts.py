@@ -1,0 +1,72 @@
+"""A part: one function of an app, with what it reads and what it gives."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Literal, get_type_hints
+
+from vouchline.processors.catalog.source import code_of
+from vouchline.schemas.errors import CatalogError
+
+Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "history"]
+
+ASYNC_TIMEOUT = 10.0
+"""Seconds that an async part may take when it names no timeout."""
+
+
+@dataclass(eq=False)
+class Part:
+    name: str
+    kind: Kind
+    function: Callable[..., Any]
+    timeout: float | None = None
+    recorded: bool = False
+    fallbacks: list["Part"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise CatalogError(f"the {self.kind} {self.name} must be a function, not {self.function!r}")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise CatalogError(f"{self}: timeout must be a positive number of seconds")
+        if self.timeout is None and inspect.iscoroutinefunction(self.function):
+            self.timeout = ASYNC_TIMEOUT
+        code_of(self.function)  # read now: the file may be edited before the catalog is fingerprinted
+
+    @property
+    def label(self) -> str:
+        """The function's name, which is how its author knows the part."""
+        return name_of(self.function) or self.name
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.label}"
+
+    def signature(self) -> tuple[list[inspect.Parameter], dict[str, Any]]:
+        """Its parameters and their hints."""
+        parameters = list(inspect.signature(self.function).parameters.values())
+        for parameter in parameters:
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise CatalogError(f"{self} takes {parameter}; name each fact that it reads")
+        annotated = inspect.unwrap(getattr(self.function, "func", self.function))
+        module = sys.modules.get(getattr(annotated, "__module__", ""))
+        try:
+            hints = get_type_hints(annotated, localns=vars(module) if module else None, include_extras=True)
+        except (NameError, TypeError) as error:
+            raise CatalogError(f"{self} has a type hint that cannot be resolved: {error}") from None
+        return parameters, hints
+
+
+def name_of(function: object) -> str | None:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else None
+
+
+@dataclass(frozen=True)
+class History:
+    """A fact that lists one field of a key's earlier events."""
+
+    name: str
+    of: str
+    within: timedelta
+    last: int | None

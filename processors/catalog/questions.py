@@ -1,0 +1,141 @@
+"""A question: its type, its hard checks and its rule."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+from typing import Any, Protocol, TypeVar, overload
+
+from pydantic import BaseModel
+
+from vouchline.processors.catalog.parts import Kind, Part
+from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.errors import CatalogError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Registrar(Protocol):
+    """What a question needs of its app."""
+
+    def _declare(
+        self, kind: Kind, function: Callable[..., Any], timeout: float | None, name: str | None = None
+    ) -> Part: ...
+
+
+def decorator(function: Function | None, register: Callable[[Function], object]) -> Any:
+    """Serves both `@name` and `@name(...)`, and leaves the function as it was."""
+
+    def decorate(function: Function) -> Function:
+        register(function)
+        return function
+
+    return decorate if function is None else decorate(function)
+
+
+@dataclass(frozen=True)
+class HardCheck:
+    name: str
+    answer: Any
+    """What it forces when it fails, if that is a constant."""
+    otherwise: str | None
+    """The part that says what it forces, if that is a function."""
+
+
+class Question:
+    """Made by `App.question`."""
+
+    def __init__(
+        self, app: Registrar, name: str, hint: Any, severity: Sequence[Any], off_limits: Iterable[str]
+    ) -> None:
+        self.name = name
+        self._app = app
+        try:
+            self._type = AnswerType.of(hint)
+        except ValueError as error:
+            raise CatalogError(f"the question {name} cannot be of type {hint!r}: {error}") from None
+        self._severity = [self._answer(answer, "severity") for answer in severity]
+        self._off_limits = (off_limits,) if isinstance(off_limits, str) else tuple(sorted(off_limits))
+        self._checks: list[HardCheck] = []
+        self._rule: Part | None = None
+
+    @overload
+    def rule(self, function: Function, /) -> Function: ...
+    @overload
+    def rule(self, /, *, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def rule(self, function: Any = None, /, *, timeout: float | None = None) -> Any:
+        """Declare the function that proposes the answer. Returning None abstains."""
+
+        def register(function: Callable[..., Any]) -> None:
+            if self._rule:
+                second = getattr(function, "__name__", function)
+                raise CatalogError(f"the question {self.name} has two rules: {self._rule.label} and {second}")
+            self._rule = self._app._declare("rule", function, timeout, f"{self.name}.rule")
+
+        return decorator(function, register)
+
+    @overload
+    def require(self, function: Function, /) -> Function: ...
+    @overload
+    def require(self, /, *, otherwise: Any = None, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def require(self, function: Any = None, /, *, otherwise: Any = None, timeout: float | None = None) -> Any:
+        """Declare a hard check. When it fails, the answer is `otherwise`: an answer, or a function of facts
+        that returns one. With no `otherwise`, a person decides."""
+
+        def register(function: Callable[..., Any]) -> None:
+            answer = None
+            if otherwise is not None and not callable(otherwise):
+                answer = self._answer(otherwise, f"otherwise= of {getattr(function, '__name__', function)}")
+            name = self._app._declare("hard check", function, timeout).name
+            if any(check.name == name for check in self._checks):
+                raise CatalogError(f"the question {self.name} requires {name} twice")
+            chooser = f"{self.name}.{name}.otherwise" if callable(otherwise) else None
+            if chooser:
+                self._app._declare("otherwise", otherwise, None, chooser)
+            self._checks.append(HardCheck(name, answer, chooser))
+
+        return decorator(function, register)
+
+    def _answer(self, value: Any, where: str) -> Any:
+        try:
+            return self._type.admit(value)
+        except ValueError as error:
+            raise CatalogError(f"{where}, in the question {self.name}: {error}") from None
+
+
+class Form(Mapping[str, Question]):
+    """One question for each field of a pydantic model: `form["urgent"]`. Made by `App.questions`."""
+
+    def __init__(self, app: Registrar, model: type[BaseModel], questions: dict[str, Question]) -> None:
+        self._app, self._model, self._questions = app, model, questions
+
+    def __getitem__(self, name: str) -> Question:
+        if name not in self._questions:
+            raise _NoSuchField(f"{self._model.__name__} has no field {name}")
+        return self._questions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._questions)
+
+    def __len__(self) -> int:
+        return len(self._questions)
+
+    def rule(self, function: Function, /) -> Function:
+        """Declare one function that returns the model, as the rule of all its fields."""
+        fact = self._app._declare("fact", function, None).name
+        for name, question in self._questions.items():
+            question.rule(_field_of(fact, name, self._model))
+        return function
+
+
+class _NoSuchField(CatalogError, KeyError):
+    __str__ = CatalogError.__str__
+
+
+def _field_of(fact: str, name: str, model: type[BaseModel]) -> Callable[..., Any]:
+    def pick(form: BaseModel) -> Any:
+        return getattr(form, name)
+
+    pick.__name__ = fact
+    pick.__annotations__ = {fact: model}
+    pick.__dict__["__signature__"] = Signature([Parameter(fact, Parameter.POSITIONAL_ONLY)])
+    return pick

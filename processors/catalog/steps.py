@@ -1,0 +1,104 @@
+"""A part made ready to call: its hints checked against its producers, its arguments wired."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from difflib import get_close_matches
+from inspect import Parameter
+from operator import itemgetter
+from typing import Any
+
+from vouchline.processors.catalog.hints import IMMUTABLE, Fit, ValueType, fit, immutable, spell
+from vouchline.processors.catalog.parts import Part
+from vouchline.schemas.errors import Abstain, CatalogError
+from vouchline.schemas.values import AS_IS
+
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    name: str
+    part: Part
+    reads: tuple[str, ...]
+    arguments: Callable[[Facts], tuple[Any, ...]]
+    call: Callable[..., Any]
+    returns: ValueType
+    exact: type | None
+    """A type whose values need neither checking nor converting."""
+    fallbacks: tuple[str, ...]
+
+    @property
+    def outside(self) -> bool:
+        """Whether it may wait for something, or give another result next time."""
+        return self.part.recorded or self.part.timeout is not None
+
+
+def wire(part: Part, hints: Mapping[str, Any]) -> Step:
+    """`hints` has the type of every field and fact."""
+    parameters, wanted = part.signature()
+    read = [parameter for parameter in parameters if _is_read(part, parameter, hints)]
+    reads = tuple(parameter.name for parameter in read)
+    guards = [_guard(part, name, hints[name], wanted.get(name, Any)) for name in reads]
+    positional = read == parameters[: len(read)] and all(p.kind is not p.KEYWORD_ONLY for p in read)
+    returns = hints[part.name]
+    return Step(
+        part.name,
+        part,
+        reads,
+        _arguments(reads, guards),
+        part.function if positional else lambda *values: part.function(**dict(zip(reads, values, strict=True))),
+        ValueType(returns),
+        str if returns is Any else returns if isinstance(returns, type) and returns in AS_IS else None,
+        tuple(fallback.name for fallback in part.fallbacks),
+    )
+
+
+def _is_read(part: Part, parameter: Parameter, hints: Mapping[str, Any]) -> bool:
+    if parameter.name in hints:
+        return True
+    optional = parameter.default is not parameter.empty
+    similar = get_close_matches(parameter.name, hints.keys() - {part.name}, 1, 0.8 if optional else 0.6)
+    if optional and not similar:
+        return False
+    advice = f"; did you mean {similar[0]}?" if similar else ""
+    raise CatalogError(f"{part} reads {parameter.name}, which is no field of the event and no fact{advice}")
+
+
+def _guard(part: Part, name: str, given: Any, wanted: Any) -> Callable[[Any], Any] | None:
+    """What must happen to a value on its way into `part`, if anything."""
+    fits = fit(given, wanted)
+    if fits is Fit.NO:
+        raise CatalogError(f"{part} takes {name}: {spell(wanted)}, but {name} is of type {spell(given)}")
+    if fits is Fit.YES:
+        return None if immutable(given) else _own_copy
+    expected = ValueType(wanted)
+
+    def checked(value: Any) -> Any:
+        try:
+            return _own_copy(expected.admit(value))
+        except ValueError as error:
+            raise Abstain(f"{name} is missing" if value is None else f"{name}: {error}") from None
+
+    return checked
+
+
+def _own_copy(value: Any) -> Any:
+    """Each part gets its own, so that changing an argument affects no other part and no trace."""
+    if type(value) in IMMUTABLE:
+        return value
+    if type(value) is list:
+        return [_own_copy(item) for item in value]
+    if type(value) is dict:
+        return {key: _own_copy(item) for key, item in value.items()}
+    return deepcopy(value)
+
+
+def _arguments(reads: tuple[str, ...], guards: list[Callable[[Any], Any] | None]) -> Callable[[Facts], tuple[Any, ...]]:
+    if any(guards) or not reads:
+        pairs = list(zip(reads, guards, strict=True))
+        return lambda facts: tuple([guard(facts[name]) if guard else facts[name] for name, guard in pairs])
+    if len(reads) == 1:
+        (name,) = reads
+        return lambda facts: (facts[name],)
+    return itemgetter(*reads)

@@ -1,0 +1,105 @@
+"""Joining a label to its case. The first ruling on an open review makes the next revision."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from vouchline.processors.case import Case
+from vouchline.processors.dispatch.rulings import revise
+from vouchline.processors.dockets import MAX_LABELS, Dockets
+from vouchline.schemas import chain
+from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.records import FORMAT, Label
+from vouchline.schemas.values import iso, parse, show
+
+Entry = dict[str, Any]
+
+
+class Revision(NamedTuple):
+    trace: dict[str, bytes | None]
+    decision: dict[str, Any]
+    review: dict[str, Any] | None
+    """What is still open, if anything."""
+    echo: Any
+
+
+def entry_of(case: Case, decision: dict[str, Any]) -> Entry:
+    """What labels need to know of a decided case. One with an abstention has a `review`."""
+    entry: Entry = {"case": case.id, "values": {}}
+    questions = {}
+    for name, verdict in case.verdicts.items():
+        entry["values"][name] = verdict.value
+        if verdict.status == "abstain":
+            questions[name] = {"reasons": verdict.reasons, "allowed": verdict.allowed}
+    if questions:
+        review = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
+        review |= {"questions": questions, "event": parse(case.event)}
+        entry |= {"review": review, "decision": decision, "seq": case.seq}
+    return entry
+
+
+def find(dockets: Dockets, label: Label) -> Entry | None:
+    """The entry of the label's case, or None if it has not been decided."""
+    docket = dockets.of(label.id)
+    entry: Entry | None = docket.get("entry")
+    if label.case is None and docket.get("shared"):
+        raise InvalidEvent(f"several cases have the id {show(label.id)}; name one in the label's case")
+    if label.case is None or (entry and entry["case"] == label.case):
+        return entry
+    return dockets.of(label.id, "case", label.case).get("entry")
+
+
+def typed(label: Label, types: Mapping[str, AnswerType]) -> Label:
+    """The label with its value as an answer to its question."""
+    if label.question not in types:
+        raise InvalidEvent(f"the app has no question {show(label.question)}; it has {', '.join(types)}")
+    if label.kind == "retract" and label.value is None:
+        return label
+    try:
+        return label.model_copy(update={"value": types[label.question].admit(label.value)})
+    except ValueError as error:
+        raise InvalidEvent(f"value: {error}") from None
+
+
+def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision | None] | None:
+    """The joined record and the revision, if it makes one. None for a label that was joined before."""
+    if label.question not in entry["values"]:
+        raise InvalidEvent(f"the case {entry['case']} was decided with no question {label.question}")
+    labels, this = entry.get("labels", []), [label.question, label.by, label.kind, label.value]
+    same_source = [known for known in labels if known[:2] == this[:2]]
+    if this in same_source:
+        return None
+    answer = entry["values"][label.question]
+    rules = label.kind == "ruling" and label.question in entry.get("review", {}).get("questions", ())
+    revision = _revise(entry, label, at) if rules else None
+
+    # A retraction takes back its source's labels, and is itself forgotten when that source speaks again.
+    retracting = label.kind == "retract"
+    standing = [known for known in labels if not (known in same_source and (retracting or known[2] == "retract"))]
+    entry["labels"] = [*standing, this][-MAX_LABELS:]
+    joined = {"format": FORMAT, "case": entry["case"], "id": label.id, "at": iso(at), "question": label.question}
+    joined |= {"kind": label.kind, "value": label.value, "by": label.by, "answer": answer, "revised": rules}
+    return joined | {"conflict": None if retracting else _conflict(standing, label)}, revision
+
+
+def _conflict(standing: list[list[Any]], label: Label) -> str | None:
+    for question, by, kind, value in standing:
+        if (question, kind) == (label.question, label.kind) and value != label.value:
+            return f"an earlier {kind} by {by or 'a person'} said {show(value)}"
+    return None
+
+
+def _revise(entry: Entry, label: Label, at: int) -> Revision:
+    decision, review, echo = entry["decision"], entry["review"], entry.get("echo")
+    answers, payload = revise(decision["answers"], label, review["questions"][label.question]["allowed"])
+    head, version = bytes.fromhex(decision["head"]), bytes.fromhex(decision["version"])
+    trace, head = chain.append(entry["case"], entry["seq"], head, [("review", payload)], version, at, os.urandom(16))
+    decision = decision | {"revision": decision["revision"] + 1, "at": iso(at), "head": head.hex(), "answers": answers}
+    still_open = {name: question for name, question in review["questions"].items() if name != label.question}
+    entry["values"][label.question] = label.value
+    entry |= {"decision": decision, "review": review | {"questions": still_open}, "seq": entry["seq"] + 1}
+    if not still_open:
+        for name in ("review", "decision", "seq", "echo"):
+            entry.pop(name, None)
+    return Revision(trace, decision, entry.get("review"), echo)

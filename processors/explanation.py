@@ -1,0 +1,121 @@
+"""What a stored case rests on: each fact's provenance, and why each part ran or did not.
+
+It is made from the trace and the manifest alone, so it holds for cases that older code decided.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vouchline.processors.verification import Broken, Entry, read_chain
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.records import Answer
+from vouchline.schemas.values import parse
+
+
+@dataclass(frozen=True)
+class Provenance:
+    kind: str
+    """fact, recorded fact, history, check, hard check, fallback, otherwise or rule."""
+    function: str
+    """The function that produced the value: a fallback's name where one stood in."""
+    reads: list[str]
+    ran: bool
+    why: str
+    """Why it was taken or skipped."""
+    value: Any
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    case: str
+    id: str
+    version: str
+    origin: str | None
+    event: dict[str, Any]
+    parts: dict[str, Provenance]
+    """Those that ran, in order, then those that did not."""
+    revisions: list[dict[str, Answer]]
+    links: list[tuple[str, int, str]]
+    """Each link's stage, time and hash."""
+
+
+def explain(trace: Trace) -> Explanation:
+    entries = _readable(trace)
+    start = max(index for index, entry in enumerate(entries) if entry.link.stage == "extraction")
+    payloads = [entry.values() for entry in entries[start:]]
+    version = entries[start].link.version.hex()
+    if version not in trace.manifests:
+        raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
+    return Explanation(
+        trace.case,
+        payloads[0]["id"],
+        version,
+        payloads[0].get("origin"),
+        payloads[0]["event"],
+        _provenance(parse(trace.manifests[version])["parts"], payloads),
+        [{q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload],
+        [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
+    )
+
+
+def _readable(trace: Trace) -> list[Entry]:
+    try:
+        entries = read_chain(trace)
+    except Broken as broken:
+        raise VouchlineError(str(broken.finding)) from None
+    for entry in entries:
+        if entry.payload is None or not entry.intact:
+            fate = "erased" if entry.payload is None else "altered"
+            raise VouchlineError(f"{trace.case}: the values of its {entry.link.stage} stage were {fate}")
+    return entries
+
+
+def _provenance(parts: dict[str, Any], payloads: list[dict[str, Any]]) -> dict[str, Provenance]:
+    values, failed = dict(payloads[0]["facts"]), dict[str, str]()
+    for payload in payloads:
+        values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
+        failed |= payload.get("failed", {})
+    ran = [name for name in values | failed if name in parts]
+    found = {}
+    for name in [*ran, *(name for name in parts if name not in ran)]:
+        part, producer = parts[name], parts[payloads[0].get("via", {}).get(name, name)]
+        readers = [parts[other]["function"] for other in ran if name in parts[other]["reads"]]
+        why = _taken(part, readers) if name in ran else _skipped(name, parts, values)
+        found[name] = Provenance(
+            part["kind"], producer["function"], producer["reads"], name in ran, why, values.get(name), failed.get(name)
+        )
+    return found
+
+
+def _taken(part: dict[str, Any], readers: list[str]) -> str:
+    questions = ", ".join(part["needed_by"])
+    if part["kind"].endswith("fallback"):
+        return "an earlier producer gave no result"
+    if part["kind"] == "rule":
+        return f"the hard checks of {questions} passed"
+    if part["kind"] == "otherwise":
+        return f"a hard check of {questions} failed"
+    if part["kind"] != "hard check" and readers:
+        return f"read by {', '.join(dict.fromkeys(readers))}"
+    return f"required by {questions}"
+
+
+def _skipped(name: str, parts: dict[str, Any], values: dict[str, Any]) -> str:
+    part = parts[name]
+    if not part["needed_by"]:
+        return "no question needs it"
+    unmet = [
+        other
+        for other, check in parts.items()
+        if check["kind"] == "hard check" and other != name and values.get(other) is not True
+        if set(check["needed_by"]) & set(part["needed_by"])
+    ]
+    if part["kind"] == "otherwise":
+        return "its hard check did not fail"
+    if part["kind"].endswith("fallback"):
+        return "no fallback was called for"
+    if unmet:
+        return f"{', '.join(part['needed_by'])} was settled by {', '.join(unmet)}"
+    return "only a fallback or an otherwise= that was not called for reads it"

@@ -1,0 +1,49 @@
+"""The extraction stage: compute the facts that the questions need, hard checks first."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.check.hard import could_matter
+from vouchline.processors.evaluation import evaluate, evaluate_each
+from vouchline.schemas.values import dump
+
+_OPENING = b'{"event":'
+
+
+def extract(plan: Plan, cases: Sequence[Case]) -> None:
+    evaluate(plan, plan.first, cases)
+    if plan.any_costly:
+        evaluate_each(plan, cases, _costly_checks)
+    evaluate_each(plan, cases, _answer_inputs)
+    for case in cases:
+        found: dict[str, Any] = {"id": case.event_id, "time": case.time, "facts": case.noted}
+        if case.origin:
+            found["origin"] = case.origin
+        if case.failed:
+            found["failed"], found["via"] = case.failed, case.via
+        case.steps.append(("extraction", b"".join((_OPENING, case.event, b",", dump(found)[1:]))))
+
+
+def event_in(payload: bytes) -> bytes:
+    """The event in this stage's payload, byte for byte."""
+    text = payload.decode()
+    return text[len(_OPENING) : json.JSONDecoder().raw_decode(text, len(_OPENING))[1]].encode()
+
+
+def _costly_checks(plan: Plan, case: Case) -> tuple[str, ...]:
+    return tuple(c.name for q in plan.questions for c in q.costly if could_matter(q, c, case))
+
+
+def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
+    """What the rule reads where all hard checks passed. Elsewhere, only what says which answer is forced."""
+    wanted: tuple[str, ...] = ()
+    for question in plan.questions:
+        unmet = [check for check in question.checks if case.facts.get(check.name) is not True]
+        if not unmet:
+            wanted += question.rule.reads
+        elif any(check.name in case.facts for check in unmet):
+            wanted += tuple(check.otherwise for check in unmet if check.otherwise)
+    return wanted

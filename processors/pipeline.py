@@ -1,0 +1,64 @@
+"""A checked app at work: opens cases, runs stages over them, and seals what they did into the chain."""
+
+import os
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any
+
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.check import judge
+from vouchline.processors.decision import propose
+from vouchline.processors.dispatch import dispatch
+from vouchline.processors.extraction import extract
+from vouchline.processors.extraction.history import look_back
+from vouchline.processors.state import State
+from vouchline.schemas import chain
+from vouchline.schemas.events import Event, EventReader
+from vouchline.schemas.records import FORMAT
+from vouchline.schemas.values import iso
+
+STAGES: dict[str, Callable[[Plan, Sequence[Case]], None]] = {
+    "extraction": extract,
+    "decision": propose,
+    "check": judge,
+    "dispatch": dispatch,
+}
+
+
+class Pipeline:
+    def __init__(self, app: str, reader: EventReader, plan: Plan, manifest: bytes, horizon: int) -> None:
+        self.app, self.reader, self.plan, self.manifest, self.horizon = app, reader, plan, manifest, horizon
+        self._version = sha256(manifest).digest()
+        self.version = self._version.hex()
+
+    def open(self, event: Event, case_id: str, state: State) -> Case:
+        case = Case(case_id, event.id, event.key, event.time, event.json, dict(event.model.__dict__))
+        for history in self.plan.histories:
+            look_back(history, case, state, self.horizon)
+        return case
+
+    def run(self, cases: Sequence[Case], stages: Sequence[str] = tuple(STAGES)) -> None:
+        for stage in stages:
+            STAGES[stage](self.plan, cases)
+
+    def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
+        """The trace records of the stages that `case` has passed since it was last sealed."""
+        steps, case.steps = case.steps, []
+        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, os.urandom(16))
+        case.seq += len(steps)
+        return records
+
+    def decision(self, case: Case, at: int) -> dict[str, Any]:
+        """The decision record of a case that is dispatched and sealed."""
+        return {
+            "format": FORMAT,
+            "case": case.id,
+            "id": case.event_id,
+            "revision": 0,
+            "app": self.app,
+            "version": self.version,
+            "at": iso(at),
+            "head": case.head.hex(),
+            "answers": case.answers,
+        }

@@ -1,0 +1,132 @@
+"""Re-executing a stored case, and saying what differs."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.manifest import changes
+from vouchline.processors.dispatch.rulings import revise
+from vouchline.processors.extraction import event_in
+from vouchline.processors.handover import recorded_results
+from vouchline.processors.pipeline import STAGES, Pipeline
+from vouchline.processors.verification import Broken, Entry, Finding, read_chain
+from vouchline.schemas import chain
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.records import Label
+from vouchline.schemas.values import clip, parse
+
+_MALFORMED = (InvalidEvent, ValueError, LookupError, TypeError, AttributeError)
+_ABSENT = object()
+
+
+def replay(pipeline: Pipeline, trace: Trace) -> Finding:
+    # 1. The links must hold together, and their values must be there.
+    try:
+        entries = read_chain(trace)
+    except Broken as broken:
+        return broken.finding
+    stages = [entry.link.stage for entry in entries]
+    damaged = next((entry for entry in entries if not entry.intact), None)
+    if not damaged and any(entry.payload is None for entry in entries):
+        return Finding(trace.case, "erased", "its values were removed; its chain is intact")
+    if not damaged and "dispatch" not in stages:
+        return Finding(trace.case, "missing", "the chain ends before the dispatch stage")
+
+    # 2. Run it again. A case that was in flight during a deploy started over, and its last start counts.
+    start = max((index for index, stage in enumerate(stages) if stage == "extraction"), default=0)
+    entries = entries[start:]
+    problem = ""
+    try:
+        again = _run_again(pipeline, trace.case, entries)
+    except _MALFORMED as error:
+        again, problem = [], f"it cannot be run again: {clip(str(error))}"
+
+    # 3. Values that do not match their digest were altered, whatever the code.
+    if damaged:
+        pairs = zip(entries, again, strict=False)
+        return _altered(trace.case, damaged, next((step[1] for e, step in pairs if e is damaged), None))
+
+    # 4. Under other code, a difference is expected.
+    if any(entry.link.version.hex() != pipeline.version for entry in entries):
+        return _code_changed(pipeline, trace, entries, again, problem)
+
+    # 5. Under the same code there must be none, even where someone has recomputed the hashes.
+    if problem or [stage for stage, _ in again] != stages[start:]:
+        return Finding(trace.case, "altered", problem or "its stages are out of order", entries[0].link.stage)
+    for entry, (stage, payload) in zip(entries, again, strict=True):
+        if entry.payload != payload and (found := _first_difference(entry, payload)):
+            detail = f"{found[1]} (if nobody edited it, a part that is no pure function lacks recorded=True)"
+            return Finding(trace.case, "altered", detail, stage, found[0])
+    return Finding(trace.case)
+
+
+def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[tuple[str, bytes]]:
+    found, event = entries[0].values(), event_in(entries[0].payload or b"")
+    case = Case(case_id, found["id"], "", found["time"], event, dict(pipeline.reader.validate(event).__dict__))
+    case.origin = found.get("origin")
+    case.past_failures = found.get("failed", {}) | (entries[1].values().get("failed", {}) if entries[1:] else {})
+    case.given = recorded_results(pipeline.plan, found["facts"], case.past_failures)
+    pipeline.run([case])
+    answers = case.answers
+    for entry in entries[len(STAGES) :]:
+        label = Label.model_validate(entry.values()["label"])
+        answers, payload = revise(answers, label, case.verdicts[label.question].allowed)
+        case.steps.append(("review", payload))
+    return case.steps
+
+
+def _altered(case: str, entry: Entry, payload: bytes | None) -> Finding:
+    found = _first_difference(entry, payload) if payload else None
+    if payload and found and chain.digest(entry.salt, payload) == entry.link.digest:
+        return Finding(case, "altered", found[1], entry.link.stage, found[0])
+    # Running it again does not give the digest either, so the edit is in what the run started from.
+    source = "the event or a recorded fact" if entry.link.stage == "extraction" else "its payload"
+    detail = f"{source} does not match its digest" + (f"; {found[1]}" if found else "")
+    return Finding(case, "altered", detail, entry.link.stage, found[0] if found else None)
+
+
+def _code_changed(
+    pipeline: Pipeline, trace: Trace, entries: list[Entry], again: list[tuple[str, bytes]], problem: str
+) -> Finding:
+    version = next(v for entry in entries if (v := entry.link.version.hex()) != pipeline.version)
+    manifest = trace.manifests.get(version)
+    if manifest is None or sha256(manifest).hexdigest() != version:
+        return Finding(trace.case, "missing", f"it was decided by catalog {version[:12]}, whose manifest is lost")
+    parts = changes(manifest, pipeline.manifest)
+    if not problem:
+        dispatched = next(entry for entry in entries if entry.link.stage == "dispatch")
+        was, now = dispatched.values()["answers"], parse(again[len(STAGES) - 1][1])["answers"]
+        flips = [
+            f"{name} was {was[name]['value']!r} and would be {now[name]['value']!r}"
+            for name in was
+            if name in now and was[name]["value"] != now[name]["value"]
+        ]
+        problem = ", ".join(flips) or "the answers would be the same"
+    return Finding(trace.case, "code changed", f"{', '.join(parts) or 'the plan'}; {problem}", parts=tuple(parts))
+
+
+def _first_difference(entry: Entry, payload: bytes) -> tuple[str, str] | None:
+    """The name of the first value that differs, and a sentence about it."""
+    try:
+        stored, again = _flatten(entry.values()), _flatten(parse(payload))
+    except _MALFORMED:
+        return "payload", "its payload cannot be read"
+    for place in again | stored:
+        was, now = stored.get(place, _ABSENT), again.get(place, _ABSENT)
+        if _text(was) != _text(now):
+            return place[1], f"{place[1]} is stored as {clip(_text(was))}, but comes out as {clip(_text(now))}"
+    return None
+
+
+def _flatten(payload: dict[str, Any]) -> dict[tuple[str, str], Any]:
+    return {
+        (section, name): value
+        for section, content in payload.items()
+        for name, value in (content.items() if isinstance(content, dict) else [(section, content)])
+    }
+
+
+def _text(value: Any) -> str:
+    return "nothing" if value is _ABSENT else json.dumps(value, sort_keys=True, ensure_ascii=False)

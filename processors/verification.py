@@ -1,0 +1,142 @@
+"""Checking a case's chain by its hashes alone, with no code run."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
+
+from vouchline.schemas import chain
+from vouchline.schemas.chain import Link, Trace
+from vouchline.schemas.values import parse
+
+Status = Literal["ok", "altered", "missing", "erased", "code changed", "unfinished"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What verifying or replaying one case showed."""
+
+    case: str
+    status: Status = "ok"
+    detail: str = ""
+    stage: str | None = None
+    fact: str | None = None
+    """The first fact or question that differs."""
+    parts: tuple[str, ...] = ()
+    """The parts whose code has changed."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        where = f" in the {self.stage} stage" if self.stage else ""
+        return f"{self.case}: {self.status}{where}" + (f": {self.detail}" if self.detail else "")
+
+
+class Entry(NamedTuple):
+    """A link with its hash and its values. The payload is None once erased."""
+
+    link: Link
+    hash: bytes
+    salt: bytes
+    payload: bytes | None
+
+    @property
+    def intact(self) -> bool:
+        return self.payload is None or chain.digest(self.salt, self.payload) == self.link.digest
+
+    def values(self) -> dict[str, Any]:
+        found: dict[str, Any] = parse(self.payload or b"{}")
+        return found
+
+
+class Broken(Exception):
+    def __init__(self, trace: Trace, status: Status, detail: str, stage: str | None = None) -> None:
+        self.finding = Finding(trace.case, status, detail, stage)
+
+
+def read_chain(trace: Trace) -> list[Entry]:
+    """The entries of a chain whose links hold together. Raises Broken otherwise."""
+    entries: list[Entry] = []
+    salt, payloads, used = b"", list[bytes | None](), 0
+    erased = False
+    while stored := trace.records.get(f"{trace.case}/{len(entries)}"):
+        link = _link(trace, stored, entries)
+        if (key := f"{trace.case}/v{link.seq}") in trace.records:
+            if payloads:
+                raise Broken(trace, "altered", "it has two sets of values", link.stage)
+            used += 1
+            erased = trace.records[key] is None
+            salt, payloads = _values(trace, key, link)
+        if not payloads and not erased:
+            raise Broken(trace, "missing", "its values are not in the trace", link.stage)
+        entries.append(Entry(link, sha256(stored).digest(), salt, payloads.pop(0) if payloads else None))
+    if payloads or not entries or used + len(entries) < len(trace.records):
+        raise Broken(trace, "missing", f"link {len(entries)} is not in the trace")
+    return entries
+
+
+def _link(trace: Trace, stored: bytes, before: list[Entry]) -> Link:
+    try:
+        link = chain.read_link(stored)
+    except ValueError as error:
+        raise Broken(trace, "altered", f"link {len(before)} cannot be read: {error}") from None
+    if (link.case, link.seq) != (trace.case, len(before)):
+        raise Broken(trace, "altered", f"link {len(before)} belongs to another place", link.stage)
+    if link.previous != (before[-1].hash if before else chain.START):
+        stage = before[-1].link.stage if before else link.stage
+        raise Broken(trace, "altered", f"link {link.seq} does not follow the link before it", stage)
+    return link
+
+
+def _values(trace: Trace, key: str, link: Link) -> tuple[bytes, list[bytes | None]]:
+    if (stored := trace.records[key]) is None:
+        return b"", []
+    try:
+        salt, payloads = chain.read_values(stored)
+    except ValueError as error:
+        raise Broken(trace, "altered", f"its values cannot be read: {error}", link.stage) from None
+    return salt, list(payloads)
+
+
+def verify(trace: Trace, decisions: list[dict[str, Any]], due: int = 0) -> Finding:
+    """Check the chain, and that it gives each of the case's published `decisions`, once.
+
+    The answers in its first `due` links must have been published.
+    """
+    try:
+        entries = read_chain(trace)
+    except Broken as broken:
+        return broken.finding
+    for entry in entries:
+        if not entry.intact:
+            return Finding(trace.case, "altered", "its values do not match their digest", entry.link.stage)
+    answering = [entry for entry in entries if entry.link.stage in ("dispatch", "review")]
+    for decision in decisions:
+        revision = decision["revision"]
+        if sum(other["revision"] == revision for other in decisions) > 1:
+            return Finding(trace.case, "altered", f"revision {revision} is on the decisions topic twice")
+        if revision not in range(len(answering)):
+            return Finding(trace.case, "missing", f"the chain ends before revision {revision}")
+        if differing := _difference(decision, answering[revision], entries[0]):
+            detail = f"the {differing} of the published revision {revision} is not the chain's"
+            return Finding(trace.case, "altered", detail, answering[revision].link.stage)
+    for revision, entry in enumerate(answering):
+        if entry.link.seq < due and all(decision["revision"] != revision for decision in decisions):
+            return Finding(trace.case, "missing", f"revision {revision} is not on the decisions topic")
+    if any(entry.payload is None for entry in entries):
+        return Finding(trace.case, "erased")
+    return Finding(trace.case, "ok" if answering else "unfinished")
+
+
+def _difference(decision: dict[str, Any], entry: Entry, first: Entry) -> str | None:
+    expected = {"head": entry.hash.hex(), "version": entry.link.version.hex()}
+    try:
+        if entry.payload and first.payload:
+            expected |= {"answers": entry.values()["answers"], "id": first.values()["id"]}
+    except (ValueError, LookupError, TypeError):
+        return "payload"
+    return next((name for name, value in expected.items() if decision.get(name) != value), None)
