@@ -8,7 +8,6 @@ import importlib.util
 import inspect
 import os
 import re
-import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +27,9 @@ from pydantic.fields import FieldInfo
 from vouchline.processors.catalog.source import code_of, nested
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes, Decimal, date, time, timedelta, range)
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_STDLIB = sysconfig.get_path("stdlib")
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
+_OURS = ("vouchline", "pydantic", "pydantic_core", "annotated_types")
 _BOOKKEEPING = re.compile(r"__\w+__|_abc_\w+|_is_protocol|model_config")
 _FIELD_BEHAVIOUR = ("annotation", "default", "default_factory", "validation_alias", "discriminator", "metadata")
 
@@ -54,7 +55,9 @@ class Fingerprints:
         if _package(module) in self._packages:
             return True
         path = _file_of(module)
-        return not path.startswith(_INSTALLED) if path else _package(module) not in sys.stdlib_module_names
+        if not path or _package(module) in _OURS:
+            return _package(module) not in (*sys.stdlib_module_names, *_OURS)
+        return not path.startswith(_STDLIB) and not _INSTALLED.search(path)
 
     def _text(self, thing: Any) -> str:
         if isinstance(thing, _SCALARS) and not isinstance(thing, Enum):
@@ -205,7 +208,7 @@ class Fingerprints:
 
     def _foreign(self, module: str, name: str) -> str:
         package = _package(module)
-        if package not in (*sys.stdlib_module_names, "vouchline", "pydantic", "pydantic_core", "annotated_types"):
+        if package not in (*sys.stdlib_module_names, *_OURS):
             self._cannot(f"the installed package {package}")
         return f"{package.lstrip('_')}:{name}"
 

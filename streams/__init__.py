@@ -1,0 +1,1 @@
+"""Kafka: topics, the transactional runner, state, the client and the local broker."""

@@ -1,0 +1,113 @@
+"""Sending events and labels to an app, and reading its decisions, from Python."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from confluent_kafka import KafkaError
+from pydantic import BaseModel
+
+from vouchline.processors.app import App
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.events import to_json
+from vouchline.schemas.framing import Framer
+from vouchline.schemas.records import Decision
+from vouchline.streams.archive import Archive
+from vouchline.streams.connection import Connection
+from vouchline.streams.intake import Decoders
+from vouchline.streams.reading import Reader
+from vouchline.streams.registry import registry_at
+from vouchline.streams.topics import prepare
+
+AnyEvent = Mapping[str, Any] | BaseModel | bytes | str
+Keyed = tuple[bytes | None, bytes]
+
+
+class Client:
+    """A convenience: any Kafka client can do the same. It creates the app's topics if they are missing.
+
+    `kafka_config` is a mapping of client properties, or the path of a file of them.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        bootstrap: str | None = None,
+        *,
+        kafka_config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        registry: str | None = None,
+    ) -> None:
+        connection = Connection.of(bootstrap, kafka_config, registry)
+        self._app, self._registry = app, registry_at(connection.registry)
+        self._decoders = Decoders(app, self._registry)
+        self._reader = Reader(connection)
+        self._topics = prepare(self._reader, app)
+        self._producer = connection.producer({"message.max.bytes": 4 << 20, "message.timeout.ms": 30_000})
+
+    def send(self, event: AnyEvent) -> None:
+        """Returns once the broker has the event. Raises InvalidEvent for one that the app would refuse."""
+        self.send_all([event])
+
+    def send_all(self, events: Iterable[AnyEvent]) -> int:
+        """Like `send` for each, and much faster. Those before an invalid one are sent. Returns how many."""
+        return self._produce("events", map(self._keyed_event, events))
+
+    def label(
+        self,
+        id: str,
+        question: str,
+        value: Any = None,
+        *,
+        by: str | None = None,
+        case: str | None = None,
+        kind: Literal["ruling", "outcome", "retract"] = "ruling",
+    ) -> None:
+        """Rule on a review, or record what later proved true."""
+        label = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
+        self._produce("labels", [self._keyed_label(label)])
+
+    def decisions(self, *, idle: float | None = None) -> Iterator[Decision]:
+        """Every decision from the first, and then each as it is made.
+
+        With `idle`, it ends once none has come for that many seconds. With 0, it ends after those made so far.
+        """
+        topic = self._topics["decisions"]
+        framer, types = Framer("decision", topic, False, self._registry), self._decoders.pipeline.plan.types
+        for record in self._reader.whole(topic) if idle == 0 else self._reader.follow(topic, idle):
+            yield Decision.of(framer.decode(record.value or b""), types)
+
+    def trace(self, case: str) -> Trace:
+        """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""
+        return Archive(self._reader, self._app).traces([case])[0]
+
+    def _keyed_event(self, event: AnyEvent) -> Keyed:
+        raw = to_json(event)
+        read = self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
+        return (read.key.encode() or None if read else None), raw
+
+    def _keyed_label(self, label: AnyEvent) -> Keyed:
+        raw = to_json(label)
+        return self._decoders.label(raw).id.encode(), raw
+
+    def _produce(self, short: str, records: Iterable[Keyed]) -> int:
+        topic, count, failures = self._topics[short], 0, list[KafkaError]()
+
+        def delivered(error: KafkaError | None, _message: object) -> None:
+            if error:
+                failures.append(error)
+
+        try:
+            for key, value in records:
+                self._producer.produce(topic, value, key, on_delivery=delivered)
+                count += 1
+                if count % 10_000 == 0:
+                    self._producer.flush()
+                    if failures:
+                        break
+        finally:
+            self._producer.flush()
+        if failures:
+            problem = Unavailable if failures[0].code() == KafkaError._MSG_TIMED_OUT else VouchlineError
+            raise problem(f"{len(failures):,} of the first {count:,} did not reach {topic}: {failures[0].str()}")
+        return count

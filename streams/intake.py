@@ -1,0 +1,116 @@
+"""The work that needs state: admitting events, filing decided cases, and joining labels to them.
+
+Each is done on its key's home partition. What arrives elsewhere is forwarded through the inbox.
+"""
+
+from codecs import BOM_UTF8
+from typing import Any
+
+from pydantic import ValidationError
+
+from vouchline.processors.app import App
+from vouchline.processors.case import Case
+from vouchline.processors.dispatch import labels
+from vouchline.processors.dockets import Dockets
+from vouchline.schemas import avro
+from vouchline.schemas.chain import new_case
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.framing import Registry, Unframer
+from vouchline.schemas.records import Label, Record
+from vouchline.schemas.strictness import describe, read_object
+from vouchline.schemas.values import dump, show
+from vouchline.streams.batch import Batch, PartitionState
+from vouchline.streams.outputs import Outputs, as_json, from_json
+from vouchline.streams.topics import Topics
+
+
+class Decoders:
+    def __init__(self, app: App, registry: Registry | None) -> None:
+        self.pipeline = app._pipeline
+        self.unframe = Unframer(app._avro, registry)
+        self._unframe_label = Unframer([avro.published("label").schema], registry)
+
+    def label(self, value: bytes) -> Label:
+        try:
+            label = Label.model_validate(read_object(self._unframe_label(value).removeprefix(BOM_UTF8)))
+        except ValidationError as error:
+            raise InvalidEvent(describe(error)) from None
+        return labels.typed(label, self.pipeline.plan.types)
+
+
+class Intake:
+    """Lasts for one batch. `arrived` is the partition on which a record, or its parcel, was read."""
+
+    def __init__(self, decoders: Decoders, topics: Topics, outputs: Outputs, batch: Batch) -> None:
+        self._decoders, self._topics, self._outputs, self._batch = decoders, topics, outputs, batch
+        self._pipeline = decoders.pipeline
+        horizon = self._pipeline.horizon
+        self._dockets = {home: Dockets(PartitionState(batch, home), batch.at, horizon) for home in batch.owned}
+
+    def event(self, record: Record, arrived: int) -> Case | None:
+        """The case that an event opens here, if it does."""
+        batch, place, event = self._batch, record.place, None
+        if record.value is not None:
+            named = record.headers["ce_id"].decode(errors="backslashreplace") if "ce_id" in record.headers else place
+            event = self._pipeline.reader.read(self._decoders.unframe(record.value), named, record.timestamp)
+        if event is None:
+            self._outputs.skip(batch, record, "tombstone")
+            return None
+
+        home = self._topics.home(event.key)
+        # History depends on order, so there an event takes the same way whoever holds its home.
+        if home not in batch.owned or (home != arrived and self._pipeline.plan.histories):
+            self._outputs.parcel(batch, "_inbox", home, "event", record)
+            return None
+        dockets = self._dockets[home]
+        admission = dockets.admit(event)
+        if admission == "conflict":
+            raise InvalidEvent(f"conflict: the id {show(event.id)} has come before with another payload")
+        if admission == "repeat":
+            self._outputs.skip(batch, record, "repeat")
+            return None
+        case = self._pipeline.open(event, new_case(home), dockets.state)
+        case.origin = place
+        return case
+
+    def release(self, event_id: str, key: str) -> None:
+        self._dockets[self._topics.home(key)].release(event_id, key)
+
+    def index(self, event_id: str, entry: dict[str, Any], event: Record) -> None:
+        home = self._topics.home(event_id)
+        if home not in self._dockets:
+            bare = event._replace(key=None, value=None, headers={})
+            self._outputs.parcel(self._batch, "_inbox", home, "index", bare, dump((event_id, entry)))
+            return
+        for waiting in self._dockets[home].index(event_id, entry):
+            record = from_json(waiting)
+            try:
+                self.label(record, home)
+            except InvalidEvent as error:
+                self._outputs.dead(self._batch, "label", record, str(error))
+
+    def label(self, record: Record, arrived: int) -> None:
+        batch, outputs = self._batch, self._outputs
+        if record.value is None:
+            return outputs.skip(batch, record, "tombstone")
+        label = self._decoders.label(record.value)
+        home = self._topics.home(label.id)
+        if home != arrived or home not in batch.owned:
+            return outputs.parcel(batch, "_inbox", home, "label", record)
+        entry = labels.find(self._dockets[home], label)
+        if entry is None:
+            return self._dockets[home].wait(label.id, as_json(record))
+        outcome = labels.join(entry, label, batch.at)
+        if outcome is None:
+            return outputs.skip(batch, record, "repeat")
+        joined, revision = outcome
+        outputs.joined(batch, joined)
+        if revision:
+            outputs.trace(batch, entry["case"], revision.trace)
+            outputs.decision(batch, revision.decision, from_json(revision.echo))
+            outputs.review(batch, entry["case"], revision.review)
+        return None
+
+    def save(self) -> None:
+        for dockets in self._dockets.values():
+            dockets.save()

@@ -1,0 +1,62 @@
+"""Kafka's jars: fetched once from Maven Central, and checked against our own sums each time."""
+
+import fcntl
+import hashlib
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import jgo
+from tqdm import tqdm
+
+from vouchline.schemas.errors import VouchlineError
+
+
+class Jar(NamedTuple):
+    sha256: str
+    coordinates: str
+
+    @property
+    def name(self) -> str:
+        return "-".join(self.coordinates.split(":")[1:]) + ".jar"
+
+    def is_at(self, path: Path) -> bool:
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
+
+
+JARS = [Jar(*line.split()) for line in (files(__package__) / "jars.sha256").read_text().splitlines()]
+
+
+def class_path(directory: Path, jars: list[Jar] = JARS) -> list[Path]:
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if missing := [jar for jar in jars if not jar.is_at(directory / jar.name)]:
+            logging.getLogger("jgo").setLevel(logging.ERROR)
+            with ThreadPoolExecutor(4) as pool:
+                fetched = pool.map(lambda jar: _fetch(jar, directory), missing)
+                list(tqdm(fetched, "Fetching Apache Kafka, once", len(missing), unit="jar"))
+    return [directory / jar.name for jar in jars]
+
+
+def _fetch(jar: Jar, directory: Path) -> None:
+    group, name, version = jar.coordinates.split(":")
+    problem = ""
+    for _ in range(3):
+        # jgo writes in place and trusts what it finds, so each try has a directory of its own.
+        with TemporaryDirectory(dir=directory) as scratch:
+            central = {"central": jgo.MAVEN_CENTRAL_URL}
+            maven = jgo.MavenContext(repo_cache=Path(scratch), local_repos=[], remote_repos=central)
+            try:
+                path = maven.project(group, name).at_version(version).artifact().resolve()
+            except Exception as error:  # jgo has no error type of its own
+                problem = str(error)
+                continue
+            if jar.is_at(path):
+                path.replace(directory / jar.name)
+                return
+            problem = "its SHA-256 is not the expected one"
+    raise VouchlineError(f"cannot fetch {jar.coordinates} from Maven Central: {problem}")

@@ -1,0 +1,110 @@
+"""Reading committed records outside any consumer group."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.records import Record
+from vouchline.streams.connection import PATIENCE, Connection
+
+Place = tuple[str, int]
+"""A topic and a partition."""
+
+_KEPT_HEADERS = frozenset({"traceparent", "tracestate", "ce_id"})
+_GIVE_UP = 75.0  # outlasts another producer's open transaction, at Kafka's default timeout
+
+
+def record_of(message: Any) -> Record:
+    try:
+        headers = message.headers()
+    except (UnicodeError, SystemError):  # the client decodes header names, and gives up on them all
+        headers = None
+    kept = {name: value for name, value in headers if value and name in _KEPT_HEADERS} if headers else {}
+    place = message.topic(), message.partition(), message.offset()
+    return Record(*place, message.timestamp()[1], message.key(), message.value(), kept)
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self.admin = connection, connection.admin()
+
+    def places(self, topic: str) -> list[Place]:
+        found = self.admin.list_topics(timeout=PATIENCE).topics
+        if topic not in found:
+            raise VouchlineError(
+                f"there is no topic {topic} at {self.connection.bootstrap}; `vouchline run` creates an app's topics"
+            )
+        return [(topic, partition) for partition in sorted(found[topic].partitions)]
+
+    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+        """The high watermarks. They lie past transactions that are still open."""
+        return self._offsets(places, OffsetSpec.latest())
+
+    def beginnings(self, places: Iterable[Place]) -> dict[Place, int]:
+        return self._offsets(places, OffsetSpec.earliest())
+
+    def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
+        wanted = {TopicPartition(*place): which for place in places}
+        deadline = time.monotonic() + PATIENCE
+        while wanted:
+            futures = self.admin.list_offsets(
+                wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=PATIENCE / 4
+            )
+            try:
+                return {(at.topic, at.partition): future.result().offset for at, future in futures.items()}
+            except KafkaException:  # a new or moved partition has no leader for a moment
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+                self.admin.list_topics(timeout=PATIENCE)  # or it would keep asking the leader that it knew
+        return {}
+
+    def whole(self, topic: str) -> Iterator[Record]:
+        """All that the topic holds now."""
+        return self.between({}, self.ends(self.places(topic)))
+
+    def latest(self, topic: str) -> dict[bytes, bytes]:
+        """A compacted topic as it will be once compacted."""
+        values = {record.key: record.value for record in self.whole(topic)}
+        return {key: value for key, value in values.items() if key is not None and value is not None}
+
+    def between(self, starts: Mapping[Place, int], ends: Mapping[Place, int]) -> Iterator[Record]:
+        """The records before `ends`. It waits for the outcome of transactions that began before them."""
+        unread = {place: end for place, end in ends.items() if end > starts.get(place, 0)}
+        if not unread:
+            return
+        with closing(self._messages(unread, starts, _GIVE_UP)) as messages:
+            for message in messages:
+                place, offset = (message.topic(), message.partition()), message.offset()
+                if place in unread and offset >= unread[place]:
+                    del unread[place]
+                    if not unread:
+                        return
+                elif place in unread and not message.error():
+                    yield record_of(message)
+        raise Unavailable(f"{next(iter(unread))[0]} could not be read to its end: the broker has stopped answering")
+
+    def follow(self, topic: str, idle: float | None = None) -> Iterator[Record]:
+        """The topic from its start and as it grows, until nothing has come for `idle` seconds."""
+        with closing(self._messages(self.places(topic), {}, idle)) as messages:
+            yield from (record_of(message) for message in messages if not message.error())
+
+    def _messages(self, places: Iterable[Place], starts: Mapping[Place, int], idle: float | None) -> Any:
+        """Records and end-of-partition marks."""
+        consumer = self.connection.consumer({"group.id": "vouchline.reader", "enable.partition.eof": True})
+        with closing(consumer):
+            consumer.assign([TopicPartition(*place, starts.get(place, OFFSET_BEGINNING)) for place in places])
+            heard = time.monotonic()
+            while idle is None or time.monotonic() - heard < idle:
+                messages = consumer.consume(1000, 0.02)
+                for message in messages:
+                    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
+                    yield message
+                if messages:
+                    heard = time.monotonic()

@@ -1,0 +1,87 @@
+"""The one loop of every exactly-once role: consume a batch, compute, commit."""
+
+import logging
+import time
+from collections.abc import Sequence
+from threading import Event
+
+from vouchline.schemas.errors import Unavailable
+from vouchline.schemas.records import Record
+from vouchline.streams.batch import Batch, value_of
+from vouchline.streams.deadline import or_die
+from vouchline.streams.isolation import MAX_BATCH, Isolation
+from vouchline.streams.membership import Member
+from vouchline.streams.reading import Place, Reader
+from vouchline.streams.role import Role
+from vouchline.streams.store import Store
+from vouchline.streams.topics import Topics
+from vouchline.streams.transaction import TIMEOUT_MS, Aborted, Transactions
+
+_BATCH_SECONDS = 0.25
+_IDLE_SWEEP = 1.0
+log = logging.getLogger("vouchline")
+
+
+class Runner:
+    def __init__(
+        self, reader: Reader, topics: Topics, identity: str, role: Role, store: Store, isolation: Isolation
+    ) -> None:
+        self._reader, self._topics, self._role, self._store, self._isolation = reader, topics, role, store, isolation
+        self._transactions = Transactions(reader.connection, identity, topics)
+        opening = Batch(store.entry, frozenset())
+        role.begin(opening)
+        self._transactions.commit(opening)
+        self._member = Member(reader.connection, role.group, identity, role.subscriptions, self._took_over)
+        self._size = role.least_batch
+        self._swept = time.monotonic()
+
+    def run(self, stopping: Event) -> None:
+        while not stopping.is_set():
+            records = self._member.take(self._size)
+            try:
+                if records or time.monotonic() - self._swept > _IDLE_SWEEP:
+                    self._step(records)
+            except Unavailable as error:
+                log.warning("%s; trying again", error)
+                self._member.rewind(records)
+                stopping.wait(0.1 if isinstance(error, Aborted) else 1)
+        self._member.leave()
+
+    def _step(self, records: Sequence[Record]) -> None:
+        batch, started = Batch(self._store.entry, self._store.owned), time.monotonic()
+        done = self._isolation.process(records, batch)
+        self._pace(done, time.monotonic() - started)
+        self._sweep(batch, 2 * done or MAX_BATCH)
+
+        offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
+        if not offsets and self._member.committed and any(batch.changes.values()):
+            # Only a transaction with an offset is fenced, so one is committed again.
+            place = self._topics["_inbox"], min(batch.owned)
+            offsets = {place: max(self._member.committed[place], 0)}
+        if offsets:
+            # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
+            with or_die(1.2 * TIMEOUT_MS / 1000):
+                reached = self._transactions.commit(batch, offsets, self._member.generation)
+            self._member.committed |= offsets
+            self._store.apply(batch.changes, reached)
+        self._member.rewind(records[done:])
+
+    def _pace(self, done: int, seconds: float) -> None:
+        """Size batches so that slow parts neither delay the commit nor pass for a hang."""
+        if done:
+            fitting = int(done * _BATCH_SECONDS / seconds)
+            self._size = max(self._role.least_batch, min(fitting, 4 * self._size, MAX_BATCH))
+
+    def _sweep(self, batch: Batch, look_at: int) -> None:
+        """It looks at entries faster than events add them, so the state stays in proportion to the horizon."""
+        self._swept = time.monotonic()
+        for partition, key, entry in self._store.expired(look_at, batch.at):
+            if key not in batch.changes[partition]:
+                batch.changes[partition][key] = None
+                self._role.expire(value_of(entry), batch)
+
+    def _took_over(self, places: list[Place]) -> None:
+        inbox, count = self._topics["_inbox"], self._topics.partitions
+        self._store.own(partition for topic, partition in places if topic == inbox and partition < count)
+        self._isolation.distrust(self._reader.ends(places))
+        log.info("ready, on partitions %s", ", ".join(map(str, sorted({partition for _, partition in places}))))

@@ -1,0 +1,92 @@
+"""Keeping an app's workers running."""
+
+import logging
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+from vouchline.processors.app import App
+from vouchline.schemas.errors import VouchlineError
+from vouchline.streams.connection import Connection
+from vouchline.streams.deadline import ending
+from vouchline.streams.worker import HOPELESS, Job
+
+DEFAULT_STALL = 30.0
+_GRACE = 15.0
+_STEADY = 10.0  # a worker that lived this long is started again at once
+_LONGEST_PAUSE = 4.0  # under the session timeout, so that its partitions wait for it
+
+log = logging.getLogger("vouchline")
+
+
+def jobs_for(
+    app: App,
+    address: str,
+    roles: Sequence[str],
+    workers: int,
+    connection: Connection,
+    state: Path,
+    stall: float = DEFAULT_STALL,
+    log_level: int = logging.INFO,
+) -> list[Job]:
+    run = os.urandom(4).hex()
+    return [
+        Job(address, role, f"{app.name}.{role}.{run}.{slot}", connection, state, stall, log_level)
+        for role in roles
+        for slot in range(workers)
+    ]
+
+
+@dataclass
+class _Slot:
+    job: Job
+    process: subprocess.Popen[bytes] | None = None
+    since: float = 0.0
+    """When it started, or may start again."""
+    pause: float = 0.0
+
+
+class Supervisor:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._slots = [_Slot(job) for job in jobs]
+
+    @property
+    def processes(self) -> list[subprocess.Popen[bytes]]:
+        return [slot.process for slot in self._slots if slot.process]
+
+    def run(self, stopping: Event) -> None:
+        try:
+            while not stopping.is_set():
+                for slot in self._slots:
+                    self._tend(slot, time.monotonic())
+                time.sleep(0.05)
+        finally:
+            self._stop()
+
+    def _tend(self, slot: _Slot, clock: float) -> None:
+        if slot.process is None and clock >= slot.since:
+            slot.process, slot.since = slot.job.start(), clock
+            log.info("%s started as process %d", slot.job.name, slot.process.pid)
+        elif slot.process and slot.process.poll() is not None:
+            with slot.process as ended:
+                slot.process = None
+            if ended.returncode == HOPELESS:
+                raise VouchlineError(f"{slot.job.name} cannot work, for the reason above")
+            slot.pause = 0 if clock - slot.since > _STEADY else min(2 * slot.pause + 0.1, _LONGEST_PAUSE)
+            slot.since = clock + slot.pause
+            log.warning("%s ended (%s); starting it again", slot.job.name, ending(ended.returncode))
+
+    def _stop(self) -> None:
+        for process in self.processes:
+            process.terminate()
+        deadline = time.monotonic() + _GRACE
+        for process in self.processes:
+            with process:
+                try:
+                    process.wait(max(deadline - time.monotonic(), 0))
+                except subprocess.TimeoutExpired:
+                    process.kill()  # its open transaction is aborted, so nothing is lost

@@ -1,0 +1,42 @@
+"""Any record of an app's topics as JSON, for a person or a script to read."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vouchline.processors.app import App
+from vouchline.schemas import avro, chain
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.framing import Framer, Unframer
+from vouchline.schemas.records import Record
+from vouchline.schemas.values import parse
+from vouchline.streams.outputs import as_json
+from vouchline.streams.registry import registry_at
+
+_FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip"}
+
+
+def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], Any]:
+    """`topic` is its short name."""
+    registry = registry_at(registry_url)
+    unframe = Unframer(app._avro, registry)
+    framer = None if topic in ("events", "trace") else Framer(_FORMATS.get(topic, topic), topic, False, registry)
+
+    def shown(record: Record) -> Any:
+        key = record.key and record.key.decode(errors="backslashreplace")
+        if record.value is None:
+            return {"key": key, "deleted": True}
+        try:
+            if topic == "trace":
+                return {"key": key, **_trace_record(record.value)}
+            return framer.decode(record.value) if framer else parse(unframe(record.value))
+        except (InvalidEvent, ValueError, AttributeError):
+            return {"unreadable": True, **as_json(record)}
+
+    return shown
+
+
+def _trace_record(value: bytes) -> dict[str, Any]:
+    if value.startswith(avro.published("values").header):
+        salt, payloads = chain.read_values(value)
+        return {"salt": salt.hex(), "payloads": [parse(payload) for payload in payloads]}
+    return {name: v.hex() if isinstance(v, bytes) else v for name, v in chain.read_link(value)._asdict().items()}

@@ -1,0 +1,5 @@
+"""`python -m vouchline`."""
+
+from vouchline.commands import main
+
+raise SystemExit(main())

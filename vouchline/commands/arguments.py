@@ -1,0 +1,74 @@
+"""The commands and their arguments. Each is the function of its name, in the module given here."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from importlib.metadata import version
+from pathlib import Path
+
+ROLES = ("pipeline", "extraction", "decision", "check", "dispatch")
+TOPICS = ("decisions", "reviews", "dead", "events", "labels", "trace", "joined", "skips")
+_FILE = "JSON Lines, JSON or CSV; - is standard input"
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(prog="vouchline", description="Decisions on Kafka that can be checked.")
+    root.add_argument("--version", action="version", version=f"vouchline {version('vouchline')}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, does: str, app: bool = True, kafka: bool = True) -> ArgumentParser:
+        added = commands.add_parser(name, help=does, description=does)
+        added.set_defaults(module=module)
+        added.add_argument("--verbose", action="store_true", help="show the traceback of an error")
+        if app:
+            added.add_argument("app", metavar="APP", help="file.py:app or module:app")
+        if kafka:
+            group = added.add_argument_group("Kafka")
+            group.add_argument("--bootstrap", metavar="HOST:PORT", help="or VOUCHLINE_BOOTSTRAP; else 127.0.0.1:9092")
+            group.add_argument("--kafka-config", metavar="FILE", help="client properties, one name=value a line")
+            group.add_argument("--registry", metavar="URL", help="or VOUCHLINE_REGISTRY: a Confluent schema registry")
+        return added
+
+    command("demo", "demo", "show the whole story on a local broker, then exit", app=False, kafka=False)
+
+    broker = command("broker", "running", "run a single-node Kafka on loopback", app=False, kafka=False)
+    broker.add_argument("--port", type=_positive, default=9092, metavar="N", help="default: 9092")
+    broker.add_argument("--dir", type=Path, metavar="D", help="keep its data here; by default it is deleted on exit")
+
+    run = command("run", "running", "create missing topics, then run and supervise the workers")
+    run.add_argument("--only", choices=ROLES, action="append", metavar="ROLE", help=f"one of {', '.join(ROLES)}")
+    run.add_argument("--workers", type=_positive, default=1, metavar="N", help="processes per role; default: 1")
+    run.add_argument("--split", action="store_true", help="give each stage a role of its own")
+    run.add_argument("--partitions", type=_positive, metavar="N", help="for a new app, and for good; default: 4")
+    run.add_argument("--state-dir", type=Path, metavar="D", help="for local state; default: ~/.cache/vouchline/state")
+    run.add_argument(
+        "--stall", type=_positive, default=30, metavar="S", help="seconds that count as a hang; default: 30"
+    )
+
+    send = command("send", "sending", "produce the events in a file")
+    send.add_argument("file", metavar="FILE", help=_FILE)
+    send.add_argument("--topic", choices=("events", "labels"), default="events", help="default: events")
+
+    ask = command("ask", "sending", "decide a file in order, with no broker", kafka=False)
+    ask.add_argument("file", metavar="FILE", help=_FILE)
+
+    tail = command("tail", "listing", "print a topic from its start as JSON Lines, and follow it")
+    tail.add_argument("--topic", default="decisions", help=f"one of {', '.join(TOPICS)}; default: decisions")
+    tail.add_argument("--count", type=_positive, metavar="N", help="stop after N records")
+    tail.add_argument("--no-follow", action="store_true", help="stop at the topic's present end")
+
+    command("dead", "listing", "print the dead letters that have not been re-driven, as JSON Lines")
+    redrive = command("redrive", "listing", "send dead letters through the app again")
+    redrive.add_argument("letters", nargs="*", metavar="LETTER", help="default: all")
+
+    explain = command("explain", "auditing", "show what a stored decision rests on")
+    explain.add_argument("id", metavar="ID", help="an event's id, or a case")
+    verify = command("verify", "auditing", "check every hash chain against its published decisions")
+    replay = command("replay", "auditing", "verify, and run every stored decision again with this code")
+    for audit in (explain, verify, replay):
+        audit.add_argument("--json", action="store_true", help="print JSON Lines")
+    return root
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is no whole number above 0")
+    return int(text)

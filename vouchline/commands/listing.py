@@ -1,0 +1,48 @@
+"""`tail`, `dead` and `redrive`: looking at an app's topics, and acting on its dead letters."""
+
+import logging
+from argparse import Namespace
+from base64 import b64decode
+from itertools import islice
+
+from vouchline.commands import FOUND, OK
+from vouchline.commands.arguments import TOPICS
+from vouchline.commands.opening import open_app, print_json
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.values import clip
+from vouchline.streams import letters
+from vouchline.streams.topics import names_of, prepare
+from vouchline.streams.views import view
+
+log = logging.getLogger("vouchline")
+
+
+def tail(arguments: Namespace) -> int:
+    app, reader = open_app(arguments)
+    short = arguments.topic.removeprefix(f"{app.name}.").lstrip("_")
+    if short not in TOPICS:
+        raise VouchlineError(f"--topic is one of {', '.join(TOPICS)}")
+    names = prepare(reader, app).names
+    topic = names.get(short) or names[f"_{short}"]
+    records = reader.whole(topic) if arguments.no_follow else reader.follow(topic)
+    for shown in map(view(app, short, reader.connection.registry), islice(records, arguments.count)):
+        print_json(shown)
+    return OK
+
+
+def dead(arguments: Namespace) -> int:
+    app, reader = open_app(arguments)
+    for letter in letters.dead_letters(reader, names_of(app)["dead"]):
+        print_json(letter | {"text": clip(b64decode(letter["value"] or "").decode(errors="replace"))})
+    return OK
+
+
+def redrive(arguments: Namespace) -> int:
+    app, reader = open_app(arguments)
+    listed = {letter["letter"]: letter for letter in letters.dead_letters(reader, names_of(app)["dead"])}
+    if unknown := [name for name in arguments.letters if name not in listed]:
+        raise VouchlineError(f"there is no dead letter {unknown[0]}; `vouchline dead` lists them")
+    chosen = [listed[name] for name in dict.fromkeys(arguments.letters or listed)]
+    sent = letters.redrive(reader, prepare(reader, app), app.name, chosen)
+    log.info("re-drove %d of %d", sent, len(chosen))
+    return OK if sent == len(chosen) else FOUND

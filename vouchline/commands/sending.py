@@ -1,0 +1,57 @@
+"""`send` and `ask`: the commands that read a file of events."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel
+
+from vouchline.commands import BAD_INPUT, OK
+from vouchline.commands.opening import print_json
+from vouchline.processors.catalog.loading import load_app
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.files import rows
+from vouchline.schemas.records import Label
+from vouchline.sinks.terminal import printable
+from vouchline.streams.client import Client
+
+_Result = TypeVar("_Result")
+log = logging.getLogger("vouchline")
+
+
+class GoodRows(Generic[_Result]):
+    """What `use` makes of each row. A row that it refuses is reported, and the rest go on."""
+
+    def __init__(self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result]) -> None:
+        self._file, self._model, self._use = file, model, use
+        self.refused = 0
+
+    def __iter__(self) -> Iterator[_Result]:
+        for line, content in rows(self._file, self._model):
+            try:
+                if isinstance(content, InvalidEvent):
+                    raise content
+                yield self._use(content)
+            except InvalidEvent as error:
+                self.refused += 1
+                name = "standard input" if self._file == "-" else self._file
+                log.error("%s", printable(f"{name}, line {line}: {error}"))
+
+
+def send(arguments: Namespace) -> int:
+    app = load_app(arguments.app)
+    client = Client(app, arguments.bootstrap, kafka_config=arguments.kafka_config, registry=arguments.registry)
+    model, keyed = (Label, client._keyed_label) if arguments.topic == "labels" else (app.model, client._keyed_event)
+    good = GoodRows(arguments.file, model, keyed)
+    sent = client._produce(arguments.topic, good)
+    log.info("sent %s to %s%s", sent, client._topics[arguments.topic], f"; refused {good.refused}" * bool(good.refused))
+    return BAD_INPUT if good.refused else OK
+
+
+def ask(arguments: Namespace) -> int:
+    app = load_app(arguments.app)
+    good = GoodRows(arguments.file, app.model, app.decide)
+    for decision in good:
+        print_json(decision.to_dict())
+    return BAD_INPUT if good.refused else OK
