@@ -1,6 +1,5 @@
 """A checked app at work: opens cases, runs stages over them, and seals what they did into the chain."""
 
-import os
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
@@ -45,7 +44,7 @@ class Pipeline:
     def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
         """The trace records of the stages that `case` has passed since it was last sealed."""
         steps, case.steps = case.steps, []
-        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, os.urandom(16))
+        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, chain.fresh())
         case.seq += len(steps)
         return records
 

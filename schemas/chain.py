@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -38,8 +39,21 @@ class Link(NamedTuple):
     digest: bytes
 
 
+_unused: list[bytes] = []
+os.register_at_fork(after_in_child=_unused.clear)
+
+
+def fresh() -> bytes:
+    """16 random bytes. They are drawn in bulk, because a system call costs as much as a stage."""
+    while True:
+        try:
+            return _unused.pop()
+        except IndexError:
+            _unused.extend(struct.unpack("16s" * 256, os.urandom(16 * 256)))
+
+
 def new_case(partition: int) -> str:
-    return f"{partition}-{os.urandom(14).hex()}"
+    return f"{partition}-{fresh().hex()[:28]}"
 
 
 def is_case(text: str) -> bool:
@@ -61,24 +75,26 @@ def append(
 
     The values come first, so that a reader never meets a link whose values are still to come.
     """
-    payloads = [avro.sized(payload) for _, payload in steps]
-    values = b"".join([_VALUES.header, salt, _long(len(steps)), *payloads, b"\0"])
-    records: dict[str, bytes | None] = {f"{case}/v{seq}": values}
-    shared = version + _long(at) + avro.sized(case.encode())
+    values, values_key = [_VALUES.header, salt, _long(len(steps))], f"{case}/v{seq}"
+    records: dict[str, bytes | None] = {values_key: None}
+    shared = version + _long(at) + _long(len(case)) + case.encode("ascii")
     for stage, payload in steps:
-        link = b"".join((_opening(stage, seq), shared, head, sha256(salt + payload).digest()))
-        records[f"{case}/{seq}"] = link
+        values += _long(len(payload)), payload
+        opening, suffix = _opening(stage, seq)
+        link = records[case + suffix] = b"".join((opening, shared, head, sha256(salt + payload).digest()))
         head = sha256(link).digest()
         seq += 1
+    records[values_key] = b"".join(values) + b"\0"
     return records, head
 
 
-_long = lru_cache(maxsize=64)(avro.long)
+_long = lru_cache(maxsize=1024)(avro.long)
 
 
 @lru_cache(maxsize=256)
-def _opening(stage: str, seq: int) -> bytes:
-    return _LINK.header + avro.long(_STAGES.index(stage)) + avro.long(seq)
+def _opening(stage: str, seq: int) -> tuple[bytes, str]:
+    """How a link's bytes begin, and how its key ends."""
+    return _LINK.header + avro.long(_STAGES.index(stage)) + avro.long(seq), f"/{seq}"
 
 
 def read_link(data: bytes) -> Link:

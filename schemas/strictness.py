@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES, too_large
-from vouchline.schemas.values import clip, parse, plain
+from vouchline.schemas.values import AS_IS, clip, parse, plain
 
 MAX_DEPTH = 64
 
@@ -38,6 +38,8 @@ def read_object(raw: bytes) -> dict[str, Any]:
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
         raise InvalidEvent(f"it must be a JSON object, not {clip(raw.decode(), 40)}")
+    if AS_IS.issuperset(map(type, data.values())):
+        return data
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
         raise InvalidEvent(_TOO_DEEP)
     if _MAY_NOT_FIT_A_FLOAT.search(raw):

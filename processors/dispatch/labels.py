@@ -1,6 +1,5 @@
 """Joining a label to its case. The first ruling on an open review makes the next revision."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -94,7 +93,7 @@ def _revise(entry: Entry, label: Label, at: int) -> Revision:
     decision, review, echo = entry["decision"], entry["review"], entry.get("echo")
     answers, payload = revise(decision["answers"], label, review["questions"][label.question]["allowed"])
     head, version = bytes.fromhex(decision["head"]), bytes.fromhex(decision["version"])
-    trace, head = chain.append(entry["case"], entry["seq"], head, [("review", payload)], version, at, os.urandom(16))
+    trace, head = chain.append(entry["case"], entry["seq"], head, [("review", payload)], version, at, chain.fresh())
     decision = decision | {"revision": decision["revision"] + 1, "at": iso(at), "head": head.hex(), "answers": answers}
     still_open = {name: question for name, question in review["questions"].items() if name != label.question}
     entry["values"][label.question] = label.value
