@@ -1,0 +1,27 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+
+unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
+
+.PHONY: demo test lint
+
+demo: .venv/.local
+	@$(BIN)/vouchline demo
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The stamp's name is the extra that it installs.
+.venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing vouchline[$*] into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@touch $@

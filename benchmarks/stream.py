@@ -1,0 +1,67 @@
+"""An app under `vouchline run` on a local broker, driven by a plain Kafka client."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer
+
+from vouchline.processors.catalog.loading import load_app
+from vouchline.streams.connection import Connection
+from vouchline.streams.local.broker import LocalBroker
+from vouchline.streams.reading import Reader
+from vouchline.streams.topics import prepare
+
+
+@contextmanager
+def scratch_broker() -> Iterator[tuple[LocalBroker, Path]]:
+    with TemporaryDirectory() as directory, LocalBroker(Path(directory, "kafka")) as kafka:
+        yield kafka, Path(directory)
+
+
+@contextmanager
+def running(*command: object) -> Iterator[psutil.Process]:
+    with subprocess.Popen([sys.executable, *map(str, command)]) as process:
+        try:
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+class Stream:
+    def __init__(self, bootstrap: str, address: str, directory: Path) -> None:
+        self.app, self.reader = load_app(address), Reader(Connection(bootstrap))
+        self.topics = prepare(self.reader, self.app)
+        self.producer = Producer({"bootstrap.servers": bootstrap, "partitioner": "murmur2_random", "linger.ms": 2})
+        self._run = ["-m", "vouchline", "run", address, "--bootstrap", bootstrap, "--state-dir", directory / "state"]
+
+    def run(self, *flags: str) -> Any:
+        return running(*self._run, *flags)
+
+    def produce(self, events: Iterable[dict[str, Any]]) -> None:
+        for number, event in enumerate(events):
+            self.producer.produce(self.topics["events"], json.dumps(event), event["id"])
+            if number % 50_000 == 0:
+                self.producer.flush()
+        self.producer.flush()
+
+    def progress(self, total: int) -> Iterator[int]:
+        """How many events have their outcome, four times a second, until `total` have."""
+        done = 0
+        while done < total:
+            time.sleep(0.25)
+            group = self.reader.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.app.name)])
+            offsets = group[self.app.name].result().topic_partitions
+            yield (done := sum(at.offset for at in offsets if at.topic == self.topics["events"]))
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    """User and system time, of all its threads and descendants, living or ended."""
+    return sum(sum(one.cpu_times()[:4]) for one in [process, *process.children(recursive=True)])

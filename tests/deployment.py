@@ -1,0 +1,150 @@
+"""An app under `vouchline run`, driven from outside with a plain Kafka client."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+
+from vouchline.processors.catalog.loading import load_app
+
+VOUCHLINE = [sys.executable, "-P", "-m", "vouchline"]
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
+
+
+def vouchline(*arguments, stdin=b"", **options):
+    done = subprocess.run([*VOUCHLINE, *map(str, arguments)], input=stdin, capture_output=True, timeout=200, **options)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    done.json = lambda: [json.loads(line) for line in done.stdout.splitlines()]
+    return done
+
+
+def eventually(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+class Run:
+    def __init__(self, command, log):
+        self.log = log
+        with log.open("wb") as out:
+            self.process = subprocess.Popen(command, stdout=out, stderr=out)
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def await_log(self, pattern, times=1):
+        eventually(lambda: len(re.findall(pattern, self.log.read_text())) >= times)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        if self.process.poll() is None:
+            supervisor = psutil.Process(self.process.pid)
+            supervisor.suspend()
+            for process in [*supervisor.children(recursive=True), supervisor]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.process.wait()
+
+
+class Deployment:
+    """NAME in the source stands for a name that no other app on the broker has."""
+
+    def __init__(self, source, directory, bootstrap):
+        directory.mkdir(parents=True)
+        self.name, self.directory, self.bootstrap = f"app{os.urandom(4).hex()}", directory, bootstrap
+        self.file = directory / f"{self.name}.py"
+        self.file.write_text(source.replace("NAME", repr(self.name)))
+        self.address = f"{self.file}:app"
+        (directory / "client.properties").write_text("session.timeout.ms=6000\n")
+        self._kafka = ["--bootstrap", bootstrap, "--kafka-config", str(directory / "client.properties")]
+        self._client = {"bootstrap.servers": bootstrap, "log_level": 0}
+        self._runs, self._readers, self._producer = [], {}, None
+
+    def load(self):
+        return load_app(self.address)
+
+    def edit(self, old, new):
+        assert old in self.file.read_text()
+        self.file.write_text(self.file.read_text().replace(old, new))
+
+    def command(self, name, *arguments, **options):
+        return vouchline(name, self.address, *arguments, *self._kafka, **options)
+
+    def create_topics(self):
+        assert self.command("send", "-").returncode == 0
+        return self
+
+    def run(self, *flags, state="state"):
+        command = [*VOUCHLINE, "run", self.address, *self._kafka, "--state-dir", self.directory / state, *flags]
+        self._runs.append(Run(command, self.directory / f"run{len(self._runs)}.log"))
+        return self._runs[-1].await_log("ready, on partitions")
+
+    def produce(self, *values, topic="events", **options):
+        settings = {"enable.idempotence": True, "message.max.bytes": 4 << 20, "retry.backoff.ms": 10}
+        self._producer = self._producer or Producer(self._client | settings)
+        failures = []
+        for value in values:
+            raw = json.dumps(value) if isinstance(value, dict) else value
+            delivered = lambda error, _: error and failures.append(error)  # noqa: E731
+            self._producer.produce(self.topic(topic), raw, on_delivery=delivered, **options)
+        assert self._producer.flush(120) == 0
+        assert not failures
+
+    def topic(self, short):
+        return short if "." in short else f"{self.name}.{short}"
+
+    def messages(self, topic, count=0):
+        """All that is committed, once there are at least `count`."""
+        if topic not in self._readers:
+            settings = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
+            settings |= {"fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
+            consumer, name = Consumer(self._client | settings), self.topic(topic)
+            partitions = consumer.list_topics(name, timeout=30).topics[name].partitions
+            consumer.assign([TopicPartition(name, partition, 0) for partition in partitions])
+            self._readers[topic] = consumer, [], set(partitions)
+        consumer, seen, unread = self._readers[topic]
+
+        def caught_up():
+            while messages := consumer.consume(10_000, 0.1):
+                for message in messages:
+                    if not message.error():
+                        seen.append(message)
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard(message.partition())
+                if count and len(seen) >= count and not unread:
+                    break
+            return len(seen) >= count and not unread
+
+        eventually(caught_up)
+        return list(seen)
+
+    def read(self, topic="decisions", count=0):
+        return [message.value() and json.loads(message.value()) for message in self.messages(topic, count)]
+
+    def skips(self, count):
+        self.messages("_skips", count)
+        return [skip["reason"] for skip in self.command("tail", "--topic", "skips", "--no-follow").json()]
+
+    def audit(self, command="replay"):
+        """How many cases have each status."""
+        return self.command(command, "--json").json()[-1]["statuses"]
+
+    def close(self):
+        for run in self._runs:
+            run.kill()
+            print(f"--- {run.log.name}\n{run.log.read_text()[-6000:]}")
+        for consumer, _, _ in self._readers.values():
+            consumer.close()
