@@ -5,13 +5,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from vouchline.processors.catalog.loading import load_app
 from vouchline.streams.connection import Connection
@@ -54,12 +54,12 @@ class Stream:
 
     def progress(self, total: int) -> Iterator[int]:
         """How many events have their outcome, four times a second, until `total` have."""
-        done = 0
-        while done < total:
-            time.sleep(0.25)
-            group = self.reader.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.app.name)])
-            offsets = group[self.app.name].result().topic_partitions
-            yield (done := sum(at.offset for at in offsets if at.topic == self.topics["events"]))
+        done, places = 0, [TopicPartition(*place) for place in self.reader.places(self.topics["events"])]
+        settings = {"bootstrap.servers": self.reader.connection.bootstrap, "isolation.level": "read_uncommitted"}
+        with closing(Consumer(settings | {"group.id": self.app.name})) as group:
+            while done < total:
+                time.sleep(0.25)
+                yield (done := sum(max(at.offset, 0) for at in group.committed(places, 30)))
 
 
 def cpu_seconds(process: psutil.Process) -> float:
