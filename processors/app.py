@@ -198,7 +198,9 @@ class App:
             raise CatalogError(f"the {kind} {name} has the name of a field of {self.model.__name__}")
         self._changed()
         known = self._parts.get(name)
-        if known and known.function is function and {kind, known.kind} <= {"check", "hard check"}:
+        if known and known.function is function and {kind, known.kind} - {"check"} == {"hard check"}:
+            if known.fallbacks:
+                raise CatalogError(f"{name} has the fallback {known.fallbacks[0].label}; a hard check can have none")
             known.kind, known.recorded = "hard check", known.recorded or recorded  # one check, several uses
             known.timeout = timeout or known.timeout
         elif known:

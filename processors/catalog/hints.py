@@ -50,8 +50,13 @@ def fit(given: Any, wanted: Any) -> Fit:
     for one in members(given):
         best = max(_fit(one, other) for other in members(wanted))
         fits.append(max(best, Fit.MAYBE) if one is NONE and len(members(given)) > 1 else best)
-    constrained = get_origin(wanted) is Annotated and given != wanted
-    return min(*fits, Fit.MAYBE if constrained else Fit.YES)
+    return min(*fits, Fit.MAYBE if given != wanted and _constrained(wanted) else Fit.YES)
+
+
+def _constrained(hint: Any) -> bool:
+    if get_origin(hint) in (Union, types.UnionType):
+        return any(map(_constrained, get_args(hint)))
+    return get_origin(hint) is Annotated
 
 
 def _fit(given: Any, wanted: Any) -> Fit:

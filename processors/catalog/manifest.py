@@ -20,7 +20,7 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
         contract = prints.of(part.label, step.reads, part.signature()[1], part.timeout, step.fallbacks, history)
         parts[name] = {
             "kind": f"recorded {part.kind}" if part.recorded and part.kind != "history" else part.kind,
-            "function": part.label if part.kind != "history" else name,
+            "function": part.label,
             "reads": [history[0]] if history else step.reads,
             "needed_by": [question for question, needs in plan.needs.items() if name in needs],
             "fingerprint": prints.of(part.label, contract, part.function, constants=not part.recorded),

@@ -37,7 +37,7 @@ class Part:
     @property
     def label(self) -> str:
         """The function's name, which is how its author knows the part."""
-        return name_of(self.function) or self.name
+        return self.name if self.kind == "history" else name_of(self.function) or self.name
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.label}"
