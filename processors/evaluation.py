@@ -1,6 +1,7 @@
 """Running the planned steps over a batch of cases, each part at most once per case."""
 
 import re
+from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,10 +10,12 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.steps import Step
 from vouchline.processors.waiting import TimedOut, run_all
 from vouchline.schemas.errors import Abstain
-from vouchline.schemas.values import clip, plain
+from vouchline.schemas.values import clip, dump, plain
 
 TIMED_OUT = "timed out"
 _LACKS = "lacks "
+_FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
+"""What a part may raise. An interrupt is meant for the process, and passes."""
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -36,10 +39,10 @@ def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> Non
                     continue
                 try:
                     value = step.call(*step.arguments(facts))
-                except (Exception, SystemExit) as error:
+                except _FAILURES as error:
                     _fail(step, case, error)
                 else:
-                    if type(value) is step.exact:
+                    if type(value) is step.exact or (step.takes_text and type(value) is str and value.isascii()):
                         facts[name] = case.noted[name] = value
                     else:
                         _keep(step, case, value)
@@ -67,14 +70,14 @@ def _go_outside(steps: list[Step], cases: Sequence[Case]) -> None:
                 outcomes[index] = step.call(*arguments), None
             else:
                 calls[index] = step, arguments
-        except (Exception, SystemExit) as error:
+        except _FAILURES as error:
             outcomes[index] = None, error
     if calls:
         outcomes |= zip(calls, run_all(list(calls.values())), strict=True)
     for index, (step, case) in enumerate(todo):
         if index not in outcomes:
             _take(step, case, case.given[step.name])
-        elif failure := outcomes[index][1]:
+        elif (failure := outcomes[index][1]) is not None:
             _fail(step, case, failure)
         else:
             _keep(step, case, outcomes[index][0])
@@ -97,6 +100,8 @@ def _keep(step: Step, case: Case, value: Any) -> None:
             value = value.item()
         value = step.returns.admit(value)
         noted = plain(value)
+        if type(noted) in (list, dict) or (type(noted) is str and not noted.isascii()):
+            dump(noted)  # a lone surrogate must fail this part, not the writing of the trace
         if step.part.recorded:
             # Replay will have only the record, so the decision must rest on nothing more.
             restored = step.returns.restore(noted)
@@ -129,8 +134,15 @@ def _fail(step: Step, case: Case, error: BaseException) -> None:
     elif isinstance(error, Abstain):
         why = f"has no result: {error}"
     else:
-        why = f"raised {type(error).__name__}: {error}"
+        why = f"raised {type(error).__name__}: {_message(error)}"
     _note_failure(step, case, why)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be shown)"
 
 
 def _note_failure(step: Step, case: Case, why: str) -> None:

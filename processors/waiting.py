@@ -42,7 +42,7 @@ async def _run(step: Step, arguments: tuple[Any, ...], slots: asyncio.Semaphore)
         # Not wait_for, which would wait on a part that ignores its cancellation.
         done, _ = await asyncio.wait([task], timeout=step.part.timeout)
         if done:
-            return task.result()
+            return (None, asyncio.CancelledError()) if task.cancelled() else task.result()
         task.cancel()
         return None, TimedOut()
 

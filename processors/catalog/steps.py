@@ -26,6 +26,8 @@ class Step:
     returns: ValueType
     exact: type | None
     """A type whose values need neither checking nor converting."""
+    takes_text: bool
+    """Whether that holds for ASCII text. Other text may have no UTF-8 form."""
     fallbacks: tuple[str, ...]
 
     @property
@@ -49,7 +51,8 @@ def wire(part: Part, hints: Mapping[str, Any]) -> Step:
         _arguments(reads, guards),
         part.function if positional else lambda *values: part.function(**dict(zip(reads, values, strict=True))),
         ValueType(returns),
-        str if returns is Any else returns if isinstance(returns, type) and returns in AS_IS else None,
+        returns if isinstance(returns, type) and returns in AS_IS and returns is not str else None,
+        returns is Any or returns is str,
         tuple(fallback.name for fallback in part.fallbacks),
     )
 
