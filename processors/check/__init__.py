@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.check.hard import all_pass, settle
+from vouchline.processors.check.hard import all_pass, refusal, settle
 from vouchline.processors.evaluation import why_not
 from vouchline.schemas.values import dump, show
 
@@ -28,5 +28,6 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     try:
         value = question.type.admit(facts[rule.name])
     except ValueError as error:
-        return Verdict("abstain", None, [f"{rule.part.label} was refused: {error}", *reasons])
+        why = refusal(question, case.noted[rule.name], error)
+        return Verdict("abstain", None, [f"{rule.part.label} was refused: {why}", *reasons])
     return Verdict("ok", value, reasons or [f"{rule.part.label} reads no facts"])

@@ -30,10 +30,12 @@ def settle(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     forced = [a for check, a in zip(unmet, answers, strict=True) if check.name in case.facts and a is not None]
     for answer in forced:
         if all(_prevails(question, answer, other) for other in answers):
-            return Verdict("forced", answer, reasons)
+            return Verdict("forced", answer.copy() if type(answer) is list else answer, reasons)
     if not forced:
         return Verdict("abstain", None, reasons)
     possible = [a for index, a in enumerate(answers) if a is not None and a not in answers[:index]]
+    # What a failed check outranks is closed to a person too.
+    possible = [a for a in possible if not any(other != a and _prevails(question, other, a) for other in forced)]
     if len(possible) > 1:
         reasons.append("the hard checks do not agree: " + " or ".join(map(show, possible)))
     severer = [a for a in question.severity if all(_prevails(question, a, other) for other in forced)]
@@ -57,8 +59,18 @@ def _forces(plan: Plan, question: PlannedQuestion, check: HardCheck, case: Case,
         try:
             return question.type.admit(case.facts[check.otherwise])
         except ValueError as error:
-            reasons.append(f"otherwise= of {check.name} gave no answer: {error}")
+            why = refusal(question, case.noted[check.otherwise], error)
+            reasons.append(f"otherwise= of {check.name} gave no answer: {why}")
     return None
+
+
+def refusal(question: PlannedQuestion, noted: Any, error: ValueError) -> str:
+    """Why a value is no answer, said of its record if possible: an address or a set's order would not replay."""
+    try:
+        question.type.admit(noted)
+    except ValueError as of_record:
+        return str(of_record)
+    return str(error)
 
 
 def _reason(plan: Plan, case: Case, check: str) -> str:

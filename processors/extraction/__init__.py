@@ -45,5 +45,5 @@ def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
         if not unmet:
             wanted += question.rule.reads
         elif any(check.name in case.facts for check in unmet):
-            wanted += tuple(check.otherwise for check in unmet if check.otherwise)
+            wanted += tuple(c.otherwise for c in unmet if c.otherwise and could_matter(question, c, case))
     return wanted
