@@ -78,11 +78,12 @@ def _provenance(parts: dict[str, Any], payloads: list[dict[str, Any]]) -> dict[s
         values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
         failed |= payload.get("failed", {})
     ran = [name for name in values | failed if name in parts]
+    unmet = [name for name in ran if parts[name]["kind"].endswith("hard check") and values.get(name) is not True]
     found = {}
     for name in [*ran, *(name for name in parts if name not in ran)]:
         part, producer = parts[name], parts[payloads[0].get("via", {}).get(name, name)]
         readers = [parts[other]["function"] for other in ran if name in parts[other]["reads"]]
-        why = _taken(part, readers) if name in ran else _skipped(name, parts, values)
+        why = _taken(part, readers) if name in ran else _skipped(name, parts, unmet)
         found[name] = Provenance(
             part["kind"], producer["function"], producer["reads"], name in ran, why, values.get(name), failed.get(name)
         )
@@ -97,25 +98,20 @@ def _taken(part: dict[str, Any], readers: list[str]) -> str:
         return f"the hard checks of {questions} passed"
     if part["kind"] == "otherwise":
         return f"a hard check of {questions} failed"
-    if part["kind"] != "hard check" and readers:
+    if not part["kind"].endswith("hard check") and readers:
         return f"read by {', '.join(dict.fromkeys(readers))}"
     return f"required by {questions}"
 
 
-def _skipped(name: str, parts: dict[str, Any], values: dict[str, Any]) -> str:
+def _skipped(name: str, parts: dict[str, Any], unmet: list[str]) -> str:
     part = parts[name]
     if not part["needed_by"]:
         return "no question needs it"
-    unmet = [
-        other
-        for other, check in parts.items()
-        if check["kind"] == "hard check" and other != name and values.get(other) is not True
-        if set(check["needed_by"]) & set(part["needed_by"])
-    ]
+    settling = [check for check in unmet if set(parts[check]["needed_by"]) & set(part["needed_by"])]
     if part["kind"] == "otherwise":
-        return "its hard check did not fail"
+        return "no answer was needed of it" if settling else "its hard check did not fail"
     if part["kind"].endswith("fallback"):
         return "no fallback was called for"
-    if unmet:
-        return f"{', '.join(part['needed_by'])} was settled by {', '.join(unmet)}"
+    if settling:
+        return f"{', '.join(part['needed_by'])} was settled by {', '.join(settling)}"
     return "only a fallback or an otherwise= that was not called for reads it"

@@ -64,7 +64,7 @@ def identity(packed: bytes) -> tuple[str, str]:
 
 def _survives(plan: Plan, name: str, case: Case, noted: Any) -> bool:
     value, step = case.facts[name], plan.steps[name]
-    if step.part.recorded or (type(value) in AS_IS and type(value) is step.returns.hint):
+    if (step.part.recorded and name not in case.via) or (type(value) in AS_IS and type(value) is step.returns.hint):
         return True
     try:
         return repr(step.returns.restore(noted)) == repr(value)  # == would take 1 for True

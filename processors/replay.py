@@ -50,7 +50,10 @@ def replay(pipeline: Pipeline, trace: Trace) -> Finding:
 
     # 4. Under other code, a difference is expected.
     if any(entry.link.version.hex() != pipeline.version for entry in entries):
-        return _code_changed(pipeline, trace, entries, again, problem)
+        try:
+            return _code_changed(pipeline, trace, entries, again, problem)
+        except _MALFORMED:
+            return Finding(trace.case, "altered", "its answers cannot be read", "dispatch")
 
     # 5. Under the same code there must be none, even where someone has recomputed the hashes.
     if problem or [stage for stage, _ in again] != stages[start:]:
@@ -96,7 +99,7 @@ def _code_changed(
         return Finding(trace.case, "missing", f"it was decided by catalog {version[:12]}, whose manifest is lost")
     parts = changes(manifest, pipeline.manifest)
     if not problem:
-        dispatched = next(entry for entry in entries if entry.link.stage == "dispatch")
+        dispatched = {entry.link.stage: entry for entry in entries}["dispatch"]
         was, now = dispatched.values()["answers"], parse(again[len(STAGES) - 1][1])["answers"]
         flips = [
             f"{name} was {was[name]['value']!r} and would be {now[name]['value']!r}"
