@@ -122,6 +122,7 @@ class Fingerprints:
             self._cannot(f"the source of {function.__name__} (its bytecode stands in)")
         names = {name for inner in nested(function.__code__) for name in inner.co_names}
         reached |= dict(self._globals(function))
+        reached |= {f".{name}": value for name, value in vars(function).items() if not name.startswith("__")}
         defaults = (function.__defaults__, function.__kwdefaults__) if self._constants else ()
         values = (f"{name}={self._reached(value, names)}" for name, value in sorted(reached.items()))
         return f"{code.text}{self._text(defaults)}({','.join(values)})"
@@ -231,7 +232,15 @@ def _file_of(module: str) -> str | None:
 
 
 def _order(item: object) -> str:
-    return re.sub(r" at 0x\w+", "", repr(sorted(item, key=_order) if isinstance(item, frozenset) else item))
+    """Sorts the members of a set alike in every process, though they hold sets themselves."""
+    if isinstance(item, frozenset):
+        return repr(sorted(map(_order, item)))
+    if isinstance(item, tuple):
+        return repr(list(map(_order, item)))
+    if dataclasses.is_dataclass(cls := type(item)):
+        compared = (getattr(item, field.name, None) for field in dataclasses.fields(cls) if field.compare)
+        return _order((cls.__name__, *compared))
+    return re.sub(r" at 0x\w+", "", repr(item))
 
 
 def _is_machinery(cls: type, name: str, member: object) -> bool:

@@ -49,9 +49,20 @@ def _source(code: CodeType) -> str | None:
     except (OSError, SyntaxError, ValueError):
         return None
     place = (code.co_firstlineno, code.co_name)
-    if _bytecode(code) not in map(_bytecode, compiled[place]):
+    twin = next((other for other in compiled[place] if _bytecode(other) == _bytecode(code)), None)
+    if twin is None:
         return None
-    return "".join(map(_dump, nodes[place])) or None
+    # Lambdas can share a line. Ours is the innermost whose body holds one of its instructions.
+    own = [node for node in nodes[place] if isinstance(node, ast.Lambda) and _holds(node.body, twin)]
+    return "".join(map(_dump, own[-1:] or nodes[place])) or None
+
+
+def _holds(body: ast.expr, code: CodeType) -> bool:
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return any(
+        start <= (line or 0, column or 0) < (end_line or 0, end_column or 0) <= end
+        for line, end_line, column, end_column in code.co_positions()
+    )
 
 
 @lru_cache(maxsize=32)
