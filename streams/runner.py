@@ -51,7 +51,7 @@ class Runner:
         batch, started = Batch(self._store.entry, self._store.owned), time.monotonic()
         done = self._isolation.process(records, batch)
         self._pace(done, time.monotonic() - started)
-        self._sweep(batch, 2 * done or MAX_BATCH)
+        self._sweep(batch, 2 * sum(map(len, batch.changes.values())) or MAX_BATCH)
 
         offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
         if not offsets and self._member.committed and any(batch.changes.values()):

@@ -47,6 +47,13 @@ class Stages:
 
     def process(self, records: Sequence[Record], batch: Batch) -> None:
         intake = Intake(self._decoders, self._topics, self._outputs, batch)
+        # A few at a time stay in the processor's cache from the first stage to the last.
+        for first in range(0, len(records), AT_ONCE):
+            self._advance(records[first : first + AT_ONCE], intake, batch)
+        intake.save()
+        batch.require_within(self._topics.max_bytes)
+
+    def _advance(self, records: Sequence[Record], intake: Intake, batch: Batch) -> None:
         arrivals: dict[int, list[tuple[Case, Record]]] = {}
         for record in records:
             try:
@@ -58,8 +65,6 @@ class Stages:
             at = now()
             for case, event in cases:
                 self._send_on(case, event, at, intake, batch)
-        intake.save()
-        batch.require_within(self._topics.max_bytes)
 
     def _receive(self, record: Record, intake: Intake, arrivals: dict[int, list[tuple[Case, Record]]]) -> None:
         kind, original, body = self._open(record)

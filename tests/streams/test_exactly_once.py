@@ -84,8 +84,8 @@ def test_when_all_is_killed_and_starts_again_with_an_empty_disk(deploy):
 FREEZING = COUNTING.replace(
     "    return str(",
     """    import os, pathlib, signal
-    cue = pathlib.Path(__file__).with_name("freeze")
-    if cue.exists() and cue.read_text() == str(os.getpid()):
+    cue = pathlib.Path(__file__).with_name(f"freeze{os.getpid()}")
+    if cue.exists():
         cue.unlink()
         os.kill(os.getpid(), signal.SIGSTOP)
     return str(""",
@@ -98,7 +98,7 @@ def test_a_worker_that_froze_in_a_batch_commits_nothing_of_it_when_it_wakes(depl
     with Traffic(app).flowing() as traffic:
         traffic.catch_up()
         frozen = run.workers()[0]
-        (app.directory / "freeze").write_text(str(frozen.pid))
+        (app.directory / f"freeze{frozen.pid}").touch()
         eventually(lambda: frozen.status() == psutil.STATUS_STOPPED)
         run.await_log("partitions 0, 1, 2, 3", run.log.read_text().count("partitions 0, 1, 2, 3") + 1)
         traffic.catch_up()  # the other has taken over, and decided the frozen one's batch
