@@ -33,6 +33,8 @@ def _connect(data: dict[str, Any]) -> Opened:
 def _debezium(data: dict[str, Any]) -> Opened:
     change, _ = _connect(data)
     if isinstance(change, dict) and "op" in change and ("after" in change or "before" in change):
+        if change.get("after") is None and change["op"] in ("c", "r", "u"):
+            raise InvalidEvent("the Debezium change is no deletion, yet has no row in after")
         return change.get("after"), None
     return change, None
 

@@ -7,11 +7,11 @@ from datetime import date, datetime
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
 
 from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.strictness import Vetting, describe, json_name, read_object
+from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object
 from vouchline.schemas.values import dump, millis, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)
@@ -50,11 +50,28 @@ def to_json(event: Mapping[str, Any] | BaseModel | bytes | str) -> bytes:
         if isinstance(event, bytes | str):
             return event if isinstance(event, bytes) else event.encode()
         if isinstance(event, BaseModel):
-            fields = type(event).__pydantic_fields__
-            event = {json_name(name, fields[name]) if name in fields else name: v for name, v in event}
+            return dump(_as_given(event), by_alias=True, fallback=plain)
         return dump(event if type(event) is dict else dict(event), by_alias=True, fallback=plain)
     except (ValueError, TypeError) as error:
         raise InvalidEvent(f"it cannot be written as a JSON object: {error}") from None
+
+
+def _as_given(value: Any) -> Any:
+    """A model's own serializer may rename, leave out or mask what its validator must read."""
+    if type(value) in _FLAT:
+        return value
+    if isinstance(value, RootModel):
+        return _as_given(value.root)
+    if isinstance(value, BaseModel):
+        fields = type(value).__pydantic_fields__
+        return {json_name(name, fields[name]) if name in fields else name: _as_given(item) for name, item in value}
+    if isinstance(value, dict):
+        return {name: _as_given(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_given(item) for item in value]
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise ValueError("it holds a secret, and the trace keeps the whole event")
+    return value
 
 
 class EventReader:
@@ -74,17 +91,19 @@ class EventReader:
         """None stands for an envelope that reports a deletion."""
         raw = raw.removeprefix(BOM_UTF8).strip()
         data = read_object(raw)
+        rounded = type(data) is MayBeRounded
         if self._open:
             inner, envelope_id = self._open(data)
             if inner is None:
                 return None
-            if type(inner) is not dict:
+            if not isinstance(inner, dict):
                 raise InvalidEvent("its envelope must hold a JSON object")
             if inner is not data:
                 raw, data, default_id = dump(inner), inner, envelope_id or default_id
+                rounded = rounded or type(inner) is MayBeRounded
 
         model, generated = self.validate(raw), False
-        if self._always_vet or b"true" in raw or b"false" in raw:
+        if self._always_vet or rounded or b"true" in raw or b"false" in raw:
             vetting = Vetting(model, data)
             if vetting.amended:
                 raw, generated, first = dump(data), vetting.generated, model

@@ -6,6 +6,7 @@ import math
 import re
 from collections import deque
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, RootModel, ValidationError
@@ -27,6 +28,10 @@ class _Rounded(float):
     text: str
 
 
+class MayBeRounded(dict[str, Any]):
+    """A JSON object that may hold such a number, and so needs vetting whatever its model."""
+
+
 def read_object(raw: bytes) -> dict[str, Any]:
     """The JSON object in `raw`, within our limits."""
     if len(raw) > MAX_BYTES:
@@ -34,7 +39,8 @@ def read_object(raw: bytes) -> dict[str, Any]:
     try:
         data = parse(raw)
     except ValueError as error:
-        reason = _TOO_DEEP if "recursion limit" in str(error) else f"it is not valid JSON: {clip(str(error))}"
+        problem = str(error).replace(" at line 1 column", " at column")  # a file counts its own lines
+        reason = _TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
         raise InvalidEvent(f"it must be a JSON object, not {clip(raw.decode(), 40)}")
@@ -43,7 +49,7 @@ def read_object(raw: bytes) -> dict[str, Any]:
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
         raise InvalidEvent(_TOO_DEEP)
     if _MAY_NOT_FIT_A_FLOAT.search(raw):
-        return dict(json.loads(raw, parse_float=_number))
+        return MayBeRounded(json.loads(raw, parse_float=_number))
     return data
 
 
@@ -94,16 +100,22 @@ class Vetting:
         elif isinstance(value, RootModel):
             self._visit(value.root, holder, key, where)
         elif isinstance(value, BaseModel):
-            self._model(value, given if type(given) is dict else {}, f"{where}." if where else "")
+            self._model(value, given if isinstance(given, dict) else {}, f"{where}." if where else "")
         elif isinstance(value, dict) or dataclasses.is_dataclass(value):
             items = value if isinstance(value, dict) else dataclasses.asdict(value)  # type: ignore[arg-type]
             for name, item in items.items():
-                found = type(given) is dict and str(name) in given
-                self._visit(item, given if found else {str(name): None}, str(name), f"{where}.{name}")
+                name = str(name.value if isinstance(name, Enum) else name)
+                found = isinstance(given, dict) and name in given
+                self._visit(item, given if found else {name: None}, name, f"{where}.{name}")
+        elif isinstance(value, set | frozenset) and type(given) is list and 0 < len(value) < len(given):
+            # Repeats were dropped, so any member stands for the type that each of them took.
+            self._visit([*value, *[next(iter(value))] * (len(given) - len(value))], holder, key, where)
         elif isinstance(value, list | tuple | set | frozenset | deque):
             aligned = type(given) is list and len(given) == len(value)
             for index, item in enumerate(value):
                 self._visit(item, given if aligned else {index: None}, index, f"{where}.{index}")
+        elif isinstance(value, Enum):
+            self._visit(value.value, holder, key, where)
 
     def _number(self, value: float | Decimal, holder: Any, key: Any, where: str) -> None:
         given = holder[key]
