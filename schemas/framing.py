@@ -30,13 +30,31 @@ class Registry(Protocol):
 
 def load_schemas(given: AvroSchema | Sequence[AvroSchema]) -> list[Any]:
     schemas = []
+    meanings: dict[bytes, list[Any]] = {}
     for source in [given] if isinstance(given, dict | str | os.PathLike) else given:
         try:
             schema = source if isinstance(source, dict) else json.loads(Path(source).read_bytes())
             schemas.append(fastavro.parse_schema(schema))
         except Exception as error:
             raise CatalogError(f"avro= cannot use the schema {source}: {error!r}") from None
+        meaning = _logical_types(schemas[-1])
+        if meanings.setdefault(avro.header(schemas[-1]), meaning) != meaning:
+            raise CatalogError(
+                "two schemas in avro= differ in a logical type or scale but share a fingerprint, "
+                "so a record cannot say which one wrote it; add or rename a field in the newer one"
+            )
     return schemas
+
+
+def _logical_types(schema: Any) -> list[Any]:
+    """What a fingerprint leaves out, though it changes the value read."""
+    if isinstance(schema, str):
+        return [(None, 0)]
+    if isinstance(schema, list):
+        return [found for member in schema for found in _logical_types(member)]
+    inner = [field["type"] for field in schema.get("fields", ())]
+    inner += [schema[word] for word in ("items", "values") if word in schema]
+    return [(schema.get("logicalType"), schema.get("scale", 0)), *_logical_types(inner)]
 
 
 class Unframer:
@@ -66,6 +84,8 @@ class Unframer:
             return self._writers[header], value[avro.HEADER_SIZE :]
         if self._registry is None:
             raise InvalidEvent("it starts like Confluent-framed Avro, and no --registry is set")
+        if len(value) < 5:
+            raise InvalidEvent("it starts like Confluent-framed Avro, and ends within the schema id")
         return self._registry.schema(int.from_bytes(value[1:5], "big")), value[5:]
 
 
