@@ -39,7 +39,8 @@ class AnswerType:
             if inner.name in ("choice", "scale"):
                 return cls("labels", inner.options, inner.enum)
         elif origin is Literal:
-            return cls("choice", _wire_options(arguments))
+            kind, *others = {type(option) for option in arguments}
+            return cls("choice", _wire_options(arguments), kind if issubclass(kind, Enum) and not others else None)
         elif isinstance(hint, type) and issubclass(hint, Enum):
             return cls("scale" if issubclass(hint, IntEnum) else "choice", _wire_options(tuple(hint)), hint)
         raise ValueError("use a Literal, an Enum, bool, str, Scale[...], or a list of a Literal or Enum")
