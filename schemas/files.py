@@ -29,14 +29,15 @@ def rows(name: str, model: type[BaseModel]) -> Iterator[Row]:
             if line.strip():
                 break
         first, lines, suffix = "".join(opening).strip(), chain(opening, file), Path(name).suffix.lower()
+        source = "standard input" if name == "-" else name
         if "\0" in first:
-            raise VouchlineError(f"{name}, line {len(opening)}, column 1: {NOT_UTF8}")
+            raise VouchlineError(f"{source}, line {len(opening)}, column 1: {NOT_UTF8}")
         if suffix in (".jsonl", ".ndjson") or (first.startswith("{") and first.endswith("}")):
             yield from _lines(lines)
         elif suffix == ".json" or first.startswith(("{", "[")):
             yield from _document("".join(lines))
         else:
-            yield from csv_rows(lines, first, model, name)
+            yield from csv_rows(lines, first, model, source)
 
 
 def _lines(lines: Iterable[str]) -> Iterator[Row]:

@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.strictness import json_name
-from vouchline.schemas.values import dump, parse, show
+from vouchline.schemas.values import clip, dump, parse, show
 
 NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}%s\d{3}"
-_ISO_DATE_OR_EPOCH = re.compile(r"\d{4}-\d\d-\d\d.*|\d{9,}(\.\d+)?")
+# Seconds or milliseconds. Twelve or fourteen digits are more likely a date and time with no separators.
+_ISO_DATE_OR_EPOCH = re.compile(r"\d{4}-\d\d-\d\d.*|(\d{9,10}|\d{13})(\.\d+)?")
+_QUOTED = re.compile(r'"[^"]*"?')
 
 
 class Row(NamedTuple):
@@ -36,7 +38,10 @@ class _Column:
 
     @classmethod
     def of(cls, name: str, field: FieldInfo) -> "_Column":
-        schema = TypeAdapter(field.annotation or Any).json_schema()
+        try:
+            schema = TypeAdapter(field.annotation or Any).json_schema()
+        except PydanticUserError:
+            schema = {"type": "string"}  # a type of the app's own, whose validator reads the text
         options = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
         options += [schema["$defs"][o["$ref"].rpartition("/")[2]] for o in options if "$ref" in o]
         kinds = {option[word] for option in options for word in ("type", "format") if word in option}
@@ -48,13 +53,13 @@ class _Column:
         if not text:
             if not self.required:
                 return None
-            return b"null" if "null" in kinds else dump(cell) if kinds == {"string"} else None
+            return b"null" if "null" in kinds else dump(text) if kinds == {"string"} else None
         if kinds & {"date", "date-time"}:
             if not _ISO_DATE_OR_EPOCH.fullmatch(text):
                 raise ValueError(f"{show(text)} is ambiguous as a date; write year-month-day, as in 2026-04-03")
             return dump(text)
         if "number" in kinds or kinds - {"null"} == {"integer"}:
-            text = _number(text, delimiter)
+            text = _number(text, delimiter, whole="number" not in kinds)
             return text.encode() if _JSON_NUMBER.fullmatch(text) else dump(text)
         if "boolean" in kinds and text.lower() in ("true", "false"):
             return text.lower().encode()
@@ -64,12 +69,12 @@ class _Column:
             except ValueError:
                 raise ValueError(f"{show(text)} is not JSON, which a list or an object must be") from None
             return text.encode()
-        return dump(cell)
+        return dump(text)
 
 
-def _number(text: str, delimiter: str) -> str:
+def _number(text: str, delimiter: str, whole: bool) -> str:
     """Semicolons between cells are what a spreadsheet writes where the comma marks a fraction."""
-    if re.fullmatch(_THOUSANDS_OR_FRACTION % ("[.,]" if delimiter == ";" else ","), text):
+    if re.fullmatch(_THOUSANDS_OR_FRACTION % ("[.,]" if whole or delimiter == ";" else ","), text):
         raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Save numbers with no separator")
     if delimiter == ";" and re.fullmatch(r"[+-]?\d+,\d+", text):
         return text.replace(",", ".")
@@ -81,7 +86,7 @@ def _number(text: str, delimiter: str) -> str:
 def csv_rows(lines: Iterable[str], first: str, model: type[BaseModel], file: str) -> Iterator[Row]:
     """`first` is the first line that is not blank."""
     csv.field_size_limit(sys.maxsize)  # the limit on an event's size applies later
-    delimiter = max(",;\t", key=first.count)
+    delimiter = max(",;\t", key=_QUOTED.sub("", first).count)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
     columns: list[tuple[str, _Column | None]] | None = None
     while True:
@@ -118,15 +123,16 @@ def _columns(header: list[str], model: type[BaseModel], where: str) -> list[tupl
     if twice := [column.name for column in known.values() if names.count(column.name) > 1]:
         raise VouchlineError(f"{where}: two columns stand for {twice[0]}")
     if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
-        raise VouchlineError(f"{where}: the header has no column for {', '.join(lacking)}")
+        found = clip(", ".join(map(show, header)))
+        raise VouchlineError(f"{where}: the header has no column for {', '.join(lacking)}; this row reads {found}")
     return columns
 
 
 def _event(cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str) -> bytes:
     named = max(number for number, (title, _) in enumerate(columns, 1) if title)
-    if len(cells) < named or "".join(cells[len(columns) :]).strip():
-        cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > len(columns) else ""
-        raise InvalidEvent(f"it has {len(cells)} cells and the header has {len(columns)}{cause}")
+    if len(cells) < named or "".join(cells[named:]).strip():
+        cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > named else ""
+        raise InvalidEvent(f"it has {len(cells)} cells and the header has {named}{cause}")
     members = {}
     for cell, (title, column) in zip(cells, columns, strict=False):
         try:

@@ -1,0 +1,162 @@
+"""CSV as spreadsheets save it means what the clean file means. What could mean two things is refused."""
+
+import json
+from datetime import date, datetime
+from decimal import Decimal
+from enum import IntEnum
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field, PlainValidator, create_model
+
+from vouchline import InvalidEvent, VouchlineError
+from vouchline.schemas.files import rows
+
+Risk = IntEnum("Risk", ["LOW", "HIGH"])
+
+
+class Payment(BaseModel):
+    id: str
+    net_amount: Decimal = Field(alias="net")
+
+
+class Account(str):
+    """A type of the app's own, which has no JSON Schema."""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def rows_of(content, model=Payment):
+        (tmp_path / "e.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        found = rows(str(tmp_path / "e.csv"), model)
+        return [(line, json.loads(row, parse_float=Decimal) if isinstance(row, bytes) else row) for line, row in found]
+
+    return rows_of
+
+
+@pytest.fixture
+def cell(read):
+    def value_of(hint, text, delimiter=",", default=...):
+        model = create_model("Event", id=str, x=(hint, default))
+        quoted = text.replace('"', '""')
+        ((_, row),) = read(f'id{delimiter}x\na{delimiter}"{quoted}"\n', model)
+        if isinstance(row, InvalidEvent):
+            raise row
+        return row.get("x", "left out")
+
+    return value_of
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,net\n007,12.5\nZoë,3\n",
+        "\ufeffid,net\r\n007,12.5\r\nZoë,3",
+        "id,net\r007,12.5\rZoë,3\r",
+        "id;net\n007;12,5\nZoë;3\n",
+        "id\tnet\n007\t12.5\nZoë\t3\n",
+        '"id","net"\n"007","12.5"\n"Zoë","3"\n',
+        "\n,\nid,net\n\n007,12.5\n , \nZoë,3\n,\n",
+        " ID , Net Amount \n007,12.5\nZoë,3\n",
+        'id, net\n 007 , "12.5"\nZoë\xa0, 3 \n',
+        "NET,id\n12.5,007\n3,Zoë\n",
+        "id,net,,\n007,12.5,,\nZoë,3\n",
+        ",id,net\n0,007,12.5\n1,Zoë,3\n",
+        'id;net;"by whom, when, why"\n007;12,5;x\nZoë;3;y\n',
+        'id;net;"Paid\nby"\n007;12,5;x\nZoë;3;y\n',
+    ],
+)
+def test_a_saved_file_means_what_the_clean_one_does(read, content):
+    assert [(row["id"], row["net"]) for _, row in read(content)] == [("007", Decimal("12.5")), ("Zoë", 3)]
+
+
+def test_a_quoted_cell_keeps_its_newline_and_lines_count_as_in_an_editor(read):
+    assert read('id,net\n"a,\n""b""",1\n\nc,2\n') == [(2, {"id": 'a,\n"b"', "net": 1}), (5, {"id": "c", "net": 2})]
+
+
+@pytest.mark.parametrize(
+    ("hint", "text", "delimiter", "expected"),
+    [
+        (Decimal, "12345678901234567.89", ",", Decimal("12345678901234567.89")),
+        (Decimal, "1.250", ",", Decimal("1.25")),
+        (Decimal, "0,125", ";", Decimal("0.125")),
+        (float | None, "-1250,5", ";", Decimal("-1250.5")),
+        (int, str(2**67), ",", 2**67),
+        (Risk, "2", ",", 2),
+        (Literal[1, 2], "2", ",", 2),
+        (bool, "TRUE", ",", True),
+        (str, "1,250", ",", "1,250"),
+        (str, "NA", ",", "NA"),
+        (str, "", ",", ""),
+        (int | None, " ", ",", None),
+        (int, "", ",", "left out"),
+        (date, "2026-04-03", ",", "2026-04-03"),
+        (datetime, "1775210400", ",", "1775210400"),
+        (datetime, "1775210400000", ",", "1775210400000"),
+        (list[str], '["a", "b"]', ",", ["a", "b"]),
+        (Annotated[Account, PlainValidator(Account)], "007", ",", "007"),
+    ],
+)
+def test_a_cell_is_read_by_the_type_of_its_field(cell, hint, text, delimiter, expected):
+    value = cell(hint, text, delimiter)
+    assert (value, type(value)) == (expected, type(expected))
+
+
+def test_an_empty_cell_leaves_a_default_in_force(cell):
+    assert cell(str, "", default="anyone") == "left out"
+
+
+@pytest.mark.parametrize(
+    ("hint", "text", "delimiter", "cause"),
+    [
+        *((date | None, text, ",", "ambiguous as a date") for text in ("03/04/2026", "03.04.26", "46119", "20260403")),
+        (datetime, "202604031000", ",", "ambiguous as a date"),
+        (datetime, "20260403100000", ",", "ambiguous as a date"),
+        *((Decimal, "1,250", delimiter, "thousands or a fraction") for delimiter in ",;\t"),
+        (int, "1.250", ";", "thousands or a fraction"),
+        (int, "1.000", "\t", "thousands or a fraction"),
+        (int, "1.000", ",", "thousands or a fraction"),
+        (float, "12,5", ",", "ambiguous as a number"),
+        (float, "1.250,50", ";", "ambiguous as a number"),
+        (list[str], "a, b", ",", "not JSON"),
+        (list[int], '[1], "id": "b"', ",", "not JSON"),
+    ],
+)
+def test_a_cell_that_could_mean_two_things_is_refused_with_column_and_cause(cell, hint, text, delimiter, cause):
+    with pytest.raises(InvalidEvent, match=f"^column x: .*{cause}"):
+        cell(hint, text, delimiter)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        (b"id,net", b"a", "it has 1 cells and the header has 2"),
+        (b"id,net", b"a,1,250", "not quoted"),
+        (b"id,net,", b"a,1,250", "not quoted"),
+        (b"id,net", b'"a"b,1', "quotes do not pair up"),
+        (b"id,net", b"Zo\xeb,1", "column id: it is not UTF-8"),
+    ],
+)
+def test_a_bad_row_is_given_as_its_error_and_the_rest_go_on(read, header, row, cause):
+    (line, error), good = read(b"%s\n%s\nb,2\n" % (header, row))
+    assert (line, good) == (2, (3, {"id": "b", "net": 2}))
+    assert isinstance(error, InvalidEvent) and cause in str(error)
+
+
+def test_a_quote_that_never_closes_names_the_lines_that_it_swallowed(read):
+    ((line, error),) = read('id,net\n"a,1\nb,2\nc,3\n')
+    assert line == 2 and "from here to line 4" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        (b"id,sum", "line 1: the header has no column for net"),
+        (b"April payments\nid,net", "line 1: the header has no column for id, net.*'April payments'"),
+        (b"\nid,net,Net Amount", "line 2: two columns stand for net"),
+        (b"id,net,Zo\xeb", "line 1, column 3: it is not UTF-8"),
+    ],
+)
+def test_a_header_that_does_not_fit_the_model_stops_the_file(read, header, cause):
+    with pytest.raises(VouchlineError, match=cause):
+        read(header + b"\na,1\n")
