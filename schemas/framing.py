@@ -52,9 +52,7 @@ def _logical_types(schema: Any) -> list[Any]:
         return [(None, 0)]
     if isinstance(schema, list):
         return [found for member in schema for found in _logical_types(member)]
-    inner = [field["type"] for field in schema.get("fields", ())]
-    inner += [schema[word] for word in ("items", "values") if word in schema]
-    return [(schema.get("logicalType"), schema.get("scale", 0)), *_logical_types(inner)]
+    return [(schema.get("logicalType"), schema.get("scale", 0)), *_logical_types(avro.inner_types(schema))]
 
 
 class Unframer:
@@ -72,7 +70,7 @@ class Unframer:
             raise too_large(len(value))
         writer, datum = self._writer(value)
         try:
-            return dump(avro.read(datum, writer, self._reader))
+            return dump(avro.read(datum, writer, self._reader, foreign=True))
         except ValueError as error:
             raise InvalidEvent(str(error)) from None
 

@@ -14,12 +14,9 @@ from pydantic.fields import FieldInfo
 
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES, too_large
-from vouchline.schemas.values import AS_IS, clip, parse, plain
-
-MAX_DEPTH = 64
+from vouchline.schemas.values import AS_IS, MAX_DEPTH, TOO_DEEP, clip, parse, plain
 
 _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
-_TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
 
 
 class _Rounded(float):
@@ -40,14 +37,14 @@ def read_object(raw: bytes) -> dict[str, Any]:
         data = parse(raw)
     except ValueError as error:
         problem = str(error).replace(" at line 1 column", " at column")  # a file counts its own lines
-        reason = _TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
+        reason = TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
         raise InvalidEvent(f"it must be a JSON object, not {clip(raw.decode(), 40)}")
     if AS_IS.issuperset(map(type, data.values())):
         return data
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
-        raise InvalidEvent(_TOO_DEEP)
+        raise InvalidEvent(TOO_DEEP)
     if _MAY_NOT_FIT_A_FLOAT.search(raw):
         return MayBeRounded(json.loads(raw, parse_float=_number))
     return data

@@ -18,6 +18,9 @@ from pydantic_core import to_json, to_jsonable_python
 AS_IS = frozenset({str, int, bool, type(None)})
 """Types whose values are recorded unchanged."""
 
+MAX_DEPTH = 64
+TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
+
 _SHOWN_AS_TEXT = frozenset({float, Decimal, date, datetime, timedelta})
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

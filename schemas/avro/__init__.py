@@ -7,10 +7,16 @@ from io import BytesIO
 from typing import Any
 
 import fastavro
+from fastavro import _read_py
 from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from vouchline.schemas.values import TOO_DEEP
 
 MARKER = b"\xc3\x01"
 HEADER_SIZE = 10
+
+_SHALLOW = 1024
+"""Each level takes a byte, so a datum of this size cannot nest deeply enough to overflow the stack."""
 
 
 def header(schema: Any) -> bytes:
@@ -60,15 +66,38 @@ class Format:
         return record
 
 
-def read(datum: bytes, writer: Any, reader: Any = None) -> Any:
+def read(datum: bytes, writer: Any, reader: Any = None, foreign: bool = False) -> Any:
     stream = BytesIO(datum)
+    # The compiled reader has no limit on recursion: a deep record would kill the process.
+    risky = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
+    decoder: Any = _read_py if risky else fastavro
     try:
-        record = fastavro.schemaless_reader(stream, writer, reader)
+        record = decoder.schemaless_reader(stream, writer, reader)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
     except Exception as error:  # fastavro has no error type of its own for damaged data
         raise ValueError(f"the Avro data does not fit its schema ({type(error).__name__}: {error})") from None
     if stream.read(1):
         raise ValueError("bytes are left after the Avro record, so it was written with another schema")
     return record
+
+
+def _named(schema: Any) -> list[Any]:
+    return list(schema.get("__named_schemas", {}).values()) if isinstance(schema, dict) else []
+
+
+def _recursive(schema: Any, within: tuple[Any, ...] = ()) -> bool:
+    if isinstance(schema, str):
+        return schema in within
+    if isinstance(schema, list):
+        return any(_recursive(member, within) for member in schema)
+    return _recursive(inner_types(schema), (*within, schema.get("name")))
+
+
+def inner_types(schema: dict[str, Any]) -> list[Any]:
+    """The types of a record's fields, an array's items or a map's values."""
+    fields = [field["type"] for field in schema.get("fields", ())]
+    return fields + [schema[word] for word in ("items", "values") if word in schema]
 
 
 @cache

@@ -165,10 +165,14 @@ def test_a_review_keeps_its_values_and_their_types_in_every_framing(as_avro, reg
     assert repr(framer.decode(raw)) == repr(review)
 
 
-def test_the_limit_on_nesting_holds_for_avro():
-    writer, record = schema({"name": "inner", "type": ["null", "Event"]}), None
-    for _ in range(65):
-        record = {"amount": 1, "inner": record}
-    assert seen(reader(int, avro=writer), single(writer, **record["inner"])) == "1"
+@pytest.mark.parametrize("levels", [65, 100_000])
+def test_the_limit_on_nesting_holds_for_a_recursive_schema(levels):
+    writer = schema({"name": "inner", "type": ["null", "Event"]}, {"name": "note", "type": "string"})
+    app, start = reader(int, avro=writer), single(writer, amount=1, inner=None, note="")[:10]
+
+    def nested(depth):
+        return start + b"\2\2" * (depth - 1) + b"\2\0" + b"\0" * (depth - 1) + b"\xa0\x1f" + b"x" * 2000
+
+    assert seen(app, nested(64)) == "1"
     with pytest.raises(InvalidEvent, match="64 levels"):
-        reader(int, avro=writer).decide(single(writer, **record))
+        app.decide(nested(levels))
