@@ -1,0 +1,1 @@
+"""Learned questions: declaring them, fitting them, and their models at work."""

@@ -1,0 +1,1 @@
+"""Deciders: the models that propose answers."""
