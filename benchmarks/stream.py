@@ -39,7 +39,9 @@ class Stream:
     def __init__(self, bootstrap: str, address: str, directory: Path) -> None:
         self.app, self.reader = load_app(address), Reader(Connection(bootstrap))
         self.topics = prepare(self.reader, self.app)
-        self.producer = Producer({"bootstrap.servers": bootstrap, "partitioner": "murmur2_random", "linger.ms": 2, "log_level": 0})
+        self.producer = Producer(
+            {"bootstrap.servers": bootstrap, "partitioner": "murmur2_random", "linger.ms": 2, "log_level": 0}
+        )
         self._run = ["-m", "vouchline", "run", address, "--bootstrap", bootstrap, "--state-dir", directory / "state"]
 
     def run(self, *flags: str) -> Any:

@@ -81,5 +81,5 @@ def test_a_registry_that_is_down_means_waiting_and_an_unknown_schema_a_dead_lett
     writer = json.loads(registry.schemas[int.from_bytes(decision.value()[1:5])])
     assert values([fastavro.schemaless_reader(io.BytesIO(decision.value()[5:]), writer)]) == {"a": "hold"}
     assert "schema 99" in app.read("dead", 1)[0]["reason"]
-    assert app.command("replay", "--registry", registry.url).stdout == "replayed 1 cases: 1 ok\n"
+    assert app.command("replay", "--registry", registry.url).stdout == "replayed 1 case: 1 ok\n"
     assert app.command("replay").returncode == 2

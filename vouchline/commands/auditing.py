@@ -58,7 +58,8 @@ def _report(found: Iterator[Finding], verb: str, as_json: bool) -> int:
         more = {detail: count - _SAME_CHANGE_SHOWN for detail, count in changes.items() if count > _SAME_CHANGE_SHOWN}
         print_lines(f"and {count:,} more: code changed: {detail}" for detail, count in more.items())
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-        print_lines([f"{verb} {statuses.total():,} cases: {counts}" if statuses else "there is no case yet"])
+        cases = f"{statuses.total():,} case{'s' * (statuses.total() != 1)}"
+        print_lines([f"{verb} {cases}: {counts}" if statuses else "there is no case yet"])
     return OK if statuses.keys() <= _HARMLESS else FOUND
 
 
