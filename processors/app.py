@@ -1,11 +1,14 @@
 """`App`: the catalog that a user writes, and deciding with it in process."""
 
+import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, overload
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
 
 from pydantic import BaseModel
 
@@ -16,17 +19,24 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.questions import Form, Function, Question, decorator
 from vouchline.processors.explanation import Explanation, explain
 from vouchline.processors.extraction.history import MAX_ENTRIES
-from vouchline.processors.pipeline import Pipeline
+from vouchline.processors.learning.examples import Example, ExampleReader
+from vouchline.processors.learning.live import Live
+from vouchline.processors.learning.models import Models
+from vouchline.processors.learning.teaching import lesson_from
+from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.replay import replay
 from vouchline.processors.state import Memory
 from vouchline.processors.verification import Finding
 from vouchline.schemas.chain import Trace, new_case
 from vouchline.schemas.envelopes import OPENERS, Envelope
-from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent
+from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
 from vouchline.schemas.events import EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
 from vouchline.schemas.records import Decision
 from vouchline.schemas.values import now, parse
+
+if TYPE_CHECKING:
+    from vouchline.processors.learning.fit import Fit as Fitted
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
 
@@ -35,7 +45,8 @@ class App:
     """A catalog of facts, checks and questions about events of one pydantic model.
 
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
-    `horizon` is how long ids are remembered. The rest describes the app's topics: see docs/topics.md.
+    `horizon` is how long ids are remembered. `fitted` is the file of its fitted model, by default `<name>.model`
+    beside the file that makes the app. The rest describes the app's topics: see docs/topics.md.
     """
 
     def __init__(
@@ -47,6 +58,7 @@ class App:
         key: str | None = None,
         time: str | None = None,
         horizon: timedelta = timedelta(days=7),
+        fitted: str | os.PathLike[str] | None = None,
         topic: str | None = None,
         envelope: Envelope | None = None,
         avro: AvroSchema | Sequence[AvroSchema] = (),
@@ -72,6 +84,10 @@ class App:
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
+        self._fitted = Path(
+            fitted or _folder_of(sys._getframe(1).f_globals.get("__file__")) / f"{name}.model"
+        ).absolute()
+        self._fit: bytes | None = None
 
     def question(
         self, name: str, type: Any, *, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
@@ -163,10 +179,60 @@ class App:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         with self._memory_lock:
             case = pipeline.open(read, case_id, self._memory)
-        pipeline.run((case,))
+        pipeline.run((case,), STAGES, self._live)
+        if case.referred:
+            pipeline.run((case,), SLOW_STAGES, self._live)
         at = now()
         trace = Trace(case_id, pipeline.seal(case, at), {pipeline.version: pipeline.manifest})
         return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)
+
+    def fit(
+        self, rows: Iterable[Mapping[str, Any]], *, calibration: Iterable[Mapping[str, Any]] = (), seed: int = 0
+    ) -> "Fitted":
+        """Train and calibrate the learned questions, for this process. `.save()` the result to keep it.
+
+        A row holds an event's fields and a column for each question. By default some rows calibrate.
+        """
+        reader, sets = self._examples(), (list[Example](), list[Example]())
+        for name, examples, given in zip(("row", "calibration row"), sets, (rows, calibration), strict=True):
+            try:
+                examples.extend(map(reader.read, given))
+            except InvalidEvent as error:
+                raise InvalidEvent(f"{name} {len(examples) + 1}: {error}") from None
+        return self._fit_to(*sets, seed)
+
+    def teach(self, decision: Decision, question: str, value: Any) -> None:
+        """Give this process's models the true answer to a decision, as a label does on Kafka. None takes it back."""
+        self._live.models.teach(question, decision.case, lesson_from(self._pipeline, decision.trace, question, value))
+
+    def _examples(self) -> ExampleReader:
+        if not self._pipeline.plan.learned:
+            raise CatalogError(f"{self.name} has nothing to fit; declare a question with .learn(reads=[...], ...)")
+        return ExampleReader(self._pipeline, self._reading[0])
+
+    def _fit_to(self, examples: Sequence[Example], held: Sequence[Example], seed: int) -> "Fitted":
+        from vouchline.processors.learning.fit import fit  # only an app that learns pays for scipy
+
+        fitted = fit(self._pipeline, examples, held, seed, self._fitted)
+        self._fit = fitted.artifact
+        if "_live" in self.__dict__:
+            self._live.models.load(fitted.artifact)
+        return fitted
+
+    def _artifact(self) -> bytes | None:
+        """The fitted model that this process would use."""
+        return self._fit or (self._fitted.read_bytes() if self._fitted.exists() else None)
+
+    @cached_property
+    def _live(self) -> Live:
+        models = Models(self._pipeline)
+        if self._pipeline.plan.learned and (artifact := self._artifact()):
+            try:
+                models.load(artifact)
+            except VouchlineError as error:
+                raise type(error)(f"cannot use {self._fitted}: {error}") from None
+        models.warm(slow=False)
+        return Live(models, self._memory)
 
     def replay(self, trace: Trace) -> Finding:
         """Check a trace's hashes and run it again with this app's code."""
@@ -210,11 +276,17 @@ class App:
         return self._parts[name]
 
     def _changed(self) -> None:
-        self.__dict__.pop("_pipeline", None)
+        for made in ("_pipeline", "_live"):
+            self.__dict__.pop(made, None)
 
     def _require_field(self, field: str, where: str) -> None:
         if field not in self.model.model_fields:
             raise CatalogError(f"{where} names {field}, which is no field of {self.model.__name__}")
+
+
+def _folder_of(file: str | None) -> Path:
+    """An installed package is no place for a user's data."""
+    return Path(file).parent if file and "site-packages" not in Path(file).parts else Path.cwd()
 
 
 def _span(span: timedelta, where: str) -> timedelta:

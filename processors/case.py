@@ -32,9 +32,11 @@ class Case:
         "head",
         "id",
         "key",
+        "learned",
         "noted",
         "origin",
         "past_failures",
+        "referred",
         "seq",
         "steps",
         "time",
@@ -56,6 +58,11 @@ class Case:
         """Results that are handed in, not computed: history, and on replay all that was recorded."""
         self.past_failures: dict[str, str] | None = None
         """On replay, and only then, the failures that the trace holds."""
+        self.learned: dict[str, dict[str, Any]] = {}
+        """For each question that a model was asked, as JSON: `s1`, its proposal; `referral` and `rounds`, of the slow
+        path; `answer`, who gave it and on what terms; `review`, what a person is shown."""
+        self.referred = False
+        """Whether dispatch is waiting for the slow path."""
         self.verdicts: dict[str, Verdict] = {}
         self.answers: dict[str, dict[str, Any]] = {}
         self.steps: list[tuple[str, bytes]] = []

@@ -16,7 +16,7 @@ from vouchline.schemas.values import parse
 @dataclass(frozen=True)
 class Provenance:
     kind: str
-    """fact, recorded fact, history, check, hard check, fallback, otherwise or rule."""
+    """fact, recorded fact, history, check, hard check, fallback, otherwise, rule or model."""
     function: str
     """The function that produced the value: a fallback's name where one stood in."""
     reads: list[str]
@@ -36,6 +36,8 @@ class Explanation:
     event: dict[str, Any]
     parts: dict[str, Provenance]
     """Those that ran, in order, then those that did not."""
+    models: dict[str, dict[str, Any]]
+    """By learned question: System 1's `proposal`, the `gates` that it met, the slow path's `rounds`."""
     revisions: list[dict[str, Answer]]
     links: list[tuple[str, int, str]]
     """Each link's stage, time and hash."""
@@ -55,9 +57,22 @@ def explain(trace: Trace) -> Explanation:
         payloads[0].get("origin"),
         payloads[0]["event"],
         _provenance(parse(trace.manifests[version])["parts"], payloads),
+        _models(payloads),
         [{q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload],
         [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
     )
+
+
+def _models(payloads: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {
+        question: {
+            "proposal": proposal,
+            "gates": [payload["gates"][question] for payload in payloads if question in payload.get("gates", ())],
+            "rounds": [one for payload in payloads for one in payload.get("rounds", {}).get(question, ())],
+        }
+        for payload in payloads
+        for question, proposal in payload.get("models", {}).items()
+    }
 
 
 def _readable(trace: Trace) -> list[Entry]:
@@ -73,8 +88,9 @@ def _readable(trace: Trace) -> list[Entry]:
 
 
 def _provenance(parts: dict[str, Any], payloads: list[dict[str, Any]]) -> dict[str, Provenance]:
-    values, failed = dict(payloads[0]["facts"]), dict[str, str]()
+    values, failed = dict[str, Any](), dict[str, str]()
     for payload in payloads:
+        values |= payload.get("facts", {})
         values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
         failed |= payload.get("failed", {})
     ran = [name for name in values | failed if name in parts]
@@ -94,7 +110,7 @@ def _taken(part: dict[str, Any], readers: list[str]) -> str:
     questions = ", ".join(part["needed_by"])
     if part["kind"].endswith("fallback"):
         return "an earlier producer gave no result"
-    if part["kind"] == "rule":
+    if part["kind"] in ("rule", "model"):
         return f"the hard checks of {questions} passed"
     if part["kind"] == "otherwise":
         return f"a hard check of {questions} failed"

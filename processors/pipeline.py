@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
+from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.check import judge
@@ -11,17 +12,23 @@ from vouchline.processors.decision import propose
 from vouchline.processors.dispatch import dispatch
 from vouchline.processors.extraction import extract
 from vouchline.processors.extraction.history import look_back
+from vouchline.processors.repair import repair
 from vouchline.processors.state import State
 from vouchline.schemas import chain
 from vouchline.schemas.events import Event, EventReader
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso
 
-STAGES: dict[str, Callable[[Plan, Sequence[Case]], None]] = {
+STAGES = ("extraction", "decision", "check", "dispatch")
+SLOW_STAGES = ("repair", "dispatch")
+"""What follows for a case that dispatch has referred."""
+
+_FUNCTIONS: dict[str, Callable[[Plan, Sequence[Case], Around], None]] = {
     "extraction": extract,
     "decision": propose,
     "check": judge,
     "dispatch": dispatch,
+    "repair": repair,
 }
 
 
@@ -37,9 +44,9 @@ class Pipeline:
             look_back(history, case, state, self.horizon)
         return case
 
-    def run(self, cases: Sequence[Case], stages: Sequence[str] = tuple(STAGES)) -> None:
+    def run(self, cases: Sequence[Case], stages: Sequence[str], around: Around) -> None:
         for stage in stages:
-            STAGES[stage](self.plan, cases)
+            _FUNCTIONS[stage](self.plan, cases, around)
 
     def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
         """The trace records of the stages that `case` has passed since it was last sealed."""

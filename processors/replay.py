@@ -4,12 +4,13 @@ import json
 from hashlib import sha256
 from typing import Any
 
+from vouchline.processors.around import Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.manifest import changes
-from vouchline.processors.dispatch.rulings import revise
+from vouchline.processors.dispatch.rulings import open_questions, revise
 from vouchline.processors.extraction import event_in
 from vouchline.processors.handover import recorded_results
-from vouchline.processors.pipeline import STAGES, Pipeline
+from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.verification import Broken, Entry, Finding, read_chain
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
@@ -65,19 +66,39 @@ def replay(pipeline: Pipeline, trace: Trace) -> Finding:
     return Finding(trace.case)
 
 
-def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[tuple[str, bytes]]:
+def reopen(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> Case:
+    """The case as it entered extraction, with all that its parts could not give again."""
     found, event = entries[0].values(), event_in(entries[0].payload or b"")
     case = Case(case_id, found["id"], "", found["time"], event, dict(pipeline.reader.validate(event).__dict__))
     case.origin = found.get("origin")
-    case.past_failures = found.get("failed", {}) | (entries[1].values().get("failed", {}) if entries[1:] else {})
+    case.past_failures = {name: why for e in entries[:2] for name, why in _readable(e).get("failed", {}).items()}
     case.given = recorded_results(pipeline.plan, found["facts"], case.past_failures)
-    pipeline.run([case])
-    answers = case.answers
-    for entry in entries[len(STAGES) :]:
-        label = Label.model_validate(entry.values()["label"])
-        answers, payload = revise(answers, label, case.verdicts[label.question].allowed)
-        case.steps.append(("review", payload))
+    return case
+
+
+def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[tuple[str, bytes]]:
+    case = reopen(pipeline, case_id, entries)
+    around = Recorded([_readable(entry) for entry in entries] if pipeline.plan.learned else ())
+    pipeline.run([case], STAGES, around)
+    if case.referred:
+        pipeline.run([case], SLOW_STAGES if any(e.link.stage == "repair" for e in entries) else ["dispatch"], around)
+    answers, still_open = case.answers, open_questions(case)
+    for entry in entries:
+        if entry.link.stage == "review":
+            label = Label.model_validate(entry.values()["label"])
+            if label.question not in still_open:
+                raise InvalidEvent(f"the question {label.question} is not open")
+            answers, payload = revise(answers, label, still_open.pop(label.question)["allowed"])
+            case.steps.append(("review", payload))
     return case.steps
+
+
+def _readable(entry: Entry) -> dict[str, Any]:
+    """A payload that is no JSON object is found out when it is compared."""
+    try:
+        return dict(entry.values())
+    except _MALFORMED:
+        return {}
 
 
 def _altered(case: str, entry: Entry, payload: bytes | None) -> Finding:
@@ -100,7 +121,7 @@ def _code_changed(
     parts = changes(manifest, pipeline.manifest)
     if not problem:
         dispatched = {entry.link.stage: entry for entry in entries}["dispatch"]
-        was, now = dispatched.values()["answers"], parse(again[len(STAGES) - 1][1])["answers"]
+        was, now = dispatched.values()["answers"], parse(dict(again)["dispatch"])["answers"]
         flips = [
             f"{name} was {was[name]['value']!r} and would be {now[name]['value']!r}"
             for name in was

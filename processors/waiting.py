@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import cache
 from typing import Any
@@ -51,21 +51,21 @@ async def _outcome(step: Step, arguments: tuple[Any, ...]) -> tuple[Any, BaseExc
     try:
         if inspect.iscoroutinefunction(step.part.function):
             return await step.call(*arguments), None
-        return await asyncio.wrap_future(_in_thread(step, arguments))
+        return await asyncio.wrap_future(in_thread(lambda: step.call(*arguments), step.name))
     except BaseException as error:
         return None, error
 
 
-def _in_thread(step: Step, arguments: tuple[Any, ...]) -> Future[tuple[Any, BaseException | None]]:
+def in_thread(call: Callable[[], Any], name: str) -> Future[tuple[Any, BaseException | None]]:
     """A thread for each call, not a pool: one that hangs must hold up neither other calls nor the exit."""
     future: Future[tuple[Any, BaseException | None]] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            future.set_result((step.call(*arguments), None))
+            future.set_result((call(), None))
         except BaseException as error:
             future.set_result((None, error))
 
-    threading.Thread(target=work, name=step.name, daemon=True).start()
+    threading.Thread(target=work, name=name, daemon=True).start()
     return future

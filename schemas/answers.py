@@ -54,6 +54,22 @@ class AnswerType:
         chosen = {self._option(item) for item in value}
         return [option for option in self.options if option in chosen]
 
+    def read(self, given: Any) -> Any:
+        """`admit`, but also for an answer as a spreadsheet holds it: `"3"`, `"TRUE"`, or 1 for yes."""
+        try:
+            return self.admit(given)
+        except ValueError:
+            spelt = {str(option).lower(): option for option in self.options if type(option) is not str}
+            if self.name == "yes/no":
+                spelt |= {"yes": True, "1": True, "no": False, "0": False}
+            if self.name == "text" and type(given) is int:
+                return str(given)
+            if self.name != "labels" and type(given) is int and str(given) in self.options:
+                return str(given)
+            if self.name != "labels" and type(given) in (str, int) and str(given).lower() in spelt:
+                return spelt[str(given).lower()]
+            raise
+
     def _option(self, value: Any) -> Any:
         if isinstance(value, Enum):
             value = value.value

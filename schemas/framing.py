@@ -10,6 +10,7 @@ import fastavro
 
 from vouchline.schemas import avro
 from vouchline.schemas.errors import CatalogError, InvalidEvent
+from vouchline.schemas.records import tidy
 from vouchline.schemas.values import dump, parse
 
 MAX_BYTES = 1_000_000
@@ -114,4 +115,4 @@ class Framer:
         record: dict[str, Any] = parse(self._unframe(value))
         if isinstance(record.get("event"), str):
             record["event"] = parse(record["event"].encode())
-        return record
+        return tidy(record) if "answers" in record else record

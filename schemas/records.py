@@ -40,8 +40,11 @@ class Answer:
     value: Any
     status: Literal["ok", "forced", "abstain"]
     by: Literal["s1", "s2", "human"] | None
-    confidence: float
+    confidence: float | None
+    """None where a model does not say."""
     reasons: list[str]
+    promise: dict[str, Any] | None = None
+    """Under a promise: its `kind` and `limit`, this answer's `risk`, and what is `proved` and `measured`."""
 
 
 @dataclass(slots=True)
@@ -63,7 +66,9 @@ class Decision:
         answers = {}
         for name, given in record["answers"].items():
             value = types[name].typed(given["value"]) if name in types else given["value"]
-            answers[name] = Answer(value, given["status"], given["by"], given["confidence"], given["reasons"])
+            answers[name] = Answer(
+                value, given["status"], given["by"], given["confidence"], given["reasons"], given.get("promise")
+            )
         return cls(
             record["case"],
             record["id"],
@@ -88,7 +93,15 @@ class Decision:
     def to_dict(self) -> dict[str, Any]:
         """The decision as it stands on the decisions topic."""
         names = ("case", "id", "revision", "app", "version", "at", "head", "answers")
-        return {"format": FORMAT, **{name: plain(getattr(self, name)) for name in names}}
+        return tidy({"format": FORMAT, **{name: plain(getattr(self, name)) for name in names}})
+
+
+def tidy(decision: dict[str, Any]) -> dict[str, Any]:
+    """In JSON an answer with no promise has no such key. Avro and `Answer` must have a null."""
+    for answer in decision["answers"].values():
+        if answer.get("promise") is None:
+            answer.pop("promise", None)
+    return decision
 
 
 class Label(BaseModel):

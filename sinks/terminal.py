@@ -32,6 +32,7 @@ def explanation(story: Explanation) -> Iterator[str]:
     yield from _section("Event", (f"{name} = {_value(value)}" for name, value in story.event.items()))
     yield from _section("Taken", (_taken(name, part) for name, part in story.parts.items() if part.ran))
     yield from _section("Skipped", (f"{p.function} ({p.kind}): {p.why}" for p in story.parts.values() if not p.ran))
+    yield from _section("Models", (line for name, heard in story.models.items() for line in _heard(name, heard)))
     yield from _section("Chain", (f"{iso(at)}  {digest}  {stage}" for stage, at, digest in story.links))
 
 
@@ -44,6 +45,14 @@ def _taken(name: str, part: Provenance) -> str:
     result = part.failure if part.failure and part.value is None else f"= {_value(part.value)}"
     source = f"{part.function}({', '.join(part.reads)})"
     return f"{name} {result}   {part.kind} {source}; {part.why}"
+
+
+def _heard(question: str, heard: dict[str, Any]) -> Iterator[str]:
+    for by, proposal in [("s1", heard["proposal"]), *(("s2", one["proposal"]) for one in heard["rounds"])]:
+        said = ": ".join(proposal.get("failure", ())) or _value(proposal["value"])
+        shown = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent")
+        yield f"{question}, {by} {proposal['by']}: {said}"
+        yield from (f"    {name} = {_value(proposal[name])}" for name in shown if name in proposal)
 
 
 def _value(value: Any) -> str:

@@ -8,6 +8,7 @@ from confluent_kafka import KafkaError
 from pydantic import BaseModel
 
 from vouchline.processors.app import App
+from vouchline.processors.learning.models import suited
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.events import to_json
@@ -16,6 +17,7 @@ from vouchline.schemas.records import Decision
 from vouchline.streams.archive import Archive
 from vouchline.streams.connection import Connection
 from vouchline.streams.intake import Decoders
+from vouchline.streams.publishing import publish
 from vouchline.streams.reading import Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import prepare
@@ -66,6 +68,13 @@ class Client:
         """Rule on a review, or record what later proved true."""
         label = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
         self._produce("labels", [self._keyed_label(label)])
+
+    def publish(self) -> None:
+        """Have all workers take up the app's fitted model: that of its last `fit` here, or else its file's."""
+        artifact = self._app._artifact()
+        if artifact is None:
+            raise VouchlineError(f"{self._app.name} has no fitted model; call its fit first")
+        publish(self._reader, self._topics, self._app.name, suited(self._app._pipeline, artifact, "the model"))
 
     def decisions(self, *, idle: float | None = None) -> Iterator[Decision]:
         """Every decision from the first, and then each as it is made.

@@ -12,6 +12,8 @@ from vouchline.processors.app import App
 from vouchline.processors.case import Case
 from vouchline.processors.dispatch import labels
 from vouchline.processors.dockets import Dockets
+from vouchline.processors.learning.models import Models
+from vouchline.processors.models.protocol import Lesson
 from vouchline.schemas import avro
 from vouchline.schemas.chain import new_case
 from vouchline.schemas.errors import InvalidEvent
@@ -41,9 +43,9 @@ class Decoders:
 class Intake:
     """Lasts for one batch. `arrived` is the partition on which a record, or its parcel, was read."""
 
-    def __init__(self, decoders: Decoders, topics: Topics, outputs: Outputs, batch: Batch) -> None:
+    def __init__(self, decoders: Decoders, topics: Topics, outputs: Outputs, models: Models, batch: Batch) -> None:
         self._decoders, self._topics, self._outputs, self._batch = decoders, topics, outputs, batch
-        self._pipeline = decoders.pipeline
+        self._pipeline, self._models = decoders.pipeline, models
         horizon = self._pipeline.horizon
         self._dockets = {home: Dockets(PartitionState(batch, home), batch.at, horizon) for home in batch.owned}
 
@@ -100,16 +102,24 @@ class Intake:
         entry = labels.find(self._dockets[home], label)
         if entry is None:
             return self._dockets[home].wait(label.id, as_json(record))
+        taught = labels.standing_answer(entry, label.question)
         outcome = labels.join(entry, label, batch.at)
         if outcome is None:
             return outputs.skip(batch, record, "repeat")
         joined, revision = outcome
         outputs.joined(batch, joined)
+        if (answer := labels.standing_answer(entry, label.question)) != taught:
+            self._teach(entry, label.question, answer)
         if revision:
             outputs.trace(batch, entry["case"], revision.trace)
             outputs.decision(batch, revision.decision, from_json(revision.echo))
             outputs.review(batch, entry["case"], revision.review)
         return None
+
+    def _teach(self, entry: labels.Entry, question: str, answer: Any) -> None:
+        if (row := entry.get("rows", {}).get(question)) and (model := self._models.of.get(question)):
+            lesson = None if answer is None else Lesson(row, answer, model.digest(row))
+            self._outputs.lesson(self._batch, entry["case"], question, lesson)
 
     def save(self) -> None:
         for dockets in self._dockets.values():

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any, Literal
 
+from vouchline.processors.models.protocol import Lesson
 from vouchline.schemas import avro
 from vouchline.schemas.chain import partition_of
 from vouchline.schemas.framing import Framer, Registry
@@ -43,6 +44,11 @@ class Outputs:
     def joined(self, batch: Batch, joined: dict[str, Any]) -> None:
         value = avro.published("joined").encode(joined)
         batch.records.append((self._topics["_joined"], value, joined["case"].encode(), ANY, None))
+
+    def lesson(self, batch: Batch, case: str, question: str, lesson: Lesson | None) -> None:
+        fields = lesson and {"answer": lesson.answer, "row": dump(lesson.row), "digest": dump(lesson.digest)}
+        value = avro.published("lesson").encode(fields) if fields else None
+        batch.records.append((self._topics["_lessons"], value, f"{case}/{question}".encode(), 0, None))
 
     def skip(self, batch: Batch, record: Record, reason: Literal["tombstone", "repeat"]) -> None:
         skip = {"format": FORMAT, "at": iso(batch.at), "reason": reason, "origin": record.origin}

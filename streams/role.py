@@ -5,6 +5,7 @@ from typing import Protocol
 
 from vouchline.schemas.records import Record
 from vouchline.streams.batch import Batch
+from vouchline.streams.pool import Pool
 
 
 class Role(Protocol):
@@ -14,8 +15,15 @@ class Role(Protocol):
     subscriptions: Sequence[str]
     least_batch: int
     """How many records take no longer together than one alone."""
+    most_batch: int
     waits: float
     """Seconds that so many records may spend waiting on others."""
+
+    pool: Pool | None
+    """Where the work on each record is done before `process` gets it, if that is slow."""
+
+    def refresh(self) -> None:
+        """Take in what has changed outside. It is called between batches."""
 
     def begin(self, batch: Batch) -> None:
         """Write what must be there before any record is processed."""

@@ -11,6 +11,7 @@ from vouchline.streams.batch import Batch, value_of
 from vouchline.streams.deadline import or_die
 from vouchline.streams.isolation import MAX_BATCH, Isolation
 from vouchline.streams.membership import Member
+from vouchline.streams.pool import Holding
 from vouchline.streams.reading import Place, Reader
 from vouchline.streams.role import Role
 from vouchline.streams.store import Store
@@ -31,7 +32,8 @@ class Runner:
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
         self._transactions.commit(opening)
-        self._member = Member(reader.connection, role.group, identity, role.subscriptions, self._took_over)
+        joining = reader.connection, role.group, identity, role.subscriptions, self._took_over
+        self._member = Holding(role.pool, *joining) if role.pool else Member(*joining)
         self._size = role.least_batch
         self._swept = time.monotonic()
 
@@ -39,6 +41,7 @@ class Runner:
         while not stopping.is_set():
             records = self._member.take(self._size)
             try:
+                self._role.refresh()
                 if records or time.monotonic() - self._swept > _IDLE_SWEEP:
                     self._step(records)
             except Unavailable as error:
@@ -56,7 +59,7 @@ class Runner:
         offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
         if not offsets and self._member.committed and any(batch.changes.values()):
             # Only a transaction with an offset is fenced, so one is committed again.
-            place = self._topics["_inbox"], min(batch.owned)
+            place = self._topics.holder(min(batch.owned))
             offsets = {place: max(self._member.committed[place], 0)}
         if offsets:
             # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
@@ -70,7 +73,7 @@ class Runner:
         """Size batches so that slow parts neither delay the commit nor pass for a hang."""
         if done:
             fitting = int(done * _BATCH_SECONDS / seconds)
-            self._size = max(self._role.least_batch, min(fitting, 4 * self._size, MAX_BATCH))
+            self._size = max(self._role.least_batch, min(fitting, 4 * self._size, self._role.most_batch))
 
     def _sweep(self, batch: Batch, look_at: int) -> None:
         """It looks at entries faster than events add them, so the state stays in proportion to the horizon."""
@@ -81,7 +84,7 @@ class Runner:
                 self._role.expire(value_of(entry), batch)
 
     def _took_over(self, places: list[Place]) -> None:
-        inbox, count = self._topics["_inbox"], self._topics.partitions
-        self._store.own(partition for topic, partition in places if topic == inbox and partition < count)
-        self._isolation.distrust(self._reader.ends(places))
+        self._store.own(state for state in range(self._topics.lane + 1) if self._topics.holder(state) in places)
+        if not self._role.pool:
+            self._isolation.distrust(self._reader.ends(places))
         log.info("ready, on partitions %s", ", ".join(map(str, sorted({partition for _, partition in places}))))

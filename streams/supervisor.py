@@ -31,11 +31,12 @@ def jobs_for(
     connection: Connection,
     state: Path,
     stall: float = DEFAULT_STALL,
+    concurrency: int = 8,
     log_level: int = logging.INFO,
 ) -> list[Job]:
     run = os.urandom(4).hex()
     return [
-        Job(address, role, f"{app.name}.{role}.{run}.{slot}", connection, state, stall, log_level)
+        Job(address, role, f"{app.name}.{role}.{run}.{slot}", connection, state, stall, concurrency, log_level)
         for role in roles
         for slot in range(workers)
     ]

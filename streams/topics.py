@@ -14,7 +14,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
 from vouchline.streams.connection import PATIENCE, explained
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Place, Reader
 
 DEFAULT_PARTITIONS = 4
 DAY = 86_400_000
@@ -44,9 +44,16 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_decision": _LOG,
     "_check": _LOG,
     "_dispatch": _LOG,
+    "_gate": _LOG,
+    "_repair": _LOG,
+    "_models": _TABLE | {"max.compaction.lag.ms": DAY},
+    # Workers hold only the newest lessons, and read the whole topic when they start.
+    "_lessons": _TABLE
+    | {"cleanup.policy": "compact,delete", "retention.ms": -1, "retention.bytes": 64 << 20, "segment.bytes": 16 << 20},
     "_joined": _LOG,
     "_skips": _LOG,
 }
+_IN_ONE_ORDER = ("_catalogs", "_gate", "_models", "_lessons")
 _OVERHEAD = 1024  # of a record batch, with room to spare
 
 
@@ -64,6 +71,15 @@ class Topics:
     def __getitem__(self, short: str) -> str:
         return self.names[short]
 
+    @property
+    def lane(self) -> int:
+        """The partition of the changelog that holds the state of gates and budgets."""
+        return self.partitions
+
+    def holder(self, partition: int) -> Place:
+        """The place whose reader holds this partition of the changelog."""
+        return (self["_gate"], 0) if partition == self.lane else (self["_inbox"], partition)
+
     def home(self, key: str) -> int:
         """Where Kafka's Java client puts `key`, among the partitions that the app was created with."""
         return murmur2(key.encode(), self.partitions)
@@ -74,12 +90,12 @@ def prepare(reader: Reader, app: App, partitions: int | None = None) -> Topics:
     names, cluster = names_of(app), reader.admin.list_topics(timeout=PATIENCE)
     counts = {short: len(cluster.topics[name].partitions) for short, name in names.items() if name in cluster.topics}
     fixed = _layout(reader, names) if "_catalogs" in counts else None
-    count = fixed or counts.get("_state") or partitions or counts.get("events") or DEFAULT_PARTITIONS
+    count = fixed or counts.get("_inbox") or partitions or counts.get("events") or DEFAULT_PARTITIONS
     if partitions and partitions != count:
         raise VouchlineError(f"{app.name} was created with {count} partitions, and its state is spread by that count")
-    for short in ("trace", "_state", "_inbox", "_decision", "_check", "_dispatch", "decisions"):
-        if counts.get(short, count) < count:
-            raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app.name} needs {count}")
+    for short in ("trace", "_state", "_inbox", "_decision", "_check", "_dispatch", "_repair", "decisions"):
+        if counts.get(short, needed := _needed(short, count)) < needed:
+            raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app.name} needs {needed}")
 
     max_bytes = _vet(reader.admin, {short: names[short] for short in counts})
     if missing := {short: name for short, name in names.items() if short not in counts}:
@@ -92,6 +108,10 @@ def prepare(reader: Reader, app: App, partitions: int | None = None) -> Topics:
         producer.produce(names["_catalogs"], dump({"format": FORMAT, "partitions": count}), LAYOUT, 0)
         producer.flush(PATIENCE)
     return Topics(names, count, max_bytes - _OVERHEAD)
+
+
+def _needed(short: str, partitions: int) -> int:
+    return 1 if short in _IN_ONE_ORDER else partitions + (short == "_state")
 
 
 def _layout(reader: Reader, names: Mapping[str, str]) -> int | None:
@@ -119,7 +139,7 @@ def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, repli
     topics = [
         NewTopic(
             name,
-            1 if short == "_catalogs" else partitions,
+            _needed(short, partitions),
             replicas,
             config={setting: str(value) for setting, value in {**SETTINGS[short], **safety}.items()},
         )
@@ -141,7 +161,7 @@ def _vet(admin: AdminClient, names: Mapping[str, str]) -> int:
         actual = {setting: entry.value for setting, entry in described[resource].result().items()}
         for setting in ("cleanup.policy", "unclean.leader.election.enable"):
             needed = SETTINGS[short].get(setting)
-            if needed and actual.get(setting, needed) != needed:
+            if needed and sorted(actual.get(setting, needed).split(",")) != needed.split(","):
                 raise VouchlineError(
                     f"the topic {names[short]} has {setting}={actual[setting]}, under which Kafka would destroy "
                     f"records that must stay; set {setting}={needed}"

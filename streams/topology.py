@@ -8,72 +8,107 @@ from vouchline.processors.app import App
 from vouchline.processors.case import Case
 from vouchline.processors.dispatch.labels import entry_of
 from vouchline.processors.dockets import waiting_in
+from vouchline.processors.learning.live import Live
+from vouchline.processors.learning.models import Models
 from vouchline.processors.pipeline import STAGES
 from vouchline.processors.waiting import AT_ONCE
 from vouchline.schemas.chain import partition_of
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.framing import Registry
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import dump, now, parse
-from vouchline.streams.batch import Batch
+from vouchline.streams.batch import Batch, PartitionState
+from vouchline.streams.follower import Follower
 from vouchline.streams.intake import Decoders, Intake
+from vouchline.streams.isolation import MAX_BATCH
 from vouchline.streams.outputs import Outputs, as_json, from_json, open_parcel
+from vouchline.streams.pool import Pool
+from vouchline.streams.reading import Reader
+from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import Topics
 
-_ORDER = tuple(STAGES)
-FUSED = "pipeline"
+_ORDER = STAGES
+_DISPATCH = _ORDER.index("dispatch")
+_MODEL_BATCH, _MODEL_SECONDS = 256, 1.0
+FUSED, REPAIR = "pipeline", "repair"
 ROLES = {FUSED: _ORDER} | {stage: (stage,) for stage in _ORDER}
+
+Arrivals = dict[tuple[int, bool], list[tuple[Case, Record]]]
+"""Cases with their events, by the stage that they start at and by whether they came through the gate's lane."""
 
 
 class Stages:
     """A role that runs consecutive stages. The fused one reads the topics between stages too, and all roles
-    share one consumer group, so an app can go from split to fused and back with cases in flight."""
+    share one consumer group, so an app can go from split to fused and back with cases in flight.
 
-    def __init__(self, app: App, role: str, topics: Topics, registry: Registry | None) -> None:
+    In an app that learns, every case is dispatched from the gate topic, which has one partition: one ordered lane.
+    """
+
+    pool: Pool | None = None
+
+    def __init__(self, app: App, role: str, topics: Topics, reader: Reader) -> None:
         self._pipeline, self._topics = app._pipeline, topics
+        plan, registry = self._pipeline.plan, registry_at(reader.connection.registry)
+        self._models = Models(self._pipeline)
+        self._follower = Follower(reader, topics, self._models, slow=False) if plan.learned else None
         self._decoders, self._outputs = Decoders(app, registry), Outputs(topics, app._output == "avro", registry)
         self._end = _ORDER.index(ROLES[role][-1]) + 1
         self._inputs = {topics["events"]: "event", topics["labels"]: "label"}
         self._starts = {topics[f"_{stage}"]: _ORDER.index(stage) for stage in ROLES[role] if stage != _ORDER[0]}
+        if "dispatch" in ROLES[role]:
+            # With no slow path, there is no repair role for the cases that an earlier catalog parked.
+            self._starts |= {topics[short]: _DISPATCH for short in (["_gate"] if plan.slow else ["_gate", "_repair"])}
         first = [*self._inputs, topics["_inbox"]] if _ORDER[0] in ROLES[role] else []
 
         self.group, self.version = app.name, app.version
         self.subscriptions: Sequence[str] = [*first, *self._starts]
-        self.waits = self._pipeline.plan.timeouts
-        self.least_batch = AT_ONCE if self.waits else 1
+        self.least_batch = AT_ONCE if plan.timeouts else 1
+        self.most_batch = _MODEL_BATCH if plan.learned else MAX_BATCH
+        self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * len(plan.learned)
+
+    def refresh(self) -> None:
+        if self._follower:
+            self._follower.refresh()
 
     def begin(self, batch: Batch) -> None:
         batch.records.append((self._topics["_catalogs"], self._pipeline.manifest, self.version.encode(), 0, None))
 
     def process(self, records: Sequence[Record], batch: Batch) -> None:
-        intake = Intake(self._decoders, self._topics, self._outputs, batch)
+        intake = Intake(self._decoders, self._topics, self._outputs, self._models, batch)
+        live = Live(self._models, PartitionState(batch, self._topics.lane))
         # A few at a time stay in the processor's cache from the first stage to the last.
-        for first in range(0, len(records), AT_ONCE):
-            self._advance(records[first : first + AT_ONCE], intake, batch)
+        step = _MODEL_BATCH if self._follower else AT_ONCE
+        for first in range(0, len(records), step):
+            self._advance(records[first : first + step], intake, live, batch)
         intake.save()
         batch.require_within(self._topics.max_bytes)
 
-    def _advance(self, records: Sequence[Record], intake: Intake, batch: Batch) -> None:
-        arrivals: dict[int, list[tuple[Case, Record]]] = {}
+    def _advance(self, records: Sequence[Record], intake: Intake, live: Live, batch: Batch) -> None:
+        arrivals: Arrivals = {}
         for record in records:
             try:
                 self._receive(record, intake, arrivals)
             except InvalidEvent as error:
                 self.bury(record, str(error), batch)
-        for start, cases in arrivals.items():
-            self._pipeline.run([case for case, _ in cases], _ORDER[start : self._end])
+        for (start, in_lane), cases in arrivals.items():
+            end = min(self._end, _DISPATCH) if self._follower and not in_lane else self._end
+            self._pipeline.run([case for case, _ in cases], _ORDER[start:end], live)
             at = now()
             for case, event in cases:
-                self._send_on(case, event, at, intake, batch)
+                self._outputs.trace(batch, case.id, self._pipeline.seal(case, at))
+                if end < len(_ORDER) or case.referred:
+                    self._park(case, event, end, batch)
+                else:
+                    self._publish(case, event, at, intake, batch)
 
-    def _receive(self, record: Record, intake: Intake, arrivals: dict[int, list[tuple[Case, Record]]]) -> None:
+    def _receive(self, record: Record, intake: Intake, arrivals: Arrivals) -> None:
         kind, original, body = self._open(record)
         if kind == "event":
             if case := intake.event(original, record.partition):
-                arrivals.setdefault(0, []).append((case, original))
+                arrivals.setdefault((0, False), []).append((case, original))
         elif kind == "case":
             case, restart = handover.unpack(self._pipeline, body)
-            arrivals.setdefault(0 if restart else self._starts[record.topic], []).append((case, original))
+            start, in_lane = 0 if restart else self._starts[record.topic], record.topic == self._topics["_gate"]
+            arrivals.setdefault((start, in_lane), []).append((case, original))
         elif kind == "label":
             intake.label(original, record.partition)
         elif kind == "index":
@@ -86,14 +121,15 @@ class Stages:
         kind = self._inputs.get(record.topic)
         return (kind, record, b"") if kind else open_parcel(record.value)
 
-    def _send_on(self, case: Case, event: Record, at: int, intake: Intake, batch: Batch) -> None:
-        pipeline, outputs = self._pipeline, self._outputs
-        outputs.trace(batch, case.id, pipeline.seal(case, at))
-        if self._end < len(_ORDER):
-            packed = handover.pack(pipeline, case)
-            outputs.parcel(batch, f"_{_ORDER[self._end]}", partition_of(case.id), "case", event, packed)
-            return
-        decision = pipeline.decision(case, at)
+    def _park(self, case: Case, event: Record, end: int, batch: Batch) -> None:
+        if end == _DISPATCH and self._follower:
+            topic, partition = "_gate", 0
+        else:
+            topic, partition = f"_{_ORDER[end]}" if end < len(_ORDER) else "_repair", partition_of(case.id)
+        self._outputs.parcel(batch, topic, partition, "case", event, handover.pack(self._pipeline, case))
+
+    def _publish(self, case: Case, event: Record, at: int, intake: Intake, batch: Batch) -> None:
+        outputs, decision = self._outputs, self._pipeline.decision(case, at)
         outputs.decision(batch, decision, event)
         entry = entry_of(case, decision)
         if "review" in entry:

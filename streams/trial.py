@@ -55,6 +55,7 @@ class Trial:
         process, line = self._child = self._child or self._start()
         try:
             line.send((records, batch.owned, seconds))
+            line.recv()  # it has refreshed, which the deadline does not cover
             while line.poll(seconds + 1):
                 word, *content = line.recv()
                 if word == "failed":
@@ -108,6 +109,8 @@ def serve(role: Role, descriptor: int) -> None:
     line.send(role.version)
     while True:
         records, owned, seconds = line.recv()
+        role.refresh()
+        line.send("refreshed")
         batch = Batch(stored, owned)
         try:
             attempt(role, records, batch, seconds)

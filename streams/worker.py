@@ -21,11 +21,12 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.streams.connection import Connection, explained
 from vouchline.streams.isolation import Isolation
 from vouchline.streams.reading import Reader
-from vouchline.streams.registry import registry_at
+from vouchline.streams.repairs import Repairs
+from vouchline.streams.role import Role
 from vouchline.streams.runner import Runner
 from vouchline.streams.store import Store
 from vouchline.streams.topics import Topics, prepare
-from vouchline.streams.topology import Stages
+from vouchline.streams.topology import REPAIR, Stages
 from vouchline.streams.trial import Outdated, Trial, serve
 
 HOPELESS = 78
@@ -43,6 +44,7 @@ class Job:
     connection: Connection
     state: Path
     stall: float
+    concurrency: int
     log_level: int
     trial: tuple[Topics, int] | None = None
     """Set for a worker's child, with the descriptor of the line to its parent."""
@@ -55,7 +57,8 @@ class Job:
         # -P: a user's `schemas.py` or `streams/` in the working directory must not shadow ours.
         command = [sys.executable, "-P", "-m", "vouchline.streams.worker", "trial" if self.trial else self.name]
         descriptors = self.trial[1:] if self.trial else ()
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, pass_fds=descriptors, bufsize=0)
+        env = {"OPENBLAS_NUM_THREADS": "1", **os.environ}  # idle threads of numpy's would spin on the others' cores
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, pass_fds=descriptors, bufsize=0, env=env)
         assert process.stdin
         with suppress(BrokenPipeError):
             process.stdin.write(TypeAdapter(Job).dump_json(self) + b"\n")  # it may hold secrets, so not in argv
@@ -81,14 +84,15 @@ def main() -> int:
 
 
 def _work(job: Job, stopping: threading.Event) -> None:
-    app, registry = load_app(job.address), registry_at(job.connection.registry)
+    app, reader = load_app(job.address), Reader(job.connection)
     if job.trial:
         with suppress(EOFError, ConnectionError):
-            serve(Stages(app, job.role, job.trial[0], registry), job.trial[1])
+            serve(Stages(app, job.role, job.trial[0], reader), job.trial[1])
         return
-    reader = Reader(job.connection)
     topics = prepare(reader, app)
-    role = Stages(app, job.role, topics, registry)
+    role: Role = (
+        Repairs(app, topics, reader, job.concurrency) if job.role == REPAIR else Stages(app, job.role, topics, reader)
+    )
     # A batch is thousands of short-lived objects, which the default thresholds would scan again and again.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -7,6 +7,7 @@ from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Vouchl
 
 if TYPE_CHECKING:
     from vouchline.processors.app import App
+    from vouchline.processors.learning.declaration import Budget
     from vouchline.schemas.answers import Scale
     from vouchline.schemas.records import Answer, Decision
     from vouchline.streams.client import Client
@@ -15,6 +16,7 @@ __all__ = [
     "Abstain",
     "Answer",
     "App",
+    "Budget",
     "CatalogError",
     "Client",
     "Decision",
@@ -27,6 +29,7 @@ __all__ = [
 _HOMES = {
     "Answer": "schemas.records",
     "App": "processors.app",
+    "Budget": "processors.learning.declaration",
     "Client": "streams.client",
     "Decision": "schemas.records",
     "Scale": "schemas.answers",

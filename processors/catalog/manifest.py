@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from vouchline.processors.catalog.fingerprint import Fingerprints
-from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
 
@@ -25,12 +25,7 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
             "needed_by": [question for question, needs in plan.needs.items() if name in needs],
             "fingerprint": prints.of(part.label, contract, part.function, constants=not part.recorded),
         }
-    questions = {
-        q.name: prints.of(
-            q.name, q.type.name, q.type.options, q.severity, [(c.name, c.answer) for c in q.checks], q.off_limits
-        )
-        for q in plan.questions
-    }
+    questions = {q.name: prints.of(q.name, *_declared(q)) for q in plan.questions}
     event = prints.of(model.__name__, model, settings)
     return dump(
         {
@@ -43,6 +38,13 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
             "unseen": sorted(prints.unseen),
         }
     )
+
+
+def _declared(question: PlannedQuestion) -> list[Any]:
+    checks = [*question.checks, *(question.on_answer.checks if question.on_answer else ())]
+    forced = [(check.name, check.answer) for check in checks]
+    learning = question.learns.settings if question.learns else ()
+    return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *learning]
 
 
 def changes(before: bytes, after: bytes) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_type_hints
 from vouchline.processors.catalog.source import code_of
 from vouchline.schemas.errors import CatalogError
 
-Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "history"]
+Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history"]
 
 ASYNC_TIMEOUT = 10.0
 """Seconds that an async part may take when it names no timeout."""
@@ -37,6 +37,8 @@ class Part:
     @property
     def label(self) -> str:
         """The function's name, which is how its author knows the part."""
+        if self.kind == "model":
+            return self.function.__name__
         return self.name if self.kind == "history" else name_of(self.function) or self.name
 
     def __str__(self) -> str:

@@ -1,7 +1,7 @@
 """The planner: checks a whole app once, and orders the steps that its questions need."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from types import GenericAlias
@@ -9,10 +9,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from vouchline.processors.catalog.hints import NONE, Fit, fit, members, spell
+from vouchline.processors.catalog.hints import NONE, Fit, bare, fit, members, spell
+from vouchline.processors.catalog.inputs import kind_of, row_maker
 from vouchline.processors.catalog.parts import History, Part
 from vouchline.processors.catalog.questions import HardCheck, Question
 from vouchline.processors.catalog.steps import Step, wire
+from vouchline.processors.learning.declaration import Learning
+from vouchline.processors.models.protocol import InputKind
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 
@@ -30,11 +33,31 @@ class PlannedQuestion:
     """The checks that rest on a slow or recorded part."""
     rule: Step
     off_limits: tuple[str, ...]
+    hint: Any
+    learns: Learning | None
+    inputs: Mapping[str, InputKind] = field(default_factory=dict)
+    on_answer: "PlannedQuestion | None" = None
+    """The question with the checks that read its answer, in place of the others."""
+    beside: tuple[str, ...] = ()
+    """What else those checks read."""
+
+    @property
+    def learning(self) -> Learning:
+        assert self.learns
+        return self.learns
+
+    @property
+    def judges(self) -> list[str]:
+        return [name for check in self.checks for name in (check.name, check.otherwise) if name]
 
     @property
     def parts(self) -> list[str]:
-        choosers = [check.otherwise for check in self.checks if check.otherwise]
-        return [*(check.name for check in self.checks), *choosers, self.rule.name]
+        return [*self.judges, *(self.on_answer.judges if self.on_answer else ()), self.rule.name]
+
+    def typed(self, value: Any) -> Any:
+        """A wire value as a check takes it."""
+        typed = self.type.typed(value)
+        return get_origin(bare(self.hint))(typed) if self.type.name == "labels" else typed
 
 
 class Plan:
@@ -43,14 +66,15 @@ class Plan:
         model: type[BaseModel],
         parts: Mapping[str, Part],
         histories: Sequence[History],
-        questions: Iterable[Question],
+        questions: Collection[Question],
     ) -> None:
         self.fields = {name: field.annotation for name, field in model.model_fields.items()}
         hints = self.fields | {name: _returns(part) for name, part in parts.items()}
         hints |= {history.name: GenericAlias(list, self.fields[history.of]) for history in histories}
         for part in parts.values():
             hints |= {fallback.name: _stands_in(fallback, part, hints) for fallback in part.fallbacks}
-        self.steps = {name: wire(part, hints) for name, part in parts.items()}
+        self._hints, self._answers = hints, {q.name: q._hint for q in questions if q.name not in hints}
+        self.steps = {name: wire(part, hints | self._answers) for name, part in parts.items()}
         self._inputs = {name: (*step.reads, *step.fallbacks) for name, step in self.steps.items()}
         self._inputs |= {history.name: (history.of,) for history in histories}
         self._rank = self._sort()
@@ -59,9 +83,12 @@ class Plan:
         if not self.questions:
             raise CatalogError("the app has no question; declare one with app.question(name, type)")
         self.types = {question.name: question.type for question in self.questions}
+        self.learned = [question for question in self.questions if question.learns]
+        self.slow = any(question.learning.slow for question in self.learned)
         self.needs = {question.name: self._reach(question.parts) for question in self.questions}
         for question in self.questions:
             self._respect_limits(question)
+            self._keep_answers_apart(question)
 
         needed = set().union(*self.needs.values())
         self.histories = [history for history in histories if history.name in needed]
@@ -94,16 +121,51 @@ class Plan:
         answering = [question._rule.name, *(check.otherwise for check in question._checks if check.otherwise)]
         for name in answering:
             _check_answers(self.steps[name].part, question)
-        costly = tuple(check for check in question._checks if self._is_costly(check.name))
-        return PlannedQuestion(
+        later = tuple(c for c in question._checks if question.name in self._answers.keys() & self.steps[c.name].reads)
+        checks = tuple(check for check in question._checks if check not in later)
+        planned = PlannedQuestion(
             question.name,
             question._type,
             question._severity,
-            tuple(question._checks),
-            costly,
+            checks,
+            tuple(check for check in checks if self._is_costly(check.name)),
             self.steps[question._rule.name],
             question._off_limits,
+            question._hint,
+            question._learning,
         )
+        if planned.learns:
+            planned = self._with_model(planned)
+        if later:
+            on_answer = replace(planned, checks=later)
+            reads = {read: None for name in on_answer.judges for read in self.steps[name].reads if read != planned.name}
+            planned = replace(planned, on_answer=on_answer, beside=tuple(reads))
+        return planned
+
+    def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
+        if question.name in self._hints:
+            raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
+        for name in question.learning.reads:
+            if self._hints.get(name) is Any:
+                raise CatalogError(f"{question.rule.part} reads {name}, which needs a type hint to say what it is")
+        inputs = {name: kind_of(self._hints.get(name)) for name in question.learning.reads}
+        rule = self.steps[question.rule.name] = replace(question.rule, call=row_maker(inputs))
+        return replace(question, rule=rule, inputs=inputs)
+
+    def feeding(self, question: PlannedQuestion) -> set[str]:
+        """All that the question's rule or model rests on."""
+        return set(self._reach(question.rule.reads))
+
+    def _keep_answers_apart(self, question: PlannedQuestion) -> None:
+        judges = question.on_answer.judges if question.on_answer else []
+        for step in (self.steps[name] for name in self.needs[question.name] if name in self.steps):
+            for read in step.reads:
+                if read in judges or (read in self._answers and (read != question.name or step.name not in judges)):
+                    raise CatalogError(
+                        f"{step.part} reads {read}, but only a question's own hard checks see its answer"
+                    )
+            if step.name in judges and step.outside:
+                raise CatalogError(f"{step.part} reads the answer, so it can have no timeout and cannot be recorded")
 
     def _is_costly(self, name: str) -> bool:
         steps = (self.steps[read] for read in self._reach([name]) if read in self.steps)
@@ -142,7 +204,7 @@ def _returns(part: Part) -> Any:
         if fit(declared, bool) is Fit.NO:
             raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
         return bool
-    return Any if part.kind in ("rule", "otherwise") else declared
+    return Any if part.kind in ("rule", "model", "otherwise") else declared
 
 
 def _stands_in(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:

@@ -1,13 +1,16 @@
-"""A question: its type, its hard checks and its rule."""
+"""A question: its type, its hard checks, and its rule or its model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Protocol, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
 from vouchline.processors.catalog.parts import Kind, Part
+from vouchline.processors.learning.declaration import Budget, Learning
+from vouchline.processors.models.protocol import Decider
+from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 
@@ -48,7 +51,7 @@ class Question:
         self, app: Registrar, name: str, hint: Any, severity: Sequence[Any], off_limits: Iterable[str]
     ) -> None:
         self.name = name
-        self._app = app
+        self._app, self._hint = app, hint
         try:
             self._type = AnswerType.of(hint)
         except ValueError as error:
@@ -57,6 +60,58 @@ class Question:
         self._off_limits = (off_limits,) if isinstance(off_limits, str) else tuple(sorted(off_limits))
         self._checks: list[HardCheck] = []
         self._rule: Part | None = None
+        self._learning: Learning | None = None
+
+    def learn(
+        self,
+        reads: Sequence[str],
+        *,
+        max_error: float | None = None,
+        max_risk: float | None = None,
+        min_confidence: float | None = None,
+        per: str | None = None,
+        using: Decider | None = None,
+        slow: Decider | None = None,
+        budget: Budget | Sequence[Budget] = (),
+        rounds: int = 2,
+        audit: float = 0.05,
+        adapt: bool = True,
+        caution: float = 4,
+        about: str = "",
+        meanings: Mapping[Any, str] | None = None,
+    ) -> Self:
+        """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md."""
+        from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
+
+        try:
+            if self._rule:
+                raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
+            if self._type.name == "labels":
+                raise ValueError("a model gives one option; declare a bool question for each label")
+            if [max_error, max_risk, min_confidence].count(None) != 2:
+                raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
+            promise = None if max_risk is None else Promise("max_risk", max_risk)
+            learning = Learning(
+                tuple(dict.fromkeys([reads] if isinstance(reads, str) else reads)),
+                promise if max_error is None else Promise("max_error", max_error),
+                min_confidence,
+                per,
+                Head() if using is None else using,
+                slow,
+                budget if isinstance(budget, Sequence) else [budget],
+                rounds,
+                audit,
+                adapt,
+                caution,
+                about,
+                {self._type.admit(option): meaning for option, meaning in (meanings or {}).items()},
+            )
+            stand_in = _reading(f"{self.name}.learn", dict.fromkeys([*learning.reads, *filter(None, [per])]))
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be learned so: {error}") from None
+        self._rule = self._app._declare("model", stand_in, None, f"{self.name}.rule")
+        self._learning = learning
+        return self
 
     @overload
     def rule(self, function: Function, /) -> Function: ...
@@ -129,6 +184,16 @@ class Form(Mapping[str, Question]):
 
 class _NoSuchField(CatalogError, KeyError):
     __str__ = CatalogError.__str__
+
+
+def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:
+    """Stands for a model in the plan, which puts the making of its row in this function's place."""
+
+    def model(*_: Any) -> None: ...
+
+    model.__name__ = name
+    model.__dict__["__signature__"] = Signature([Parameter(fact, Parameter.POSITIONAL_ONLY) for fact in facts])
+    return model
 
 
 def _field_of(fact: str, name: str, model: type[BaseModel]) -> Callable[..., Any]:

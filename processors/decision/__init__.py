@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.check.hard import all_pass
@@ -10,19 +11,27 @@ from vouchline.processors.evaluation import evaluate_each
 from vouchline.schemas.values import dump
 
 
-def propose(plan: Plan, cases: Sequence[Case]) -> None:
-    evaluate_each(plan, cases, _open_rules)
+def propose(plan: Plan, cases: Sequence[Case], around: Around) -> None:
+    evaluate_each(plan, cases, open_rules)
+    for question in plan.learned:
+        if ready := [case for case in cases if question.rule.name in case.facts]:
+            for case, record in zip(ready, around.propose(question, ready), strict=True):
+                case.learned[question.name] = {"s1": record}
     for case in cases:
         proposals: dict[str, Any] = {}
         found = {"proposals": proposals}
         for question in plan.questions:
             rule = question.rule.name
-            if rule in case.noted:
+            if question.name in case.learned:
+                record = found.setdefault("models", {})[question.name] = case.learned[question.name]["s1"]
+                proposals[question.name] = record["value"]
+            elif rule in case.noted:
                 proposals[question.name] = case.noted[rule]
             elif rule in case.failed:
                 found.setdefault("failed", {})[rule] = case.failed[rule]
         case.steps.append(("decision", dump(found)))
 
 
-def _open_rules(plan: Plan, case: Case) -> tuple[str, ...]:
+def open_rules(plan: Plan, case: Case) -> tuple[str, ...]:
+    """The rule of a learned question gives the row for its model."""
     return tuple([question.rule.name for question in plan.questions if all_pass(question, case)])

@@ -1,14 +1,24 @@
-"""The dispatch stage: choose who answers. What passed its checks is System 1's; the rest is a person's."""
+"""The dispatch stage: choose who answers: System 1, the slow path, or a person."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.dispatch.gating import Visit
 from vouchline.schemas.values import dump
 
 
-def dispatch(_plan: Plan, cases: Sequence[Case]) -> None:
+def dispatch(plan: Plan, cases: Sequence[Case], around: Around) -> None:
+    """A case that leaves `referred` goes to the repair stage, and then comes here again."""
     for case in cases:
+        found: dict[str, Any] = {"answers": case.answers}
+        if case.learned:
+            found["gates"] = _pass_gates(plan, case, around)
+            if case.referred:
+                case.steps.append(("referral", dump({"gates": found["gates"]})))
+                continue
         for name, (status, value, reasons, _) in case.verdicts.items():
             answered = status != "abstain"
             case.answers[name] = {
@@ -18,4 +28,14 @@ def dispatch(_plan: Plan, cases: Sequence[Case]) -> None:
                 "confidence": 1.0 if answered else 0.0,
                 "reasons": reasons,
             }
-        case.steps.append(("dispatch", dump({"answers": case.answers})))
+            if name in case.learned:
+                case.answers[name] |= case.learned[name].get("answer", ())
+        case.steps.append(("dispatch", dump(found)))
+
+
+def _pass_gates(plan: Plan, case: Case, around: Around) -> dict[str, Any]:
+    due = [q for q in plan.learned if ("referral" if case.referred else "s1") in case.learned.get(q.name, ())]
+    with around.turn:
+        visits = {question.name: Visit(question, case, around).decide() for question in due}
+    case.referred = any("grant" in visit for visit in visits.values())
+    return visits

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from vouchline.processors.case import Case
-from vouchline.processors.dispatch.rulings import revise
+from vouchline.processors.dispatch.rulings import open_questions, revise
 from vouchline.processors.dockets import MAX_LABELS, Dockets
 from vouchline.schemas import chain
 from vouchline.schemas.answers import AnswerType
@@ -24,14 +24,11 @@ class Revision(NamedTuple):
 
 
 def entry_of(case: Case, decision: dict[str, Any]) -> Entry:
-    """What labels need to know of a decided case. One with an abstention has a `review`."""
-    entry: Entry = {"case": case.id, "values": {}}
-    questions = {}
-    for name, verdict in case.verdicts.items():
-        entry["values"][name] = verdict.value
-        if verdict.status == "abstain":
-            questions[name] = {"reasons": verdict.reasons, "allowed": verdict.allowed}
-    if questions:
+    """What labels need to know of a decided case. One with an open question has a `review`."""
+    entry: Entry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
+    if case.learned:
+        entry["rows"] = {name: case.noted[f"{name}.rule"] for name in case.learned}
+    if questions := open_questions(case):
         review = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
         review |= {"questions": questions, "event": parse(case.event)}
         entry |= {"review": review, "decision": decision, "seq": case.seq}
@@ -56,7 +53,7 @@ def typed(label: Label, types: Mapping[str, AnswerType]) -> Label:
     if label.kind == "retract" and label.value is None:
         return label
     try:
-        return label.model_copy(update={"value": types[label.question].admit(label.value)})
+        return label.model_copy(update={"value": types[label.question].read(label.value)})
     except ValueError as error:
         raise InvalidEvent(f"value: {error}") from None
 
@@ -70,7 +67,8 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     if this in same_source:
         return None
     answer = entry["values"][label.question]
-    rules = label.kind == "ruling" and label.question in entry.get("review", {}).get("questions", ())
+    question = entry.get("review", {}).get("questions", {}).get(label.question)
+    rules = label.kind == "ruling" and question is not None
     revision = _revise(entry, label, at) if rules else None
 
     # A retraction takes back its source's labels, and is itself forgotten when that source speaks again.
@@ -79,7 +77,14 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     entry["labels"] = [*standing, this][-MAX_LABELS:]
     joined = {"format": FORMAT, "case": entry["case"], "id": label.id, "at": iso(at), "question": label.question}
     joined |= {"kind": label.kind, "value": label.value, "by": label.by, "answer": answer, "revised": rules}
+    joined["audit"] = question.get("audit") if rules else None
     return joined | {"conflict": None if retracting else _conflict(standing, label)}, revision
+
+
+def standing_answer(entry: Entry, question: str) -> Any:
+    """What the case teaches: its latest outcome, else its latest ruling, else None."""
+    said = {kind: value for asked, _, kind, value in entry.get("labels", ()) if asked == question}
+    return said.get("outcome", said.get("ruling"))
 
 
 def _conflict(standing: list[list[Any]], label: Label) -> str | None:

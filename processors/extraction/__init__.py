@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.check.hard import could_matter
@@ -13,7 +14,7 @@ from vouchline.schemas.values import dump
 _OPENING = b'{"event":'
 
 
-def extract(plan: Plan, cases: Sequence[Case]) -> None:
+def extract(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
     evaluate(plan, plan.first, cases)
     if plan.any_costly:
         evaluate_each(plan, cases, _costly_checks)
@@ -43,7 +44,8 @@ def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
     for question in plan.questions:
         unmet = [check for check in question.checks if case.facts.get(check.name) is not True]
         if not unmet:
-            wanted += question.rule.reads
+            wanted += question.rule.reads + question.beside
         elif any(check.name in case.facts for check in unmet):
             wanted += tuple(c.otherwise for c in unmet if c.otherwise and could_matter(question, c, case))
+            wanted += question.beside
     return wanted

@@ -28,7 +28,7 @@ def split(app, cuts, event=ORDER, successor=None):
             packed, pipeline = pack(pipeline, case), (successor or app)._pipeline
             case, restart = unpack(pipeline, packed)
             start = 0 if restart else start
-        pipeline.run([case], STAGES[start:end])
+        pipeline.run([case], STAGES[start:end], app._live)
         trace.records |= pipeline.seal(case, 0)
     return case.answers, trace
 

@@ -16,7 +16,7 @@ from vouchline.schemas import chain
 
 ROOT = Path(__file__).parents[2]
 VECTORS = json.loads((ROOT / "tests/fixtures/chain-vectors.json").read_text())["vectors"]
-STAGES = ["extraction", "decision", "check", "dispatch", "repair", "review"]
+STAGES = ["extraction", "decision", "check", "dispatch", "repair", "review", "referral"]
 
 
 def single_object(name, **record):

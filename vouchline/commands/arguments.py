@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-ROLES = ("pipeline", "extraction", "decision", "check", "dispatch")
+ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair")
 TOPICS = ("decisions", "reviews", "dead", "events", "labels", "trace", "joined", "skips")
 _FILE = "JSON Lines, JSON or CSV; - is standard input"
 
@@ -42,6 +42,18 @@ def parser() -> ArgumentParser:
     run.add_argument(
         "--stall", type=_positive, default=30, metavar="S", help="seconds that count as a hang; default: 30"
     )
+
+    run.add_argument(
+        "--concurrency", type=_positive, default=8, metavar="N", help="slow cases at once, per worker; default: 8"
+    )
+
+    fit = command("fit", "fitting", "train and calibrate the learned questions on labelled examples", kafka=False)
+    fit.add_argument("file", metavar="FILE", help=f"event fields and a column per question, as {_FILE}")
+    fit.add_argument("--calibration", metavar="FILE", help="examples to calibrate on; default: some of the others")
+    fit.add_argument("--seed", type=int, default=0, metavar="N", help="of the split; default: 0")
+    fit.add_argument("--output", type=Path, metavar="FILE", help="default: where the app looks for its model")
+    publish = command("publish", "fitting", "have all workers take up a fitted model")
+    publish.add_argument("file", type=Path, nargs="?", metavar="FILE", help="default: the app's model file")
 
     send = command("send", "sending", "produce the events in a file")
     send.add_argument("file", metavar="FILE", help=_FILE)

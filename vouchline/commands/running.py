@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from vouchline.commands import OK
+from vouchline.commands.fitting import keep_published
 from vouchline.commands.opening import open_app, print_lines
 from vouchline.processors.pipeline import STAGES
 from vouchline.schemas.errors import VouchlineError
@@ -17,7 +18,7 @@ from vouchline.streams.local.broker import LocalBroker
 from vouchline.streams.registry import registry_at
 from vouchline.streams.supervisor import Supervisor, jobs_for
 from vouchline.streams.topics import prepare
-from vouchline.streams.topology import FUSED
+from vouchline.streams.topology import FUSED, REPAIR
 
 log = logging.getLogger("vouchline")
 
@@ -38,9 +39,15 @@ def run(arguments: Namespace) -> int:
     log.info("%s, catalog %s: %s -> %s", app.name, app.version[:12], topics["events"], topics["decisions"])
     for unseen in app.manifest["unseen"]:
         log.info("not fingerprinted, in %s", unseen)
-    roles = list(dict.fromkeys(arguments.only or (STAGES if arguments.split else [FUSED])))
+    plan = app._pipeline.plan
+    if plan.learned:
+        keep_published(app, reader, topics)
+    every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow]
+    roles = list(dict.fromkeys(arguments.only or every))
     state = arguments.state_dir or cache_directory() / "state"
-    jobs = jobs_for(app, arguments.app, roles, arguments.workers, reader.connection, state, arguments.stall)
+    jobs = jobs_for(
+        app, arguments.app, roles, arguments.workers, reader.connection, state, arguments.stall, arguments.concurrency
+    )
     del reader
     Supervisor(jobs).run(Event())
     return OK

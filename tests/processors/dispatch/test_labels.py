@@ -3,6 +3,7 @@ import pytest
 from tests.processors.building import ORDER, part, shop
 from vouchline import InvalidEvent
 from vouchline.processors.dispatch.labels import entry_of, join
+from vouchline.processors.pipeline import STAGES
 from vouchline.processors.state import Memory
 from vouchline.processors.verification import verify
 from vouchline.schemas.chain import Trace, new_case
@@ -20,7 +21,7 @@ def under_review(checks, severity=()):
     outcome.rule(part("unsure", None))
     pipeline = app._pipeline
     case = pipeline.open(pipeline.reader.read(to_json(ORDER), "", 0), new_case(0), Memory())
-    pipeline.run([case])
+    pipeline.run([case], STAGES, app._live)
     trace = Trace(case.id, pipeline.seal(case, 0))
     return app, entry_of(case, pipeline.decision(case, 0)), trace
 

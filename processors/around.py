@@ -1,0 +1,73 @@
+"""What the stages of a learned question ask of the world around a case. On replay the trace answers instead."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.models.protocol import Objection, Spent
+
+Record = dict[str, Any]
+"""As it stands in the trace."""
+
+Feedback = tuple[tuple[Any, Objection], ...]
+
+
+class Around(Protocol):
+    @property
+    def turn(self) -> AbstractContextManager[Any]:
+        """Held while a case is at the gate."""
+
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
+        """System 1's proposals."""
+
+    def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
+        """One proposal of the slow path."""
+
+    def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
+        """The state of the case's gate, or None for a new one."""
+
+    def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None: ...
+
+    def grant(self, question: PlannedQuestion) -> Record | None:
+        """Set aside what the slow path may spend on one case. None if the period's budget is spent."""
+
+    def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None: ...
+
+
+_UNRECORDED = {"value": None, "by": "", "failure": ["declined", "the trace has no record of it"]}
+
+
+class Recorded:
+    """`payloads` are those of one case's links."""
+
+    turn = nullcontext()
+
+    def __init__(self, payloads: Sequence[Mapping[str, Any]]) -> None:
+        self._payloads = payloads
+
+    def _all(self, section: str, question: PlannedQuestion) -> list[Any]:
+        return [found[section][question.name] for found in self._payloads if question.name in found.get(section, ())]
+
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
+        return self._all("models", question)[:1] or [_UNRECORDED]
+
+    def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
+        rounds = [one["proposal"] for rounds in self._all("rounds", question) for one in rounds]
+        record: Record = [*rounds[len(feedback) :], _UNRECORDED][0]
+        return record
+
+    def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
+        visits = self._all("gates", question)[case.referred :]
+        state: list[float] | None = visits[0].get("state") if visits else None
+        return state
+
+    def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
+        pass
+
+    def grant(self, question: PlannedQuestion) -> Record | None:
+        return next((visit.get("grant") for visit in self._all("gates", question)), None)
+
+    def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None:
+        pass

@@ -1,0 +1,27 @@
+"""Hard checks that read the answer itself. They judge every answer that is not a person's."""
+
+from copy import copy
+from typing import Any
+
+from vouchline.processors.case import Case, Verdict
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.check.hard import all_pass, settle
+from vouchline.processors.evaluation import evaluate
+
+
+def objection(plan: Plan, question: PlannedQuestion, case: Case, value: Any, found: dict[str, Any]) -> Verdict | None:
+    """What the checks make of `value` if they do not all pass. Their results are added to the payload `found`."""
+    checks = question.on_answer
+    if checks is None:
+        return None
+    trial = copy(case)
+    trial.facts, trial.failed, trial.noted = case.facts | {question.name: question.typed(value)}, dict(case.failed), {}
+    evaluate(plan, tuple(check.name for check in checks.checks), [trial])
+    verdict = None
+    if not all_pass(checks, trial):
+        unmet = [check for check in checks.checks if trial.facts.get(check.name) is not True]
+        evaluate(plan, tuple(check.otherwise for check in unmet if check.otherwise), [trial])
+        verdict = settle(plan, checks, trial)
+    found.setdefault("facts", {}).update(trial.noted)
+    found.setdefault("failed", {}).update({name: why for name, why in trial.failed.items() if name not in case.failed})
+    return verdict

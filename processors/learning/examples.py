@@ -1,0 +1,64 @@
+"""Labelled rows as cases, taken through the stages as far as a model's input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, create_model
+
+from vouchline.processors.around import Recorded
+from vouchline.processors.case import Case
+from vouchline.processors.decision import open_rules
+from vouchline.processors.evaluation import evaluate_each
+from vouchline.processors.pipeline import Pipeline
+from vouchline.processors.state import Memory
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.events import to_json
+from vouchline.schemas.strictness import json_name, read_object
+from vouchline.schemas.values import dump, now
+
+
+class Example(NamedTuple):
+    case: Case
+    answers: dict[str, Any]
+    """By question. A row need not answer all."""
+
+
+class ExampleReader:
+    """Rows are one stream, in their order, so that each sees the history that it would have seen."""
+
+    def __init__(self, pipeline: Pipeline, id_field: str) -> None:
+        self._pipeline, self._memory, self._count = pipeline, Memory(), 0
+        self._id = id_field if id_field in pipeline.reader.model.model_fields else None
+
+    @property
+    def columns(self) -> type[BaseModel]:
+        """What a spreadsheet of examples has: the event's fields, the id optional, and the answers."""
+        model, answers = self._pipeline.reader.model, self._pipeline.plan.learned
+        fields: dict[str, Any] = {question.name: (str, None if answers[1:] else ...) for question in answers}
+        if self._id:
+            fields[self._id] = (model.model_fields[self._id].annotation, None)
+        return create_model("Example", __base__=model, **fields)
+
+    def read(self, row: Mapping[str, Any] | bytes) -> Example:
+        pipeline, fields, answers = self._pipeline, read_object(to_json(row)), {}
+        self._count += 1
+        for question in pipeline.plan.learned:
+            if (given := fields.pop(question.name, None)) not in (None, ""):
+                try:
+                    answers[question.name] = question.type.read(given)
+                except ValueError as error:
+                    raise InvalidEvent(f"{question.name}: {error}") from None
+        if self._id:
+            field = pipeline.reader.model.model_fields[self._id]
+            fields.setdefault(json_name(self._id, field), self._count if field.annotation is int else str(self._count))
+        event = pipeline.reader.read(dump(fields), str(self._count), now())
+        if event is None:
+            raise InvalidEvent("its envelope reports a deletion")
+        return Example(pipeline.open(event, str(self._count), self._memory), answers)
+
+
+def prepare(pipeline: Pipeline, examples: Sequence[Example]) -> None:
+    """Compute each question's row, wherever its hard checks would let a model be asked."""
+    cases = [example.case for example in examples]
+    pipeline.run(cases, ["extraction"], Recorded(()))
+    evaluate_each(pipeline.plan, cases, open_rules)

@@ -1,0 +1,70 @@
+"""The world around a case that is being decided: the models, and the state of gates and budgets."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from vouchline.processors.around import Feedback, Record
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.learning.model import group_of
+from vouchline.processors.learning.models import Models
+from vouchline.processors.models.protocol import Spent
+from vouchline.processors.state import NEVER, State, state_key
+from vouchline.schemas.values import dump, now, parse
+
+MAX_WAIT = timedelta(minutes=10)
+"""How long a case may queue for the slow path before a person gets it."""
+
+_MS = timedelta(milliseconds=1)
+
+
+class Live:
+    def __init__(self, models: Models, state: State) -> None:
+        self.models, self._state, self.turn = models, state, threading.Lock()
+
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
+        return self.models.of[question.name].propose(cases)
+
+    def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
+        if not feedback and now() - case.learned[question.name]["referral"]["grant"]["at"] > MAX_WAIT // _MS:
+            return {"value": None, "by": "", "failure": ["unavailable", f"the case has queued for over {MAX_WAIT}"]}
+        return self.models.of[question.name].consult(case.noted[question.rule.name], feedback, allowance)
+
+    def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
+        state: list[float] | None = parse(self._state.get(_gate_key(question, case)) or b"null")
+        return state
+
+    def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
+        self._state.put(_gate_key(question, case), dump(state), NEVER)
+
+    def grant(self, question: PlannedQuestion) -> Record | None:
+        """All that the case may spend is booked at once, so that cases in flight cannot overdraw a period."""
+        limits, at = question.learning.per_decision, now()
+        for key, _, allowed in _periods(question, at):
+            booked = parse(self._state.get(key) or b"{}")
+            limits |= {name: min(limits[name], limit - booked.get(name, 0)) for name, limit in allowed.items()}
+        if limits["calls"] < 1 or min(limits.values()) <= 1e-9:
+            return None
+        self._book(question, at, limits)
+        return limits | {"at": at}
+
+    def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None:
+        self._book(question, grant["at"], {name: getattr(spent, name) - grant[name] for name in grant.keys() - {"at"}})
+
+    def _book(self, question: PlannedQuestion, at: int, amounts: dict[str, float]) -> None:
+        for key, expires in {key: expires for key, expires, _ in _periods(question, at)}.items():
+            booked = parse(self._state.get(key) or b"{}")
+            self._state.put(key, dump({name: booked.get(name, 0) + amounts[name] for name in amounts}), expires)
+
+
+def _gate_key(question: PlannedQuestion, case: Case) -> bytes:
+    return state_key("gate", question.name, dump(question.learning.promise).decode(), group_of(question, case))
+
+
+def _periods(question: PlannedQuestion, at: int) -> Iterator[tuple[bytes, int, dict[str, float]]]:
+    """The ledger of each period that holds `at`, with when it expires and its limits."""
+    for budget in question.learning.budgets:
+        if budget.per:
+            span = budget.per // _MS
+            yield state_key("budget", question.name, str(span), str(at // span)), (at // span + 2) * span, budget.limits

@@ -1,0 +1,125 @@
+"""One learned question's deciders, with what a fit found out about them."""
+
+import hmac
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from vouchline.processors.around import Feedback, Record
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.learning.proposals import lead, record_of, safely
+from vouchline.processors.models.protocol import (
+    Lesson,
+    Objection,
+    Proposal,
+    Row,
+    Spent,
+    Task,
+    Teachable,
+    in_order,
+    restore,
+)
+from vouchline.processors.waiting import in_thread
+from vouchline.schemas.values import plain, show
+
+_GRACE = 1.0  # seconds past its allowance, for a slow decider to report what it spent
+
+
+def task_of(question: PlannedQuestion, seen: Sequence[Any] = ()) -> Task:
+    """`seen` are the answers in the examples. Only a `str` question takes its options from them."""
+    learning = question.learning
+    options = in_order(question.type.options or {*seen, *learning.meanings})
+    return Task(question.name, options, question.inputs, learning.about, learning.meanings)
+
+
+def group_of(question: PlannedQuestion, case: Case) -> str:
+    return show(plain(case.facts[question.learning.per])) if question.learning.per else ""
+
+
+def evidence(record: Record) -> tuple[str, float, list[float]]:
+    """What a proposal's risk rests on: the kind of its source, its own log odds of being wrong, and features."""
+    confidence = record["confidence"]
+    source = f"{record['by'].partition(':')[0]}/{len(record.get('parts', ()))}/{confidence is not None}"
+    odds = 0.0 if confidence is None else math.log((1.0001 - confidence) / (0.0001 + confidence))
+    return source, odds, [odds, min(lead(record), 1.0)]
+
+
+def risk_of(record: Record, weights: Mapping[str, list[float]]) -> float:
+    """The chance that a proposal is wrong, for an input like the examples."""
+    if "failure" in record:
+        return 1.0
+    source, odds, features = evidence(record)
+    if source not in weights:
+        return 1.0
+    odds += sum(weight * feature for weight, feature in zip(weights[source], [1, *features], strict=True))
+    return round((1 + math.tanh(odds / 2)) / 2, 6)
+
+
+class Model:
+    """`fitted` is the question's part of an artifact. Without it, `unfit` says why."""
+
+    def __init__(self, question: PlannedQuestion, fitted: Record | None, secret: bytes = b"", unfit: str = "") -> None:
+        learning = question.learning
+        self._question, self._fitted, self._secret, self.unfit = question, fitted, secret, unfit
+        self.task = task_of(question, fitted["options"] if fitted else ())
+        self.using = restore(learning.using, self.task, fitted["using"]) if fitted else learning.using
+        self.slow = restore(learning.slow, self.task, fitted["slow"]) if fitted and learning.slow else learning.slow
+        self._taught, self._lock = set[str](), threading.Lock()
+
+    def propose(self, cases: Sequence[Case]) -> list[Record]:
+        with self._lock:
+            proposals = safely(self.using, self.task, [case.noted[self._question.rule.name] for case in cases])
+        return [self._assess(proposal, case) for proposal, case in zip(proposals, cases, strict=True)]
+
+    def _assess(self, proposal: Proposal, case: Case) -> Record:
+        """The record holds all that dispatch needs of the fit, so that neither dispatch nor replay needs the model."""
+        record, fitted = record_of(proposal, self.using.fingerprint), self._fitted
+        # Keyed, so that whoever chooses ids cannot choose ones that escape the audit.
+        record["draw"] = int.from_bytes(hmac.digest(self._secret, case.event_id.encode(), "sha256")[:3]) / 2**24
+        if fitted is None:
+            return record | {"unfit": self.unfit}
+        risk = risk_of(record, fitted["weights"])
+        record |= {"fit": fitted["version"], "risk": risk, "taught": len(self._taught)}
+        if (cut := fitted["cuts"][risk > fitted["sure"]]) is not None and proposal.scores:
+            ranked = sorted(proposal.scores.items(), key=lambda scored: -scored[1])
+            record["shortlist"] = [plain(option) for option, score in ranked if score >= cut] or [record["value"]]
+        group = group_of(self._question, case)
+        if policy := fitted["policies"].get(group):
+            return record | {"limit": policy["limit"], "routes": policy["routes"]}
+        return record | {"unfit": "the examples support no promise" + f" for the group {group}" * bool(group)}
+
+    def consult(self, row: Row, feedback: Feedback, allowance: Spent) -> Record:
+        assert self.slow
+        slow, task, started = self.slow, replace(self.task, feedback=feedback, allowance=allowance), time.monotonic()
+        try:
+            found, error = in_thread(lambda: safely(slow, task, [row]), task.question).result(
+                allowance.seconds + _GRACE
+            )
+            proposal = Proposal(failure=Objection("unavailable", str(error))) if error else found[0]
+        except TimeoutError:
+            proposal = Proposal(failure=Objection("unavailable", f"it gave no answer in {allowance.seconds:g} s"))
+        spent = replace(proposal.spent, calls=proposal.spent.calls or 1, seconds=round(time.monotonic() - started, 3))
+        return record_of(replace(proposal, spent=spent), slow.fingerprint)
+
+    def digest(self, row: Row) -> Any:
+        if not isinstance(self.using, Teachable) or row.keys() != self.task.inputs.keys():
+            return None
+        with self._lock:
+            return self.using.digest(self.task, row)
+
+    def teach(self, name: str, lesson: Lesson | None) -> None:
+        """Raises ValueError for a lesson that the question, as it is declared now, has no use for."""
+        if not self._question.learning.adapt:
+            return
+        if lesson and lesson.row.keys() != self.task.inputs.keys():
+            raise ValueError("it has other inputs")
+        with self._lock:
+            if lesson and self._question.type.admit(lesson.answer) not in self.task.options:
+                self.task = task_of(self._question, [*self.task.options, lesson.answer])
+            if isinstance(self.using, Teachable):
+                self.using.teach(self.task, {name: lesson})
+                (self._taught.add if lesson else self._taught.discard)(name)

@@ -1,0 +1,97 @@
+"""The models of an app's learned questions, and the lessons that outlast each fit."""
+
+import logging
+from hashlib import sha256
+
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.learning.model import Model, task_of
+from vouchline.processors.models.protocol import Lesson, fingerprint_of
+from vouchline.processors.pipeline import Pipeline
+from vouchline.schemas.errors import CatalogError, VouchlineError
+from vouchline.schemas.values import parse
+
+MAX_LESSONS = 20_000
+"""The oldest makes room for a further one."""
+
+log = logging.getLogger("vouchline")
+
+
+def version_of(artifact: bytes) -> str:
+    return sha256(artifact).hexdigest()[:32]
+
+
+def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
+    """A digest of all that a fit rests on. If any of it changes, the calibration is void."""
+    learning, task, parts = question.learning, task_of(question), parse(pipeline.manifest)["parts"]
+    code = [parts[name]["fingerprint"] for name in sorted(pipeline.plan.feeding(question) & parts.keys())]
+    deciders = [decider and decider.fingerprint for decider in (learning.using, learning.slow)]
+    asked = task.options, task.inputs, task.about, list(map(task.meaning, task.options))
+    return fingerprint_of("question", asked, learning.promise, learning.per, deciders, code)
+
+
+class Models:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self.version: str | None = None
+        self.unsuited: list[str] = []
+        unfit = "it has not been fitted; run `vouchline fit`"
+        self.of = {question.name: Model(question, None, unfit=unfit) for question in pipeline.plan.learned}
+        self._lessons: dict[tuple[str, str], Lesson] = {}
+
+    def load(self, artifact: bytes) -> None:
+        """A question that the artifact does not suit keeps a fitted model that it has, as during a rolling deploy."""
+        self.unsuited = []
+        from vouchline.schemas.artifacts import read_artifact  # only an app that learns pays for numpy
+
+        questions, self.version = read_artifact(artifact)["questions"], version_of(artifact)
+        secret = sha256(b"audit" + artifact).digest()
+        for question in self._pipeline.plan.learned:
+            fitted = questions.get(question.name, {})
+            try:
+                if fitted.get("declared") != declared(self._pipeline, question):
+                    raise CatalogError("it was fitted for other inputs, options, deciders or another promise")
+                model = Model(question, fitted | {"version": self.version}, secret)
+            except CatalogError as error:
+                self.unsuited.append(f"{question.name}: {error}")
+                if not self.of[question.name].unfit:
+                    continue
+                model = Model(question, None, unfit=f"{error}; run `vouchline fit`")
+            for (taught, case), lesson in self._lessons.items():
+                if taught == question.name:
+                    _teach(model, case, lesson)
+            self.of[question.name] = model
+
+    def warm(self, slow: bool) -> None:
+        """Load what System 1, or the slow path, will need. A missing model shows here, and not at an event."""
+        for model in self.of.values():
+            decider = model.slow if slow else model.using
+            if decider and decider.fingerprint and (warm := getattr(decider, "warm", None)):
+                warm()
+
+    def teach(self, question: str, case: str, lesson: Lesson | None) -> None:
+        if question in self.of:
+            self._lessons.pop((question, case), None)
+            if lesson:
+                self._lessons[question, case] = lesson
+            _teach(self.of[question], case, lesson)
+            if len(self._lessons) > MAX_LESSONS:
+                self.teach(*next(iter(self._lessons)), None)
+
+
+def suited(pipeline: Pipeline, artifact: bytes, name: object) -> bytes:
+    """The artifact, if the app can use it as it is now. That also fetches any model that it needs from a hub."""
+    models = Models(pipeline)
+    try:
+        models.load(artifact)
+    except VouchlineError as error:
+        raise type(error)(f"cannot use {name}: {error}") from None
+    if models.unsuited:
+        raise VouchlineError(f"{name} does not suit the question {models.unsuited[0]}; run `vouchline fit`")
+    return artifact
+
+
+def _teach(model: Model, case: str, lesson: Lesson | None) -> None:
+    try:
+        model.teach(case, lesson)
+    except Exception as error:  # every worker meets every lesson, so one must not stop them
+        log.debug("the label of %s teaches nothing: %r", case, error)

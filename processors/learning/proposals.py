@@ -1,0 +1,84 @@
+"""Calling a decider so that no fault of its escapes, and recording what it proposed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from heapq import nlargest
+from typing import Any
+
+from vouchline.processors.around import Record
+from vouchline.processors.models.protocol import Decider, Objection, Proposal, Row, Spent, Task
+from vouchline.schemas.errors import Unavailable
+from vouchline.schemas.values import clip, plain, show
+
+NEAR_TIE = 0.05
+"""The least by which the best score must lead the next."""
+
+
+def safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+    try:
+        proposals = decider.propose(task, [dict(row) for row in rows])
+        return [_sound(proposal, task) for proposal, _ in zip(proposals, rows, strict=True)]
+    except Unavailable:
+        raise
+    except Exception as error:
+        if len(rows) > 1:  # one row must not cost the others their answers
+            return [safely(decider, task, [row])[0] for row in rows]
+        return [Proposal(failure=Objection("unavailable", f"it raised {error!r}"))] * len(rows)
+
+
+def _sound(proposal: Proposal, task: Task) -> Proposal:
+    if proposal.failure:
+        return proposal
+    numbers = [proposal.confidence or 0, proposal.novelty or 0, *proposal.scores.values()]
+    value = plain(proposal.value)
+    if not (all(map(math.isfinite, numbers)) and 0 <= numbers[0] <= 1 and numbers[1] >= 0):
+        failure = Objection("unreadable", "its confidence, novelty or scores are out of range")
+    elif value is None:
+        failure = Objection("declined", "it gave no answer")
+    elif task.options and not any(type(option) is type(value) and option == value for option in task.options):
+        failure = Objection("no such option", f"{show(value)} is not an option")
+    else:
+        return proposal
+    return Proposal(value, failure=failure, spent=proposal.spent, by=proposal.by, parts=proposal.parts)
+
+
+def record_of(proposal: Proposal, fingerprint: str) -> Record:
+    """What is absent is left out."""
+    record: Record = {"value": plain(proposal.value), "by": proposal.by or fingerprint}
+    if proposal.failure:
+        record["failure"] = [proposal.failure.kind, _text(proposal.failure.detail)]
+    else:
+        best = nlargest(3, proposal.scores.items(), key=lambda scored: scored[1])
+        record["scores"] = [[plain(option), round(float(score), 4)] for option, score in best]
+        record["confidence"] = None if proposal.confidence is None else round(float(proposal.confidence), 6)
+    extras = {
+        "novelty": proposal.novelty is not None and max(round(float(proposal.novelty), 6), 1e-6),
+        "why": _text(proposal.why),
+        "spent": proposal.spent != Spent() and asdict(proposal.spent),
+        "parts": [record_of(part, "") for part in proposal.parts],
+    }
+    return record | {name: value for name, value in extras.items() if value}
+
+
+def _text(text: Any) -> str:
+    return clip(str(text), 1000).encode(errors="backslashreplace").decode()
+
+
+def lead(record: Record) -> float:
+    """By how much the best score leads the next."""
+    scores = [score for _, score in record.get("scores", ())]
+    return float(scores[0] - scores[1]) if len(scores) > 1 else 1.0
+
+
+def slice_of(record: Record, passed: bool) -> str:
+    """Why System 1 would hand this proposal over. `passed` is whether its checks did."""
+    if not passed:
+        return "refused"
+    if lead(record) < NEAR_TIE:
+        return "near tie"
+    return "unfamiliar" if record.get("novelty", 0) > 1 else "unsure"
+
+
+def spent_on(rounds: Sequence[Record]) -> Spent:
+    return sum((Spent(**one["proposal"].get("spent", {})) for one in rounds), Spent())

@@ -1,0 +1,27 @@
+"""Logistic regression on a few features."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+Floats = NDArray[np.floating[Any]]
+
+
+def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Floats | float = 0.0) -> list[float]:
+    """The intercept, then a weight for each feature. With little data they stay near 0, which leaves `offset`."""
+    design, observed = np.column_stack([np.ones(len(features)), features]), np.asarray(outcomes, float)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = design @ weights + offset
+        total = np.logaddexp(0, odds).sum() - observed @ odds + ridge * weights @ weights / 2
+        return total, design.T @ (expit(odds) - observed) + ridge * weights
+
+    return [round(float(w), 6) for w in minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x]
+
+
+def log_odds(weights: list[float], features: Floats) -> Floats:
+    odds: Floats = weights[0] + features @ np.array(weights[1:])
+    return odds

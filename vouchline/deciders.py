@@ -1,0 +1,27 @@
+"""The models that can propose an answer, and what is needed to write another. See docs/deciders.md."""
+
+from vouchline.processors.models.classifier import Classifier
+from vouchline.processors.models.conformance import check_decider
+from vouchline.processors.models.cross_encoder import CrossEncoder
+from vouchline.processors.models.ensembles import Cascade, Route, Vote
+from vouchline.processors.models.head import Head
+from vouchline.processors.models.llm import LLM
+from vouchline.processors.models.protocol import Decider, Objection, Proposal, Spent, Task
+from vouchline.processors.models.rule_list import RuleList
+
+__all__ = [
+    "LLM",
+    "Cascade",
+    "Classifier",
+    "CrossEncoder",
+    "Decider",
+    "Head",
+    "Objection",
+    "Proposal",
+    "Route",
+    "RuleList",
+    "Spent",
+    "Task",
+    "Vote",
+    "check_decider",
+]
