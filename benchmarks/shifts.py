@@ -53,7 +53,7 @@ class Embedded:
 
 def run(encoder: Embedded, train: list[Row], test: list[Row], labels: bool, seed: int) -> list[tuple[float, float]]:
     split, chance = intents.fresh(train, test, seed, 4 if labels else 1), random.Random(seed)
-    app = App("intents", Message, fitted=os.devnull + "/none")
+    app = App("intents", Message)
     app.question("intent", str).learn(reads=["text"], max_error=PROMISE, audit=AUDIT, using=Head(encoder))
     app.fit(split.fit, calibration=split.calibration)
     answers, late = [], []

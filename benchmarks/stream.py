@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -53,6 +54,12 @@ class Stream:
             if number % 50_000 == 0:
                 self.producer.flush()
         self.producer.flush()
+
+    def decisions(self, count: int) -> list[Any]:
+        """The first `count`, once they are there."""
+        records = list(islice(self.reader.follow(self.topics["decisions"], 60), count))
+        assert len(records) == count, "the workers have stopped deciding"
+        return [json.loads(record.value) for record in records]
 
     def progress(self, total: int) -> Iterator[int]:
         """How many events have their outcome, four times a second, until `total` have."""

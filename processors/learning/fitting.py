@@ -20,7 +20,7 @@ from vouchline.processors.learning.proposals import NEAR_TIE, lead, record_of, s
 from vouchline.processors.models.protocol import Spent, Trainable, train
 from vouchline.processors.repair import rethink
 from vouchline.processors.risk.bounds import conformal_cut, fewest
-from vouchline.processors.risk.logistic import fit_logistic
+from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 
 SHORTLIST = 0.9
@@ -168,4 +168,4 @@ def _risk_weights(tuning: Sequence[Tried]) -> dict[str, list[float]]:
             source, odds, features = evidence(tried.record)
             sources[source].append([tried.record["value"] != tried.answer, odds, *features])
     tables = {source: np.array(rows) for source, rows in sorted(sources.items())}
-    return {source: fit_logistic(table[:, 2:], table[:, 0], 1.0, table[:, 1]) for source, table in tables.items()}
+    return {source: correction(table[:, 2:], table[:, 0], table[:, 1]) for source, table in tables.items()}

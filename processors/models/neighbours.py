@@ -10,7 +10,7 @@ from vouchline.processors.models.hub import Floats
 
 Ints = NDArray[np.integer[Any]]
 
-NEAREST = 24
+NEAREST = 48
 _SHARPNESS = 2.0  # for unit vectors, the kernel is exp(4(cos - 1))
 _AT_ONCE = 128
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 Floats = NDArray[np.floating[Any]]
 
@@ -20,6 +20,13 @@ def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Fl
         return total, design.T @ (expit(odds) - observed) + ridge * weights
 
     return [round(float(w), 6) for w in minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x]
+
+
+def correction(features: Floats, outcomes: Floats, odds: Floats) -> list[float]:
+    """Weights to add to log `odds`. All are 0 unless the outcomes show that the odds are off: noise costs coverage."""
+    weights = fit_logistic(features, outcomes, 1.0, odds)
+    before, after = (np.logaddexp(0, z).sum() - outcomes @ z for z in (odds, odds + log_odds(weights, features)))
+    return weights if chdtrc(len(weights), 2 * max(before - after, 0)) < 0.01 else [0.0] * len(weights)
 
 
 def log_odds(weights: list[float], features: Floats) -> Floats:

@@ -158,7 +158,12 @@ def test_a_record_too_short_for_a_schema_id_is_refused_without_the_registry():
 @pytest.mark.parametrize("value", [None, True, 1, 2**53 + 1, 1.0, "1", ["a", 1, False]])
 def test_a_review_keeps_its_values_and_their_types_in_every_framing(as_avro, registry, start, value):
     review = {"format": 1, "case": "c", "id": "a", "app": "shop", "at": "2026-01-09T10:00:00Z"}
-    review |= {"questions": {"q": {"reasons": ["why"], "allowed": [value], "candidates": [], "shortlist": None, "audit": None}}, "event": {"amount": 2**67}}
+    review |= {
+        "questions": {
+            "q": {"reasons": ["why"], "allowed": [value], "candidates": [], "shortlist": None, "audit": None}
+        },
+        "event": {"amount": 2**67},
+    }
     framer = Framer("review", "shop.topic", as_avro, registry)
     raw = framer.encode(review)
     assert raw.startswith(start)
