@@ -31,6 +31,7 @@ _STDLIB = sysconfig.get_path("stdlib")
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
 _OURS = ("vouchline", "pydantic", "pydantic_core", "annotated_types")
 _BOOKKEEPING = re.compile(r"__\w+__|_abc_\w+|_is_protocol|model_config")
+_AN_ADDRESS = "_stop_words_id"  # scikit-learn's vectorizers keep one under this name
 _FIELD_BEHAVIOUR = ("annotation", "default", "default_factory", "validation_alias", "discriminator", "metadata")
 
 
@@ -86,7 +87,8 @@ class Fingerprints:
         return text
 
     def _items(self, items: Iterable[tuple[Any, Any]]) -> str:
-        return "{" + ",".join(f"{self._text(key)}:{self._text(value)}" for key, value in items) + "}"
+        kept = ((key, value) for key, value in items if key != _AN_ADDRESS)
+        return "{" + ",".join(f"{self._text(key)}:{self._text(value)}" for key, value in kept) + "}"
 
     def _object(self, thing: Any) -> str:
         if isinstance(thing, FunctionType):
@@ -197,7 +199,7 @@ class Fingerprints:
         if dataclasses.is_dataclass(cls):
             return self._text((cls, [getattr(thing, field.name, None) for field in dataclasses.fields(cls)]))
         if cls.__module__ == "numpy" and hasattr(thing, "tolist"):
-            return self._text((str(thing.dtype), thing.tolist()))
+            return self._array(thing)
         with suppress(Exception):
             # What copying an object would take is its whole state, whatever its class.
             state = copyreg.dispatch_table[cls](thing) if cls in copyreg.dispatch_table else thing.__reduce_ex__(2)
@@ -206,6 +208,13 @@ class Fingerprints:
             return self._text((cls, [list(item) if isinstance(item, Iterator) else item for item in state[1:]]))
         self._cannot(f"the state of a {cls.__qualname__}")
         return self._text(cls)
+
+    def _array(self, array: Any) -> str:
+        if not array.ndim or array.dtype.hasobject:
+            return self._text((str(array.dtype), array.tolist()))
+        # Field by field, because the padding between the fields of a record holds whatever was in memory.
+        fields = [array[name] for name in array.dtype.names] if array.dtype.names else [array]
+        return repr([(field.dtype.str, field.shape, sha256(field.tobytes()).hexdigest()) for field in fields])
 
     def _foreign(self, module: str, name: str) -> str:
         package = _package(module)

@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ class Classifier:
 
     @cached_property
     def fingerprint(self) -> str:
-        weights = _Weights(filter(inspect.isfunction, [self.features]))
+        weights = Fingerprints(filter(inspect.isfunction, [self.features]))
         digest = weights.of("Classifier", getattr(self.model, "fingerprint", self.model), self.features)
         if hidden := sorted(what for what in weights.unseen if "the state of" in what):
             raise CatalogError(f"{hidden[0]} cannot be read; give the model a `fingerprint` that changes when it does")
@@ -74,16 +73,3 @@ def _choose(shares: dict[Any, float], options: dict[Any, Any]) -> Proposal:
     if (best := max(shares, key=shares.__getitem__)) not in options:
         return Proposal(failure=Objection("no such option", f"the model's class {show(best)} is not an option"))
     return Proposal.best_of({options[label]: share for label, share in shares.items() if label in options})
-
-
-class _Weights(Fingerprints):
-    def _items(self, items: Iterable[tuple[Any, Any]]) -> str:
-        # scikit-learn's vectorizers keep a memory address under this name.
-        return super()._items(item for item in items if item[0] != "_stop_words_id")
-
-    def _instance(self, thing: Any) -> str:
-        if type(thing) is not np.ndarray or thing.dtype.hasobject:
-            return super()._instance(thing)
-        # Field by field, because the padding between the fields of a record holds whatever was in memory.
-        fields = [thing[name] for name in thing.dtype.names] if thing.dtype.names else [thing]
-        return repr([(field.dtype.str, field.shape, sha256(field.tobytes()).hexdigest()) for field in fields])
