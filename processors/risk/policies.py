@@ -68,8 +68,18 @@ def choose(promise: Promise, tuning: Trials, calibration: Trials, floor: float) 
         if -loss > best:
             ordered.append(policy)
             best = -loss
+    if promise.kind == "max_risk":
+        ordered = _without_detours(ordered, tuning, promise.limit * len(tuning.risk))
     count = certified(promise, map(calibration.outcome, ordered))
     return ordered[count - 1] if count else None
+
+
+def _without_detours(ordered: list[Policy], tuning: Trials, room: float) -> list[Policy]:
+    """Under `max_risk` a policy is charged with the mistakes of all before it. So those are dropped that come before
+    the last one with `room` to spare, and make mistakes that it avoids."""
+    wrong = [tuning.outcome(policy)[1] for policy in ordered]
+    aim = max((index for index, flags in enumerate(wrong) if flags.sum() <= room - math.sqrt(room)), default=0)
+    return [policy for index, policy in enumerate(ordered) if index >= aim or not (wrong[index] & ~wrong[aim]).any()]
 
 
 def _candidates(promise: Promise, tuning: Trials, floor: float) -> Iterator[tuple[float, float, Policy]]:
