@@ -74,9 +74,8 @@ class Learning:
         limits: dict[str, float] = {"calls": _CALLS, "seconds": _SECONDS}
         if costs := [budget.cost / 100 for budget in self.budgets if budget.per and budget.cost]:
             limits["cost"] = min(costs)
-        for budget in self.budgets:
-            limits |= {} if budget.per else budget.limits
-        return limits
+        stated = [limit for budget in self.budgets if not budget.per for limit in budget.limits.items()]
+        return limits | dict(sorted(stated, reverse=True))  # of two with one name, the lower comes last
 
     @property
     def settings(self) -> tuple[Any, ...]:

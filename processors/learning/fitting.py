@@ -127,7 +127,8 @@ class Fitting:
         if self.question.learning.slow and len(self.calibration) >= fewest(promise):
             floor = promise.limit / 2
             self._ask_slow_path([(draft, t) for t in self.tuning] + [(self.model, t) for t in self.calibration], floor)
-        groups = sorted({group_of(self.question, case) for case, _ in self.training})
+        every = [*(case for case, _ in self.training), *(tried.case for tried in self.calibration)]
+        groups = sorted({group_of(self.question, case) for case in every})
         return {
             g: choose(promise, self.trials(g, self.tuning), self.trials(g, self.calibration), floor) for g in groups
         }

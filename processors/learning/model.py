@@ -69,6 +69,7 @@ class Model:
         self.using = restore(learning.using, self.task, fitted["using"]) if fitted else learning.using
         self.slow = restore(learning.slow, self.task, fitted["slow"]) if fitted and learning.slow else learning.slow
         self._taught, self._lock = set[str](), threading.Lock()
+        self._known, self._new_answers = self.task.options, dict[str, Any]()
 
     def propose(self, cases: Sequence[Case]) -> list[Record]:
         with self._lock:
@@ -83,7 +84,7 @@ class Model:
         if fitted is None:
             return record | {"unfit": self.unfit}
         risk = risk_of(record, fitted["weights"])
-        record |= {"fit": fitted["version"], "risk": risk, "taught": len(self._taught)}
+        record |= {"fit": fitted["version"], "risk": risk, "taught": len(self._taught or self._new_answers)}
         if (cut := fitted["cuts"][risk > fitted["sure"]]) is not None and proposal.scores:
             ranked = sorted(proposal.scores.items(), key=lambda scored: -scored[1])
             record["shortlist"] = [plain(option) for option, score in ranked if score >= cut] or [record["value"]]
@@ -118,8 +119,12 @@ class Model:
         if lesson and lesson.row.keys() != self.task.inputs.keys():
             raise ValueError("it has other inputs")
         with self._lock:
-            if lesson and self._question.type.admit(lesson.answer) not in self.task.options:
-                self.task = task_of(self._question, [*self.task.options, lesson.answer])
+            # An option that only lessons brought goes with the last of them.
+            replaced = self._new_answers.pop(name, None) is not None
+            if lesson and self._question.type.admit(lesson.answer) not in self._known:
+                self._new_answers[name] = lesson.answer
+            if replaced or (lesson and lesson.answer not in self.task.options):
+                self.task = task_of(self._question, [*self._known, *self._new_answers.values()])
             if isinstance(self.using, Teachable):
                 self.using.teach(self.task, {name: lesson})
                 (self._taught.add if lesson else self._taught.discard)(name)

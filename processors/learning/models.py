@@ -23,7 +23,12 @@ def version_of(artifact: bytes) -> str:
 def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
     """A digest of all that a fit rests on. If any of it changes, the calibration is void."""
     learning, task, parts = question.learning, task_of(question), parse(pipeline.manifest)["parts"]
-    code = [parts[name]["fingerprint"] for name in sorted(pipeline.plan.feeding(question) & parts.keys())]
+    plan, judging = pipeline.plan, question.on_answer
+    names = plan.feeding(question).union(plan._reach(judging.judges) if judging else ())
+    code: list[object] = [parts[name]["fingerprint"] for name in sorted(names & parts.keys())]
+    # The certified error is what the checks on the answer let through, after so many rounds.
+    code += [(check.name, check.answer) for check in judging.checks] if judging else []
+    code += [learning.rounds] if learning.promise and learning.slow else []
     deciders = [decider and decider.fingerprint for decider in (learning.using, learning.slow)]
     asked = task.options, task.inputs, task.about, list(map(task.meaning, task.options))
     return fingerprint_of("question", asked, learning.promise, learning.per, deciders, code)

@@ -9,7 +9,7 @@ from typing import Any
 from vouchline.processors.around import Record
 from vouchline.processors.models.protocol import Decider, Objection, Proposal, Row, Spent, Task
 from vouchline.schemas.errors import Unavailable
-from vouchline.schemas.values import clip, plain, show
+from vouchline.schemas.values import clip, dump, parse, plain, show
 
 NEAR_TIE = 0.05
 """The least by which the best score must lead the next."""
@@ -18,7 +18,9 @@ NEAR_TIE = 0.05
 def safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
     try:
         proposals = decider.propose(task, [dict(row) for row in rows])
-        return [_sound(proposal, task) for proposal, _ in zip(proposals, rows, strict=True)]
+        sound = [_sound(proposal, task) for proposal, _ in zip(proposals, rows, strict=True)]
+        parse(dump([record_of(proposal, "") for proposal in sound]))  # what no trace can hold must fail here
+        return sound
     except Unavailable:
         raise
     except Exception as error:

@@ -43,7 +43,8 @@ class Network:
         for name in names:
             try:
                 cached = try_to_load_from_cache(self.source, name)
-                return Path(cached if isinstance(cached, str) else hf_hub_download(self.source, name))
+                if cached is None or isinstance(cached, str):  # else the hub has said that there is no such file
+                    return Path(cached or hf_hub_download(self.source, name))
             except errors.LocalEntryNotFoundError:
                 raise Unavailable(f"cannot download {name} of {self.source}; name a folder that holds it") from None
             except (errors.EntryNotFoundError, errors.RepositoryNotFoundError, errors.HFValidationError):
