@@ -1,5 +1,9 @@
 """The sources of apps that several tests deploy."""
 
+import json
+
+from tests.deployment import vouchline
+
 PAYMENTS = """
 import os, time
 from datetime import datetime, timedelta
@@ -65,3 +69,41 @@ def payments(options):
 
 def values(decisions, question="outcome"):
     return {decision["id"]: decision["answers"][question]["value"] for decision in decisions}
+
+
+# A text is a topic and a number. Its vector lies near the topic's, so a new topic is far from all that is known.
+TOPICS = """
+import zlib
+import numpy as np
+from pydantic import BaseModel
+from vouchline import App
+from vouchline.deciders import Head
+
+class Message(BaseModel):
+    id: str
+    text: str
+
+class Scatter:
+    fingerprint = "scatter"
+
+    def __call__(self, texts):
+        draw = lambda text: np.random.default_rng(zlib.crc32(text.encode())).normal(size=32)
+        vectors = np.array([draw(text.split()[0]) + 0.3 * draw(text) for text in texts])
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+app = App(NAME, Message)
+app.question("topic", str).learn(reads=["text"], max_error=0.05, audit=0, using=Head(Scatter()))
+"""
+KNOWN = ["cards", "fraud", "loans", "fees"]
+
+
+def messages(count, topics=KNOWN, first=0):
+    return [{"id": f"m{n}", "text": f"{topics[n % len(topics)]} {n}"} for n in range(first, first + count)]
+
+
+def fit_topics(app, names=str, *flags):
+    """`names` gives the answer for a topic."""
+    examples = [row | {"topic": names(row["text"].split()[0])} for row in messages(500, first=10**6)]
+    done = vouchline("fit", app.address, "-", *flags, stdin="\n".join(map(json.dumps, examples)).encode())
+    assert done.returncode == 0, done.stdout + done.stderr
+    return app

@@ -19,9 +19,9 @@ def deploy(request, tmp_path):
     """Makes a `Deployment` of an app's source, and stops all that it starts."""
     made = []
 
-    def make(source, bootstrap=None):
+    def make(source, bootstrap=None, name=None):
         directory = tmp_path / str(len(made))
-        made.append(Deployment(source, directory, bootstrap or request.getfixturevalue("broker").bootstrap))
+        made.append(Deployment(source, directory, bootstrap or request.getfixturevalue("broker").bootstrap, name))
         return made[-1]
 
     yield make

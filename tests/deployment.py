@@ -62,9 +62,9 @@ class Run:
 class Deployment:
     """NAME in the source stands for a name that no other app on the broker has."""
 
-    def __init__(self, source, directory, bootstrap):
+    def __init__(self, source, directory, bootstrap, name=None):
         directory.mkdir(parents=True)
-        self.name, self.directory, self.bootstrap = f"app{os.urandom(4).hex()}", directory, bootstrap
+        self.name, self.directory, self.bootstrap = name or f"app{os.urandom(4).hex()}", directory, bootstrap
         self.file = directory / f"{self.name}.py"
         self.file.write_text(source.replace("NAME", repr(self.name)))
         self.address = f"{self.file}:app"

@@ -22,10 +22,10 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=200, **options).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/catalog.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/catalog.md", "docs/learning.md", "docs/deciders.md"])
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join([*blocks(ROOT / page, "python"), "print(app.version)"]))
-    assert len(run(sys.executable, "page.py", cwd=tmp_path).strip()) == 64
+    assert len(run(sys.executable, "page.py", cwd=tmp_path).split()[-1]) == 64
 
 
 def test_the_first_app_can_be_followed_step_by_step(broker, tmp_path):

@@ -153,8 +153,8 @@ class Plan:
         return replace(question, rule=rule, inputs=inputs)
 
     def feeding(self, question: PlannedQuestion) -> set[str]:
-        """All that the question's rule or model rests on."""
-        return set(self._reach(question.rule.reads))
+        """All that the question's rule or model rests on, and the checks on its answer."""
+        return set(self._reach([*question.rule.reads, *(question.on_answer.judges if question.on_answer else ())]))
 
     def _keep_answers_apart(self, question: PlannedQuestion) -> None:
         judges = question.on_answer.judges if question.on_answer else []

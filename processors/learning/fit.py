@@ -47,6 +47,9 @@ def fit(pipeline: Pipeline, examples: Sequence[Example], held: Sequence[Example]
     questions, lines, promised = {}, list[str](), True
     for question in pipeline.plan.learned:
         given = sum(question.name in example.answers for example in [*examples, *held])
+        if not given and not question.learning.promise and any(example.answers for example in examples):
+            lines.append(f"{question.name}: no row has that column, and it has no promise, so it is not fitted")
+            continue
         usable = _usable(question, examples)
         if len(usable) < _FEWEST:
             problem = (

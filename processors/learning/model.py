@@ -121,7 +121,8 @@ class Model:
         with self._lock:
             # An option that only lessons brought goes with the last of them.
             replaced = self._new_answers.pop(name, None) is not None
-            if lesson and self._question.type.admit(lesson.answer) not in self._known:
+            # With no options the answer is free text, and stays so.
+            if lesson and self._question.type.admit(lesson.answer) not in self._known and self._known:
                 self._new_answers[name] = lesson.answer
             if replaced or (lesson and lesson.answer not in self.task.options):
                 self.task = task_of(self._question, [*self._known, *self._new_answers.values()])

@@ -23,8 +23,7 @@ def version_of(artifact: bytes) -> str:
 def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
     """A digest of all that a fit rests on. If any of it changes, the calibration is void."""
     learning, task, parts = question.learning, task_of(question), parse(pipeline.manifest)["parts"]
-    plan, judging = pipeline.plan, question.on_answer
-    names = plan.feeding(question).union(plan._reach(judging.judges) if judging else ())
+    names, judging = pipeline.plan.feeding(question), question.on_answer
     code: list[object] = [parts[name]["fingerprint"] for name in sorted(names & parts.keys())]
     # The certified error is what the checks on the answer let through, after so many rounds.
     code += [(check.name, check.answer) for check in judging.checks] if judging else []
@@ -51,7 +50,8 @@ class Models:
         questions, self.version = read_artifact(artifact)["questions"], version_of(artifact)
         secret = sha256(b"audit" + artifact).digest()
         for question in self._pipeline.plan.learned:
-            fitted = questions.get(question.name, {})
+            if not (fitted := questions.get(question.name, {})) and not question.learning.promise:
+                continue
             try:
                 if fitted.get("declared") != declared(self._pipeline, question):
                     raise CatalogError("it was fitted for other inputs, options, deciders or another promise")

@@ -48,6 +48,8 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(tmp_path):
     story = run(tmp_path / "wheel/bin/vouchline", "demo", cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)})
     for line in (str(from_wheel), "kill -9", "3,000 decided, 0 lost, 0 doubled", "3,000 of 3,000", "in_time is stored"):
         assert line in story
+    assert 'team: "insurance" (ok, by s1)' in story
+    assert "700 of 700" in story
     assert not list(scratch.iterdir())
     for process in psutil.process_iter():
         with suppress(psutil.Error):

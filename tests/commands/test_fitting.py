@@ -45,10 +45,15 @@ def test_csv_and_json_lines_give_one_model_which_ask_then_uses(fit, tmp_path):
     assert (answer["value"], answer["by"], answer["promise"]["limit"]) == (True, "s1", 0.1)
 
 
-def test_a_promise_that_is_not_certified_exits_with_1(fit, tmp_path):
+def test_a_promise_that_is_not_certified_exits_with_1_and_replaces_no_model(fit, tmp_path):
     (tmp_path / "held.jsonl").write_text("\n".join(LINES[:10]))
     done = fit("rows.csv", CSV, "--calibration", "held.jsonl")
     assert done.returncode == 1 and "There are 10 to calibrate on" in done.stdout
+
+    fit("rows.csv", CSV)
+    good = (tmp_path / "parcels.model").read_bytes()
+    assert "stays as it was" in fit("rows.csv", CSV, "--calibration", "held.jsonl").stdout
+    assert (tmp_path / "parcels.model").read_bytes() == good
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,9 @@ def fit(arguments: Namespace) -> int:
     log.info("fitting on %s examples", f"{len(examples) + len(held):,}")
     fitted = app._fit_to(examples, held, arguments.seed)
     print_lines(fitted.lines)
+    if not fitted.promised and not arguments.output and fitted.home.exists():
+        print_lines([f"{fitted.home} stays as it was; to replace it all the same, name it with --output"])
+        return FOUND
     print_lines([f"The model {fitted.version[:12]} is in {fitted.save(arguments.output)}"])
     return OK if fitted.promised else FOUND
 

@@ -1,0 +1,51 @@
+"""What an earlier release stored opens whole in this one."""
+
+import json
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+
+from tests.apps import values
+from tests.fixtures.record import claim, label
+from vouchline.processors.catalog.loading import load_app
+
+FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
+every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+
+
+def restore(app, folder):
+    """The records that the app had consumed are left out, in place of restoring its offsets."""
+    for record in map(json.loads, (folder / "topics.jsonl").read_text().splitlines()):
+        if not record["consumed"]:
+            key, value = (text and b64decode(text) for text in (record["key"], record["value"]))
+            app.produce(value, topic=record["topic"], key=key, partition=record["partition"])
+
+
+@every_format
+def test_a_stored_model_file_is_used(folder):
+    answer = load_app(f"{folder}/stored.py:app").decide(claim("a", "ana", 800))["size"]
+    assert (answer.value, answer.promise["limit"]) == ("large", 0.05)
+
+
+@every_format
+def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
+    app = deploy((folder / "stored.py").read_text(), name="stored").create_topics()
+    restore(app, folder)
+    assert app.audit() == {"ok": 4, "unfinished": 1}
+    assert [letter["text"] for letter in app.command("dead").json()] == ["not JSON"]
+    for topic in ("decisions", "reviews", "trace", "joined", "skips"):
+        shown = app.command("tail", "--topic", topic, "--no-follow").json()
+        assert shown
+        assert not any("unreadable" in record for record in shown)
+
+    app.run()
+    app.produce(claim("paid", "ana", 10), claim("again", "ana", 800), claim("late", "fay", 0))
+    app.produce(label("open", "outcome", "pay"), topic="labels")
+    decisions = app.read(count=10)
+    outcomes = {"paid": "pay", "open": "pay", "ruled": "hold", "slow": "pay"}
+    assert values(decisions) == outcomes | {"parked": "pay", "again": "hold", "late": "pay"}
+    assert (values(decisions, "second_look")["parked"], values(decisions, "size")["again"]) == ("large", "large")
+    assert app.command("explain", "again", "--json").json()[0]["models"]["size"]["proposal"]["taught"] == 1
+    assert app.skips(2) == ["repeat", "repeat"]
+    assert app.audit() == {"ok": 7}
