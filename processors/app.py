@@ -45,8 +45,9 @@ class App:
     """A catalog of facts, checks and questions about events of one pydantic model.
 
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
-    `horizon` is how long ids are remembered. `fitted` is the file of its fitted model, by default `<name>.model`
-    beside the file that makes the app. The rest describes the app's topics: see docs/topics.md.
+    `horizon` is how long ids are remembered, and `window` the step of drift and calibration. `fitted` is the file of
+    its fitted model, by default `<name>.model` beside the file that makes the app. The rest describes the app's
+    topics: see docs/topics.md.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class App:
         key: str | None = None,
         time: str | None = None,
         horizon: timedelta = timedelta(days=7),
+        window: timedelta = timedelta(minutes=1),
         fitted: str | os.PathLike[str] | None = None,
         topic: str | None = None,
         envelope: Envelope | None = None,
@@ -78,15 +80,17 @@ class App:
             raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
         self._reading = (id or "id", key, time, envelope)
         self._horizon = _span(horizon, "horizon=") // timedelta(milliseconds=1)
+        self._window = _span(window, "window=") // timedelta(milliseconds=1)
+        if self._window < 1000:
+            raise CatalogError(f"window= must be a second or more, not {window}")
         self._topic, self._avro, self._output = topic, load_schemas(avro), output
         self._unframe = Unframer(self._avro)
         self._parts: dict[str, Part] = {}
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
-        self._fitted = Path(
-            fitted or _folder_of(sys._getframe(1).f_globals.get("__file__")) / f"{name}.model"
-        ).absolute()
+        folder = _folder_of(sys._getframe(1).f_globals.get("__file__")).absolute()
+        self._fitted, self._store = Path(fitted or folder / f"{name}.model").absolute(), folder / f"{name}.duckdb"
         self._fit: bytes | None = None
 
     def question(

@@ -30,6 +30,9 @@ class Around(Protocol):
 
     def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None: ...
 
+    def calibration(self, question: PlannedQuestion, case: Case) -> Record | None:
+        """The latest order of the slow loop: its `version`, `threshold`, and whether it is `stopped` or `stale`."""
+
     def grant(self, question: PlannedQuestion) -> Record | None:
         """Set aside what the slow path may spend on one case. None if the period's budget is spent."""
 
@@ -59,9 +62,13 @@ class Recorded:
         return record
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
-        visits = self._all("gates", question)[case.referred :]
-        state: list[float] | None = visits[0].get("state") if visits else None
-        return state
+        return self._visit(question, case).get("state")
+
+    def calibration(self, question: PlannedQuestion, case: Case) -> Record | None:
+        return self._visit(question, case).get("calibration")
+
+    def _visit(self, question: PlannedQuestion, case: Case) -> Record:
+        return next(iter(self._all("gates", question)[case.referred :]), {})
 
     def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
         pass

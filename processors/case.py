@@ -1,5 +1,6 @@
 """A case: one event on its way through the stages."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from vouchline.schemas.chain import START
@@ -37,6 +38,7 @@ class Case:
         "origin",
         "past_failures",
         "referred",
+        "refused",
         "seq",
         "steps",
         "time",
@@ -60,9 +62,12 @@ class Case:
         """On replay, and only then, the failures that the trace holds."""
         self.learned: dict[str, dict[str, Any]] = {}
         """For each question that a model was asked, as JSON: `s1`, its proposal; `referral` and `rounds`, of the slow
-        path; `answer`, who gave it and on what terms; `review`, what a person is shown."""
+        path; `answer`, who gave it and on what terms; `review`, what a person is shown; `met` and `stake`, what
+        the slow loop needs of its visit to the gate and of the answer that the gate passed."""
         self.referred = False
         """Whether dispatch is waiting for the slow path."""
+        self.refused: Sequence[str] = ()
+        """The checks on an answer that System 1's failed."""
         self.verdicts: dict[str, Verdict] = {}
         self.answers: dict[str, dict[str, Any]] = {}
         self.steps: list[tuple[str, bytes]] = []

@@ -8,7 +8,7 @@ from vouchline.processors.evaluation import TIMED_OUT, evaluate
 from vouchline.processors.pipeline import Pipeline
 from vouchline.schemas.values import AS_IS, dump, parse
 
-_CARRIED = ("noted", "failed", "via", "seq", "origin", "learned", "referred")
+_CARRIED = ("noted", "failed", "via", "seq", "origin", "learned", "referred", "refused")
 
 
 def pack(pipeline: Pipeline, case: Case) -> bytes:

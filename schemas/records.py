@@ -45,6 +45,8 @@ class Answer:
     reasons: list[str]
     promise: dict[str, Any] | None = None
     """Under a promise: its `kind` and `limit`, this answer's `risk`, and what is `proved` and `measured`."""
+    calibration: str | None = None
+    """The version of the calibration record that dispatch went by, if there was one."""
 
 
 @dataclass(slots=True)
@@ -66,9 +68,8 @@ class Decision:
         answers = {}
         for name, given in record["answers"].items():
             value = types[name].typed(given["value"]) if name in types else given["value"]
-            answers[name] = Answer(
-                value, given["status"], given["by"], given["confidence"], given["reasons"], given.get("promise")
-            )
+            terms = given.get("promise"), given.get("calibration")
+            answers[name] = Answer(value, given["status"], given["by"], given["confidence"], given["reasons"], *terms)
         return cls(
             record["case"],
             record["id"],
@@ -97,10 +98,11 @@ class Decision:
 
 
 def tidy(decision: dict[str, Any]) -> dict[str, Any]:
-    """In JSON an answer with no promise has no such key. Avro and `Answer` must have a null."""
+    """In JSON an answer with no promise or calibration has no such key. Avro and `Answer` must have a null."""
     for answer in decision["answers"].values():
-        if answer.get("promise") is None:
-            answer.pop("promise", None)
+        for name in ("promise", "calibration"):
+            if answer.get(name) is None:
+                answer.pop(name, None)
     return decision
 
 

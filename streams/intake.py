@@ -14,6 +14,7 @@ from vouchline.processors.dispatch import labels
 from vouchline.processors.dockets import Dockets
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Lesson
+from vouchline.processors.windows.summaries import Summary
 from vouchline.schemas import avro
 from vouchline.schemas.chain import new_case
 from vouchline.schemas.errors import InvalidEvent
@@ -43,9 +44,11 @@ class Decoders:
 class Intake:
     """Lasts for one batch. `arrived` is the partition on which a record, or its parcel, was read."""
 
-    def __init__(self, decoders: Decoders, topics: Topics, outputs: Outputs, models: Models, batch: Batch) -> None:
+    def __init__(
+        self, decoders: Decoders, topics: Topics, outputs: Outputs, models: Models, batch: Batch, summary: Summary
+    ) -> None:
         self._decoders, self._topics, self._outputs, self._batch = decoders, topics, outputs, batch
-        self._pipeline, self._models = decoders.pipeline, models
+        self._pipeline, self._models, self.summary = decoders.pipeline, models, summary
         horizon = self._pipeline.horizon
         self._dockets = {home: Dockets(PartitionState(batch, home), batch.at, horizon) for home in batch.owned}
 
@@ -107,13 +110,16 @@ class Intake:
         if outcome is None:
             return outputs.skip(batch, record, "repeat")
         joined, revision = outcome
-        outputs.joined(batch, joined)
+        if verdict := labels.verdict_on(entry, label):
+            self.summary.verdicts.append(verdict)
+        outputs.joined(batch, joined | {"wrong": verdict["wrong"] if verdict and verdict["sampled"] else None})
         if (answer := labels.standing_answer(entry, label.question)) != taught:
             self._teach(entry, label.question, answer)
         if revision:
             outputs.trace(batch, entry["case"], revision.trace)
             outputs.decision(batch, revision.decision, from_json(revision.echo))
             outputs.review(batch, entry["case"], revision.review)
+            self.summary.reviews -= revision.review is None
         return None
 
     def _teach(self, entry: labels.Entry, question: str, answer: Any) -> None:

@@ -80,6 +80,17 @@ class Member:
             offset = self.committed[place]
             self._consumer.seek(TopicPartition(*place, offset if offset >= 0 else OFFSET_BEGINNING))
 
+    def lags(self) -> dict[Place, int]:
+        """As of the last fetch. A partition of which nothing is known yet is left out."""
+        lags = {}
+        for at in self._consumer.position([TopicPartition(*place) for place in self.committed]):
+            low, high = self._consumer.get_watermark_offsets(at, cached=True)
+            if high >= 0:
+                lags[at.topic, at.partition] = max(
+                    high - max(at.offset, self.committed[at.topic, at.partition], low, 0), 0
+                )
+        return lags
+
     def leave(self) -> None:
         self._consumer.unsubscribe()  # closing alone would keep a static member's partitions reserved
         self._consumer.close()

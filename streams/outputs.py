@@ -50,6 +50,10 @@ class Outputs:
         value = avro.published("lesson").encode(fields) if fields else None
         batch.records.append((self._topics["_lessons"], value, f"{case}/{question}".encode(), 0, None))
 
+    def summary(self, batch: Batch, summary: dict[str, Any] | None) -> None:
+        if summary:
+            batch.records.append((self._topics["_summaries"], dump(summary), None, 0, None))
+
     def skip(self, batch: Batch, record: Record, reason: Literal["tombstone", "repeat"]) -> None:
         skip = {"format": FORMAT, "at": iso(batch.at), "reason": reason, "origin": record.origin}
         batch.records.append((self._topics["_skips"], avro.published("skip").encode(skip), None, ANY, None))

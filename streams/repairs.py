@@ -1,7 +1,7 @@
 """The repair role: takes cases that dispatch has parked, asks the slow path, and sends them back to the gate."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from vouchline.processors import handover
 from vouchline.processors.app import App
@@ -14,7 +14,7 @@ from vouchline.streams.batch import Batch
 from vouchline.streams.follower import Follower
 from vouchline.streams.outputs import Outputs, open_parcel
 from vouchline.streams.pool import Pool
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Place, Reader
 from vouchline.streams.topics import Topics
 
 log = logging.getLogger("vouchline")
@@ -32,6 +32,9 @@ class Repairs:
         self.pool: Pool | None = Pool(self._repair, concurrency)
 
     def begin(self, batch: Batch) -> None:
+        pass
+
+    def idle(self, quiet: Mapping[Place, int], batch: Batch) -> None:
         pass
 
     def refresh(self) -> None:

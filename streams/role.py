@@ -1,11 +1,12 @@
-"""What the runner asks of a role."""
+"""What the runner asks of a role, and what it tells a meter."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from vouchline.schemas.records import Record
 from vouchline.streams.batch import Batch
 from vouchline.streams.pool import Pool
+from vouchline.streams.reading import Place
 
 
 class Role(Protocol):
@@ -28,6 +29,9 @@ class Role(Protocol):
     def begin(self, batch: Batch) -> None:
         """Write what must be there before any record is processed."""
 
+    def idle(self, quiet: Mapping[Place, int], batch: Batch) -> None:
+        """Hear for how many milliseconds each partition has had nothing to read."""
+
     def process(self, records: Sequence[Record], batch: Batch) -> None:
         """Raises Unavailable to have the records tried again. Any other failure is held against them."""
 
@@ -36,3 +40,17 @@ class Role(Protocol):
 
     def expire(self, value: bytes, batch: Batch) -> None:
         """Take leave of a state value that is past its time."""
+
+
+class Meter(Protocol):
+    def add(self, name: str, amount: float, *labels: str) -> None: ...
+
+    def set(self, name: str, value: float | None, *labels: str) -> None: ...
+
+    def forget(self, prefix: str = "") -> None: ...
+
+    def summary(self, summary: Mapping[str, Any]) -> None: ...
+
+    def calibration(self, record: Mapping[str, Any]) -> None: ...
+
+    def beat(self) -> None: ...

@@ -12,8 +12,9 @@ from vouchline.streams.deadline import or_die
 from vouchline.streams.isolation import MAX_BATCH, Isolation
 from vouchline.streams.membership import Member
 from vouchline.streams.pool import Holding
+from vouchline.streams.progress import Progress
 from vouchline.streams.reading import Place, Reader
-from vouchline.streams.role import Role
+from vouchline.streams.role import Meter, Role
 from vouchline.streams.store import Store
 from vouchline.streams.topics import Topics
 from vouchline.streams.transaction import TIMEOUT_MS, Aborted, Transactions
@@ -25,9 +26,17 @@ log = logging.getLogger("vouchline")
 
 class Runner:
     def __init__(
-        self, reader: Reader, topics: Topics, identity: str, role: Role, store: Store, isolation: Isolation
+        self,
+        reader: Reader,
+        topics: Topics,
+        identity: str,
+        role: Role,
+        store: Store,
+        isolation: Isolation,
+        meter: Meter,
     ) -> None:
         self._reader, self._topics, self._role, self._store, self._isolation = reader, topics, role, store, isolation
+        self._progress = Progress(topics, meter)
         self._transactions = Transactions(reader.connection, identity, topics)
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
@@ -42,11 +51,13 @@ class Runner:
             records = self._member.take(self._size)
             try:
                 self._role.refresh()
+                self._progress.look(records, self._member)
                 if records or time.monotonic() - self._swept > _IDLE_SWEEP:
                     self._step(records)
             except Unavailable as error:
                 log.warning("%s; trying again", error)
                 self._member.rewind(records)
+                self._progress.aborted(isinstance(error, Aborted))
                 stopping.wait(0.1 if isinstance(error, Aborted) else 1)
         self._member.leave()
 
@@ -54,6 +65,7 @@ class Runner:
         batch, started = Batch(self._store.entry, self._store.owned), time.monotonic()
         done = self._isolation.process(records, batch)
         self._pace(done, time.monotonic() - started)
+        self._role.idle(self._progress.quiet, batch)
         self._sweep(batch, 2 * sum(map(len, batch.changes.values())) or MAX_BATCH)
 
         offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
@@ -61,12 +73,13 @@ class Runner:
             # Only a transaction with an offset is fenced, so one is committed again.
             place = self._topics.holder(min(batch.owned))
             offsets = {place: max(self._member.committed[place], 0)}
-        if offsets:
+        if offsets or (batch.records and not any(batch.changes.values())):
             # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
             with or_die(1.2 * TIMEOUT_MS / 1000):
                 reached = self._transactions.commit(batch, offsets, self._member.generation)
             self._member.committed |= offsets
             self._store.apply(batch.changes, reached)
+            self._progress.committed(records[:done], batch)
         self._member.rewind(records[done:])
 
     def _pace(self, done: int, seconds: float) -> None:

@@ -5,17 +5,13 @@ import os
 import subprocess
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from threading import Event
 
-from vouchline.processors.app import App
 from vouchline.schemas.errors import VouchlineError
-from vouchline.streams.connection import Connection
 from vouchline.streams.deadline import ending
-from vouchline.streams.worker import HOPELESS, Job
+from vouchline.streams.jobs import HOPELESS, SINK, WINDOWS, Job
 
-DEFAULT_STALL = 30.0
 _GRACE = 15.0
 _STEADY = 10.0  # a worker that lived this long is started again at once
 _LONGEST_PAUSE = 4.0  # under the session timeout, so that its partitions wait for it
@@ -23,22 +19,12 @@ _LONGEST_PAUSE = 4.0  # under the session timeout, so that its partitions wait f
 log = logging.getLogger("vouchline")
 
 
-def jobs_for(
-    app: App,
-    address: str,
-    roles: Sequence[str],
-    workers: int,
-    connection: Connection,
-    state: Path,
-    stall: float = DEFAULT_STALL,
-    concurrency: int = 8,
-    log_level: int = logging.INFO,
-) -> list[Job]:
+def jobs_for(app: str, common: Job, roles: Sequence[str], workers: int) -> list[Job]:
     run = os.urandom(4).hex()
     return [
-        Job(address, role, f"{app.name}.{role}.{run}.{slot}", connection, state, stall, concurrency, log_level)
+        replace(common, role=role, identity=f"{app}.{role}.{run}.{slot}")
         for role in roles
-        for slot in range(workers)
+        for slot in range(1 if role in (WINDOWS, SINK) else workers)
     ]
 
 
@@ -49,6 +35,7 @@ class _Slot:
     since: float = 0.0
     """When it started, or may start again."""
     pause: float = 0.0
+    restarts: int = 0
 
 
 class Supervisor:
@@ -58,6 +45,10 @@ class Supervisor:
     @property
     def processes(self) -> list[subprocess.Popen[bytes]]:
         return [slot.process for slot in self._slots if slot.process]
+
+    def workers(self) -> dict[str, tuple[int | None, int]]:
+        """By name, each one's process and how often it was started again."""
+        return {s.job.name: (process.pid if (process := s.process) else None, s.restarts) for s in self._slots}
 
     def run(self, stopping: Event) -> None:
         try:
@@ -78,7 +69,7 @@ class Supervisor:
             if ended.returncode == HOPELESS:
                 raise VouchlineError(f"{slot.job.name} cannot work, for the reason above")
             slot.pause = 0 if clock - slot.since > _STEADY else min(2 * slot.pause + 0.1, _LONGEST_PAUSE)
-            slot.since = clock + slot.pause
+            slot.since, slot.restarts = clock + slot.pause, slot.restarts + 1
             log.warning("%s ended (%s); starting it again", slot.job.name, ending(ended.returncode))
 
     def _stop(self) -> None:

@@ -38,6 +38,8 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "labels": _LOG,
     "dead": _TABLE,
     "trace": _TRACE,
+    "drift": _TABLE,
+    "calibration": _LOG,
     "_catalogs": _TABLE,
     "_state": _TABLE,
     "_inbox": _LOG,
@@ -52,8 +54,14 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     | {"cleanup.policy": "compact,delete", "retention.ms": -1, "retention.bytes": 64 << 20, "segment.bytes": 16 << 20},
     "_joined": _LOG,
     "_skips": _LOG,
+    "_summaries": _LOG,
+    "_windows": _LOG,
+    # They are rewritten twice a second and read whole at each start, so compaction must reach them soon.
+    "_tumbling": _TABLE | {"segment.bytes": 8 << 20},
+    "_hopping": _TABLE | {"segment.bytes": 8 << 20},
 }
-_IN_ONE_ORDER = ("_catalogs", "_gate", "_models", "_lessons")
+_IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons")
+_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping")
 _OVERHEAD = 1024  # of a record batch, with room to spare
 
 

@@ -1,6 +1,6 @@
 """The roles: which stages each runs, what it reads, and where its cases go next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from vouchline.processors import handover
@@ -12,6 +12,7 @@ from vouchline.processors.learning.live import Live
 from vouchline.processors.learning.models import Models
 from vouchline.processors.pipeline import STAGES
 from vouchline.processors.waiting import AT_ONCE
+from vouchline.processors.windows.summaries import BEAT, Summarizer, Summary
 from vouchline.schemas.chain import partition_of
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.records import Record
@@ -22,7 +23,7 @@ from vouchline.streams.intake import Decoders, Intake
 from vouchline.streams.isolation import MAX_BATCH
 from vouchline.streams.outputs import Outputs, as_json, from_json, open_parcel
 from vouchline.streams.pool import Pool
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Place, Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import Topics
 
@@ -57,10 +58,14 @@ class Stages:
         if "dispatch" in ROLES[role]:
             # With no slow path, there is no repair role for the cases that an earlier catalog parked.
             self._starts |= {topics[short]: _DISPATCH for short in (["_gate"] if plan.slow else ["_gate", "_repair"])}
+        self._summarizer = Summarizer(plan, app._reading[:3], app._window, len(reader.places(topics["events"])))
+        self._beaten = 0
+        # Like the gate's topic it has one partition, so the worker that holds the gate gets it.
+        orders = [topics["calibration"]] if "dispatch" in ROLES[role] and self._summarizer.heading["promises"] else []
         first = [*self._inputs, topics["_inbox"]] if _ORDER[0] in ROLES[role] else []
 
         self.group, self.version = app.name, app.version
-        self.subscriptions: Sequence[str] = [*first, *self._starts]
+        self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
         self.least_batch = AT_ONCE if plan.timeouts else 1
         self.most_batch = _MODEL_BATCH if plan.learned else MAX_BATCH
         self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * len(plan.learned)
@@ -72,26 +77,42 @@ class Stages:
     def begin(self, batch: Batch) -> None:
         batch.records.append((self._topics["_catalogs"], self._pipeline.manifest, self.version.encode(), 0, None))
 
+    def idle(self, quiet: Mapping[Place, int], batch: Batch) -> None:
+        """Tell the windows which partitions they need not wait for."""
+        beat, events = min(BEAT, self._summarizer.window), self._topics["events"]
+        idle = {str(partition): span for (topic, partition), span in quiet.items() if topic == events and span >= beat}
+        if idle and batch.at - self._beaten >= beat:
+            self._beaten = batch.at
+            self._outputs.summary(batch, self._summarizer.heading | {"at": batch.at, "quiet": idle})
+
     def process(self, records: Sequence[Record], batch: Batch) -> None:
-        intake = Intake(self._decoders, self._topics, self._outputs, self._models, batch)
+        summary = Summary(self._summarizer)
+        intake = Intake(self._decoders, self._topics, self._outputs, self._models, batch, summary)
         live = Live(self._models, PartitionState(batch, self._topics.lane))
         # A few at a time stay in the processor's cache from the first stage to the last.
         step = _MODEL_BATCH if self._follower else AT_ONCE
         for first in range(0, len(records), step):
             self._advance(records[first : first + step], intake, live, batch)
         intake.save()
+        self._outputs.summary(batch, summary.written(now()))
         batch.require_within(self._topics.max_bytes)
 
     def _advance(self, records: Sequence[Record], intake: Intake, live: Live, batch: Batch) -> None:
         arrivals: Arrivals = {}
         for record in records:
             try:
-                self._receive(record, intake, arrivals)
+                if record.topic == self._topics["calibration"]:
+                    self._obey(record, live, batch)
+                else:
+                    self._receive(record, intake, arrivals)
             except InvalidEvent as error:
                 self.bury(record, str(error), batch)
         for (start, in_lane), cases in arrivals.items():
             end = min(self._end, _DISPATCH) if self._follower and not in_lane else self._end
+            fresh = [case for case, _ in cases if not case.referred] if in_lane else []
             self._pipeline.run([case for case, _ in cases], _ORDER[start:end], live)
+            for case in fresh:
+                intake.summary.met(case)
             at = now()
             for case, event in cases:
                 self._outputs.trace(batch, case.id, self._pipeline.seal(case, at))
@@ -99,6 +120,13 @@ class Stages:
                     self._park(case, event, end, batch)
                 else:
                     self._publish(case, event, at, intake, batch)
+
+    def _obey(self, record: Record, live: Live, batch: Batch) -> None:
+        try:
+            if self._topics.lane in batch.owned:
+                live.obey(parse(record.value or b""))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InvalidEvent("it is no calibration record") from None
 
     def _receive(self, record: Record, intake: Intake, arrivals: Arrivals) -> None:
         kind, original, body = self._open(record)
@@ -131,8 +159,10 @@ class Stages:
     def _publish(self, case: Case, event: Record, at: int, intake: Intake, batch: Batch) -> None:
         outputs, decision = self._outputs, self._pipeline.decision(case, at)
         outputs.decision(batch, decision, event)
-        entry = entry_of(case, decision)
+        entry = entry_of(case, decision, at)
+        intake.summary.decided(case, event)
         if "review" in entry:
+            intake.summary.reviews += 1
             entry["echo"] = as_json(event._replace(value=None))
             outputs.review(batch, case.id, entry["review"])
         intake.index(case.event_id, entry, event)

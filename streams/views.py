@@ -12,7 +12,7 @@ from vouchline.schemas.values import parse
 from vouchline.streams.outputs import as_json
 from vouchline.streams.registry import registry_at
 
-_FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip"}
+_FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip", "windows": "window"}
 
 
 def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], Any]:

@@ -41,6 +41,14 @@ class Run:
     def workers(self):
         return psutil.Process(self.process.pid).children()
 
+    def worker(self, name):
+        return next(worker for worker in self.workers() if worker.cmdline()[-1:] == [name])
+
+    @property
+    def metrics(self):
+        """The address that it serves them at."""
+        return re.search(r"metrics at http://(\S+)/metrics", self.log.read_text())[1]
+
     def await_log(self, pattern, times=1):
         eventually(lambda: len(re.findall(pattern, self.log.read_text())) >= times)
         return self
@@ -87,10 +95,12 @@ class Deployment:
         assert self.command("send", "-").returncode == 0
         return self
 
-    def run(self, *flags, state="state"):
-        command = [*VOUCHLINE, "run", self.address, *self._kafka, "--state-dir", self.directory / state, *flags]
+    def run(self, *flags, state="state", skip=("windows", "sink")):
+        """Most tests have no use for the roles in `skip`, which are slow to start."""
+        command = [*VOUCHLINE, "run", self.address, *self._kafka, "--state-dir", self.directory / state]
+        command += ["--metrics", "0", *(f"--skip={role}" for role in skip if role not in flags), *flags]
         self._runs.append(Run(command, self.directory / f"run{len(self._runs)}.log"))
-        return self._runs[-1].await_log("ready, on partitions")
+        return self._runs[-1].await_log(": ready")
 
     def produce(self, *values, topic="events", **options):
         settings = {"enable.idempotence": True, "message.max.bytes": 4 << 20, "retry.backoff.ms": 10}

@@ -41,8 +41,7 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
 
 
 def _declared(question: PlannedQuestion) -> list[Any]:
-    checks = [*question.checks, *(question.on_answer.checks if question.on_answer else ())]
-    forced = [(check.name, check.answer) for check in checks]
+    forced = [(check.name, check.answer) for check in question.all_checks]
     learning = question.learns.settings if question.learns else ()
     return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *learning]
 

@@ -47,6 +47,10 @@ class PlannedQuestion:
         return self.learns
 
     @property
+    def all_checks(self) -> tuple[HardCheck, ...]:
+        return self.checks + (self.on_answer.checks if self.on_answer else ())
+
+    @property
     def judges(self) -> list[str]:
         return [name for check in self.checks for name in (check.name, check.otherwise) if name]
 

@@ -21,6 +21,9 @@ def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
             if question.on_answer and verdict.status != "abstain":
                 verdict = _upheld(verdict, objection(plan, question, case, verdict.value, found))
             case.verdicts[question.name], statuses[question.name] = verdict, verdict.status
+        if "facts" in found:
+            hard = (check.name for question in plan.questions for check in question.all_checks)
+            case.refused = [name for name in hard if found["facts"].get(name) is False]
         case.steps.append(("check", dump(found)))
 
 

@@ -28,8 +28,10 @@ def dispatch(plan: Plan, cases: Sequence[Case], around: Around) -> None:
                 "confidence": 1.0 if answered else 0.0,
                 "reasons": reasons,
             }
-            if name in case.learned:
-                case.answers[name] |= case.learned[name].get("answer", ())
+            if learned := case.learned.get(name):
+                case.answers[name] |= learned.get("answer", ())
+                if "calibration" in learned:
+                    case.answers[name]["calibration"] = learned["calibration"]
         case.steps.append(("dispatch", dump(found)))
 
 

@@ -6,6 +6,7 @@ from vouchline.processors.around import Around, Record
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.check import of_model
+from vouchline.processors.learning.model import group_of
 from vouchline.processors.learning.proposals import NEAR_TIE, lead, slice_of, spent_on
 from vouchline.processors.risk.gate import Gate, cautious
 
@@ -27,13 +28,18 @@ class Visit:
 
     def decide(self) -> Record:
         """Returns all that it read from around the case, for the trace."""
-        if self._promise and self._learning.adapt and "limit" in self._s1:
+        promised = self._promise and "limit" in self._s1
+        if promised and (order := self._around.calibration(self._question, self._case)):
+            self._read["calibration"], self._learned["calibration"] = order, order["version"]
+        if promised and self._promise and self._learning.adapt:
             self._gate = Gate(self._promise, self._around.gate(self._question, self._case))
             self._read["state"] = self._gate.state
         if self._case.referred:
             self._hear_slow_path(self._learned["referral"], self._learned.get("rounds", []))
         else:
             self._unfamiliar = self._gate.meet(self._s1.get("novelty")) if self._gate else 0.0
+            if promised:
+                self._learned["met"] = {"group": group_of(self._question, self._case), "unfamiliar": self._unfamiliar}
             if self._verdict.status != "forced":
                 self._hear_system_1()
         if self._gate:
@@ -87,7 +93,7 @@ class Visit:
         self._leave_open()
 
     def _answer(self, proposal: Record, by: str, error: float) -> bool:
-        """Let a proposal stand, if the promise has room for it. `error` is its risk on a familiar input."""
+        """Whether the promise has room for a proposal, which settles it. `error` is its risk on a familiar input."""
         answer = {"by": by, "confidence": proposal["confidence"]}
         if self._promise:
             risk = cautious(error, self._unfamiliar, self._learning.caution)
@@ -95,6 +101,8 @@ class Visit:
                 strange = ", as it may be of a class that was never seen," * (risk > 2 * error)
                 self._reasons.append(f"its risk {risk:.2g}{strange} is over the gate's {self._gate.threshold:.2g}")
                 return False
+            if self._hold(proposal["value"], risk):
+                return True
             self._reasons.append(f"its risk {risk:.2g} fits {self._promise.kind} {self._promise.limit:g}")
             answer |= {"confidence": round((1 - self._unfamiliar) * (1 - error), 6), "promise": self._terms(risk)}
         elif (proposal["confidence"] or 0) < (least := self._learning.min_confidence or 0):
@@ -108,10 +116,35 @@ class Visit:
             self._learned["review"] = self._review() | {"audit": self._learning.audit}
         return True
 
+    def _hold(self, value: Any, risk: float) -> bool:
+        """Whether the slow loop holds back an answer that the gate has passed. Its label is evidence either way."""
+        assert self._promise
+        order, audit = self._read.get("calibration", {}), self._learning.audit
+        if order.get("stopped"):
+            why, audit = "labels have shown the promise broken, so nothing is answered alone", 1.0
+        elif risk > (order.get("threshold") or 1):
+            why = f"its risk {risk:.2g} is over the {order['threshold']:.2g} that the labels support"
+        elif order.get("stale") and risk > self._promise.target:
+            why = f"its risk {risk:.2g} is over {self._promise.target:.2g}, the most while the calibration is stale"
+        else:
+            why = ""
+        drawn = self._s1["draw"] < audit
+        self._learned["stake"] = {
+            "value": value,
+            "risk": round(risk, 6),
+            "held": bool(why),
+            "sampled": drawn or not audit,
+        }
+        if why:
+            self._reasons.append(why)
+            self._leave_open()
+        return bool(why)
+
     def _terms(self, risk: float) -> Record:
         """What the promise rests on, for this answer."""
         assert self._promise
-        if not self._gate:
+        order = self._read.get("calibration", {})
+        if not self._gate and not (order.get("threshold") or order.get("stale")):
             proved, measured = _LIKE_EXAMPLES, None
         elif self._promise.kind == "max_risk" and not self._s1["taught"]:
             proved, measured = _LIKE_EXAMPLES, "true error, after a shift"  # holding answers back cannot add to it

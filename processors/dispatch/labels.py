@@ -23,11 +23,13 @@ class Revision(NamedTuple):
     echo: Any
 
 
-def entry_of(case: Case, decision: dict[str, Any]) -> Entry:
+def entry_of(case: Case, decision: dict[str, Any], at: int) -> Entry:
     """What labels need to know of a decided case. One with an open question has a `review`."""
     entry: Entry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
     if case.learned:
         entry["rows"] = {name: case.noted[f"{name}.rule"] for name in case.learned}
+        staked = {name: learned for name, learned in case.learned.items() if "stake" in learned}
+        entry["stakes"] = {q: one["stake"] | {"group": one["met"]["group"], "decided": at} for q, one in staked.items()}
     if questions := open_questions(case):
         review = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
         review |= {"questions": questions, "event": parse(case.event)}
@@ -79,6 +81,12 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     joined |= {"kind": label.kind, "value": label.value, "by": label.by, "answer": answer, "revised": rules}
     joined["audit"] = question.get("audit") if rules else None
     return joined | {"conflict": None if retracting else _conflict(standing, label)}, revision
+
+
+def verdict_on(entry: Entry, label: Label) -> dict[str, Any] | None:
+    """What the first label on an answer that the gate passed tells the slow loop."""
+    stake = label.kind != "retract" and entry.get("stakes", {}).pop(label.question, None)
+    return {"question": label.question, "wrong": stake.pop("value") != label.value, **stake} if stake else None
 
 
 def standing_answer(entry: Entry, question: str) -> Any:

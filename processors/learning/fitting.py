@@ -15,7 +15,7 @@ from vouchline.processors.around import Feedback, Record, Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.answers import objection
-from vouchline.processors.learning.model import Model, evidence, group_of, risk_of, task_of
+from vouchline.processors.learning.model import Model, evidence, group_of, risk_of, strangeness, task_of
 from vouchline.processors.learning.proposals import NEAR_TIE, lead, record_of, safely, slice_of
 from vouchline.processors.models.protocol import Spent, Trainable, train
 from vouchline.processors.repair import rethink
@@ -83,6 +83,8 @@ class Fitting:
         sure = learning.promise.limit if learning.promise else 1 - SHORTLIST
         scores = [[t.true_score for t in self.calibration if (t.risk > sure) == unsure] for unsure in (False, True)]
         self.fitted |= {"weights": weights, "sure": sure, "cuts": [conformal_cut(s, SHORTLIST) for s in scores]}
+        usual = [-strangeness(tried.record, tried.risk) for tried in self.calibration]
+        self.fitted["usual"] = [conformal_cut(usual, share) for share in (0.6, 0.9)]
         self.fitted["policies"] = {
             group: {
                 "limit": policy.limit,

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from vouchline.processors.around import Feedback, Record
 from vouchline.processors.case import Case
@@ -10,8 +10,9 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.learning.model import group_of
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Spent
+from vouchline.processors.risk.gate import Promise
 from vouchline.processors.state import NEVER, State, state_key
-from vouchline.schemas.values import dump, now, parse
+from vouchline.schemas.values import dump, millis, now, parse
 
 MAX_WAIT = timedelta(minutes=10)
 """How long a case may queue for the slow path before a person gets it."""
@@ -32,11 +33,27 @@ class Live:
         return self.models.of[question.name].consult(case.noted[question.rule.name], feedback, allowance)
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
-        state: list[float] | None = parse(self._state.get(_gate_key(question, case)) or b"null")
+        state: list[float] | None = parse(self._state.get(_key_of("gate", question, case)) or b"null")
         return state
 
     def keep(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
-        self._state.put(_gate_key(question, case), dump(state), NEVER)
+        self._state.put(_key_of("gate", question, case), dump(state), NEVER)
+
+    def obey(self, calibration: Record) -> None:
+        """Take in a calibration record, unless it is one that was sent again after a later one."""
+        promise = Promise(calibration["kind"], calibration["limit"])
+        key = _key("calibration", calibration["question"], promise, calibration["group"])
+        if _rank(calibration) > _rank(parse(self._state.get(key) or b'{"version":"0"}')):
+            order = {"version": calibration["version"], "stopped": calibration["state"] == "stopped"}
+            threshold = calibration["threshold"] and float(calibration["threshold"])
+            expires = millis(datetime.fromisoformat(calibration["expires"]))
+            self._state.put(key, dump(order | {"threshold": threshold, "expires": expires}), NEVER)
+
+    def calibration(self, question: PlannedQuestion, case: Case) -> Record | None:
+        order: Record | None = parse(self._state.get(_key_of("calibration", question, case)) or b"null")
+        if order:
+            order["stale"] = order.pop("expires") < now()
+        return order
 
     def grant(self, question: PlannedQuestion) -> Record | None:
         """All that the case may spend is booked at once, so that cases in flight cannot overdraw a period."""
@@ -58,8 +75,16 @@ class Live:
             self._state.put(key, dump({name: booked.get(name, 0) + amounts[name] for name in amounts}), expires)
 
 
-def _gate_key(question: PlannedQuestion, case: Case) -> bytes:
-    return state_key("gate", question.name, dump(question.learning.promise).decode(), group_of(question, case))
+def _key_of(table: str, question: PlannedQuestion, case: Case) -> bytes:
+    return _key(table, question.name, question.learning.promise, group_of(question, case))
+
+
+def _key(table: str, question: str, promise: Promise | None, group: str) -> bytes:
+    return state_key(table, question, dump(promise).decode(), group)
+
+
+def _rank(calibration: Record) -> list[int]:
+    return [int(part) for part in calibration["version"].split(".")]
 
 
 def _periods(question: PlannedQuestion, at: int) -> Iterator[tuple[bytes, int, dict[str, float]]]:

@@ -59,6 +59,10 @@ def risk_of(record: Record, weights: Mapping[str, list[float]]) -> float:
     return round((1 + math.tanh(odds / 2)) / 2, 6)
 
 
+def strangeness(record: Record, risk: float) -> float:
+    return float(record.get("novelty", risk))
+
+
 class Model:
     """`fitted` is the question's part of an artifact. Without it, `unfit` says why."""
 
@@ -85,6 +89,7 @@ class Model:
             return record | {"unfit": self.unfit}
         risk = risk_of(record, fitted["weights"])
         record |= {"fit": fitted["version"], "risk": risk, "taught": len(self._taught or self._new_answers)}
+        record["strange"] = sum(cut is not None and -strangeness(record, risk) < cut for cut in fitted["usual"])
         if (cut := fitted["cuts"][risk > fitted["sure"]]) is not None and proposal.scores:
             ranked = sorted(proposal.scores.items(), key=lambda scored: -scored[1])
             record["shortlist"] = [plain(option) for option, score in ranked if score >= cut] or [record["value"]]

@@ -114,7 +114,7 @@ def test_a_rebalance_and_a_kill_during_calls_still_give_one_decision_each(app, s
     eventually(lambda: len(server.requests) == 30)
     app.run("--only", "repair", state="second")
     eventually(lambda: len(server.requests) > 30)  # both now work on the cases that moved
-    next(worker for worker in run.workers() if worker.cmdline()[-1] == "repair-0").kill()
+    run.worker("repair-0").kill()
     released.set()
     assert answered_by(app.read(count=30)) == {"s2": 30}
     assert app.audit() == {"ok": 30}

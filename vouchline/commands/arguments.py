@@ -4,8 +4,21 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair")
-TOPICS = ("decisions", "reviews", "dead", "events", "labels", "trace", "joined", "skips")
+ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair", "windows", "sink")
+TOPICS = (
+    "decisions",
+    "reviews",
+    "dead",
+    "events",
+    "labels",
+    "trace",
+    "drift",
+    "calibration",
+    "windows",
+    "joined",
+    "skips",
+)
+METRICS_PORT = 9464
 _FILE = "JSON Lines, JSON or CSV; - is standard input"
 
 
@@ -35,6 +48,9 @@ def parser() -> ArgumentParser:
 
     run = command("run", "running", "create missing topics, then run and supervise the workers")
     run.add_argument("--only", choices=ROLES, action="append", metavar="ROLE", help=f"one of {', '.join(ROLES)}")
+    run.add_argument("--skip", choices=ROLES, action="append", default=[], metavar="ROLE", help="leave out a role")
+    run.add_argument("--store", type=Path, metavar="FILE", help="the DuckDB file; default: NAME.duckdb beside the app")
+    run.add_argument("--metrics", type=_address, metavar="[HOST:]PORT", help=f"default: 127.0.0.1:{METRICS_PORT}")
     run.add_argument("--workers", type=_positive, default=1, metavar="N", help="processes per role; default: 1")
     run.add_argument("--split", action="store_true", help="give each stage a role of its own")
     run.add_argument("--partitions", type=_positive, metavar="N", help="for a new app, and for good; default: 4")
@@ -42,7 +58,6 @@ def parser() -> ArgumentParser:
     run.add_argument(
         "--stall", type=_positive, default=30, metavar="S", help="seconds that count as a hang; default: 30"
     )
-
     run.add_argument(
         "--concurrency", type=_positive, default=8, metavar="N", help="slow cases at once, per worker; default: 8"
     )
@@ -78,6 +93,13 @@ def parser() -> ArgumentParser:
     for audit in (explain, verify, replay):
         audit.add_argument("--json", action="store_true", help="print JSON Lines")
     return root
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65_535:
+        raise ArgumentTypeError(f"{text!r} is neither PORT nor HOST:PORT")
+    return host or "127.0.0.1", int(port)
 
 
 def _positive(text: str) -> int:

@@ -2,17 +2,20 @@
 
 import logging
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
 from vouchline.commands import OK
+from vouchline.commands.arguments import METRICS_PORT
 from vouchline.commands.fitting import keep_published
 from vouchline.commands.opening import open_app, print_lines
 from vouchline.processors.pipeline import STAGES
 from vouchline.schemas.errors import VouchlineError
+from vouchline.sinks.metrics import Metrics, serving
 from vouchline.streams.deadline import ending
+from vouchline.streams.jobs import SINK, WINDOWS, Job
 from vouchline.streams.local import cache_directory
 from vouchline.streams.local.broker import LocalBroker
 from vouchline.streams.registry import registry_at
@@ -42,12 +45,28 @@ def run(arguments: Namespace) -> int:
     plan = app._pipeline.plan
     if plan.learned:
         keep_published(app, reader, topics)
-    every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow]
-    roles = list(dict.fromkeys(arguments.only or every))
-    state = arguments.state_dir or cache_directory() / "state"
-    jobs = jobs_for(
-        app, arguments.app, roles, arguments.workers, reader.connection, state, arguments.stall, arguments.concurrency
-    )
-    del reader
-    Supervisor(jobs).run(Event())
+    every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK]
+    roles = [role for role in dict.fromkeys(arguments.only or every) if role not in arguments.skip]
+    if not roles:
+        raise VouchlineError("--skip leaves no role to run")
+    state, store = arguments.state_dir or cache_directory() / "state", (arguments.store or app._store).absolute()
+    with TemporaryDirectory(prefix="vouchline-") as meters, ExitStack() as stack:
+        limits = arguments.stall, arguments.concurrency
+        common = Job(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters))
+        supervisor = Supervisor(jobs_for(app.name, common, roles, arguments.workers))
+        del reader
+        _serve(stack, Metrics(app.name, Path(meters), supervisor.workers), arguments.metrics)
+        supervisor.run(Event())
     return OK
+
+
+def _serve(stack: ExitStack, metrics: Metrics, address: tuple[str, int] | None) -> None:
+    """Several runs on one machine all want the default port, and that must stop none of them."""
+    host, port = address or ("127.0.0.1", METRICS_PORT)
+    try:
+        log.info("metrics at http://%s:%d/metrics", host, stack.enter_context(serving(metrics, host, port)))
+    except OSError as error:
+        problem = f"cannot serve metrics at {host}:{port} ({error.strerror}); name another port with --metrics"
+        if address:
+            raise VouchlineError(problem) from None
+        log.warning("%s", problem)

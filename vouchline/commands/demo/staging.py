@@ -14,13 +14,14 @@ from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Decision
 from vouchline.sinks import terminal
 from vouchline.streams.connection import Connection
+from vouchline.streams.jobs import Job
 from vouchline.streams.supervisor import Supervisor, jobs_for
 
 
 @contextmanager
-def workers(example: ModuleType, count: int, connection: Connection, state: Path) -> Iterator[Supervisor]:
-    address = f"{example.__name__}:app"
-    jobs = jobs_for(example.app, address, ["pipeline"], count, connection, state, log_level=logging.ERROR)
+def workers(example: ModuleType, count: int, connection: Connection, state: Path, *roles: str) -> Iterator[Supervisor]:
+    common = Job(f"{example.__name__}:app", connection, state, state / f"{example.app.name}.duckdb", logging.ERROR)
+    jobs = jobs_for(example.app.name, common, ["pipeline", *roles], count)
     supervisor, stopping = Supervisor(jobs), Event()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(supervisor.run, stopping)

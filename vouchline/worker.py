@@ -5,64 +5,32 @@ import gc
 import logging
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from confluent_kafka import KafkaException
 from pydantic import TypeAdapter
 
+from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.errors import Unavailable, VouchlineError
-from vouchline.streams.connection import Connection, explained
+from vouchline.sinks.meter import Meter
+from vouchline.streams.connection import explained
 from vouchline.streams.isolation import Isolation
+from vouchline.streams.jobs import HOPELESS, SINK, WINDOWS, Job
 from vouchline.streams.reading import Reader
 from vouchline.streams.repairs import Repairs
 from vouchline.streams.role import Role
 from vouchline.streams.runner import Runner
 from vouchline.streams.store import Store
 from vouchline.streams.topics import Topics, prepare
-from vouchline.streams.topology import REPAIR, Stages
+from vouchline.streams.topology import REPAIR, ROLES, Stages
 from vouchline.streams.trial import Outdated, Trial, serve
 
-HOPELESS = 78
-"""The exit status of a worker that another start cannot help."""
-
 log = logging.getLogger("vouchline")
-
-
-@dataclass(frozen=True)
-class Job:
-    address: str
-    role: str
-    identity: str
-    """The transactional id, which no two live workers may share."""
-    connection: Connection
-    state: Path
-    stall: float
-    concurrency: int
-    log_level: int
-    trial: tuple[Topics, int] | None = None
-    """Set for a worker's child, with the descriptor of the line to its parent."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.role}-{self.identity.rpartition('.')[2]}"
-
-    def start(self) -> subprocess.Popen[bytes]:
-        # -P: a user's `schemas.py` or `streams/` in the working directory must not shadow ours.
-        command = [sys.executable, "-P", "-m", "vouchline.streams.worker", "trial" if self.trial else self.name]
-        descriptors = self.trial[1:] if self.trial else ()
-        env = {"OPENBLAS_NUM_THREADS": "1", **os.environ}  # idle threads of numpy's would spin on the others' cores
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, pass_fds=descriptors, bufsize=0, env=env)
-        assert process.stdin
-        with suppress(BrokenPipeError):
-            process.stdin.write(TypeAdapter(Job).dump_json(self) + b"\n")  # it may hold secrets, so not in argv
-        return process
 
 
 def main() -> int:
@@ -80,6 +48,9 @@ def main() -> int:
     except (VouchlineError, KafkaException, Outdated) as error:
         log.error("%s", explained(error) if isinstance(error, KafkaException) else error)
         return HOPELESS if isinstance(error, VouchlineError) and not isinstance(error, Unavailable) else 1
+    except Exception:
+        log.exception("it failed")
+        return 1
     return 0
 
 
@@ -89,7 +60,22 @@ def _work(job: Job, stopping: threading.Event) -> None:
         with suppress(EOFError, ConnectionError):
             serve(Stages(app, job.role, job.trial[0], reader), job.trial[1])
         return
-    topics = prepare(reader, app)
+    topics, meter = prepare(reader, app), Meter(job.meters and job.meters / f"{job.name}.json")
+    if job.role == SINK:
+        from vouchline.sinking import sink  # each role pays only for its own imports
+
+        sink(app, reader, job.store, meter, stopping)
+    elif job.role == WINDOWS:
+        from vouchline.streams.windows import keep_windows
+
+        keep_windows(app.name, job, topics, meter, stopping)
+    else:
+        _process(job, app, reader, topics, meter, stopping)
+
+
+def _process(job: Job, app: App, reader: Reader, topics: Topics, meter: Meter, stopping: threading.Event) -> None:
+    if "dispatch" in ROLES.get(job.role, ()):
+        meter.expect(app._pipeline.plan)
     role: Role = (
         Repairs(app, topics, reader, job.concurrency) if job.role == REPAIR else Stages(app, job.role, topics, reader)
     )
@@ -98,7 +84,7 @@ def _work(job: Job, stopping: threading.Event) -> None:
     gc.set_threshold(100_000)
     trial = Trial(lambda line: replace(job, trial=(topics, line)).start(), role.version)
     with closing(trial), closing(Store(reader, topics["_state"], job.state)) as store:
-        Runner(reader, topics, job.identity, role, store, Isolation(role, trial, job.stall)).run(stopping)
+        Runner(reader, topics, job.identity, role, store, Isolation(role, trial, job.stall), meter).run(stopping)
 
 
 def _when_orphaned(act: Callable[[], object]) -> None:

@@ -1,0 +1,1 @@
+"""The slow loop: summaries of batches, and the windows, drift and calibration that follow from them."""
