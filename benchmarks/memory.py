@@ -11,7 +11,7 @@ if __name__ == "__main__":
     with scratch_broker() as (kafka, directory):
         stream = Stream(kafka.bootstrap, LEAVE.write(directory, 0), directory)
         stream.produce(LEAVE.events(EVENTS))
-        with stream.run() as supervisor:
+        with stream.run("--only", "pipeline") as supervisor:
             for done in stream.progress(EVENTS):
                 held = sum(process.memory_info().rss for process in supervisor.children(recursive=True))
                 upto = max(-(-done // STEP), 1) * STEP

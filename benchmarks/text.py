@@ -21,7 +21,7 @@ if __name__ == "__main__":
             os.sched_setaffinity(thread.id, core)
         everywhere = os.sched_getaffinity(0)
         os.sched_setaffinity(0, core)
-        with stream.run() as supervisor:
+        with stream.run("--only", "pipeline") as supervisor:
             os.sched_setaffinity(0, everywhere - core or core)
             stream.produce(map(intents.event, rows[:WARM_UP]))
             stream.decisions(WARM_UP)

@@ -19,7 +19,7 @@ if __name__ == "__main__":
         before = solvi("ask", directory, "store")
         java = psutil.Process(kafka.process.pid)
         broker, started = cpu_seconds(java), time.monotonic()
-        with stream.run() as supervisor:
+        with stream.run("--only", "pipeline") as supervisor:
             list(stream.progress(EVENTS))
             seconds, cpu, broker = time.monotonic() - started, cpu_seconds(supervisor), cpu_seconds(java) - broker
         after = solvi("ask", directory, "store")

@@ -16,7 +16,7 @@ BLOCK, FALSE_ALARM = 100, 1e-4
 
 LEAST_MOVE = 0.05
 _BETS, _PAYS = (0.1, 0.3, 0.6), {"0": 0, "1": 1, "2": 7}  # 6[p ≤ .1] + [p ≤ .4] has a mean of 1
-_CALM, _LOOK_BACK = 10, 40
+_CALM, _LOOK_BACK = 100, 40
 _REFERENCE = 5000
 
 
