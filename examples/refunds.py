@@ -23,7 +23,7 @@ class Request(BaseModel):
     reason: Literal["defective", "wrong item", "changed mind"]
 
 
-app = App("refunds", Request, key="customer", time="asked")
+app = App("refunds", Request, key="customer", time="asked", window=timedelta(hours=6))
 outcome = app.question("outcome", Literal["refund", "inspect", "decline"], severity=["decline", "inspect"])
 app.history("earlier_this_week", of="amount", within=timedelta(days=7))
 

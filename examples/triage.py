@@ -1,5 +1,7 @@
 """A bank's inbox: which team should get this message? At most 5% of those routed alone may be wrong."""
 
+from datetime import timedelta
+
 from pydantic import BaseModel
 
 from vouchline import App
@@ -10,8 +12,8 @@ class Message(BaseModel):
     text: str
 
 
-app = App("triage", Message)
-team = app.question("team", str).learn(reads=["text"], max_error=0.05)
+app = App("triage", Message, window=timedelta(seconds=1))  # as short as the demo; a real inbox takes minutes
+team = app.question("team", str).learn(reads=["text"], max_error=0.05, audit=0.3)
 
 
 @team.require(otherwise="legal")

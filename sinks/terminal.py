@@ -1,7 +1,7 @@
-"""Decisions and explanations as text for a person."""
+"""Decisions, explanations and tables as text for a person."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vouchline.processors.explanation import Explanation, Provenance
@@ -14,12 +14,28 @@ def printable(line: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A name that starts with > heads a column of numbers."""
+    lines = [[printable(str(cell)) for cell in row] for row in [[n.removeprefix(">") for n in header], *rows] if row]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [str.rjust if name.startswith(">") else str.ljust for name in header or [""]]
+    for line in lines:
+        yield "   ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
+
+
+def duration(span: float | None) -> str:
+    if span is None:
+        return "-"
+    size, unit = next(((s, u) for s, u in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")) if span >= s), (0, ""))
+    return f"{span / size:,.1f} {unit}" if size else f"{1000 * span:.0f} ms"
+
+
 def answers(given: Mapping[str, Answer]) -> Iterator[str]:
     for question, answer in given.items():
         if answer.status == "abstain":
             yield f"{question}: no answer, so a person decides"
         else:
-            yield f"{question}: {_value(answer.value)} ({answer.status}, by {answer.by})"
+            yield f"{question}: {as_json(answer.value)} ({answer.status}, by {answer.by})"
         yield from (f"    {reason}" for reason in answer.reasons)
 
 
@@ -29,10 +45,10 @@ def explanation(story: Explanation) -> Iterator[str]:
         yield f"Read from {story.origin}"
     for revision, given in enumerate(story.revisions):
         yield from _section(f"Revision {revision}" if revision else "Decision", answers(given))
-    yield from _section("Event", (f"{name} = {_value(value)}" for name, value in story.event.items()))
+    yield from _section("Event", (f"{name} = {as_json(value)}" for name, value in story.event.items()))
     yield from _section("Taken", (_taken(name, part) for name, part in story.parts.items() if part.ran))
     yield from _section("Skipped", (f"{p.function} ({p.kind}): {p.why}" for p in story.parts.values() if not p.ran))
-    yield from _section("Models", (line for name, heard in story.models.items() for line in _heard(name, heard)))
+    yield from _section("Models", (line for name, said in story.models.items() for line in heard(name, said)))
     yield from _section("Chain", (f"{iso(at)}  {digest}  {stage}" for stage, at, digest in story.links))
 
 
@@ -42,18 +58,18 @@ def _section(title: str, lines: Iterator[str]) -> list[str]:
 
 
 def _taken(name: str, part: Provenance) -> str:
-    result = part.failure if part.failure and part.value is None else f"= {_value(part.value)}"
+    result = part.failure if part.failure and part.value is None else f"= {as_json(part.value)}"
     source = f"{part.function}({', '.join(part.reads)})"
     return f"{name} {result}   {part.kind} {source}; {part.why}"
 
 
-def _heard(question: str, heard: dict[str, Any]) -> Iterator[str]:
-    for by, proposal in [("s1", heard["proposal"]), *(("s2", one["proposal"]) for one in heard["rounds"])]:
-        said = ": ".join(proposal.get("failure", ())) or _value(proposal["value"])
+def heard(question: str, models: dict[str, Any]) -> Iterator[str]:
+    for by, proposal in [("s1", models["proposal"]), *(("s2", one["proposal"]) for one in models["rounds"])]:
+        said = ": ".join(proposal.get("failure", ())) or as_json(proposal["value"])
         shown = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent")
         yield f"{question}, {by} {proposal['by']}: {said}"
-        yield from (f"    {name} = {_value(proposal[name])}" for name in shown if name in proposal)
+        yield from (f"    {name} = {as_json(proposal[name])}" for name in shown if name in proposal)
 
 
-def _value(value: Any) -> str:
+def as_json(value: Any) -> str:
     return clip(json.dumps(plain(value), ensure_ascii=False))

@@ -1,7 +1,7 @@
 """An app's stored cases, read back from its topics."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from operator import itemgetter
@@ -14,7 +14,7 @@ from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import dump, parse, show
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Place, Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import names_of
 
@@ -28,18 +28,20 @@ class Stored(NamedTuple):
 
 
 class Archive:
-    def __init__(self, reader: Reader, app: App) -> None:
-        self._reader, self._names = reader, names_of(app)
+    """`starts` are the offsets up to which the caller has a copy, from which it passes what is `known`."""
+
+    def __init__(self, reader: Reader, app: App, starts: Mapping[Place, int] | None = None) -> None:
+        self._reader, self._names, self._starts = reader, names_of(app), starts or {}
         self._as_avro = app._output == "avro"
         self._places = reader.places(self._names["trace"])
         self._framer = Framer("decision", self._names["decisions"], False, registry_at(reader.connection.registry))
 
-    def cases_of(self, event_id: str) -> list[str]:
+    def cases_of(self, event_id: str, known: Iterable[Trace] = ()) -> list[str]:
         """The cases of the events with this id. A case's own id stands for itself."""
         if chain.is_case(event_id):
             return [event_id]
-        needle, cases = b'"id":' + dump(event_id), dict[str, None]()
-        for record in self._reader.whole(self._names["trace"]):
+        needle, cases = b'"id":' + dump(event_id), dict.fromkeys(trace.case for trace in known)
+        for record in self._rest(self._places):
             if needle in (record.value or b"") and _key(record).endswith("/v0"):
                 with suppress(ValueError, LookupError):
                     if parse(chain.read_values(record.value or b"")[1][0])["id"] == event_id:
@@ -48,15 +50,15 @@ class Archive:
             raise VouchlineError(f"{self._names['trace']} has no case with the id {show(event_id)}")
         return list(cases)
 
-    def traces(self, cases: Sequence[str]) -> list[Trace]:
-        traces = {case: Trace(case, {}) for case in cases}
+    def traces(self, cases: Sequence[str], known: Iterable[Trace] = ()) -> list[Trace]:
+        traces = {case: Trace(case, {}) for case in cases} | {trace.case: trace for trace in known}
         partitions = {chain.partition_of(case) for case in cases if chain.is_case(case)}
-        for record in self._reader.between({}, self._reader.ends(p for p in self._places if p[1] in partitions)):
+        for record in self._rest(place for place in self._places if place[1] in partitions):
             if trace := traces.get(_case(record)):
                 trace.records[_key(record)] = record.value
         manifests = self._manifests()
         for trace in traces.values():
-            trace.manifests = manifests
+            trace.manifests |= manifests
             if not trace.records:
                 raise VouchlineError(f"{self._names['trace']} has no case {show(trace.case)}")
         return list(traces.values())
@@ -110,7 +112,11 @@ class Archive:
                 yield case, key, value, False
 
     def _manifests(self) -> dict[str, bytes]:
-        return {key.decode(errors="replace"): v for key, v in self._reader.latest(self._names["_catalogs"]).items()}
+        latest = {_key(record): record.value for record in self._rest(self._reader.places(self._names["_catalogs"]))}
+        return {version: manifest for version, manifest in latest.items() if manifest is not None}
+
+    def _rest(self, places: Iterable[Place]) -> Iterator[Record]:
+        return self._reader.between(self._starts, self._reader.ends(places))
 
 
 def _trace_rows(records: Iterable[Record], due: bool) -> Iterator[tuple[str, str, bytes | None, bool]]:

@@ -50,7 +50,10 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(tmp_path):
         assert line in story
     assert 'team: "insurance" (ok, by s1)' in story
     assert "700 of 700" in story
-    assert not list(scratch.iterdir())
+    (report,) = scratch.iterdir()
+    assert f"with plots: {report}" in story
+    for words in ("inputs of team", "max_error 5%", '<path class="drift"', '<path class="line bound"'):
+        assert words in report.read_text()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             assert not process.cwd().startswith(str(scratch))

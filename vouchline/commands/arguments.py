@@ -1,6 +1,7 @@
 """The commands and their arguments. Each is the function of its name, in the module given here."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +21,9 @@ TOPICS = (
 )
 METRICS_PORT = 9464
 _FILE = "JSON Lines, JSON or CSV; - is standard input"
+_STORE = "the DuckDB file; default: NAME.duckdb beside the app"
+_MOMENT = "an ISO 8601 date or time, in UTC unless it has a zone, or a span ago, such as 30m, 12h or 7d"
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def parser() -> ArgumentParser:
@@ -49,7 +53,7 @@ def parser() -> ArgumentParser:
     run = command("run", "running", "create missing topics, then run and supervise the workers")
     run.add_argument("--only", choices=ROLES, action="append", metavar="ROLE", help=f"one of {', '.join(ROLES)}")
     run.add_argument("--skip", choices=ROLES, action="append", default=[], metavar="ROLE", help="leave out a role")
-    run.add_argument("--store", type=Path, metavar="FILE", help="the DuckDB file; default: NAME.duckdb beside the app")
+    run.add_argument("--store", type=Path, metavar="FILE", help=_STORE)
     run.add_argument("--metrics", type=_address, metavar="[HOST:]PORT", help=f"default: 127.0.0.1:{METRICS_PORT}")
     run.add_argument("--workers", type=_positive, default=1, metavar="N", help="processes per role; default: 1")
     run.add_argument("--split", action="store_true", help="give each stage a role of its own")
@@ -86,12 +90,31 @@ def parser() -> ArgumentParser:
     redrive = command("redrive", "listing", "send dead letters through the app again")
     redrive.add_argument("letters", nargs="*", metavar="LETTER", help="default: all")
 
-    explain = command("explain", "auditing", "show what a stored decision rests on")
+    explain = command("explain", "explaining", "show what a stored decision rests on")
     explain.add_argument("id", metavar="ID", help="an event's id, or a case")
     verify = command("verify", "auditing", "check every hash chain against its published decisions")
     replay = command("replay", "auditing", "verify, and run every stored decision again with this code")
     for audit in (explain, verify, replay):
         audit.add_argument("--json", action="store_true", help="print JSON Lines")
+    explain.add_argument("--store", type=Path, metavar="FILE", help="read this DuckDB file alone, with no broker")
+
+    def on_store(name: str, does: str) -> ArgumentParser:
+        added = command(name, "reporting", does, app=False, kafka=False)
+        added.add_argument("app", metavar="APP", help="file.py:app, module:app, or the store's FILE.duckdb")
+        added.add_argument("--store", type=Path, metavar="FILE", help=_STORE)
+        return added
+
+    query = on_store("query", "run SQL on the store, read-only")
+    query.add_argument("sql", metavar="SQL")
+    query.add_argument("--json", action="store_true", help="print JSON Lines")
+    export = on_store("export", "write the store's tables as Parquet files")
+    export.add_argument("folder", type=Path, metavar="FOLDER")
+    report = on_store("report", "sum up a period, or show one decision, from the store")
+    report.add_argument("--since", type=_moment, metavar="T", help=f"decided at T or later: {_MOMENT}")
+    report.add_argument("--until", type=_moment, metavar="T", help="decided before T")
+    report.add_argument("--id", metavar="ID", help="one decision: an event's id, or a case")
+    report.add_argument("--html", type=Path, metavar="FILE", help="write it as one page, with plots")
+    report.add_argument("--json", action="store_true", help="print JSON")
     return root
 
 
@@ -100,6 +123,18 @@ def _address(text: str) -> tuple[str, int]:
     if not port.isdecimal() or int(port) > 65_535:
         raise ArgumentTypeError(f"{text!r} is neither PORT nor HOST:PORT")
     return host or "127.0.0.1", int(port)
+
+
+def _moment(text: str) -> datetime:
+    """In UTC, with no zone, as the store has its times."""
+    try:
+        if text[:-1].isdecimal() and text[-1] in _UNITS:
+            moment = datetime.now(UTC) - timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
+        else:
+            moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not {_MOMENT}") from None
 
 
 def _positive(text: str) -> int:

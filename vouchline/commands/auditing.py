@@ -1,4 +1,4 @@
-"""`explain`, `verify` and `replay`: the commands that audit what is stored."""
+"""`verify` and `replay`: the commands that audit what is stored."""
 
 from argparse import Namespace
 from collections import Counter
@@ -9,9 +9,7 @@ from vouchline.commands.opening import open_app, print_json, print_lines
 from vouchline.processors import verification
 from vouchline.processors.app import App
 from vouchline.processors.verification import Finding
-from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
-from vouchline.sinks import terminal
 from vouchline.streams.archive import Archive
 
 _HARMLESS = {"ok", "erased", "unfinished"}
@@ -61,20 +59,3 @@ def _report(found: Iterator[Finding], verb: str, as_json: bool) -> int:
         cases = f"{statuses.total():,} case{'s' * (statuses.total() != 1)}"
         print_lines([f"{verb} {cases}: {counts}" if statuses else "there is no case yet"])
     return OK if statuses.keys() <= _HARMLESS else FOUND
-
-
-def explain(arguments: Namespace) -> int:
-    app, reader = open_app(arguments)
-    archive, status = Archive(reader, app), OK
-    for number, trace in enumerate(archive.traces(archive.cases_of(arguments.id))):
-        try:
-            story = app.explain(trace)
-        except VouchlineError as error:
-            print_json({"case": trace.case, "error": str(error)}) if arguments.json else print_lines([str(error)])
-            status = FOUND
-            continue
-        if arguments.json:
-            print_json(plain(story))
-        else:
-            print_lines([""] * bool(number) + list(terminal.explanation(story)))
-    return status

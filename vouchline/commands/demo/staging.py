@@ -20,7 +20,7 @@ from vouchline.streams.supervisor import Supervisor, jobs_for
 
 @contextmanager
 def workers(example: ModuleType, count: int, connection: Connection, state: Path, *roles: str) -> Iterator[Supervisor]:
-    common = Job(f"{example.__name__}:app", connection, state, state / f"{example.app.name}.duckdb", logging.ERROR)
+    common = Job(f"{example.__name__}:app", connection, state, store_of(example, state), logging.ERROR)
     jobs = jobs_for(example.app.name, common, ["pipeline", *roles], count)
     supervisor, stopping = Supervisor(jobs), Event()
     with ThreadPoolExecutor() as pool:
@@ -30,6 +30,10 @@ def workers(example: ModuleType, count: int, connection: Connection, state: Path
         finally:
             stopping.set()
             running.result()
+
+
+def store_of(example: ModuleType, state: Path) -> Path:
+    return state / f"{example.app.name}.duckdb"
 
 
 def take(decisions: Iterator[Decision], count: int) -> list[Decision]:

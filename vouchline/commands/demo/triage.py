@@ -1,20 +1,27 @@
 """The demo of a learned question: a new topic appears, people take it over, and the model learns it from them."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from vouchline.commands.auditing import findings
-from vouchline.commands.demo.staging import say, show, take, workers
+from vouchline.commands.demo.staging import say, show, store_of, take, workers
 from vouchline.examples import triage
 from vouchline.examples.triage import app
 from vouchline.examples.triage_messages import KNOWN_TEAMS, NEW_TEAM, messages
+from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Decision
 from vouchline.schemas.values import parse
+from vouchline.sinks.figures import Figures, figures
+from vouchline.sinks.page import page
+from vouchline.sinks.report import of_period
+from vouchline.sinks.store import opened, patience
 from vouchline.streams.archive import Archive
 from vouchline.streams.client import Client
 from vouchline.streams.reading import Reader
 
 EXAMPLES, ROUND, BEFORE, AFTER = 900, 100, 2, 5
+REPORT = Path("vouchline-report.html")
 
 Routed = list[tuple[dict[str, str], Decision]]
 
@@ -27,9 +34,10 @@ def tell(reader: Reader, directory: Path) -> bool:
     say("", f"9. Streaming messages. After {BEFORE * ROUND}, a topic appears that the model has never seen: {NEW_TEAM}")
     say("   The demo stands in for the reviewers, and rules on what they get.", "")
     say(f"   messages   routed alone   wrongly   {NEW_TEAM}: alone / for a person")
-    with workers(triage, 1, reader.connection, directory):
+    with workers(triage, 1, reader.connection, directory, "windows", "sink"):
         decisions = client.decisions(idle=60)
         rounds = [_round(number, client, reader, decisions) for number in range(BEFORE + AFTER)]
+        found = _settled(store_of(triage, directory))
 
     new = [(message, decision) for routed in rounds for message, decision in routed if message["team"] == NEW_TEAM]
     learned = [pair for pair in new if pair[1]["team"].value == NEW_TEAM]
@@ -38,7 +46,33 @@ def tell(reader: Reader, directory: Path) -> bool:
         show("", decision)
     same = sum(finding.ok for finding in findings(Archive(reader, app), app))
     say("", f"10. Replaying them, which asks no model: {same} of {len(rounds) * ROUND} come out the same")
-    return bool(learned) and same == len(rounds) * ROUND
+    _report(found)
+    return bool(learned) and same == found["cases"] == len(rounds) * ROUND
+
+
+def _settled(store: Path) -> Figures:
+    """The figures, once the last window has closed and the sink has it."""
+    waiting = patience(60)
+    while waiting():
+        time.sleep(0.5)
+        if store.exists():
+            with opened(store, app.name, waiting) as stored:
+                if stored.all("select sum(cases + late) from windows") == [((BEFORE + AFTER) * ROUND,)]:
+                    return figures(stored)
+    raise Unavailable("the last window did not reach the store")
+
+
+def _report(found: Figures) -> None:
+    say("", "11. Meanwhile Faust kept windows, and the sink loaded everything into DuckDB")
+    report = of_period(found)
+    for section in report.sections:
+        if section.title in ("The promise", "Drift"):
+            say("", *(f"   {line}" for line in section.lines()))
+    try:
+        REPORT.write_text(page([report]), encoding="utf-8")
+        say("", f"   The whole report, with plots: {REPORT.absolute()}")
+    except OSError as error:
+        say("", f"   The report cannot be written to {REPORT.absolute()}: {error.strerror}")
 
 
 def _round(number: int, client: Client, reader: Reader, decisions: Iterator[Decision]) -> Routed:

@@ -1,0 +1,77 @@
+"""`query`, `export` and `report`: the commands that read the store, with no broker.
+
+Each closes the file before it prints, so that a pager does not hold up the sink.
+"""
+
+import json
+from argparse import Namespace
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from vouchline.commands import OK
+from vouchline.commands.opening import print_json, print_lines
+from vouchline.processors.explanation import explain
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.values import plain
+from vouchline.sinks import terminal
+from vouchline.sinks.figures import figures, labels_on
+from vouchline.sinks.page import page
+from vouchline.sinks.report import of_case, of_period
+from vouchline.sinks.store import Store, opened, patience
+
+_TURN = 30.0
+
+
+def open_store(arguments: Namespace) -> AbstractContextManager[Store]:
+    if arguments.app.endswith(".duckdb"):
+        return opened(arguments.store or Path(arguments.app), None, patience(_TURN))
+    from vouchline.processors.catalog.loading import load_app
+
+    app = load_app(arguments.app)
+    return opened(arguments.store or app._store, app.name, patience(_TURN))
+
+
+def query(arguments: Namespace) -> int:
+    with open_store(arguments) as store:
+        rows = store.query(arguments.sql)
+    if arguments.json:
+        for row in rows:
+            print_json(row)
+    elif rows:
+        header = [(">" if isinstance(value, int | float) else "") + name for name, value in rows[0].items()]
+        print_lines(terminal.table(header, [[_cell(value) for value in row.values()] for row in rows]))
+    return OK
+
+
+def _cell(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def export(arguments: Namespace) -> int:
+    with open_store(arguments) as store:
+        written = [[str(file), f"{rows:,}"] for file, rows in store.export(arguments.folder)]
+    print_lines(terminal.table(["file", ">rows"], written))
+    return OK
+
+
+def report(arguments: Namespace) -> int:
+    if arguments.id and (arguments.since or arguments.until):
+        raise VouchlineError("--id shows one decision, so it takes no --since or --until")
+    with open_store(arguments) as store:
+        if arguments.id:
+            cases = [(explain(trace), labels_on(store, trace.case)) for trace in store.find(arguments.id)]
+            found, reports = [plain(story) | {"labels": on} for story, on in cases], [of_case(*case) for case in cases]
+        else:
+            found = [figures(store, arguments.since, arguments.until)]
+            reports = [of_period(found[0])]
+    if arguments.html:
+        arguments.html.write_text(page(reports), encoding="utf-8")
+    if arguments.json:
+        for one in found:
+            print_json(one)
+    elif arguments.html:
+        print_lines([str(arguments.html.absolute())])
+    else:
+        print_lines([line for one in reports for line in ("", *one.lines())][1:])
+    return OK
