@@ -12,10 +12,21 @@ from vouchline.processors.windows.summaries import ACCEPTED, ANSWERERS, LATENCIE
 from vouchline.schemas.values import dump
 
 MAX_VALUES = 100
-"""How many values of a question have a series. Further ones count as "other"."""
+"""How many values of a question have a series. Further ones count as `OTHER`."""
+OTHER = "(other)"  # "other" is often a real answer
 
 STATES = ("too little data", "holding", "at risk", "stopped")
-CALIBRATED = ("limit", "error", "bound", "threshold", "supported", "coverage", "novel_share", "labels", "label_delay")
+CALIBRATED = (
+    "limit",
+    "error",
+    "bound",
+    "threshold",
+    "supported",
+    "coverage",
+    "novel_share",
+    "labels",
+    "label_coverage",
+)
 
 _EVERY = 1.0
 
@@ -55,8 +66,11 @@ class Meter:
         by, answers, checks = {}, {}, dict[str, int]()
         for question in plan.questions:
             by[question.name] = dict.fromkeys(ANSWERERS, 0)
-            answers[question.name] = {cell_of(option): 0 for option in question.type.options}
+            answers[question.name] = {cell_of(option): 0 for option in (None, *question.type.options)}
             checks |= {check.name: 0 for check in question.all_checks}
+        for question in plan.learned:
+            if question.learning.promise:
+                self.set("promised", 1, question.name)  # so that a calibration that never comes can be missed
         slow = [question.name for question in plan.learned if question.learning.slow]
         self.summary(
             {
@@ -92,12 +106,13 @@ class Meter:
         known = self._values.setdefault(question, set())
         if len(known) < MAX_VALUES:
             known.add(value)
-        return value if value in known else "other"
+        return value if value in known else OTHER
 
     def calibration(self, record: Mapping[str, Any]) -> None:
         promise = record["question"], record["group"]
         for name in CALIBRATED:
             self.set(f"promise_{name}", record[name], *promise)
+        self.set("promise_label_delay_seconds", record["label_delay"], *promise)
         for state in STATES:
             self.set("promise_state", state == record["state"], *promise, state)
         self.set("promise_expiry_seconds", datetime.fromisoformat(record["expires"]).timestamp(), *promise)

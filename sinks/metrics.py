@@ -3,13 +3,15 @@
 import hmac
 import ipaddress
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
 from itertools import accumulate
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -47,6 +49,7 @@ FAMILIES: dict[str, tuple[Any, tuple[str, ...], str]] = {
     "reviews_open": (_GAUGE, (), "Cases that wait for a person"),
     "late": (_COUNTER, (), "Cases that came after their window had closed"),
     "drift": (_COUNTER, ("kind", "name"), "Drift alarms"),
+    "promised": (_GAUGE, ("question",), "1 for a question that this worker dispatches under a promise"),
     "promise_state": (_GAUGE, (*_PROMISE, "state"), "1 for the present state"),
     "promise_limit": (_GAUGE, _PROMISE, "The promised max_error or max_risk"),
     "promise_error": (_GAUGE, _PROMISE, "The labelled error in the hopping window"),
@@ -56,7 +59,8 @@ FAMILIES: dict[str, tuple[Any, tuple[str, ...], str]] = {
     "promise_coverage": (_GAUGE, _PROMISE, "The share that was answered alone"),
     "promise_novel_share": (_GAUGE, _PROMISE, "The estimated share of unfamiliar inputs"),
     "promise_labels": (_GAUGE, _PROMISE, "The labels that the error rests on"),
-    "promise_label_delay": (_GAUGE, _PROMISE, "Mean seconds from a decision to its label"),
+    "promise_label_coverage": (_GAUGE, _PROMISE, "The share of what the gate passed that has such a label"),
+    "promise_label_delay_seconds": (_GAUGE, _PROMISE, "The mean time from a decision to its label"),
     "promise_expiry_seconds": (_GAUGE, _PROMISE, "When the latest calibration goes stale, since 1970"),
 }
 
@@ -72,11 +76,10 @@ class Metrics(NamedTuple):
     def _series(self) -> dict[str, dict[tuple[str, ...], float]]:
         found = {}
         for name, (process, restarts) in self.workers().items():
-            file = self.folder / f"{name}.json"
-            left: Any = parse(file.read_bytes()) if file.exists() else {"process": 0, "series": []}
-            up = left["process"] == process and time.time() - file.stat().st_mtime < SILENT
+            writer, age, series = _left_in(self.folder / f"{name}.json")
+            up = writer == process and age < SILENT
             # A counter of a worker that has ended keeps its last value. A gauge would mislead.
-            kept = {tuple(key): value for key, value in left["series"] if up or FAMILIES[key[0]][0] is not _GAUGE}
+            kept = {key: value for key, value in series.items() if up or FAMILIES[key[0]][0] is not _GAUGE}
             found[name] = kept | {("up",): up, ("restarts",): restarts}
         return found
 
@@ -101,18 +104,38 @@ class Metrics(NamedTuple):
         yield from families.values()
 
 
+def _left_in(file: Path) -> tuple[int, float, dict[tuple[str, ...], float]]:
+    """Which process wrote the file, how long ago, and its series."""
+    try:
+        left, age = parse(file.read_bytes()), time.time() - file.stat().st_mtime
+    except (OSError, ValueError):
+        return 0, SILENT, {}
+    # A worker that was started again after an upgrade may know metrics that its supervisor does not.
+    return left["process"], age, {tuple(key): value for key, value in left["series"] if key[0] in FAMILIES}
+
+
 @contextmanager
 def serving(metrics: Metrics, host: str, port: int) -> Iterator[int]:
-    """Yields the port. Beyond loopback, a request must bear the token."""
-    token = os.environ.get(TOKEN, "")
+    """Yields the port. Beyond loopback there must be a token.
+
+    Once there is one, loopback needs it too, since a proxy's requests come from there. Only a local probe of
+    /health does not.
+    """
+    host, token = host.strip("[]"), os.environ.get(TOKEN, "").strip()  # a secret made from a file ends in a newline
+    if not (token or _is_loopback(host)):
+        raise VouchlineError(f"metrics on {host} could be read from other machines; set a secret in {TOKEN}")
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # a scraper that gave up is no news for the log
+                super().handle()
+
         def do_GET(self) -> None:
-            borne = hmac.compare_digest(self.headers.get("Authorization", "").encode(), f"Bearer {token}".encode())
             path = self.path.partition("?")[0]
-            if not (_is_loopback(self.client_address[0]) or (token and borne)):
+            borne = hmac.compare_digest(self.headers.get("Authorization", "").encode(), f"Bearer {token}".encode())
+            if token and not (borne or (path == "/health" and _is_loopback(self.client_address[0]))):
                 self.send_error(401)
             elif path == "/metrics":
                 self._reply(200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(metrics))
@@ -125,20 +148,21 @@ def serving(metrics: Metrics, host: str, port: int) -> Iterator[int]:
         def _reply(self, status: int, content_type: str, body: bytes) -> None:
             self.send_response(status)
             self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
 
         def log_message(self, *_: Any) -> None:
             pass
 
-    with ThreadingHTTPServer((host, port), Handler, bind_and_activate=False) as server:
-        if not (token or _is_loopback(host)):
-            raise VouchlineError(f"metrics on {host} could be read from other machines; set a secret in {TOKEN}")
-        server.server_bind()
-        server.server_activate()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    class Server(ThreadingTCPServer):  # not HTTPServer, which asks the DNS for its own name
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
+    with Server((host, port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:
-            yield server.server_port
+            yield server.server_address[1]
         finally:
             server.shutdown()
 

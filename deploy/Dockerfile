@@ -1,0 +1,17 @@
+# From the root of the checkout: docker build -f deploy/Dockerfile -t vouchline .
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/vouchline
+# All at once, since the links in vouchline/ lead to its siblings.
+COPY . /src
+RUN /opt/vouchline/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[registry]"
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/vouchline vouchline
+COPY --from=build /opt/vouchline /opt/vouchline
+ENV PATH=/opt/vouchline/bin:$PATH HOME=/var/lib/vouchline
+# By number, which is how Kubernetes tells that it is not root.
+USER 10001:10001
+WORKDIR /app
+EXPOSE 9464
+ENTRYPOINT ["vouchline"]
+CMD ["--help"]

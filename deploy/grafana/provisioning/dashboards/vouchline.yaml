@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: vouchline
+    folder: Vouchline
+    type: file
+    options:
+      path: /etc/grafana/dashboards

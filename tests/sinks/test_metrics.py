@@ -1,0 +1,183 @@
+"""From a worker's meter to what a scraper reads, with no broker."""
+
+import json
+import logging
+import os
+import socket
+from contextlib import ExitStack
+from http.client import HTTPConnection
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.deploy.prometheus import promtool
+from vouchline.commands import running
+from vouchline.examples import refunds, triage
+from vouchline.schemas.errors import VouchlineError
+from vouchline.sinks import metrics
+from vouchline.sinks.meter import Meter
+from vouchline.sinks.metrics import FAMILIES, TOKEN, Metrics, serving
+from vouchline.streams.progress import Progress
+from vouchline.streams.topics import Topics, names_of
+
+CALIBRATION = {"question": "team", "group": "de", "state": "at risk", "expires": "1970-01-02T00:00:00Z", "limit": 0.05}
+CALIBRATION |= {"error": 0.06, "bound": 0.09, "threshold": 0.025, "supported": 0.0125, "coverage": 0.7, "labels": 150}
+CALIBRATION |= {"novel_share": 0.1, "label_coverage": 0.04, "label_delay": 12.5}
+
+
+class Exporter:
+    """One worker, which is this process."""
+
+    def __init__(self, folder):
+        self.file, self.workers = folder / "pipeline-0.json", {"pipeline-0": (os.getpid(), 0)}
+        self.meter, self.metrics = Meter(self.file), Metrics("shop", folder, lambda: self.workers)
+
+    def get(self, path, token=None):
+        with serving(self.metrics, "127.0.0.1", 0) as port:
+            connection = HTTPConnection("127.0.0.1", port)
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+            with connection.getresponse() as reply:
+                return reply.status, reply.read().decode()
+
+    def scrape(self, name):
+        """By the values of the labels that are the metric's own, in the order of their names."""
+        found = {}
+        for family in text_string_to_metric_families(self.get("/metrics")[1]):
+            for sample in (sample for sample in family.samples if sample.name == f"vouchline_{name}"):
+                labels = dict(sorted(sample.labels.items()))
+                assert [labels.pop(label) for label in ("app", "role", "worker")] == ["shop", "pipeline", "0"]
+                found[*labels.values(),] = sample.value
+        return found
+
+
+@pytest.fixture
+def exporter(tmp_path, monkeypatch):
+    monkeypatch.delenv(TOKEN, raising=False)
+    monkeypatch.setattr("vouchline.sinks.meter._EVERY", -1)
+    return Exporter(tmp_path)
+
+
+def answered(exporter, counts):
+    exporter.meter.summary({"tallies": {"0": {"cases": 1, "by": {}, "answers": {"team": counts}}}})
+    exporter.meter.beat()
+
+
+def test_counters_start_at_zero_and_only_a_promise_is_announced(exporter):
+    for example in (refunds, triage):
+        exporter.meter.expect(example.app._pipeline.plan)
+    exporter.meter.beat()
+    values = {("outcome", value) for value in ("refund", "inspect", "decline", "(none)")} | {("team", "(none)")}
+    assert exporter.scrape("answers_total") == dict.fromkeys(values, 0)
+    assert exporter.scrape("checks_failed_total")["in_time",] == 0
+    assert exporter.scrape("promised") == {("team",): 1}
+
+
+def test_a_question_has_at_most_100_values_and_the_rest_is_counted_apart(exporter):
+    answered(exporter, {"other": 1} | {f"v{number}": 1 for number in range(499)})
+    answered(exporter, {"v0": 2, "new": 3})
+    found = exporter.scrape("answers_total")
+    assert (len(found), found["team", "other"], found["team", "v0"], found["team", "(other)"]) == (101, 1, 3, 403)
+
+
+def test_hostile_label_text_comes_back_as_it_was_and_forges_no_series(exporter):
+    values = ['"} 1\nvouchline_up{app="forged"} 1', "back\\slash\\", "# HELP", "{{ .Value }}", "naïve 🙂"]
+    answered(exporter, dict.fromkeys(values, 1))
+    assert exporter.scrape("answers_total") == {("team", value): 1 for value in values}
+    assert exporter.scrape("up") == {(): 1}
+
+
+def test_latency_is_cumulative_and_in_seconds(exporter):
+    exporter.meter.summary({"latency": {"10": 2, "250": 1, "+Inf": 1, "sum": 700_210}})
+    exporter.meter.beat()
+    buckets = exporter.scrape("latency_seconds_bucket")
+    assert [buckets[bound,] for bound in ("0.01", "0.1", "0.25", "600.0", "+Inf")] == [2, 2, 3, 3, 4]
+    assert (exporter.scrape("latency_seconds_sum"), exporter.scrape("latency_seconds_count")) == ({(): 700.21}, {(): 4})
+
+
+def test_a_calibration_replaces_the_last_and_what_it_lacks_is_absent(exporter):
+    exporter.meter.calibration(CALIBRATION)
+    exporter.meter.beat()
+    for name, value in {"threshold": 0.025, "label_delay_seconds": 12.5, "expiry_seconds": 86_400}.items():
+        assert exporter.scrape(f"promise_{name}") == {("de", "team"): value}
+    exporter.meter.calibration(CALIBRATION | {"state": "holding", "threshold": None})
+    exporter.meter.beat()
+    assert exporter.scrape("promise_threshold") == {}
+    assert [state for (_, _, state), value in exporter.scrape("promise_state").items() if value] == ["holding"]
+
+
+def test_aborts_are_counted_and_the_lag_of_lost_partitions_is_dropped(exporter, monkeypatch):
+    monkeypatch.setattr("vouchline.streams.progress._EVERY", 0)
+    progress = Progress(Topics(names_of(refunds.app), 2, 1000), exporter.meter)
+    lags = {("refunds.events", 0): 5, ("refunds.events", 1): 2, ("refunds._gate", 0): 9}
+    progress.aborted(True)
+    progress.look([], SimpleNamespace(lags=lambda: lags))
+    assert (exporter.scrape("aborts_total"), exporter.scrape("lag")) == ({(): 1}, {("events",): 7, ("_gate",): 9})
+    progress.look([], SimpleNamespace(lags=lambda: {("refunds.events", 1): 2}))
+    assert exporter.scrape("lag") == {("events",): 2}
+
+
+def test_health_is_503_while_any_worker_is_starting_silent_or_gone(exporter):
+    assert exporter.get("/health") == (503, '{"pipeline-0":false}')
+    exporter.meter.beat()
+    assert exporter.get("/health") == (200, '{"pipeline-0":true}')
+    exporter.workers["sink-0"] = None, 0
+    assert exporter.get("/health") == (503, '{"pipeline-0":true,"sink-0":false}')
+    del exporter.workers["sink-0"]
+    os.utime(exporter.file, (0, exporter.file.stat().st_mtime - 61))
+    assert exporter.get("/health")[0] == 503
+    assert exporter.get("/elsewhere")[0] == 404
+
+
+def test_a_restarted_worker_is_down_until_it_beats_and_keeps_its_counters_but_no_gauge(exporter):
+    exporter.meter.add("commits", 7)
+    exporter.meter.set("lag", 3, "events")
+    exporter.meter.beat()
+    exporter.workers["pipeline-0"] = os.getpid() + 1, 1
+    found = [exporter.scrape(name) for name in ("up", "restarts_total", "commits_total", "lag")]
+    assert found == [{(): 0}, {(): 1}, {(): 7}, {}]
+
+
+def test_a_metric_of_a_later_release_or_a_torn_file_does_not_break_the_scrape(exporter):
+    exporter.file.write_text(json.dumps({"process": os.getpid(), "series": [[["novel"], 1], [["commits"], 2]]}))
+    assert exporter.scrape("commits_total") == {(): 2}
+    exporter.file.write_text("{")
+    assert exporter.scrape("up") == {(): 0}
+
+
+def test_a_token_guards_all_but_a_local_probe_of_health(exporter, monkeypatch):
+    monkeypatch.setenv(TOKEN, "sesame\n")
+    exporter.meter.beat()
+    tokens = (None, "sesam", "sésame", "sesame")
+    assert [exporter.get("/metrics", token)[0] for token in tokens] == [401, 401, 401, 200]
+    assert exporter.get("/health")[0] == 200
+    monkeypatch.setattr(metrics, "_is_loopback", lambda host: False)  # as if the client were on another machine
+    assert [exporter.get("/health", token)[0] for token in tokens] == [401, 401, 401, 200]
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "metrics.invalid"])
+def test_nothing_listens_beyond_loopback_without_a_token(exporter, monkeypatch, host):
+    monkeypatch.setenv(TOKEN, " ")
+    monkeypatch.setattr(metrics.ThreadingTCPServer, "server_bind", lambda _: pytest.fail("it was about to listen"))
+    with pytest.raises(VouchlineError, match=TOKEN), serving(exporter.metrics, host, 0):
+        pass
+
+
+def test_a_taken_port_stops_a_run_only_if_it_was_asked_for(exporter, monkeypatch, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as taken, ExitStack() as stack:
+        with pytest.raises(VouchlineError, match="name another port with --metrics"):
+            running._serve(stack, exporter.metrics, taken.getsockname())
+        monkeypatch.setattr(running, "METRICS_PORT", taken.getsockname()[1])
+        running._serve(stack, exporter.metrics, None)
+    assert [record.levelno for record in caplog.records if "cannot serve" in record.message] == [logging.WARNING]
+
+
+def test_promtool_finds_no_fault_in_any_metric(exporter):
+    exporter.meter.summary({"latency": {"10": 1, "sum": 4}})
+    for name, (_, labels, _) in FAMILIES.items():
+        if name != "latency_seconds":
+            exporter.meter.set(name, 1, *['a "quoted"\nline\\'] * len(labels))
+    exporter.meter.beat()
+    text = exporter.get("/metrics")[1]
+    assert sum(bool(family.samples) for family in text_string_to_metric_families(text)) == len(FAMILIES)
+    assert promtool("check", "metrics", stdin=text.encode()) == (0, "")
