@@ -71,8 +71,10 @@ def _create(path: Path, app: str) -> None:
         with closing(_connect(draft, _WRITING, bool)) as db:
             db.execute(f"begin; {(files(__package__) / 'store.sql').read_text()}")
             db.execute(f"insert into store values ({literal(app)}, {FORMAT}); commit")
-        with suppress(FileExistsError):
+        with suppress(OSError):
             path.hardlink_to(draft)
+        if not path.exists():  # some file systems have no links
+            draft.rename(path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -19,7 +19,7 @@ from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import names_of
 
 _EVERY = 2.0
-_MOST = 40 << 20
+_MOST = 20 << 20
 """The most bytes in one load, which bounds memory. A record counts as `_OVERHEAD` more than its value."""
 _OVERHEAD = 200
 
