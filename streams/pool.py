@@ -57,6 +57,9 @@ class Holding(Member):
                 done.append(held.popleft())
         return done
 
+    def lags(self) -> dict[Place, int]:
+        return {place: lag + len(self._held.get(place, ())) for place, lag in super().lags().items()}
+
     def _pause(self, paused: bool) -> None:
         self._paused = paused
         (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())

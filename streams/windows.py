@@ -32,6 +32,7 @@ def keep_windows(app: str, job: Job, topics: Topics, meter: Meter, stopping: Eve
         await _Windows(app, job, topics, meter).run(stopping)
 
     _read_committed_only()
+    job.state.mkdir(parents=True, exist_ok=True)  # Faust makes its own folder, but no parent of it
     asyncio.new_event_loop().run_until_complete(run())  # not asyncio.run, which after an error waits for Faust's tasks
 
 

@@ -8,14 +8,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from vouchline.processors.models import columns
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours
 from vouchline.processors.models.protocol import UNTRAINED, Lesson, Proposal, Row, State, Task, fingerprint_of, in_order
-from vouchline.processors.risk.logistic import fit_logistic, log_odds
+from vouchline.processors.risk.logistic import chance, fit_logistic, log_odds
 from vouchline.schemas.errors import CatalogError
 
 _PROBES = 3000
@@ -78,7 +77,7 @@ class TrainedHead:
         state = self._state
         points = self._points(_embed(self._encoder, task, state["prose"], rows), rows)
         scores, signs = self._memory.score(points, len(self._options))
-        right = expit(-log_odds(state["wrong"], signs)).tolist()
+        right = chance(-log_odds(state["wrong"], signs)).tolist()
         novel = np.exp(log_odds(state["novel"], signs).clip(-12, 4)).tolist() if state["novel"] else [None] * len(rows)
         proposals = []
         for row, confidence, novelty in zip(scores, right, novel, strict=True):

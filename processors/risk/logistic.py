@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy  # it loads a submodule on first use, so only a fit pays for them
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
-from scipy.special import chdtrc, expit
 
 Floats = NDArray[np.floating[Any]]
 
@@ -17,16 +16,23 @@ def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Fl
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = design @ weights + offset
         total = np.logaddexp(0, odds).sum() - observed @ odds + ridge * weights @ weights / 2
-        return total, design.T @ (expit(odds) - observed) + ridge * weights
+        return total, design.T @ (chance(odds) - observed) + ridge * weights
 
-    return [round(float(w), 6) for w in minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x]
+    return [
+        round(float(w), 6) for w in scipy.optimize.minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x
+    ]
 
 
 def correction(features: Floats, outcomes: Floats, odds: Floats) -> list[float]:
     """Weights to add to log `odds`. All are 0 unless the outcomes show that the odds are off: noise costs coverage."""
     weights = fit_logistic(features, outcomes, 1.0, odds)
     before, after = (np.logaddexp(0, z).sum() - outcomes @ z for z in (odds, odds + log_odds(weights, features)))
-    return weights if chdtrc(len(weights), 2 * max(before - after, 0)) < 0.01 else [0.0] * len(weights)
+    return weights if scipy.special.chdtrc(len(weights), 2 * max(before - after, 0)) < 0.01 else [0.0] * len(weights)
+
+
+def chance(odds: Floats) -> Floats:
+    """From log odds."""
+    return (1 + np.tanh(odds / 2)) / 2
 
 
 def log_odds(weights: list[float], features: Floats) -> Floats:

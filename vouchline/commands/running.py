@@ -50,7 +50,6 @@ def run(arguments: Namespace) -> int:
     if not roles:
         raise VouchlineError("--skip leaves no role to run")
     state, store = arguments.state_dir or cache_directory() / "state", (arguments.store or app._store).absolute()
-    state.mkdir(parents=True, exist_ok=True)  # Faust makes its own folder, but no parent of it
     with TemporaryDirectory(prefix="vouchline-") as meters, ExitStack() as stack:
         limits = arguments.stall, arguments.concurrency
         common = Job(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters))
