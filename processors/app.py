@@ -33,6 +33,7 @@ from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Vouchl
 from vouchline.schemas.events import EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
 from vouchline.schemas.records import Decision
+from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import now, parse
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class App:
         """
         if name in self._questions:
             raise CatalogError(f"the question {name} is declared twice")
-        if hasattr(type, "model_fields"):
+        if hasattr(type, "model_fields") and type is not Solution:
             raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
         self._questions[name] = Question(self, name, type, severity, off_limits)
         self._changed()

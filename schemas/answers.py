@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
+from pydantic import ValidationError
+
+from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import clip
 
 _Options = TypeVar("_Options")
@@ -17,7 +20,7 @@ _MANY = (list, set, frozenset)
 
 @dataclass(frozen=True)
 class AnswerType:
-    name: Literal["choice", "yes/no", "scale", "labels", "text"]
+    name: Literal["choice", "yes/no", "scale", "labels", "text", "solution"]
     options: tuple[Any, ...] = ()
     """As they are on the wire, in declared order. Text has none."""
     enum: type[Enum] | None = field(default=None, repr=False)
@@ -30,6 +33,8 @@ class AnswerType:
             inner = cls.of(arguments[0])
             ordered = _ORDERED in arguments[1:] and inner.name == "choice"
             return cls("scale", inner.options, inner.enum) if ordered else inner
+        if hint is Solution:
+            return cls("solution")
         if hint is bool:
             return cls("yes/no", (False, True))
         if hint is str:
@@ -47,6 +52,11 @@ class AnswerType:
 
     def admit(self, value: Any) -> Any:
         """`value` as it goes on the wire. Raises ValueError if it is no answer of this type."""
+        if self.name == "solution":
+            try:
+                return Solution.model_validate(value).model_dump(mode="json")
+            except ValidationError as error:
+                raise ValueError(f"it is no solution: {error.errors()[0]['msg']}") from None
         if self.name != "labels":
             return self._option(value)
         if not isinstance(value, (*_MANY, tuple)):
@@ -84,6 +94,8 @@ class AnswerType:
 
     def typed(self, value: Any) -> Any:
         """A wire value as the app declared it. An option that the app has since dropped stays as it is."""
+        if self.name == "solution" and value is not None:
+            return Solution.model_validate(value)
         if self.enum is None:
             return value
         if isinstance(value, list):

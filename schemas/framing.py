@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -92,6 +92,22 @@ def too_large(size: int) -> InvalidEvent:
     return InvalidEvent(f"it has {size:,} bytes; the limit is {MAX_BYTES:,}")
 
 
+def _with_values(record: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """With each answer that is an object converted. In Avro it is a record that holds its JSON."""
+
+    def within(holder: dict[str, Any]) -> dict[str, Any]:
+        return holder | {name: convert(holder[name]) for name in ("value", "answer") if type(holder.get(name)) is dict}
+
+    if "answers" in record:
+        return record | {"answers": {name: within(answer) for name, answer in record["answers"].items()}}
+    if "questions" in record:
+        asked = record["questions"].items()
+        return record | {
+            "questions": {n: q | {"candidates": list(map(within, q.get("candidates", ())))} for n, q in asked}
+        }
+    return within(record)
+
+
 class Framer:
     """Writes and reads one of our public formats, as JSON or as Avro."""
 
@@ -109,10 +125,12 @@ class Framer:
             self._prefix = _CONFLUENT + number.to_bytes(4, "big")
         if "event" in record:
             record = {**record, "event": dump(record["event"]).decode()}
-        return self._format.encode(record, self._prefix)
+        return self._format.encode(_with_values(record, lambda value: {"json": dump(value).decode()}), self._prefix)
 
     def decode(self, value: bytes) -> dict[str, Any]:
-        record: dict[str, Any] = parse(self._unframe(value))
+        record: dict[str, Any] = parse(unframed := self._unframe(value))
+        if unframed is not value:
+            record = _with_values(record, lambda boxed: parse(boxed["json"].encode()))
         if isinstance(record.get("event"), str):
             record["event"] = parse(record["event"].encode())
         return tidy(record) if "answers" in record else record

@@ -1,6 +1,7 @@
 """Sending events and labels to an app, and reading its decisions, from Python."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from vouchline.processors.app import App
 from vouchline.processors.learning.models import suited
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.events import to_json
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Decision
@@ -85,6 +86,22 @@ class Client:
         framer, types = Framer("decision", topic, False, self._registry), self._decoders.pipeline.plan.types
         for record in self._reader.whole(topic) if idle == 0 else self._reader.follow(topic, idle):
             yield Decision.of(framer.decode(record.value or b""), types)
+
+    def ask(self, event: AnyEvent, *, timeout: float = 30) -> Decision | None:
+        """Send an event that has an id, and wait for its decision. None if it has not come in `timeout` seconds."""
+        topic, raw = self._topics["decisions"], to_json(event)
+        read = self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
+        if not (read and read.id):
+            raise InvalidEvent("it has no id by which to know its decision")
+        framer, types = Framer("decision", topic, False, self._registry), self._decoders.pipeline.plan.types
+        starts, deadline = self._reader.ends(self._reader.places(topic)), time.monotonic() + timeout
+        self.send(raw)
+        for record in self._reader.follow(topic, timeout, starts):
+            if (decision := framer.decode(record.value or b""))["id"] == read.id:
+                return Decision.of(decision, types)
+            if time.monotonic() > deadline:
+                break
+        return None
 
     def trace(self, case: str) -> Trace:
         """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""

@@ -124,7 +124,7 @@ class Intake:
 
     def _teach(self, entry: labels.Entry, question: str, answer: Any) -> None:
         if (row := entry.get("rows", {}).get(question)) and (model := self._models.of.get(question)):
-            lesson = None if answer is None else Lesson(row, answer, model.digest(row))
+            lesson = None if answer is None or isinstance(answer, dict) else Lesson(row, answer, model.digest(row))
             self._outputs.lesson(self._batch, entry["case"], question, lesson)
 
     def save(self) -> None:

@@ -25,6 +25,7 @@ class Outputs:
         self._topics = topics
         self._decisions = Framer("decision", topics["decisions"], as_avro, registry)
         self._reviews = Framer("review", topics["reviews"], as_avro, registry)
+        self._joined = Framer("joined", topics["_joined"], True, None)
 
     def trace(self, batch: Batch, case: str, records: Mapping[str, bytes | None]) -> None:
         topic, partition = self._topics["trace"], partition_of(case)
@@ -42,7 +43,7 @@ class Outputs:
         batch.records.append((self._topics["reviews"], value, case.encode(), ANY, None))
 
     def joined(self, batch: Batch, joined: dict[str, Any]) -> None:
-        value = avro.published("joined").encode(joined)
+        value = self._joined.encode(joined)
         batch.records.append((self._topics["_joined"], value, joined["case"].encode(), ANY, None))
 
     def lesson(self, batch: Batch, case: str, question: str, lesson: Lesson | None) -> None:

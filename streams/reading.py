@@ -89,9 +89,9 @@ class Reader:
                     yield record_of(message)
         raise Unavailable(f"{next(iter(unread))[0]} could not be read to its end: the broker has stopped answering")
 
-    def follow(self, topic: str, idle: float | None = None) -> Iterator[Record]:
+    def follow(self, topic: str, idle: float | None = None, starts: Mapping[Place, int] = {}) -> Iterator[Record]:
         """The topic from its start and as it grows, until nothing has come for `idle` seconds."""
-        with closing(self._messages(self.places(topic), {}, idle)) as messages:
+        with closing(self._messages(self.places(topic), starts, idle)) as messages:
             yield from (record_of(message) for message in messages if not message.error())
 
     def _messages(self, places: Iterable[Place], starts: Mapping[Place, int], idle: float | None) -> Any:

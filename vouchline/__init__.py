@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from vouchline.processors.learning.declaration import Budget
     from vouchline.schemas.answers import Scale
     from vouchline.schemas.records import Answer, Decision
+    from vouchline.schemas.solutions import Solution
+    from vouchline.solver import solve
     from vouchline.streams.client import Client
 
 __all__ = [
@@ -22,7 +24,9 @@ __all__ = [
     "Decision",
     "InvalidEvent",
     "Scale",
+    "Solution",
     "VouchlineError",
+    "solve",
 ]
 
 # Imported on first use, so that the command line starts quickly and `App` alone loads no Kafka client.
@@ -33,6 +37,8 @@ _HOMES = {
     "Client": "streams.client",
     "Decision": "schemas.records",
     "Scale": "schemas.answers",
+    "Solution": "schemas.solutions",
+    "solve": "solver",
 }
 
 if not TYPE_CHECKING:

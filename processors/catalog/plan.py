@@ -149,10 +149,13 @@ class Plan:
     def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
         if question.name in self._hints:
             raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
+        as_they_are = question.type.name == "solution"
         for name in question.learning.reads:
-            if self._hints.get(name) is Any:
+            if self._hints.get(name) is Any and not as_they_are:
                 raise CatalogError(f"{question.rule.part} reads {name}, which needs a type hint to say what it is")
-        inputs = {name: kind_of(self._hints.get(name)) for name in question.learning.reads}
+        inputs: dict[str, InputKind] = {
+            name: "category" if as_they_are else kind_of(self._hints.get(name)) for name in question.learning.reads
+        }
         rule = self.steps[question.rule.name] = replace(question.rule, call=row_maker(inputs))
         return replace(question, rule=rule, inputs=inputs)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
-from typing import Any, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
@@ -13,6 +13,9 @@ from vouchline.processors.models.protocol import Decider
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
+
+if TYPE_CHECKING:
+    from vouchline.processors.models.llm import LLM
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -81,8 +84,10 @@ class Question:
         meanings: Mapping[Any, str] | None = None,
     ) -> Self:
         """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md."""
-        from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
+        if using is None:
+            from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
 
+            using = Head()
         try:
             if self._rule:
                 raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
@@ -96,7 +101,7 @@ class Question:
                 promise if max_error is None else Promise("max_error", max_error),
                 min_confidence,
                 per,
-                Head() if using is None else using,
+                using,
                 slow,
                 budget if isinstance(budget, Sequence) else [budget],
                 rounds,
@@ -112,6 +117,46 @@ class Question:
         self._rule = self._app._declare("model", stand_in, None, f"{self.name}.rule")
         self._learning = learning
         return self
+
+    def solve(
+        self,
+        problem: str | None = None,
+        *,
+        using: "LLM | None" = None,
+        program: str | None = None,
+        rules: str = "",
+        data: Sequence[str] = (),
+        decides: str = "assign/2",
+        unique: bool | str = False,
+        seconds: float = 10,
+        rounds: int = 4,
+        feedback: Literal["typed", "generic"] = "typed",
+        budget: Budget | Sequence[Budget] = (),
+    ) -> Self:
+        """Have clingo answer this question, whose type is `Solution`. See docs/solving.md."""
+        from vouchline.processors.solving.solver import Deferring, Solver, own_budget
+
+        try:
+            if self._type.name != "solution":
+                raise ValueError("its type must be Solution")
+            solver = Solver(
+                problem=problem,
+                program=program,
+                rules=rules,
+                data=(data,) if isinstance(data, str) else tuple(data),
+                decides=decides,
+                unique=unique,
+                seconds=seconds,
+                rounds=rounds,
+                feedback=feedback,
+                chat=using.chat if using else None,
+                instructions=using.instructions if using else "",
+            )
+            budgets = own_budget(solver, budget if isinstance(budget, Sequence) else [budget])
+        except (ValueError, TypeError, AttributeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be solved so: {error}") from None
+        terms: dict[str, Any] = {"min_confidence": 0, "audit": 0, "adapt": False, "rounds": rounds, "budget": budgets}
+        return self.learn(solver.reads, using=Deferring(), slow=solver, **terms)
 
     @overload
     def rule(self, function: Function, /) -> Function: ...
@@ -138,6 +183,8 @@ class Question:
 
         def register(function: Callable[..., Any]) -> None:
             answer = None
+            if otherwise is not None and self._type.name == "solution":
+                raise CatalogError(f"a hard check of {self.name} can force no solution; leave out otherwise=")
             if otherwise is not None and not callable(otherwise):
                 answer = self._answer(otherwise, f"otherwise= of {getattr(function, '__name__', function)}")
             name = self._app._declare("hard check", function, timeout).name

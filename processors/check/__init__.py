@@ -52,7 +52,8 @@ def of_model(question: PlannedQuestion, record: dict[str, Any]) -> Verdict:
         value = question.type.admit(record["value"])
     except ValueError as error:
         return Verdict("abstain", None, [f"{name} was refused: {error}"])
-    return Verdict("ok", value, [f"{name} proposes {show(value)}" + (f": {record['why']}" if "why" in record else "")])
+    said = f"finds it {value['status']}" if question.type.name == "solution" else f"proposes {show(value)}"
+    return Verdict("ok", value, [f"{name} {said}" + (f": {record['why']}" if "why" in record else "")])
 
 
 def _upheld(verdict: Verdict, objected: Verdict | None) -> Verdict:

@@ -21,6 +21,8 @@ class Visit:
         self._question, self._learning, self._case, self._around = question, question.learning, case, around
         self._learned, self._verdict = case.learned[question.name], case.verdicts[question.name]
         self._s1, self._reasons = self._learned["s1"], list(self._verdict.reasons)
+        if question.type.name == "solution":
+            self._reasons = []  # System 1 had no part in it
         self._promise = self._learning.promise
         self._gate: Gate | None = None
         self._unfamiliar = 0.0

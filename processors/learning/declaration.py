@@ -82,7 +82,8 @@ class Learning:
         """What dispatch goes by. The deciders are named by each proposal instead, so that replay needs none."""
         promise = self.promise and (self.promise.kind, self.promise.limit)
         slow = self.rounds if self.slow else None
-        return self.reads, promise, self.min_confidence, self.per, slow, self.audit, self.adapt, self.caution
+        terms = getattr(self.slow, "terms", ())
+        return self.reads, promise, self.min_confidence, self.per, slow, self.audit, self.adapt, self.caution, *terms
 
 
 def _within(number: Any, low: float, high: float) -> bool:

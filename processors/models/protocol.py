@@ -16,10 +16,16 @@ State = dict[str, Any]
 InputKind = Literal["text", "number", "category"]
 
 
+Fault = Literal["unavailable", "unreadable", "declined", "no such option", "no such quote", "failed check"]
+SolverFault = Literal[
+    "syntax", "undefined", "unsat", "empty", "not one value", "ambiguous", "over limit", "dropped requirement"
+]
+
+
 class Objection(NamedTuple):
     """Why a proposal was not taken."""
 
-    kind: Literal["unavailable", "unreadable", "declined", "no such option", "failed check"]
+    kind: Fault | SolverFault
     """A model that is unavailable, or declines, is not asked again. The others are fed back to it."""
     detail: str
 

@@ -49,5 +49,8 @@ def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: Reco
     verdict = of_model(question, proposal)
     if verdict.status != "ok":
         return Objection("no such option", verdict.reasons[0])
+    confirms = getattr(question.learning.slow, "confirms", None) if case.past_failures is not None else None
+    if confirms and not confirms(case.noted[question.rule.name], verdict.value):
+        return Objection("failed check", "clingo does not confirm the stored solution or conflict")
     objected = objection(plan, question, case, verdict.value, {})
     return objected and Objection("failed check", "; ".join(objected.reasons))

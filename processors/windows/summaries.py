@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from decimal import Decimal
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args
 from zlib import crc32
 
 from vouchline.processors.case import Case
@@ -14,7 +14,7 @@ from vouchline.processors.catalog.hints import NONE, members
 from vouchline.processors.catalog.inputs import kind_of
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.learning.proposals import spent_on
-from vouchline.processors.models.protocol import Objection
+from vouchline.processors.models.protocol import Fault
 from vouchline.schemas.records import FORMAT, Record
 from vouchline.schemas.values import clip, plain
 
@@ -25,7 +25,7 @@ BEAT = 5000
 """How often a worker tells of its quiet partitions, unless a window is shorter."""
 
 ANSWERERS = ("s1", "s2", "forced", "person")
-ACCEPTED, OBJECTIONS = "accepted", get_args(get_type_hints(Objection)["kind"])
+ACCEPTED, OBJECTIONS = "accepted", get_args(Fault)
 NUMBER, LENGTH, MISSING = "~", "length ~", "(none)"
 """A cell that starts with one of the first two stands for the numbers that round to the rest of it."""
 
@@ -161,6 +161,8 @@ def _mix(question: PlannedQuestion, answers: Sequence[Mapping[str, Any]]) -> dic
     values = [answer["value"] for answer in answers]
     if question.type.name == "labels":
         values = [value if value is None else ", ".join(map(str, value)) for value in values]
+    if question.type.name == "solution":
+        return _cells([value and value["status"] for value in values], cell_of)
     named = question.type.options or (question.learns and question.learning.promise)
     return _cells(values, cell_of if named else _text_cell)
 

@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     for unseen in app.manifest["unseen"]:
         log.info("not fingerprinted, in %s", unseen)
     plan = app._pipeline.plan
-    if plan.learned:
+    if any(question.type.name != "solution" for question in plan.learned):
         keep_published(app, reader, topics)
     every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK]
     roles = [role for role in dict.fromkeys(arguments.only or every) if role not in arguments.skip]

@@ -1,0 +1,45 @@
+"""The answer to a question that clingo solves."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Conflicting(BaseModel):
+    """One constraint of a conflict."""
+
+    words: str
+    """What it encodes: a quote of the problem, or the comment beside it."""
+    code: str
+    line: int
+    trusted: bool
+    """Whether it is one of the app's own."""
+    instances: list[str] = []
+    """The bindings of its variables under which it takes part."""
+
+
+class Solution(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    status: Literal["solved", "infeasible", "ambiguous", "needs_info", "not_suitable", "error"]
+    assignment: dict[str, Any] = {}
+    """For `assign/2`, each variable's value."""
+    rows: list[list[Any]] = []
+    """The arguments of each true atom of the decision predicate."""
+    cost: list[int] = []
+    """By priority, the highest first. What is maximised counts as negative."""
+    optimal: bool | None = None
+    """Whether no solution costs less. None where nothing is optimised."""
+    core: list[Conflicting] = []
+    """Constraints that cannot all hold. It is empty if the choice rules conflict by themselves."""
+    minimal: bool | None = None
+    """Whether each of them was shown to be needed."""
+    witnesses: list[list[list[Any]]] = []
+    """The rows of two solutions, where one was expected."""
+    questions: list[str] = []
+    message: str = ""
+    """Why it is not suitable, and what would be; or what went wrong."""
+    edges: list[list[str]] = []
+    """The program's `edge/2`, for drawing."""
+    draft: dict[str, Any] | None = None
+    """What a model wrote: its `analysis`, and the program's `setup`, `constraints` and `objective`."""

@@ -1,0 +1,37 @@
+"""`solve`: one problem in words, or one program."""
+
+import sys
+from argparse import Namespace
+
+from vouchline import solver
+from vouchline.commands import BAD_INPUT, FOUND, OK
+from vouchline.commands.opening import print_json, print_lines
+from vouchline.processors.models.llm import LLM
+from vouchline.schemas.errors import VouchlineError
+from vouchline.sinks import drawing
+from vouchline.streams.client import Client
+
+
+def solve(arguments: Namespace) -> int:
+    if (arguments.text is None) == (arguments.program is None):
+        raise VouchlineError("give either a problem in words, or --program FILE")
+    options = {name: value for name in ("decides", "seconds", "feedback", "rounds") if (value := vars(arguments)[name])}
+    if arguments.bootstrap and (options or arguments.model):
+        raise VouchlineError(f"with --bootstrap the workers' app sets {next(iter(options), 'model')}")
+    try:
+        program = arguments.program.read_text(encoding="utf-8-sig") if arguments.program else ""
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text or ""
+    except UnicodeError:
+        raise VouchlineError(f"{arguments.program or 'standard input'} is not UTF-8; save it so") from None
+    solution = solver.solve(
+        "\n".join([text, *arguments.answer]).strip(),
+        program=program,
+        unique=arguments.unique,
+        llm=arguments.model and LLM(arguments.model, timeout=120, max_tokens=8192),
+        client=arguments.bootstrap and Client(solver.app, arguments.bootstrap, kafka_config=arguments.kafka_config),
+        **options,
+    )
+    print_json(solution) if arguments.json else print_lines(drawing.lines(solution))
+    if arguments.html:
+        arguments.html.write_text(drawing.page(solution), encoding="utf-8")
+    return {"solved": OK, "error": BAD_INPUT}.get(solution.status, FOUND)

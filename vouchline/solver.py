@@ -1,0 +1,74 @@
+"""The ready app that solves problems, `vouchline.solver:app`, and the call that asks it."""
+
+import os
+from datetime import timedelta
+from typing import Any, Self
+
+from pydantic import BaseModel, model_validator
+
+from vouchline.processors.app import App
+from vouchline.processors.models.llm import LLM
+from vouchline.schemas.chain import fresh
+from vouchline.schemas.errors import Unavailable
+from vouchline.schemas.records import Decision
+from vouchline.schemas.solutions import Solution
+
+
+class Problem(BaseModel):
+    id: str
+    text: str = ""
+    program: str = ""
+    """In place of a text."""
+    unique: bool = False
+    follows: str = ""
+    """The id of the problem whose questions this text answers."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.text.strip()) == bool(self.program.strip()):
+            raise ValueError("give either a text or a program")
+        self.follows = self.follows or self.id
+        return self
+
+
+def solver(llm: LLM | None = None, **options: Any) -> App:
+    """`options` are those of `Question.solve`."""
+    if llm is None and (model := os.environ.get("VOUCHLINE_MODEL")):
+        llm = LLM(model, timeout=120, max_tokens=8192)
+    made = App("solver", Problem, key="follows")
+    made.history("earlier", of="text", within=timedelta(days=7), last=20)
+
+    @made.fact
+    def statement(earlier: list[str], text: str) -> str:
+        return "\n".join([*earlier, text])
+
+    made.question("solution", Solution).solve("statement", program="program", unique="unique", using=llm, **options)
+    return made
+
+
+app = solver()
+
+
+def solve(
+    text: str = "",
+    *,
+    program: str = "",
+    unique: bool = False,
+    llm: LLM | None = None,
+    client: Any = None,
+    **options: Any,
+) -> Solution:
+    """Solve a problem in words, or a program. With a `Client` of `vouchline.solver.app`, its workers do."""
+    event = {"id": fresh().hex(), "text": text, "program": program, "unique": unique}
+    if client is None:
+        return solution_of(solver(llm, **options).decide(event))
+    decision = client.ask(event, timeout=options.get("timeout", 900))
+    if decision is None:
+        raise Unavailable("no worker answered; start one with `vouchline run vouchline.solver:app`")
+    return solution_of(decision)
+
+
+def solution_of(decision: Decision) -> Solution:
+    answer = decision["solution"]
+    solution: Solution = answer.value or Solution(status="error", message=answer.reasons[-1].split("): ", 1)[-1])
+    return solution
