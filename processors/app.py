@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
 from pydantic import BaseModel
 
 from vouchline.processors.catalog import manifest
+from vouchline.processors.catalog.costs import cheapest
 from vouchline.processors.catalog.hints import Fit, fit
 from vouchline.processors.catalog.parts import History, Kind, Part, name_of
 from vouchline.processors.catalog.plan import Plan
@@ -121,13 +122,17 @@ class App:
     @overload
     def fact(self, function: Function, /) -> Function: ...
     @overload
-    def fact(self, /, *, recorded: bool = False, timeout: float | None = None) -> Callable[[Function], Function]: ...
-    def fact(self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None) -> Any:
+    def fact(
+        self, /, *, recorded: bool = False, timeout: float | None = None, cost: float = 0
+    ) -> Callable[[Function], Function]: ...
+    def fact(
+        self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None, cost: float = 0
+    ) -> Any:
         """Declare a fact. Its name is the function's, and its parameters are the facts that it reads.
 
         Replay uses the stored result of a `recorded` one. One with a `timeout` runs beside the others.
         """
-        return decorator(function, lambda f: self._declare("fact", f, timeout, recorded=recorded))
+        return decorator(function, lambda f: self._declare("fact", f, timeout, recorded=recorded, cost=cost))
 
     @overload
     def check(self, function: Function, /) -> Function: ...
@@ -138,18 +143,32 @@ class App:
         return decorator(function, lambda f: self._declare("check", f, timeout, recorded=recorded))
 
     def fallback(
-        self, fact: Callable[..., Any] | str, *, recorded: bool = False, timeout: float | None = None
+        self,
+        fact: Callable[..., Any] | str,
+        *,
+        recorded: bool = False,
+        timeout: float | None = None,
+        cost: float | None = None,
     ) -> Callable[[Function], Function]:
-        """Declare another producer of `fact`, tried when those before it give no result."""
+        """Declare another producer of `fact`, tried when those before it give no result.
+
+        With a `cost` it is as good as the first, and the plan with the lowest cost says which of them comes first.
+        """
         primary = self._parts.get(fact if isinstance(fact, str) else name_of(fact) or "")
         if primary is None or primary.kind not in ("fact", "check", "history"):
             raise CatalogError(f"fallback({name_of(fact) or fact}) must name a fact or soft check declared above it")
 
         def decorate(function: Function) -> Function:
-            primary.fallbacks.append(self._declare("fallback", function, timeout, recorded=recorded))
+            primary.fallbacks.append(self._declare("fallback", function, timeout, recorded=recorded, cost=cost or 0))
+            primary.fallbacks[-1].equivalent = cost is not None
             return function
 
         return decorate
+
+    def constraint(self, function: Function, /) -> Function:
+        """Declare a bool that must hold between answers. Its parameters name questions, and any facts."""
+        self._declare("constraint", function, None)
+        return function
 
     def history(self, name: str, *, of: str, within: timedelta, last: int | None = None) -> None:
         """Declare the fact `name`: the field `of` in the key's earlier events `within` this one, oldest first.
@@ -250,7 +269,7 @@ class App:
     @cached_property
     def _pipeline(self) -> Pipeline:
         self.model.model_rebuild()
-        plan = Plan(self.model, self._parts, self._histories, self._questions.values())
+        plan = Plan(self.model, cheapest(self._parts), self._histories, self._questions.values())
         described = manifest.describe(self.name, self.model, self._reading, plan)
         return Pipeline(self.name, EventReader(self.model, *self._reading), plan, described, self._horizon)
 
@@ -261,6 +280,7 @@ class App:
         timeout: float | None,
         name: str | None = None,
         recorded: bool = False,
+        cost: float = 0,
     ) -> Part:
         name = name or name_of(function)
         if name is None:
@@ -277,7 +297,7 @@ class App:
         elif known:
             raise CatalogError(f"the name {name} is declared twice: as a {known.kind} and as a {kind}")
         else:
-            self._parts[name] = Part(name, kind, function, timeout, recorded)
+            self._parts[name] = Part(name, kind, function, timeout, recorded, cost=cost)
         return self._parts[name]
 
     def _changed(self) -> None:

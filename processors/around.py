@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
@@ -12,6 +12,18 @@ Record = dict[str, Any]
 """As it stands in the trace."""
 
 Feedback = tuple[tuple[Any, Objection], ...]
+
+
+class Claim(NamedTuple):
+    """A case's claim on a limited answer."""
+
+    ledgers: dict[str, bytes]
+    """By the fact that it is counted per, the key of the count."""
+    most: int
+    uses: int
+    worth: float
+    span: int
+    """Of the window that it is counted in. 0 is for ever."""
 
 
 class Around(Protocol):
@@ -37,6 +49,9 @@ class Around(Protocol):
         """Set aside what the slow path may spend on one case. None if the period's budget is spent."""
 
     def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None: ...
+
+    def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
+        """For each, which of its ledgers are `full`."""
 
 
 _UNRECORDED = {"value": None, "by": "", "failure": ["declined", "the trace has no record of it"]}
@@ -78,3 +93,6 @@ class Recorded:
 
     def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None:
         pass
+
+    def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
+        return [*self._all("limits", question), {"full": [""], "among": 0}][: len(claims)]

@@ -75,3 +75,9 @@ class Case:
         self.seq, self.head = 0, START
         self.origin: str | None = None
         """The event's place in Kafka, if it came from there."""
+
+    def overrule(self, question: str, verdict: Verdict) -> None:
+        """Replace an answer that has passed its gate, with all that was said of it there."""
+        self.verdicts[question] = verdict
+        for name in ("answer", "stake", "review"):
+            self.learned.get(question, {}).pop(name, None)

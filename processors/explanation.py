@@ -121,6 +121,8 @@ def _taken(part: dict[str, Any], readers: list[str]) -> str:
 
 def _skipped(name: str, parts: dict[str, Any], unmet: list[str]) -> str:
     part = parts[name]
+    if part["kind"] == "constraint":
+        return "it shows among the reasons of the answers where it fails"
     if not part["needed_by"]:
         return "no question needs it"
     settling = [check for check in unmet if set(parts[check]["needed_by"]) & set(part["needed_by"])]

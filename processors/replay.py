@@ -78,7 +78,7 @@ def reopen(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> Case:
 
 def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[tuple[str, bytes]]:
     case = reopen(pipeline, case_id, entries)
-    around = Recorded([_readable(entry) for entry in entries] if pipeline.plan.learned else ())
+    around = Recorded([_readable(entry) for entry in entries] if pipeline.plan.in_one_lane else ())
     pipeline.run([case], STAGES, around)
     if case.referred:
         pipeline.run([case], SLOW_STAGES if any(e.link.stage == "repair" for e in entries) else ["dispatch"], around)

@@ -21,7 +21,7 @@ log = logging.getLogger("vouchline")
 
 
 class Repairs:
-    least_batch, most_batch, waits = 1, 1, 0.0
+    least_batch, most_batch, waits, gathering = 1, 1, 0.0, 0.0
 
     def __init__(self, app: App, topics: Topics, reader: Reader, concurrency: int) -> None:
         self._pipeline, self._topics, self._outputs = app._pipeline, topics, Outputs(topics, False, None)

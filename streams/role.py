@@ -19,6 +19,8 @@ class Role(Protocol):
     most_batch: int
     waits: float
     """Seconds that so many records may spend waiting on others."""
+    gathering: float
+    """Seconds for which the cases at the gate are gathered, to be dispatched together."""
 
     pool: Pool | None
     """Where the work on each record is done before `process` gets it, if that is slow."""

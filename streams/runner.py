@@ -9,6 +9,7 @@ from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Record
 from vouchline.streams.batch import Batch, value_of
 from vouchline.streams.deadline import or_die
+from vouchline.streams.gathering import Gathering
 from vouchline.streams.isolation import MAX_BATCH, Isolation
 from vouchline.streams.membership import Member
 from vouchline.streams.pool import Holding
@@ -42,7 +43,11 @@ class Runner:
         role.begin(opening)
         self._transactions.commit(opening)
         joining = reader.connection, role.group, identity, role.subscriptions, self._took_over
-        self._member = Holding(role.pool, *joining) if role.pool else Member(*joining)
+        self._member: Member
+        if role.pool:
+            self._member = Holding(role.pool, *joining)
+        else:
+            self._member = Gathering(topics["_gate"], role.gathering, *joining) if role.gathering else Member(*joining)
         self._size = role.least_batch
         self._swept = time.monotonic()
 

@@ -41,7 +41,7 @@ class Stages:
     """A role that runs consecutive stages. The fused one reads the topics between stages too, and all roles
     share one consumer group, so an app can go from split to fused and back with cases in flight.
 
-    In an app that learns, every case is dispatched from the gate topic, which has one partition: one ordered lane.
+    In an app that learns or has a limit, every case is dispatched from the gate topic: one partition, one ordered lane.
     """
 
     pool: Pool | None = None
@@ -66,6 +66,8 @@ class Stages:
 
         self.group, self.version = app.name, app.version
         self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
+        waits = [question.capacity.wait.total_seconds() for question in plan.limited if question.capacity]
+        self.gathering = max(waits, default=0.0)
         self.least_batch = AT_ONCE if plan.timeouts else 1
         self.most_batch = _MODEL_BATCH if plan.learned else MAX_BATCH
         self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * len(plan.learned)
@@ -90,7 +92,7 @@ class Stages:
         intake = Intake(self._decoders, self._topics, self._outputs, self._models, batch, summary)
         live = Live(self._models, PartitionState(batch, self._topics.lane))
         # A few at a time stay in the processor's cache from the first stage to the last.
-        step = _MODEL_BATCH if self._follower else AT_ONCE
+        step = len(records) or 1 if self.gathering else _MODEL_BATCH if self._follower else AT_ONCE
         for first in range(0, len(records), step):
             self._advance(records[first : first + step], intake, live, batch)
         intake.save()
@@ -108,7 +110,7 @@ class Stages:
             except InvalidEvent as error:
                 self.bury(record, str(error), batch)
         for (start, in_lane), cases in arrivals.items():
-            end = min(self._end, _DISPATCH) if self._follower and not in_lane else self._end
+            end = min(self._end, _DISPATCH) if self._pipeline.plan.in_one_lane and not in_lane else self._end
             fresh = [case for case, _ in cases if not case.referred] if in_lane else []
             self._pipeline.run([case for case, _ in cases], _ORDER[start:end], live)
             for case in fresh:
@@ -150,7 +152,7 @@ class Stages:
         return (kind, record, b"") if kind else open_parcel(record.value)
 
     def _park(self, case: Case, event: Record, end: int, batch: Batch) -> None:
-        if end == _DISPATCH and self._follower:
+        if end == _DISPATCH and self._pipeline.plan.in_one_lane:
             topic, partition = "_gate", 0
         else:
             topic, partition = f"_{_ORDER[end]}" if end < len(_ORDER) else "_repair", partition_of(case.id)

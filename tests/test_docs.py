@@ -22,7 +22,9 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=200, **options).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/catalog.md", "docs/learning.md", "docs/deciders.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/catalog.md", "docs/learning.md", "docs/deciders.md", "docs/constraints.md"]
+)
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join([*blocks(ROOT / page, "python"), "print(app.version)"]))
     assert len(run(sys.executable, "page.py", cwd=tmp_path).split()[-1]) == 64

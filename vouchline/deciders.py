@@ -1,5 +1,6 @@
 """The models that can propose an answer, and what is needed to write another. See docs/deciders.md."""
 
+from vouchline.processors.models.agreement import Agreement
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
@@ -11,6 +12,7 @@ from vouchline.processors.models.rule_list import RuleList
 
 __all__ = [
     "LLM",
+    "Agreement",
     "Cascade",
     "Classifier",
     "CrossEncoder",

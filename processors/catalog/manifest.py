@@ -1,5 +1,6 @@
 """A catalog's manifest: each part's fingerprint and place in the plan. Its hash is the catalog version."""
 
+from dataclasses import astuple
 from typing import Any
 
 from pydantic import BaseModel
@@ -43,7 +44,8 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
 def _declared(question: PlannedQuestion) -> list[Any]:
     forced = [(check.name, check.answer) for check in question.all_checks]
     learning = question.learns.settings if question.learns else ()
-    return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *learning]
+    more = [*learning, *(astuple(question.capacity) if question.capacity else ()), *["search"] * question.searches]
+    return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *more]
 
 
 def changes(before: bytes, after: bytes) -> list[str]:

@@ -1,6 +1,7 @@
 """A part: one function of an app, with what it reads and what it gives."""
 
 import inspect
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, Literal, get_type_hints
 from vouchline.processors.catalog.source import code_of
 from vouchline.schemas.errors import CatalogError
 
-Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history"]
+Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history", "constraint"]
 
 ASYNC_TIMEOUT = 10.0
 """Seconds that an async part may take when it names no timeout."""
@@ -24,12 +25,17 @@ class Part:
     timeout: float | None = None
     recorded: bool = False
     fallbacks: list["Part"] = field(default_factory=list)
+    cost: float = 0
+    equivalent: bool = False
+    """Whether, as a fallback, it is as good as the first producer, and so may take its place."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise CatalogError(f"the {self.kind} {self.name} must be a function, not {self.function!r}")
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise CatalogError(f"{self}: timeout must be a positive number of seconds")
+        if not (type(self.cost) in (int, float) and 0 <= self.cost < math.inf):
+            raise CatalogError(f"{self}: cost must be a number of 0 or more")
         if self.timeout is None and inspect.iscoroutinefunction(self.function):
             self.timeout = ASYNC_TIMEOUT
         code_of(self.function)  # read now: the file may be edited before the catalog is fingerprinted

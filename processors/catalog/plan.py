@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from vouchline.processors.catalog.capacities import Capacity
 from vouchline.processors.catalog.hints import NONE, Fit, bare, fit, members, spell
 from vouchline.processors.catalog.inputs import kind_of, row_maker
 from vouchline.processors.catalog.parts import History, Part
@@ -39,7 +40,9 @@ class PlannedQuestion:
     on_answer: "PlannedQuestion | None" = None
     """The question with the checks that read its answer, in place of the others."""
     beside: tuple[str, ...] = ()
-    """What else those checks read."""
+    """What else those checks, its constraints and its limit read."""
+    capacity: Capacity | None = None
+    searches: bool = False
 
     @property
     def learning(self) -> Learning:
@@ -83,17 +86,24 @@ class Plan:
         self._inputs |= {history.name: (history.of,) for history in histories}
         self._rank = self._sort()
 
-        self.questions = [self._question(question) for question in questions]
+        agreements = [step for step in self.steps.values() if step.part.kind == "constraint"]
+        self.questions = [self._question(question, agreements) for question in questions]
+        self.constraints = {step.name: self._constrained(step) for step in agreements}
         if not self.questions:
             raise CatalogError("the app has no question; declare one with app.question(name, type)")
         self.types = {question.name: question.type for question in self.questions}
         self.learned = [question for question in self.questions if question.learns]
         self.slow = any(question.learning.slow for question in self.learned)
-        self.needs = {question.name: self._reach(question.parts) for question in self.questions}
+        self.limited = [question for question in self.questions if question.capacity]
+        self.in_one_lane = bool(self.learned or self.limited)
+        self.needs = {question.name: self._reach([*question.parts, *question.beside]) for question in self.questions}
         for question in self.questions:
             self._respect_limits(question)
             self._keep_answers_apart(question)
 
+        for name, constrained in self.constraints.items():
+            for question in constrained:
+                self.needs[question.name][name] = None
         needed = set().union(*self.needs.values())
         self.histories = [history for history in histories if history.name in needed]
         self.timeouts = sum(step.part.timeout or 0 for step in self.steps.values() if step.name in needed)
@@ -119,11 +129,20 @@ class Plan:
                         queue.append(read)
         return reached
 
-    def _question(self, question: Question) -> PlannedQuestion:
+    def _constrained(self, step: Step) -> list[PlannedQuestion]:
+        if step.outside:
+            raise CatalogError(f"{step.part} reads answers, so it cannot be async")
+        if not (
+            asked := [question for question in self.questions if question.name in self._answers.keys() & step.reads]
+        ):
+            raise CatalogError(f"{step.part} reads no answer; name a question as its parameter")
+        return asked
+
+    def _question(self, question: Question, agreements: Sequence[Step]) -> PlannedQuestion:
         if question._rule is None:
             raise CatalogError(f"the question {question.name} has no rule; declare one with @{question.name}.rule")
         answering = [question._rule.name, *(check.otherwise for check in question._checks if check.otherwise)]
-        for name in answering:
+        for name in answering[question._searches :]:
             _check_answers(self.steps[name].part, question)
         later = tuple(c for c in question._checks if question.name in self._answers.keys() & self.steps[c.name].reads)
         checks = tuple(check for check in question._checks if check not in later)
@@ -137,14 +156,21 @@ class Plan:
             question._off_limits,
             question._hint,
             question._learning,
+            capacity=question._capacity,
+            searches=question._searches,
         )
+        beside = [read for step in agreements if question.name in step.reads for read in step.reads]
+        for read in question._capacity.reads if question._capacity else ():
+            if read not in self._hints:
+                raise CatalogError(f"the limit of {question.name} names {read}, which is no field and no fact")
+            beside.append(read)
         if planned.learns:
             planned = self._with_model(planned)
         if later:
             on_answer = replace(planned, checks=later)
-            reads = {read: None for name in on_answer.judges for read in self.steps[name].reads if read != planned.name}
-            planned = replace(planned, on_answer=on_answer, beside=tuple(reads))
-        return planned
+            beside += [read for name in on_answer.judges for read in self.steps[name].reads]
+            planned = replace(planned, on_answer=on_answer)
+        return replace(planned, beside=tuple(read for read in dict.fromkeys(beside) if read not in self._answers))
 
     def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
         if question.name in self._hints:
@@ -207,7 +233,7 @@ class Plan:
 def _returns(part: Part) -> Any:
     """The type that a part's result is held to. Answers are judged by the check stage instead."""
     declared = part.signature()[1].get("return", Any)
-    if part.kind in ("check", "hard check"):
+    if part.kind in ("check", "hard check", "constraint"):
         if fit(declared, bool) is Fit.NO:
             raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
         return bool

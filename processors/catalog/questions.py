@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import wraps
 from inspect import Parameter, Signature
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
+from vouchline.processors.catalog.capacities import Capacity
 from vouchline.processors.catalog.parts import Kind, Part
 from vouchline.processors.learning.declaration import Budget, Learning
 from vouchline.processors.models.protocol import Decider
@@ -17,6 +21,8 @@ from vouchline.schemas.errors import CatalogError
 if TYPE_CHECKING:
     from vouchline.processors.models.llm import LLM
 
+MAX_CANDIDATES = 1000
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -26,6 +32,8 @@ class Registrar(Protocol):
     def _declare(
         self, kind: Kind, function: Callable[..., Any], timeout: float | None, name: str | None = None
     ) -> Part: ...
+
+    def _changed(self) -> None: ...
 
 
 def decorator(function: Function | None, register: Callable[[Function], object]) -> Any:
@@ -64,6 +72,8 @@ class Question:
         self._checks: list[HardCheck] = []
         self._rule: Part | None = None
         self._learning: Learning | None = None
+        self._capacity: Capacity | None = None
+        self._searches = False
 
     def learn(
         self,
@@ -172,6 +182,46 @@ class Question:
             self._rule = self._app._declare("rule", function, timeout, f"{self.name}.rule")
 
         return decorator(function, register)
+
+    def search(self, function: Function, /) -> Function:
+        """Declare, in place of a rule, a function that gives candidates, the best first.
+
+        The answer is the first of them, within `MAX_CANDIDATES`, that passes the hard checks on the answer.
+        """
+
+        @wraps(function)
+        def listed(*facts: Any, **named: Any) -> list[Any]:
+            return list(islice(function(*facts, **named), MAX_CANDIDATES))
+
+        self.rule(listed)
+        self._searches = True
+        return function
+
+    def limit(
+        self,
+        answer: Any,
+        *,
+        to: int | str,
+        per: str | Sequence[str] = (),
+        within: timedelta | None = None,
+        otherwise: Any = None,
+        wait: timedelta = timedelta(0),
+        uses: str | None = None,
+        worth: str | None = None,
+    ) -> Self:
+        """Give `answer` at most `to` times for each value of each fact in `per`. See docs/constraints.md."""
+        try:
+            if self._capacity:
+                raise ValueError("it has a limit already")
+            each, instead = (
+                (per,) if isinstance(per, str) else tuple(per),
+                None if otherwise is None else self._type.admit(otherwise),
+            )
+            self._capacity = Capacity(self._type.admit(answer), to, each, within, instead, wait, uses, worth)
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be limited so: {error}") from None
+        self._app._changed()
+        return self
 
     @overload
     def require(self, function: Function, /) -> Function: ...

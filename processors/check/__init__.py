@@ -6,6 +6,7 @@ from typing import Any
 from vouchline.processors.around import Around
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.check.agreement import mend
 from vouchline.processors.check.answers import objection
 from vouchline.processors.check.hard import all_pass, refusal, settle
 from vouchline.processors.evaluation import why_not
@@ -21,6 +22,8 @@ def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
             if question.on_answer and verdict.status != "abstain":
                 verdict = _upheld(verdict, objection(plan, question, case, verdict.value, found))
             case.verdicts[question.name], statuses[question.name] = verdict, verdict.status
+        if plan.constraints:
+            mend(plan, case)
         if "facts" in found:
             hard = (check.name for question in plan.questions for check in question.all_checks)
             case.refused = [name for name in hard if found["facts"].get(name) is False]
@@ -34,6 +37,8 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     if question.learns:
         return of_model(question, case.learned[question.name]["s1"])
     reasons = [f"{name} = {show(facts[name])}" for name in rule.reads]
+    if question.searches:
+        return _first_to_pass(plan, question, case, reasons)
     if facts[rule.name] is None:
         return Verdict("abstain", None, [f"{rule.part.label} gave no answer", *reasons])
     try:
@@ -42,6 +47,22 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
         why = refusal(question, case.noted[rule.name], error)
         return Verdict("abstain", None, [f"{rule.part.label} was refused: {why}", *reasons])
     return Verdict("ok", value, reasons or [f"{rule.part.label} reads no facts"])
+
+
+def _first_to_pass(plan: Plan, question: PlannedQuestion, case: Case, reasons: list[str]) -> Verdict:
+    label, candidates, why = question.rule.part.label, case.facts[question.rule.name], ["there is none"]
+    for number, candidate in enumerate(candidates, 1):
+        try:
+            value = question.type.admit(candidate)
+        except ValueError as error:
+            why = [refusal(question, case.noted[question.rule.name][number - 1], error)]
+        else:
+            if not (objected := objection(plan, question, case, value, {})):
+                return Verdict("ok", value, [f"candidate {number} of {label} is the first to pass", *reasons])
+            why = objected.reasons
+    return Verdict(
+        "abstain", None, [f"none of the {len(candidates)} candidates of {label} passes; the last: {why[0]}", *reasons]
+    )
 
 
 def of_model(question: PlannedQuestion, record: dict[str, Any]) -> Verdict:

@@ -6,19 +6,27 @@ from typing import Any
 from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.check.agreement import enforce
 from vouchline.processors.dispatch.gating import Visit
+from vouchline.processors.dispatch.sharing import share
 from vouchline.schemas.values import dump
 
 
 def dispatch(plan: Plan, cases: Sequence[Case], around: Around) -> None:
     """A case that leaves `referred` goes to the repair stage, and then comes here again."""
+    founds: dict[Case, dict[str, Any]] = {}
     for case in cases:
-        found: dict[str, Any] = {"answers": case.answers}
-        if case.learned:
-            found["gates"] = _pass_gates(plan, case, around)
-            if case.referred:
-                case.steps.append(("referral", dump({"gates": found["gates"]})))
-                continue
+        gates = {"gates": _pass_gates(plan, case, around)} if case.learned else {}
+        if case.referred:
+            case.steps.append(("referral", dump(gates)))
+        else:
+            founds[case] = {"answers": case.answers, **gates}
+    for question in plan.limited:
+        for case, told in share(plan, question, list(founds), around).items():
+            founds[case].setdefault("limits", {})[question.name] = told
+    for case, found in founds.items():
+        if plan.constraints:
+            enforce(plan, case)
         for name, (status, value, reasons, _) in case.verdicts.items():
             answered = status != "abstain"
             case.answers[name] = {

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from vouchline.processors.around import Feedback, Record
+from vouchline.processors.around import Claim, Feedback, Record
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.dispatch.ledgers import allot
 from vouchline.processors.learning.model import group_of
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Spent
@@ -68,6 +69,9 @@ class Live:
 
     def refund(self, question: PlannedQuestion, grant: Record, spent: Spent) -> None:
         self._book(question, grant["at"], {name: getattr(spent, name) - grant[name] for name in grant.keys() - {"at"}})
+
+    def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
+        return allot(self._state, claims, self.models.horizon)
 
     def _book(self, question: PlannedQuestion, at: int, amounts: dict[str, float]) -> None:
         for key, expires in {key: expires for key, expires, _ in _periods(question, at)}.items():

@@ -35,7 +35,7 @@ def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
 
 class Models:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self._pipeline, self.horizon = pipeline, pipeline.horizon
         self.version: str | None = None
         self.unsuited: list[str] = []
         unfit = "it has not been fitted; run `vouchline fit`"

@@ -54,6 +54,7 @@ class Chat:
     logprobs: bool = True
     schema: bool = True
     max_tokens: int = 1024
+    temperature: float = 0
 
     def __post_init__(self) -> None:
         # No value is quoted, as a key may have been given in the wrong place.
@@ -67,6 +68,7 @@ class Chat:
             ),
             (pair and all(map(_is_amount, self.prices)), "prices must be two amounts: per million tokens in, and out"),
             (_is_amount(self.timeout) and self.timeout > 0, "timeout must be a number of seconds above 0"),
+            (_is_amount(self.temperature) and self.temperature <= 2, "temperature must be from 0 to 2"),
             (type(self.logprobs) is type(self.schema) is bool, "logprobs and schema must be True or False"),
             (type(self.max_tokens) is int and self.max_tokens > 0, "max_tokens must be a whole number above 0"),
         ):
@@ -75,7 +77,7 @@ class Chat:
 
     @cached_property
     def fingerprint(self) -> str:
-        settings = self.model, self.logprobs, self.schema, self.max_tokens
+        settings = self.model, self.logprobs, self.schema, self.max_tokens, self.temperature
         return fingerprint_of("chat", *settings, TOP_LOGPROBS, _MARKUP.pattern, version("dspy"))
 
     def call(self, signature: Any, inputs: Mapping[str, Any], allowance: Spent | None = None) -> Reply:
@@ -98,7 +100,12 @@ class Chat:
         )
         messages = [{"role": "system", "content": prompt.system}]
         messages += [{"role": turn.role, "content": turn.text} for turn in prompt.messages]
-        request = {"model": self.model, "messages": messages, "temperature": 0, "max_tokens": self.max_tokens}
+        request = {
+            "model": self.model,
+            "messages": messages,
+            "temperature": self.temperature,
+            "max_tokens": self.max_tokens,
+        }
         if self.logprobs:
             request |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if self.schema:

@@ -41,6 +41,7 @@ class LLM:
         logprobs: bool = True,
         schema: bool = True,
         max_tokens: int = 1024,
+        temperature: float = 0,
     ) -> None:
         if not isinstance(instructions, str):
             raise CatalogError("an LLM's instructions must be text")
@@ -54,6 +55,7 @@ class LLM:
             logprobs=logprobs,
             schema=schema,
             max_tokens=max_tokens,
+            temperature=temperature,
         )
 
     def __repr__(self) -> str:

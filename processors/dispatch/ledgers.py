@@ -1,0 +1,52 @@
+"""Keeping count of a limited answer, and giving what is left of it to the claims that are worth most together."""
+
+from collections.abc import Sequence
+
+from vouchline.processors.around import Claim, Record
+from vouchline.processors.solving.choice import Limit, choose
+from vouchline.processors.state import NEVER, State
+from vouchline.schemas.values import dump, now, parse
+
+_STEPS = 10_000  # clingo counts in whole numbers
+
+
+def allot(state: State, claims: Sequence[Claim], horizon: int) -> list[Record]:
+    """For each claim, the names of its ledgers that are `full`. With none, it is granted."""
+    used = {key: parse(state.get(key) or b"0") for claim in claims for key in claim.ledgers.values()}
+    order = sorted(range(len(claims)), key=lambda place: -claims[place].worth)
+    tried = [_in_order(claims, order, dict(used))]
+    if any(tried[0].values()) and (chosen := _best(claims, used)):
+        tried.append(_in_order(claims, sorted(order, key=lambda place: place not in chosen), dict(used)))
+    full = max(tried, key=lambda found: sum(claims[place].worth for place in found if not found[place]))
+    for place, claim in enumerate(claims):
+        for key in () if full[place] else claim.ledgers.values():
+            used[key] += claim.uses
+            state.put(key, dump(used[key]), now() + claim.span + horizon if claim.span else NEVER)
+    return [{"full": full[place], "among": len(claims)} for place in range(len(claims))]
+
+
+def _in_order(claims: Sequence[Claim], order: Sequence[int], used: dict[bytes, int]) -> dict[int, list[str]]:
+    """This alone keeps the limits. The solver only suggests an order."""
+    full = {}
+    for place in order:
+        claim = claims[place]
+        full[place] = [name for name, key in claim.ledgers.items() if used[key] + claim.uses > claim.most]
+        for key in () if full[place] else claim.ledgers.values():
+            used[key] += claim.uses
+    return full
+
+
+def _best(claims: Sequence[Claim], used: dict[bytes, int]) -> set[int] | None:
+    uses: dict[bytes, dict[int, int]] = {key: {} for key in used}
+    for place, claim in enumerate(claims):
+        for key in claim.ledgers.values():
+            uses[key][place] = claim.uses
+    limits: list[Limit] = []
+    for key, amounts in uses.items():
+        room = max(min(claims[place].most for place in amounts) - used[key], 0)
+        if sum(amounts.values()) > room:
+            limits.append((amounts, room))
+    if len(claims) < 2 or any(sum(amounts.values()) >= 2**31 for amounts, _ in limits):
+        return None
+    scale = _STEPS / (max(claim.worth for claim in claims) or 1)
+    return choose([round(scale * claim.worth) for claim in claims], limits)[0]

@@ -1,0 +1,79 @@
+"""An answer of which there is only so much: which of the cases that are dispatched together get it."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from vouchline.processors.around import Around, Claim, Record
+from vouchline.processors.case import Case, Verdict
+from vouchline.processors.catalog.capacities import Capacity
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.check.answers import objection
+from vouchline.processors.evaluation import why_not
+from vouchline.processors.state import state_key
+from vouchline.schemas.values import dump, plain, show
+
+_LARGEST = 10**9
+
+
+def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: Around) -> dict[Case, Record]:
+    """Returns what each case that claimed the answer was told, for its trace."""
+    capacity, claims = question.capacity, dict[Case, Claim]()
+    assert capacity
+    for case in cases:
+        if (verdict := case.verdicts[question.name]).status != "abstain" and verdict.value == capacity.answer:
+            try:
+                claims[case] = _claim(plan, question, capacity, case)
+            except ValueError as error:
+                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, str(error)]))
+    with around.turn:
+        told = dict(zip(claims, around.allot(question, list(claims.values())), strict=True))
+    for case, record in told.items():
+        if record["full"]:
+            _refuse(plan, question, capacity, case, record["full"])
+    return told
+
+
+def _claim(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case) -> Claim:
+    if lacking := [name for name in capacity.reads if name not in case.facts]:
+        raise ValueError(f"its limit cannot be evaluated: {why_not(plan, case, lacking[0])}")
+    span = capacity.within // timedelta(milliseconds=1) if capacity.within else 0
+    window = question.name, dump(capacity.answer).decode(), str(span), str(span and case.time // span)
+    held = {name: dump(plain(case.facts[name])).decode() for name in capacity.per if case.facts[name] is not None}
+    ledgers = {name: state_key("limit", *window, name, value) for name, value in held.items()}
+    most, uses = (_whole(case, given) for given in (capacity.to, capacity.uses or 1))
+    if capacity.worth:
+        worth = float(_number(case, capacity.worth))
+    else:
+        confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
+        worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
+    return Claim(ledgers if capacity.per else {"": state_key("limit", *window)}, most, uses, worth, span)
+
+
+def _number(case: Case, name: str) -> Any:
+    value = case.facts[name]
+    if not (isinstance(value, int | float | Decimal) and math.isfinite(value) and 0 <= value <= _LARGEST):
+        raise ValueError(f"its limit cannot be evaluated: {name} = {show(value)} is no number from 0 to {_LARGEST:,}")
+    return value
+
+
+def _whole(case: Case, given: int | str) -> int:
+    if isinstance(given, str) and (number := _number(case, given)) != int(number):
+        raise ValueError(f"its limit cannot be evaluated: {given} = {show(number)} is no whole number")
+    return int(case.facts[given]) if isinstance(given, str) else given
+
+
+def _refuse(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case, full: list[str]) -> None:
+    verdict, named = case.verdicts[question.name], [f"{name} = {show(case.facts[name])}" for name in full if name]
+    reasons = [
+        f"the limit on {show(capacity.answer)} is reached{' for ' * bool(named)}{', '.join(named)}",
+        *verdict.reasons,
+    ]
+    if verdict.status == "forced":
+        case.overrule(question.name, Verdict("abstain", None, reasons, [verdict.value]))
+    elif capacity.otherwise is None or objection(plan, question, case, capacity.otherwise, {}):
+        case.overrule(question.name, Verdict("abstain", None, reasons))
+    else:
+        case.overrule(question.name, Verdict("forced", capacity.otherwise, reasons))

@@ -1,0 +1,30 @@
+import pytest
+
+from tests.llm_server import LLMServer, answer, error, in_turn
+from vouchline import CatalogError
+from vouchline.deciders import LLM, Agreement, Task
+
+
+def sampled(*replies, **options):
+    with LLMServer(in_turn(*replies)) as server:
+        decider = Agreement(LLM("any", url=server.url, temperature=0.7), **options)
+        (proposal,) = decider.propose(Task("city", (), {"text": "text"}), [{"text": "Where?"}])
+        assert {request.body["temperature"] for request in server.requests} == {0.7}
+    return proposal
+
+
+def test_it_stops_once_enough_samples_agree_under_the_key():
+    proposal = sampled(*map(answer, ["Paris", "Lyon", "PARIS", "paris"]), samples=9, need=3, key=str.casefold)
+    assert (proposal.value, proposal.confidence, proposal.spent.calls) == ("Paris", 0.75, 4)
+
+
+def test_without_agreement_there_is_no_answer():
+    assert sampled(*map(answer, ["Paris", "Lyon", "PARIS"])).failure == ("declined", "1 of 3 samples agree, and 2 must")
+    assert sampled(answer("Paris"), error(400)).failure
+
+
+def test_samples_at_temperature_0_are_refused_and_the_key_is_in_the_fingerprint():
+    with pytest.raises(CatalogError, match="temperature"):
+        Agreement(LLM("any"))
+    warm = LLM("any", temperature=1)
+    assert len({Agreement(warm, key=key).fingerprint for key in (lambda a: a.lower(), lambda a: a[:3], len)}) == 3
