@@ -31,14 +31,14 @@ class Solution(BaseModel):
     optimal: bool | None = None
     """Whether no solution costs less. None where nothing is optimised."""
     core: list[Conflicting] = []
-    """Constraints that cannot all hold. It is empty if the choice rules conflict by themselves."""
+    """Constraints that cannot all hold; or, where the conflict needs none, choice rules whose bounds cannot."""
     minimal: bool | None = None
     """Whether each of them was shown to be needed."""
     witnesses: list[list[list[Any]]] = []
     """The rows of two solutions, where one was expected."""
     questions: list[str] = []
     message: str = ""
-    """Why it is not suitable, and what would be; or what went wrong."""
+    """Why it is not suitable, and what would be; what went wrong; or what to doubt in the program."""
     edges: list[list[str]] = []
     """The program's `edge/2`, for drawing."""
     draft: dict[str, Any] | None = None

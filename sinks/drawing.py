@@ -32,7 +32,7 @@ def _parts(solution: Solution) -> Iterator[str | Table]:
     yield solution.status.replace("_", " ") + cost + proof + f": {solution.message}" * bool(solution.message)
     yield from (f"- {question}" for question in solution.questions)
     if solution.status == "infeasible":
-        yield "These cannot all hold:" if solution.core else "The choice rules conflict, or a variable has no value."
+        yield "These cannot all hold:" if solution.core else "Its rules contradict each other."
     for one in solution.core:
         yield f"- {one.words or f'line {one.line}'}{' (a rule of the app)' * one.trusted}"
         yield from (f"    {line}" for line in [*one.code.splitlines(), *(f"with {each}" for each in one.instances)])

@@ -2,16 +2,19 @@
 
 import os
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
 from vouchline.processors.app import App
 from vouchline.processors.models.llm import LLM
 from vouchline.schemas.chain import fresh
-from vouchline.schemas.errors import Unavailable
+from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Decision
 from vouchline.schemas.solutions import Solution
+
+if TYPE_CHECKING:
+    from vouchline.streams.client import Client
 
 
 class Problem(BaseModel):
@@ -31,16 +34,21 @@ class Problem(BaseModel):
         return self
 
 
-def solver(llm: LLM | None = None, **options: Any) -> App:
-    """`options` are those of `Question.solve`."""
+def writer(model: str, url: str | None = None) -> LLM:
+    """With the time and the tokens that a program takes."""
+    return LLM(model, url=url, timeout=120, max_tokens=8192, logprobs=False)
+
+
+def solver(llm: LLM | None = None, *, output: Literal["json", "avro"] = "json", **options: Any) -> App:
+    """`output` is that of `App`, and `options` are those of `Question.solve`."""
     if llm is None and (model := os.environ.get("VOUCHLINE_MODEL")):
-        llm = LLM(model, timeout=120, max_tokens=8192)
-    made = App("solver", Problem, key="follows")
+        llm = writer(model)
+    made = App("solver", Problem, key="follows", output=output)
     made.history("earlier", of="text", within=timedelta(days=7), last=20)
 
     @made.fact
-    def statement(earlier: list[str], text: str) -> str:
-        return "\n".join([*earlier, text])
+    def statement(earlier: list[str], text: str, id: str, follows: str) -> str:
+        return text if follows == id else "\n".join([*earlier, text])
 
     made.question("solution", Solution).solve("statement", program="program", unique="unique", using=llm, **options)
     return made
@@ -55,14 +63,17 @@ def solve(
     program: str = "",
     unique: bool = False,
     llm: LLM | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
+    timeout: float = 900,
     **options: Any,
 ) -> Solution:
     """Solve a problem in words, or a program. With a `Client` of `vouchline.solver.app`, its workers do."""
     event = {"id": fresh().hex(), "text": text, "program": program, "unique": unique}
     if client is None:
         return solution_of(solver(llm, **options).decide(event))
-    decision = client.ask(event, timeout=options.get("timeout", 900))
+    if llm or options:
+        raise VouchlineError(f"on a broker, the workers' app sets {next(iter(options), 'the model')}")
+    decision = client.ask(event, timeout=timeout)
     if decision is None:
         raise Unavailable("no worker answered; start one with `vouchline run vouchline.solver:app`")
     return solution_of(decision)

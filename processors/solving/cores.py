@@ -21,10 +21,13 @@ _Member = TypeVar("_Member")
 
 
 def _deriving(head: str, statement: AST) -> str:
+    """A rule that derives `head` where a constraint, or the bounds of a choice, would fail."""
     text = str(statement)
     if text.startswith("#false :- "):  # the usual case, at a tenth of the cost of going through the tree
         return head + text.removeprefix("#false")
-    return f"{head} :- {'; '.join([*(conditions(statement.head) or ()), *map(str, statement.body)]) or '#true'}."
+    failing = conditions(statement.head)
+    body = [*([f"not {statement.head}"] if failing is None else failing), *map(str, statement.body)]
+    return f"{head} :- {'; '.join(body) or '#true'}."
 
 
 def switchable(ground: Grounder, constraints: Sequence[Constraint]) -> tuple[Ground, dict[int, int]]:
@@ -38,12 +41,12 @@ def switchable(ground: Grounder, constraints: Sequence[Constraint]) -> tuple[Gro
 def shrink(ground: Ground, broken: Mapping[_Member, int]) -> tuple[list[_Member], bool]:
     """A set of members that cannot all hold, and whether each was shown to be needed."""
     needed, untried, minimal = list[int](), [-literal for literal in dict.fromkeys(broken.values())], True
-    if (whole := ground.solve(untried)).finished and whole.model is None:
+    if (whole := ground.solve(untried)).impossible:
         untried = sorted(set(whole.core) & set(untried))
     while untried and time.monotonic() < ground.deadline:
         tried = untried.pop()
         result = ground.solve(needed + untried)
-        if result.model is None and result.finished:
+        if result.impossible:
             untried = sorted(set(result.core) & set(untried))
         else:
             needed, minimal = [*needed, tried], minimal and result.model is not None

@@ -14,7 +14,7 @@ from clingo import Symbol
 
 from vouchline.processors.solving import cores, symbols
 from vouchline.processors.solving.grounding import Ground, Result
-from vouchline.processors.solving.program import Failure, Program
+from vouchline.processors.solving.program import Constraint, Failure, Program
 
 MAX_ATOMS = 10_000
 MEMORY = 1 << 30
@@ -30,21 +30,28 @@ class Engine:
         self._job, self._deadline = job, time.monotonic() + job["seconds"]
         self._name, self._arity = job["decides"]
         self.program = Program(job["pieces"], list(job["data"]))
-        self._facts = [fact for name, value in job["data"].items() for fact in symbols.facts(name, value)]
-        # An empty list says nothing of its facts' arity.
-        self._defined = "".join(f"#defined {name}/{arity}." for name in job["data"] for arity in range(1, 13))
+        given = {name: list(symbols.facts(name, value)) for name, value in job["data"].items()}
+        self._facts = [fact for facts in given.values() for fact in facts]
+        # An empty list says nothing of its facts' arity. Of any other, a rule with the wrong arity is reported.
+        arities = {name: {len(fact.arguments) for fact in facts} or range(1, 13) for name, facts in given.items()}
+        self._defined = "".join(f"#defined {name}/{arity}." for name in given for arity in arities[name])
 
-    def ground(self, text: str = "", constraints: Sequence[int] = ()) -> Ground:
-        kept = [statement for number in constraints for statement in self.program.constraints[number].statements]
+    def ground(self, text: str = "", constraints: Sequence[Constraint] = ()) -> Ground:
+        kept = [statement for constraint in constraints for statement in constraint.statements]
         return Ground(self.program, self.program.rules + kept, self._defined + text, self._facts, self._deadline)
 
-    def _whole(self) -> Ground:
-        return self.ground("", range(len(self.program.constraints)))
+    def _unbounded(self, text: str) -> Ground:
+        return Ground(self.program, self.program.unbounded(), self._defined + text, self._facts, self._deadline)
+
+    def _suspects(self) -> list[tuple[cores.Grounder, list[Constraint]]]:
+        """A conflict is among the constraints or, where it stands without any of them, among the bounds of choices."""
+        return [(self.ground, self.program.constraints), (self._unbounded, self.program.bounds)]
 
     def solve(self) -> Outcome:
-        ground = self._whole()
+        ground = self.ground("", self.program.constraints)
         if ground.losses:
-            raise Failure("undefined", self.program.explained(ground.losses))
+            failure = {"failure": ("undefined", self.program.explained(ground.losses))}
+            return failure | self._conflict() if ground.solve().impossible else failure
         result = ground.solve(optimise="opt", read=True)
         if result.model is None:
             if not result.finished:
@@ -65,7 +72,7 @@ class Engine:
             raise Failure("empty", f"the program has a model, with no {self._name}/{self._arity} in it")
         pairs = [atom.arguments for atom in chosen] if assigns else []
         if assigns:
-            _require_one_value_each(ground, pairs)
+            _require_one_value_each(ground, model, pairs)
         edges = sorted(atom for atom in model if atom.match("edge", 2))
         return {
             "status": "solved",
@@ -88,33 +95,27 @@ class Engine:
         return other if other.model is not None else None
 
     def _conflict(self) -> Outcome:
-        numbers, minimal = cores.shrink(*cores.switchable(self.ground, self.program.constraints))
-        constraints = [self.program.constraints[number] for number in numbers]
-        bindings = (
-            cores.instances(self.ground, constraints) if time.monotonic() < self._deadline else [[]] * len(numbers)
-        )
-        core = [one.described() | {"instances": some} for one, some in zip(constraints, bindings, strict=True)]
-        return {"status": "infeasible", "core": core, "minimal": minimal}
+        for ground, suspects in self._suspects():
+            numbers, minimal = cores.shrink(*cores.switchable(ground, suspects))
+            if guilty := [suspects[number] for number in numbers]:
+                bindings = cores.instances(ground, guilty) if time.monotonic() < self._deadline else [[]] * len(guilty)
+                core = [one.described() | {"instances": some} for one, some in zip(guilty, bindings, strict=True)]
+                return {"status": "infeasible", "core": core, "minimal": minimal}
+        return {"status": "infeasible", "core": [], "minimal": True}
 
     def binding(self) -> list[str]:
-        """The words of each constraint that rules something out."""
-        ground, broken = cores.switchable(self.ground, self.program.constraints)
-        results = ((number, ground.solve([literal])) for number, literal in sorted(broken.items()))
-        return [
-            self.program.constraints[n].words
-            for n, result in results
-            if result.model is not None or not result.finished
-        ]
+        """The words of each quoted requirement that rules something out."""
+        quoted = [constraint for constraint in self.program.constraints if not constraint.trusted]
+        ground, broken = cores.switchable(self.ground, quoted)
+        return [quoted[n].words for n, literal in sorted(broken.items()) if not ground.solve([literal]).impossible]
 
     def confirms(self, stored: Mapping[str, Any]) -> bool:
         """Solutions and cores are not unique, so the stored one is checked and no other is looked for."""
         if stored["status"] == "infeasible":
-            described = [constraint.described() for constraint in self.program.constraints]
-            core = [{name: one[name] for name in ("words", "code", "line", "trusted")} for one in stored["core"]]
-            if any(one not in described for one in core):
-                return False
-            return self.ground("", list(map(described.index, core))).solve().model is None
-        ground = self._whole()
+            return not (stored["rows"] or stored["assignment"]) and self._confirms_core(stored)
+        if stored["status"] == "ambiguous" and len(set(map(json.dumps, stored["witnesses"]))) < 2:
+            return False
+        ground = self.ground("", self.program.constraints)
         for place, rows in enumerate([stored["rows"], *stored["witnesses"]]):
             wanted = set(map(json.dumps, rows))
             literals = self._literals(ground, lambda a: json.dumps(list(map(symbols.plain, a.arguments))) in wanted)  # noqa: B023
@@ -124,21 +125,34 @@ class Engine:
             found = self._read(ground, result)
             if found["rows"] != rows or (not place and found["assignment"] != stored["assignment"]):
                 return False
-            if stored["optimal"] and found["cost"] != stored["cost"]:
+            if len(result.cost) != len(stored["cost"]) or (stored["optimal"] and result.cost != stored["cost"]):
                 return False
         return True
 
+    def _confirms_core(self, stored: Mapping[str, Any]) -> bool:
+        core = [{name: one[name] for name in ("words", "code", "line", "trusted")} for one in stored["core"]]
+        for grounder, suspects in self._suspects():
+            described = [suspect.described() for suspect in suspects]
+            if all(one in described for one in core):
+                ground, broken = cores.switchable(grounder, [suspects[described.index(one)] for one in core])
+                held = [-literal for literal in broken.values()]
+                needed = (not ground.solve(held[:at] + held[at + 1 :]).impossible for at in range(len(held)))
+                stands = ground.solve(held).impossible
+                return stands and (not stored["minimal"] or (len(held) == len(core) and all(needed)))
+        return False
 
-def _require_one_value_each(ground: Ground, pairs: Sequence[Sequence[Symbol]]) -> None:
+
+def _require_one_value_each(ground: Ground, model: Sequence[Symbol], pairs: Sequence[Sequence[Symbol]]) -> None:
     """Where a program declares no `variable` or `domain`, they are what it could assign."""
-    domain = {tuple(atom.arguments) for atom in ground.atoms("domain", 2)}
-    variables = {atom.arguments[0] for atom in (*ground.atoms("variable", 1), *ground.atoms("assign", 2))}
+    domain = {tuple(atom.arguments) for atom in model if atom.match("domain", 2)}
+    named = ground.atoms("variable", 1)
+    variables = {atom.arguments[0] for atom in (*named, *ground.atoms("assign", 2))}
     counts, declared = Counter(variable for variable, _ in pairs), {variable for variable, _ in domain}
     for variable in sorted(variables):
         if counts[variable] != 1:
             raise Failure("not one value", f"the variable {variable} has {counts[variable]} values, and must have one")
     for variable, value in pairs:
-        if (variable in declared or (domain and ground.atoms("variable", 1))) and (variable, value) not in domain:
+        if (variable in declared or (domain and named)) and (variable, value) not in domain:
             raise Failure("not one value", f"the variable {variable} has the value {value}, which is not in its domain")
     if len(set(map(symbols.key, variables))) < len(variables):
         raise Failure("not one value", "two variables differ only in their quotation marks")
@@ -152,7 +166,10 @@ def run(job: Mapping[str, Any]) -> Outcome:
         if "stored" in job:
             return {"confirmed": engine.confirms(job["stored"])}
         outcome = engine.solve()
-        return outcome | {"binding": engine.binding() if any("quote" in piece for piece in job["pieces"]) else []}
+        if "failure" in outcome or not any(piece.get("written") for piece in job["pieces"]):
+            return outcome
+        encoded = [constraint.words for constraint in engine.program.constraints if not constraint.trusted]
+        return outcome | {"encoded": encoded, "binding": engine.binding()}
     except Failure as failure:
         return {"failure": failure.args}
     except MemoryError:

@@ -21,6 +21,10 @@ class Result(NamedTuple):
     """With no model, that there is none. With one, that none costs less."""
     core: list[int]
 
+    @property
+    def impossible(self) -> bool:
+        return self.model is None and self.finished
+
 
 class Ground:
     def __init__(
@@ -28,6 +32,7 @@ class Ground:
     ) -> None:
         messages: list[tuple[MessageCode, str]] = []
         self.control = clingo.Control(logger=lambda *said: messages.append(said), message_limit=1000)
+        self.control.enable_cleanup = False  # atoms that a search shows to be false are still asked about
         self.deadline = deadline
         try:
             with ast.ProgramBuilder(self.control) as builder:

@@ -53,8 +53,10 @@ class Program:
     def __init__(self, pieces: Sequence[Mapping[str, Any]], data: Sequence[str]) -> None:
         self.rules: list[AST] = []
         self.constraints: list[Constraint] = []
+        self.bounds: list[Constraint] = []
+        """The choice rules that say how many to choose. They are among the rules too."""
         self.lines: list[str] = []
-        parsed = [(piece, self._parse(piece["code"])) for piece in pieces]
+        parsed = [(piece, self._parse(piece["code"].removeprefix("\ufeff"))) for piece in pieces]
         trusted = [
             s for piece, statements in parsed if piece.get("trusted") for s in statements if not piece.get("own")
         ]
@@ -80,17 +82,16 @@ class Program:
         return statements[1:]  # the first is the implicit `#program base.`
 
     def _take(self, piece: Mapping[str, Any], statements: list[AST], protected: set[str] | None, guarded: bool) -> None:
-        comments = {s.location.end.line: s.value.strip("%* \r\n") for s in statements if s.ast_type is ASTType.Comment}
-        quoted = None
+        comments, quoted = self._comments(statements), None
         for statement in statements:
             kind, line = statement.ast_type, statement.location.begin.line
             if kind is ASTType.Comment or kind in _SKIPPED or (kind is ASTType.Program and statement.name == "base"):
                 continue
+            words = piece.get("quote") or comments.get(line, "")
             if kind is ASTType.Rule and conditions(statement.head) is not None:
                 if piece.get("written") and "quote" not in piece:
                     raise self.refusal(line, "a constraint belongs with the words that it encodes")
                 if quoted is None or "quote" not in piece:
-                    words = piece.get("quote") or self._comment(comments, line)
                     self.constraints.append(quoted := Constraint(words, line, protected is None))
                 quoted.statements.append(statement)
                 continue
@@ -100,16 +101,25 @@ class Program:
                 raise self.refusal(line, "only rules, constraints and #minimize or #maximize are allowed here")
             if protected and kind is ASTType.Rule and (taken := protected & set(_predicates(statement.head, False))):
                 raise self.refusal(line, f"{min(taken)} is given, and may be read but not derived")
+            if _is_bounded(statement):
+                self.bounds.append(Constraint(words, line, protected is None, [statement]))
             self.rules.append(statement)
 
-    def _comment(self, comments: Mapping[int, str], line: int) -> str:
-        """The one at the end of the line, or the nearest above it in its paragraph."""
-        for above in range(line, 0, -1):
-            if above in comments and (above == line or self.lines[above - 1].lstrip().startswith("%")):
-                return comments[above]
-            if not self.lines[above - 1].strip():
-                break
-        return ""
+    def unbounded(self) -> list[AST]:
+        """The rules, with each choice left free."""
+        free = {"left_guard": None, "right_guard": None}
+        return [rule.update(head=rule.head.update(**free)) if _is_bounded(rule) else rule for rule in self.rules]
+
+    def _comments(self, statements: Sequence[AST]) -> dict[int, str]:
+        """For each line, the comment at its end, or else the nearest above it in its paragraph."""
+        found = {s.location.end.line: s.value.strip("%* \r\n") for s in statements if s.ast_type is ASTType.Comment}
+        above = ""
+        for number in range(min(found), len(self.lines) + 1) if found else ():
+            line = self.lines[number - 1].strip()
+            if not line or line.startswith("%"):
+                above = found.get(number, "")
+            found.setdefault(number, above)
+        return found
 
     def refusal(self, line: int, why: str) -> Failure:
         return Failure("syntax", f"line {line}: {why}\n  {self.lines[line - 1].strip()[:200]}")
@@ -133,6 +143,11 @@ def conditions(head: AST) -> list[str] | None:
     if kind in (ASTType.Aggregate, ASTType.Disjunction) and not any(_predicates(head, False)):
         return [f"not {head}"] if kind is ASTType.Aggregate else [f"not {{ {head} }} > 0"]
     return None
+
+
+def _is_bounded(rule: AST) -> bool:
+    head = rule.head if rule.ast_type is ASTType.Rule else rule
+    return head.ast_type is ASTType.Aggregate and (head.left_guard is not None or head.right_guard is not None)
 
 
 def _predicates(node: AST, with_conditions: bool) -> Iterator[str]:

@@ -10,14 +10,17 @@ from vouchline.processors.models.chat import Chat, load_dspy
 from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, Task, fingerprint_of
 from vouchline.processors.solving import sandbox
 from vouchline.processors.solving.writing import WORDING, covers, locate, signatures
-from vouchline.schemas.solutions import Solution
+from vouchline.schemas.solutions import Conflicting, Solution
 from vouchline.schemas.values import clip, plain
 
 MAX_WORDS = 20_000
 """Characters of a problem."""
 
-_CHOICE = {"code": "{ assign(V, X) : domain(V, X) } = 1 :- variable(V).", "trusted": True, "own": True}
+_ONE_EACH = "{ assign(V, X) : domain(V, X) } = 1 :- variable(V). % each variable takes one value of its domain"
+_CHOICE = {"code": _ONE_EACH, "trusted": True, "own": True}
 _RAW = {"unsat": "UNSATISFIABLE", "ambiguous": "SATISFIABLE; Models: 2+"}
+_RAW |= dict.fromkeys(("empty", "not one value"), "SATISFIABLE")
+_DOUBTS: dict[str, Any] = {"infeasible": "unsat", "ambiguous": "ambiguous", "solved": "dropped requirement"}
 
 
 class Deferring:
@@ -87,10 +90,14 @@ class Solver:
 
     def confirms(self, row: Row, value: Mapping[str, Any]) -> bool:
         """On replay. It asks no model."""
+        written = self.is_in_words(row)
         if value["status"] not in ("solved", "ambiguous", "infeasible"):
-            return True
-        job = self.job(row, value["draft"]) | {"stored": value, "seconds": 3 * self.seconds}
+            return written and value["status"] != "error" and not (value["assignment"] or value["rows"])
+        job = self.job(row, value["draft"] if written else None) | {"stored": value, "seconds": 3 * self.seconds}
         return bool(sandbox.run(job).get("confirmed"))
+
+    def is_in_words(self, row: Row) -> bool:
+        return bool(self.problem) and not (self.program and row[self.program])
 
     def job(self, row: Row, draft: Mapping[str, Any] | None) -> dict[str, Any]:
         pieces: list[Any] = [{"code": row[self.program]}] if self.program and row[self.program] else []
@@ -122,20 +129,22 @@ class _Round:
     def __init__(self, solver: Solver, task: Task, row: Row) -> None:
         self._solver, self._task, self._row, self._spent = solver, task, row, Spent()
         self._text: str = (solver.problem and row[solver.problem]) or ""
-        # A round that got no reply leaves no draft, so the one before it stands.
         self._earlier = [(value, why) for value, why in task.feedback if value and value.get("draft")]
+        self._programs: list[Any] = [value["draft"] for value, _ in self._earlier if "setup" in value["draft"]]
         self._draft: dict[str, Any] | None = None
+        self._core: list[Conflicting] = []
 
     def play(self) -> Proposal:
-        solver = self._solver
         try:
-            own = not solver.problem or (solver.program and self._row[solver.program])
-            ended = self._run_own() if own else self._write_and_run()
+            ended = self._write_and_run() if self._solver.is_in_words(self._row) else self._run_own()
         except _Ended as early:
             ended = early.args[0]
-        solution, failure = (Solution(status="error"), ended) if isinstance(ended, Objection) else (ended, None)
-        if solution.status in ("infeasible", "ambiguous") and self._draft and self._may_be_a_mistake():
-            failure = Objection("unsat" if solution.status == "infeasible" else "ambiguous", _account(solution))
+        solution, failure = (
+            (Solution(status="error", core=self._core), ended) if isinstance(ended, Objection) else (ended, None)
+        )
+        doubted = solution.status in _DOUBTS and (solution.status != "solved" or solution.message)
+        if doubted and self._draft and self._may_be_a_mistake():
+            failure = Objection(_DOUBTS[solution.status], _account(solution))
         value = plain(solution) | {"draft": self._draft}
         return Proposal(value, 1.0, why=_account(solution), failure=failure, spent=self._spent)
 
@@ -143,16 +152,20 @@ class _Round:
         """A model stands by its program when it gives it again."""
         return not self._unchanged() and len(self._task.feedback) + 1 < self._solver.rounds
 
-    def _unchanged(self) -> bool:
-        return any(_code(value["draft"]) == _code(self._draft) != "" for value, _ in self._earlier)
+    def _unchanged(self) -> set[str]:
+        """The kinds of failure that this same program has had before."""
+        return {why.kind for value, why in self._earlier if _code(value["draft"]) == _code(self._draft) != []}
 
     def _run_own(self) -> Solution | Objection:
         """Nobody is there to mend it, so a failure ends the loop."""
         if self._task.feedback:
-            return Objection("declined", "the program has no other solution to offer")
+            return Objection("declined", ": ".join(self._task.feedback[-1][1]))
         outcome = sandbox.run(self._solver.job(self._row, None))
-        outcome.pop("binding", None)
-        return Objection("declined", ": ".join(outcome["failure"])) if "failure" in outcome else Solution(**outcome)
+        message = ": ".join(outcome.pop("failure", ()))
+        # A program that comes alone is all that is known of its problem, so its conflict stands beside its fault.
+        if message and (self._solver.rules or "core" not in outcome):
+            return Objection("declined", message)
+        return Solution(**outcome, message=message)
 
     def _write_and_run(self) -> Solution | Objection:
         if not 0 < len(self._text.strip()) <= MAX_WORDS:
@@ -163,21 +176,35 @@ class _Round:
         draft |= plain(self._ask("write", analysis=draft["analysis"], failed=self._failed()))
         for encoding in draft["constraints"]:
             encoding["quote"] = self._quoted(encoding["quote"])
-        self._require(
-            draft["analysis"]["requirements"], [one["quote"] for one in draft["constraints"]], "has no constraint"
-        )
+        requirements = draft["analysis"]["requirements"]
+        self._require(requirements, [one["quote"] for one in draft["constraints"]], "has no constraint")
+        had_objective = any(earlier["objective"].strip() for earlier in self._programs)
+        if had_objective and draft["analysis"]["goal"].strip() and not draft["objective"].strip():
+            return self._unless_repeated(Objection("dropped requirement", "the goal has no objective any more"))
 
         outcome = sandbox.run(self._solver.job(self._row, draft))
         if "failure" in outcome:
+            self._core = [Conflicting(**one) for one in outcome.get("core", ())]
             return self._unless_repeated(Objection(*outcome["failure"]))
         binding = outcome.pop("binding")
-        self._require(draft["required"], binding, "ruled something out before, and now does not")
-        draft["required"] = [
-            quote for quote in dict.fromkeys([*draft["required"], *binding]) if locate(quote, self._text)
-        ]
-        if outcome["status"] == "solved" and self._unchanged():
+        self._require(requirements, outcome.pop("encoded"), "has no constraint")
+        if outcome["status"] != "infeasible":  # a conflict stands, whatever else was left out
+            self._require(draft["required"], binding, "ruled something out before, and now does not")
+            rewritten = [one["quote"] for one in draft["constraints"] if self._is_rewritten(one)]
+            self._require(rewritten, binding, "was rewritten, and rules nothing out")
+        draft["required"] = list(dict.fromkeys([*draft["required"], *binding]))
+        if "failed check" in self._unchanged():
             return Objection("declined", "the program is unchanged, and its solution was refused")
+        # A name spelt in two ways makes a constraint idle. So does a requirement that every assignment meets.
+        idle = [repr(words) for words in requirements if not covers(binding, words, self._text)]
+        if idle and outcome["status"] == "solved":
+            outcome["message"] = f"no assignment could break {'; '.join(idle)}, as it is written"
         return Solution(**outcome)
+
+    def _is_rewritten(self, encoding: Mapping[str, str]) -> bool:
+        return bool(self._programs) and encoding["code"] not in [
+            one["code"] for one in self._programs[0]["constraints"]
+        ]
 
     def _unless_repeated(self, failure: Objection) -> Objection:
         return (
@@ -210,7 +237,9 @@ class _Round:
     def _failed(self) -> dict[str, Any] | None:
         if not self._task.feedback:
             return None
-        (value, why), draft = self._task.feedback[-1], self._earlier[-1][0]["draft"] if self._earlier else {}
+        value, why = self._task.feedback[-1]
+        # A round whose reply could not be read leaves no program, so the one before it stands.
+        draft = self._programs[-1] if self._programs else {}
         failed = {name: draft[name] for name in ("setup", "constraints", "objective") if name in draft}
         if self._solver.feedback == "generic":
             return failed | {"message": _RAW.get(why.kind, why.detail)}
@@ -233,20 +262,20 @@ class _Round:
         return dict(reply.outputs)
 
 
-def _code(draft: Mapping[str, Any] | None) -> str:
+def _code(draft: Mapping[str, Any] | None) -> list[str]:
     """A program without its layout."""
     if not draft or "setup" not in draft:
-        return ""
+        return []
     pieces = [draft["setup"], *(one["quote"] + one["code"] for one in draft["constraints"]), draft["objective"], "."]
-    return re.sub(r"\s+", "", "".join(pieces))
+    return re.findall(r'"[^"\n]*"|%.*|\w+|\S', "\n".join(pieces))
 
 
 def _account(solution: Solution) -> str:
     if solution.status == "infeasible":
         named = "; ".join(repr(one.words or one.code) for one in solution.core)
-        return f"these cannot all hold: {named}" if named else "the choice rules conflict, or a variable has no value"
+        return f"these cannot all hold: {named}" if named else "its rules contradict each other"
     if solution.status == "ambiguous":
         return "it has at least two solutions, and one was expected"
-    if solution.cost:
+    if solution.cost and not solution.message:
         return f"its cost is {', '.join(map(str, solution.cost))}, {'' if solution.optimal else 'not '}proved optimal"
     return solution.message or " ".join(solution.questions)

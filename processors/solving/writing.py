@@ -22,7 +22,8 @@ Each requirement of the analysis becomes one entry of constraints: its exact quo
 (`:- body.`) with any rules that they need. Use whole numbers, ASCII, and no directive but #minimize or #maximize.
 Name a variable of a grid (Row, Column). For a graph, define edge(V, W).
 If an earlier program failed, mend the cause. Never drop or weaken a requirement to get a solution: if the program is
-true to the problem, and the problem has no solution or several, give the same program again."""
+true to the problem, and the problem has no solution, or several, or a requirement that every assignment meets, give
+the same program again."""
 
 
 class Encoding(BaseModel):

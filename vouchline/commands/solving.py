@@ -6,7 +6,6 @@ from argparse import Namespace
 from vouchline import solver
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.opening import print_json, print_lines
-from vouchline.processors.models.llm import LLM
 from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks import drawing
 from vouchline.streams.client import Client
@@ -23,11 +22,13 @@ def solve(arguments: Namespace) -> int:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text or ""
     except UnicodeError:
         raise VouchlineError(f"{arguments.program or 'standard input'} is not UTF-8; save it so") from None
+    if not (program + text).strip():
+        raise VouchlineError(f"{arguments.program or 'the problem'} is empty")
     solution = solver.solve(
         "\n".join([text, *arguments.answer]).strip(),
         program=program,
         unique=arguments.unique,
-        llm=arguments.model and LLM(arguments.model, timeout=120, max_tokens=8192),
+        llm=arguments.model and solver.writer(arguments.model),
         client=arguments.bootstrap and Client(solver.app, arguments.bootstrap, kafka_config=arguments.kafka_config),
         **options,
     )
