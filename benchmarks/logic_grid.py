@@ -16,14 +16,18 @@ from vouchline import solve
 from vouchline.processors.solving.program import conditions
 
 
-def satisfiable(program: str, lines: set[int]) -> bool:
-    """With only the constraints that begin on these lines."""
+def satisfiable(program: str, lines: set[int], bounds: bool = False) -> bool:
+    """With only the constraints that begin on these lines; and with `bounds`, only the bounds of choices that do."""
     control = clingo.Control(logger=lambda *_: None)
 
     def add(statement: ast.AST) -> None:
         is_constraint = statement.ast_type is ast.ASTType.Rule and conditions(statement.head) is not None
-        if not is_constraint or statement.location.begin.line in lines:
+        if statement.location.begin.line in lines:
             builder.add(statement)
+        elif not is_constraint:
+            loosen = bounds and statement.ast_type is ast.ASTType.Rule and "left_guard" in statement.head.keys()  # noqa: SIM118
+            free = loosen and statement.head.update(left_guard=None, right_guard=None)
+            builder.add(statement.update(head=free) if loosen else statement)
 
     with ast.ProgramBuilder(control) as builder:
         ast.parse_string(program, add)
@@ -40,8 +44,9 @@ def judge(row: dict[str, Any]) -> tuple[str, str, bool | None]:
     found = solution.message.partition(":")[0] or solution.status
     if solution.status != "infeasible":
         return truth, found, None
-    core = {one.line for one in solution.core}
-    return truth, found, not satisfiable(program, core) and all(satisfiable(program, core - {line}) for line in core)
+    core, bounds = {one.line for one in solution.core}, not satisfiable(program, set())
+    needed = all(satisfiable(program, core - {line}, bounds) for line in core)
+    return truth, found, bool(core) and needed and not satisfiable(program, core, bounds)
 
 
 if __name__ == "__main__":
@@ -53,6 +58,7 @@ if __name__ == "__main__":
         "caught": sum(found != "solved" for found in bad),
         "right": sum(truth == "right" for truth, _, _ in results),
         "right_refused": sum(truth == "right" and found != "solved" for truth, found, _ in results),
+        "unsat": sum(truth == "unsat" for truth, _, _ in results),
         "cores": sum(minimal is not None for *_, minimal in results),
         "cores_minimal": sum(bool(minimal) for *_, minimal in results),
     }
