@@ -2,17 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import wraps
 from inspect import Parameter, Signature
-from typing import Any, Protocol, Self, TypeVar, overload
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
+from vouchline.processors.catalog.capacities import Capacity
 from vouchline.processors.catalog.parts import Kind, Part
 from vouchline.processors.learning.declaration import Budget, Learning
 from vouchline.processors.models.protocol import Decider
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
+
+if TYPE_CHECKING:
+    from vouchline.processors.models.llm import LLM
+
+MAX_CANDIDATES = 1000
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,6 +32,8 @@ class Registrar(Protocol):
     def _declare(
         self, kind: Kind, function: Callable[..., Any], timeout: float | None, name: str | None = None
     ) -> Part: ...
+
+    def _changed(self) -> None: ...
 
 
 def decorator(function: Function | None, register: Callable[[Function], object]) -> Any:
@@ -61,6 +72,8 @@ class Question:
         self._checks: list[HardCheck] = []
         self._rule: Part | None = None
         self._learning: Learning | None = None
+        self._capacity: Capacity | None = None
+        self._searches = False
 
     def learn(
         self,
@@ -81,8 +94,10 @@ class Question:
         meanings: Mapping[Any, str] | None = None,
     ) -> Self:
         """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md."""
-        from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
+        if using is None:
+            from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
 
+            using = Head()
         try:
             if self._rule:
                 raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
@@ -96,7 +111,7 @@ class Question:
                 promise if max_error is None else Promise("max_error", max_error),
                 min_confidence,
                 per,
-                Head() if using is None else using,
+                using,
                 slow,
                 budget if isinstance(budget, Sequence) else [budget],
                 rounds,
@@ -113,6 +128,46 @@ class Question:
         self._learning = learning
         return self
 
+    def solve(
+        self,
+        problem: str | None = None,
+        *,
+        using: "LLM | None" = None,
+        program: str | None = None,
+        rules: str = "",
+        data: Sequence[str] = (),
+        decides: str = "assign/2",
+        unique: bool | str = False,
+        seconds: float = 10,
+        rounds: int = 4,
+        feedback: Literal["typed", "generic"] = "typed",
+        budget: Budget | Sequence[Budget] = (),
+    ) -> Self:
+        """Have clingo answer this question, whose type is `Solution`. See docs/solving.md."""
+        from vouchline.processors.solving.solver import Deferring, Solver, own_budget
+
+        try:
+            if self._type.name != "solution":
+                raise ValueError("its type must be Solution")
+            solver = Solver(
+                problem=problem,
+                program=program,
+                rules=rules,
+                data=(data,) if isinstance(data, str) else tuple(data),
+                decides=decides,
+                unique=unique,
+                seconds=seconds,
+                rounds=rounds,
+                feedback=feedback,
+                chat=using.chat if using else None,
+                instructions=using.instructions if using else "",
+            )
+            budgets = own_budget(solver, budget if isinstance(budget, Sequence) else [budget])
+        except (ValueError, TypeError, AttributeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be solved so: {error}") from None
+        terms: dict[str, Any] = {"min_confidence": 0, "audit": 0, "adapt": False, "rounds": rounds, "budget": budgets}
+        return self.learn(solver.reads, using=Deferring(), slow=solver, **terms)
+
     @overload
     def rule(self, function: Function, /) -> Function: ...
     @overload
@@ -128,6 +183,46 @@ class Question:
 
         return decorator(function, register)
 
+    def search(self, function: Function, /) -> Function:
+        """Declare, in place of a rule, a function that gives candidates, the best first.
+
+        The answer is the first of them, within `MAX_CANDIDATES`, that passes the hard checks on the answer.
+        """
+
+        @wraps(function)
+        def listed(*facts: Any, **named: Any) -> list[Any]:
+            return list(islice(function(*facts, **named), MAX_CANDIDATES))
+
+        self.rule(listed)
+        self._searches = True
+        return function
+
+    def limit(
+        self,
+        answer: Any,
+        *,
+        to: int | str,
+        per: str | Sequence[str] = (),
+        within: timedelta | None = None,
+        otherwise: Any = None,
+        wait: timedelta = timedelta(0),
+        uses: str | None = None,
+        worth: str | None = None,
+    ) -> Self:
+        """Give `answer` at most `to` times for each value of each fact in `per`. See docs/constraints.md."""
+        try:
+            if self._capacity:
+                raise ValueError("it has a limit already")
+            each, instead = (
+                (per,) if isinstance(per, str) else tuple(per),
+                None if otherwise is None else self._type.admit(otherwise),
+            )
+            self._capacity = Capacity(self._type.admit(answer), to, each, within, instead, wait, uses, worth)
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be limited so: {error}") from None
+        self._app._changed()
+        return self
+
     @overload
     def require(self, function: Function, /) -> Function: ...
     @overload
@@ -138,6 +233,8 @@ class Question:
 
         def register(function: Callable[..., Any]) -> None:
             answer = None
+            if otherwise is not None and self._type.name == "solution":
+                raise CatalogError(f"a hard check of {self.name} can force no solution; leave out otherwise=")
             if otherwise is not None and not callable(otherwise):
                 answer = self._answer(otherwise, f"otherwise= of {getattr(function, '__name__', function)}")
             name = self._app._declare("hard check", function, timeout).name
