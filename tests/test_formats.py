@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole in this one."""
 
+import gzip
 import json
 from base64 import b64decode
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.apps import values
+from tests.deployment import eventually, vouchline
 from tests.fixtures.record import claim, label
 from vouchline.processors.catalog.loading import load_app
 
@@ -29,23 +31,34 @@ def test_a_stored_model_file_is_used(folder):
 
 
 @every_format
+def test_a_stored_duckdb_file_is_read(folder, tmp_path):
+    (store := tmp_path / "stored.duckdb").write_bytes(gzip.decompress((folder / "stored.duckdb.gz").read_bytes()))
+    assert vouchline("query", store, "select count(*) n from decisions", "--json").json() == [{"n": 5}]
+    assert 'outcome: "hold" (ok, by human)' in vouchline("explain", store, "ruled").stdout
+    assert "max_error 5%" in vouchline("report", store).stdout
+
+
+@every_format
 def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
     app = deploy((folder / "stored.py").read_text(), name="stored").create_topics()
     restore(app, folder)
     assert app.audit() == {"ok": 4, "unfinished": 1}
     assert [letter["text"] for letter in app.command("dead").json()] == ["not JSON"]
-    for topic in ("decisions", "reviews", "trace", "joined", "skips"):
+    for topic in ("decisions", "reviews", "trace", "joined", "skips", "windows"):
         shown = app.command("tail", "--topic", topic, "--no-follow").json()
         assert shown
         assert not any("unreadable" in record for record in shown)
 
-    app.run()
-    app.produce(claim("paid", "ana", 10), claim("again", "ana", 800), claim("late", "fay", 0))
+    app.run(skip=["sink"])
+    app.read(count=6)
+    app.produce(claim("paid", "ana", 10), claim("again", "ana", 800), claim("late", "fay", 0), claim("over", "gil", 8))
     app.produce(label("open", "outcome", "pay"), topic="labels")
-    decisions = app.read(count=10)
+    decisions = app.read(count=11)
     outcomes = {"paid": "pay", "open": "pay", "ruled": "hold", "slow": "pay"}
-    assert values(decisions) == outcomes | {"parked": "pay", "again": "hold", "late": "pay"}
+    assert values(decisions) == outcomes | {"parked": "pay", "again": "hold", "late": "pay", "over": "hold"}
     assert (values(decisions, "second_look")["parked"], values(decisions, "size")["again"]) == ("large", "large")
     assert app.command("explain", "again", "--json").json()[0]["models"]["size"]["proposal"]["taught"] == 1
     assert app.skips(2) == ["repeat", "repeat"]
-    assert app.audit() == {"ok": 7}
+    assert app.audit() == {"ok": 8}
+    assert values(decisions, "plan")["parked"]["assignment"] == {"half": 495}
+    eventually(lambda: app.read("_hopping")[-1]["late"][0] == 4)  # their window had closed before the stop

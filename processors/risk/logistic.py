@@ -32,7 +32,8 @@ def correction(features: Floats, outcomes: Floats, odds: Floats) -> list[float]:
 
 def chance(odds: Floats) -> Floats:
     """From log odds."""
-    return (1 + np.tanh(odds / 2)) / 2
+    chances: Floats = (1 + np.tanh(odds / 2)) / 2
+    return chances
 
 
 def log_odds(weights: list[float], features: Floats) -> Floats:
