@@ -97,6 +97,6 @@ class Member:
 
 
 def _report(error: KafkaError) -> None:
-    if error.fatal():
+    if error.fatal() or error.code() == KafkaError._FATAL:  # a consumer's comes as a message, without the flag
         raise KafkaException(error)
     log.log(logging.DEBUG if error.code() == KafkaError._TRANSPORT else logging.WARNING, "Kafka: %s", error.str())

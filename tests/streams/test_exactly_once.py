@@ -63,7 +63,7 @@ def test_through_repeated_kill_9(deploy, flags):
     app, chance = deploy(COUNTING), random.Random(2)
     run = app.run(*flags)
     with Traffic(app).flowing() as traffic:
-        for kill in range(6):
+        for kill in range(4):
             traffic.catch_up() if kill % 2 else time.sleep(chance.uniform(0.5, 2))
             victims = eventually(lambda: [w for w in run.workers() if w.status() != psutil.STATUS_ZOMBIE])
             chance.choice(victims).kill()

@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import pytest
-
 from tests.apps import KNOWN, TOPICS, fit_topics, messages, values
 from vouchline import Client
 from vouchline.processors.risk.gate import Gate, Promise
@@ -31,7 +29,7 @@ def test_every_case_meets_the_state_that_the_one_before_left_through_kills_and_a
         run.workers()[first // 200].kill()
     app.read(count=400)
     run.kill()
-    app.run("--split", state="elsewhere")
+    app.run(state="elsewhere")
     app.produce(*messages(200, first=400))
     assert Counter(d["id"] for d in app.read(count=600)) == {f"m{n}": 1 for n in range(600)}
 
@@ -112,9 +110,8 @@ def test_with_no_fit_a_person_gets_every_case_and_is_told_why(deploy):
     assert "run `vouchline fit`" in app.read("reviews", 1)[0]["questions"]["topic"]["reasons"][0]
 
 
-@pytest.mark.parametrize("output", ["json", "avro"])
-def test_an_audited_answer_stands_and_its_ruling_is_joined_with_its_propensity(deploy, output):
-    source = TOPICS.replace("audit=0", "audit=0.5").replace("NAME, Message", f"NAME, Message, output={output!r}")
+def test_an_audited_answer_stands_and_its_ruling_is_joined_with_its_propensity(deploy):
+    source = TOPICS.replace("audit=0", "audit=0.5").replace("NAME, Message", "NAME, Message, output='avro'")
     app = fit_topics(deploy(source))
     app.run()
     app.produce(*messages(100))

@@ -122,7 +122,7 @@ def test_a_rebalance_and_a_kill_during_calls_still_give_one_decision_each(app, s
 
 def test_a_periods_budget_is_kept_across_workers_and_a_crash(app, server):
     app.edit("Budget(seconds=100)", "Budget(calls=1), Budget(calls=5, per=timedelta(days=36500))")
-    run = app.run("--workers", "2")
+    run = app.run("--workers", "2").await_log("repair-0: ready, on partitions 0, 1\n").await_log("repair-1: ready")
     app.produce(*tickets("hard", 20))
     assert answered_by(app.read(count=20)) == {"s2": 5, None: 15}
     run.kill()

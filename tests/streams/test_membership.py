@@ -1,0 +1,18 @@
+import pytest
+from confluent_kafka import KafkaException
+
+from tests.apps import PAYMENTS
+from tests.deployment import eventually
+from vouchline.streams.connection import Connection
+from vouchline.streams.membership import Member
+
+
+def test_a_member_that_is_fenced_ends_rather_than_idling(deploy):
+    app, joined = deploy(PAYMENTS).create_topics(), []
+    joining = Connection(app.bootstrap), app.name, "same", [app.topic("events")], joined.append
+    first = Member(*joining)
+    eventually(lambda: first.take(1) or joined)
+    second = Member(*joining)
+    with pytest.raises(KafkaException, match="fenced"):
+        eventually(lambda: second.take(1) or first.take(1), 30)
+    second.leave()
