@@ -61,7 +61,7 @@ class App:
         key: str | None = None,
         time: str | None = None,
         horizon: timedelta = timedelta(days=7),
-        window: timedelta = timedelta(minutes=1),
+        window: timedelta | None = None,
         fitted: str | os.PathLike[str] | None = None,
         topic: str | None = None,
         envelope: Envelope | None = None,
@@ -82,6 +82,9 @@ class App:
             raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
         self._reading = (id or "id", key, time, envelope)
         self._horizon = _span(horizon, "horizon=") // timedelta(milliseconds=1)
+        if window is None:
+            by_day = time and fit(model.model_fields[time].annotation, datetime) is Fit.NO
+            window = timedelta(days=1) if by_day else timedelta(minutes=1)
         self._window = _span(window, "window=") // timedelta(milliseconds=1)
         if self._window < 1000:
             raise CatalogError(f"window= must be a second or more, not {window}")

@@ -22,8 +22,8 @@ class Claim(NamedTuple):
     most: int
     uses: int
     worth: float
-    span: int
-    """Of the window that it is counted in. 0 is for ever."""
+    until: int | None
+    """The end of the window that it is counted in. None is for ever."""
 
 
 class Around(Protocol):

@@ -29,6 +29,10 @@ class Capacity:
                 isinstance(self.wait, timedelta) and timedelta(0) <= self.wait <= MAX_WAIT,
                 "wait= is a timedelta of up to a minute",
             ),
+            (
+                all(isinstance(name, str) for name in (*self.per, self.uses or "", self.worth or "")),
+                "per=, uses= and worth= name facts",
+            ),
             (self.otherwise != self.answer, "otherwise= must be another answer"),
         ):
             if not holds:

@@ -17,13 +17,13 @@ def cheapest(parts: Mapping[str, Part]) -> Mapping[str, Part]:
     producers = {name: [part, *(one for one in part.fallbacks if one.equivalent)] for name, part in parts.items()}
     limits: list[Limit] = []
     for part, place in places.items():
-        if part.kind in ("hard check", "rule", "model", "constraint"):
+        if part.kind in ("hard check", "rule", "model", "constraint", "otherwise"):
             limits.append(({place: -1}, -1))
         for read in (parameter.name for parameter in part.signature()[0] if parameter.name in parts):
             limits.append(({place: 1} | {places[producer]: -1 for producer in producers[read]}, 0))
     scale = _STEPS / (max(part.cost for part in places) or 1)
     # At equal cost, the one that was declared first.
-    chosen, _ = choose([-round(2 * scale * part.cost) - part.equivalent for part in places], limits)
+    chosen = choose([-round(2 * scale * part.cost) - part.equivalent for part in places], limits)
 
     planned = dict(parts)
     for name, (first, *others) in producers.items():

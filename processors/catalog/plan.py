@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 from types import GenericAlias
 from typing import Any, Literal, get_args, get_origin
 
@@ -102,8 +103,14 @@ class Plan:
             self._keep_answers_apart(question)
 
         for name, constrained in self.constraints.items():
-            for question in constrained:
+            for question, other in product(constrained, repeat=2):
                 self.needs[question.name][name] = None
+                # Only a model's answer is mended. Any other is at most withdrawn.
+                if question.learns and (banned := self.needs[other.name].keys() & set(question.off_limits)):
+                    raise CatalogError(
+                        f"{min(banned)} is off limits to the question {question.name}, "
+                        f"but the constraint {name} ties it to {other.name}, which reads it"
+                    )
         needed = set().union(*self.needs.values())
         self.histories = [history for history in histories if history.name in needed]
         self.timeouts = sum(step.part.timeout or 0 for step in self.steps.values() if step.name in needed)

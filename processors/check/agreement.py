@@ -45,7 +45,7 @@ def mend(plan: Plan, case: Case) -> None:
             items = [(name, *option) for name in names for option in _options(plan, case, name)]
             limits = [limit for name in names for limit in one_of(n for n, item in enumerate(items) if item[0] == name)]
             limits += [limit for name in group for limit in _forbidden(plan, case, name, items)]
-            chosen, _ = choose([round(1000 * math.log(max(score, _UNLIKELY))) for *_, score in items], limits)
+            chosen = choose([round(1000 * math.log(max(score, _UNLIKELY))) for *_, score in items], limits)
             for name, value, score in (items[place] for place in sorted(chosen or ())):
                 if value != answers[name]:
                     _replace(case, name, value, score, broken)

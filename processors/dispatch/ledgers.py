@@ -21,7 +21,7 @@ def allot(state: State, claims: Sequence[Claim], horizon: int) -> list[Record]:
     for place, claim in enumerate(claims):
         for key in () if full[place] else claim.ledgers.values():
             used[key] += claim.uses
-            state.put(key, dump(used[key]), now() + claim.span + horizon if claim.span else NEVER)
+            state.put(key, dump(used[key]), NEVER if claim.until is None else max(now(), claim.until) + horizon)
     return [{"full": full[place], "among": len(claims)} for place in range(len(claims))]
 
 
@@ -49,4 +49,4 @@ def _best(claims: Sequence[Claim], used: dict[bytes, int]) -> set[int] | None:
     if len(claims) < 2 or any(sum(amounts.values()) >= 2**31 for amounts, _ in limits):
         return None
     scale = _STEPS / (max(claim.worth for claim in claims) or 1)
-    return choose([round(scale * claim.worth) for claim in claims], limits)[0]
+    return choose([round(scale * claim.worth) for claim in claims], limits)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
-from decimal import Decimal
+from datetime import datetime, timedelta
+from decimal import Context, Decimal
 from typing import Any
 
 from vouchline.processors.around import Around, Claim, Record
@@ -13,9 +13,10 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.answers import objection
 from vouchline.processors.evaluation import why_not
 from vouchline.processors.state import state_key
-from vouchline.schemas.values import dump, plain, show
+from vouchline.schemas.values import dump, millis, plain, show
 
 _LARGEST = 10**9
+_EXACT = Context(prec=5000, traps=[])
 
 
 def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: Around) -> dict[Case, Record]:
@@ -27,7 +28,8 @@ def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: 
             try:
                 claims[case] = _claim(plan, question, capacity, case)
             except ValueError as error:
-                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, str(error)]))
+                allowed = [verdict.value] if verdict.status == "forced" else None
+                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, str(error)], allowed))
     with around.turn:
         told = dict(zip(claims, around.allot(question, list(claims.values())), strict=True))
     for case, record in told.items():
@@ -40,8 +42,9 @@ def _claim(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case
     if lacking := [name for name in capacity.reads if name not in case.facts]:
         raise ValueError(f"its limit cannot be evaluated: {why_not(plan, case, lacking[0])}")
     span = capacity.within // timedelta(milliseconds=1) if capacity.within else 0
-    window = question.name, dump(capacity.answer).decode(), str(span), str(span and case.time // span)
-    held = {name: dump(plain(case.facts[name])).decode() for name in capacity.per if case.facts[name] is not None}
+    until = case.time - case.time % span + span if span else None
+    window = question.name, dump(capacity.answer).decode(), str(span), str(until)
+    held = {name: _spelling(case.facts[name]) for name in capacity.per if case.facts[name] is not None}
     ledgers = {name: state_key("limit", *window, name, value) for name, value in held.items()}
     most, uses = (_whole(case, given) for given in (capacity.to, capacity.uses or 1))
     if capacity.worth:
@@ -49,12 +52,23 @@ def _claim(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case
     else:
         confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
         worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
-    return Claim(ledgers if capacity.per else {"": state_key("limit", *window)}, most, uses, worth, span)
+    return Claim(ledgers if capacity.per else {"": state_key("limit", *window)}, most, uses, worth, until)
+
+
+def _spelling(value: Any) -> str:
+    """One for values that are equal."""
+    if isinstance(value, datetime):
+        value = millis(value)
+    return (
+        str(Decimal(str(value)).normalize(_EXACT))
+        if type(value) in (int, float, Decimal)
+        else dump(plain(value)).decode()
+    )
 
 
 def _number(case: Case, name: str) -> Any:
     value = case.facts[name]
-    if not (isinstance(value, int | float | Decimal) and math.isfinite(value) and 0 <= value <= _LARGEST):
+    if not (isinstance(value, int | float | Decimal) and 0 <= value <= _LARGEST):
         raise ValueError(f"its limit cannot be evaluated: {name} = {show(value)} is no number from 0 to {_LARGEST:,}")
     return value
 

@@ -6,6 +6,7 @@ Limit = tuple[Mapping[int, int], int]
 """What each item uses, which may be negative, and the most that the chosen may use together."""
 
 _CONFLICTS = 50_000  # a bound that does not depend on the machine's speed
+_SECONDS = 5.0  # and one for thousands of items, whose conflicts are slow
 
 
 def one_of(items: Iterable[int]) -> list[Limit]:
@@ -13,8 +14,8 @@ def one_of(items: Iterable[int]) -> list[Limit]:
     return [(uses, 1), (dict.fromkeys(uses, -1), -1)]
 
 
-def choose(worths: Sequence[int], limits: Iterable[Limit]) -> tuple[set[int] | None, bool]:
-    """The items of the highest total worth that was found, if any choice was, and whether the search was whole."""
+def choose(worths: Sequence[int], limits: Iterable[Limit]) -> set[int] | None:
+    """The items of the highest total worth that was found, if any choice was."""
     import clingo  # only an app that needs it pays for it
 
     control, chosen = clingo.Control([f"--solve-limit={_CONFLICTS}", "--opt-strategy=usc,oll,7"]), list[set[int]]()
@@ -25,5 +26,10 @@ def choose(worths: Sequence[int], limits: Iterable[Limit]) -> tuple[set[int] | N
             weighed = [(atoms[item] if amount > 0 else -atoms[item], abs(amount)) for item, amount in uses.items()]
             backend.add_weight_rule([], most + 1 - sum(min(amount, 0) for amount in uses.values()), weighed)
         backend.add_minimize(0, [(-atom, worth) for atom, worth in zip(atoms, worths, strict=True)])
-    result = control.solve(on_model=lambda found: chosen.append({n for n, a in enumerate(atoms) if found.is_true(a)}))
-    return chosen[-1] if chosen else None, result.exhausted
+
+    def keep(model: clingo.Model) -> None:
+        chosen.append({item for item, atom in enumerate(atoms) if model.is_true(atom)})
+
+    with control.solve(on_model=keep, async_=True) as search:
+        search.wait(_SECONDS)
+    return chosen[-1] if chosen else None

@@ -4,6 +4,7 @@ import random
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from decimal import Decimal
 from typing import Any, get_args
@@ -32,6 +33,7 @@ NUMBER, LENGTH, MISSING = "~", "length ~", "(none)"
 _BOUNDS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 600_000)
 LATENCIES = (*map(str, _BOUNDS), "+Inf")
 _SAMPLE = 128
+_EARLIEST = -50 * 10**12  # windows around an earlier time could not be written as dates
 _SHORT, _BUCKETS = 32, 16
 
 
@@ -49,7 +51,7 @@ def cell_of(option: Any) -> str:
 
 
 def _number_cell(number: Any) -> str:
-    return f"{NUMBER}{Decimal(number):.2g}"
+    return f"{NUMBER}{Decimal(str(number)):.2g}"
 
 
 def _text_cell(text: str) -> str:
@@ -70,9 +72,10 @@ def _celler(hint: Any) -> Callable[[Any], str] | None:
 
 def _cells(values: Iterable[Any], cell: Callable[[Any], str]) -> dict[str, int]:
     cells: dict[str, int] = {}
-    for value, count in Counter(values).items():
-        name = MISSING if value is None else cell(value)
-        cells[name] = cells.get(name, 0) + count
+    with suppress(Exception):  # a validator may have changed a field's type, and that must cost no event its decision
+        for value, count in Counter(values).items():
+            name = MISSING if value is None else cell(value)
+            cells[name] = cells.get(name, 0) + count
     return cells
 
 
@@ -114,7 +117,7 @@ class Summary:
         """None if there is nothing to tell."""
         window, cuts, reached = self._of.window, defaultdict(list), dict[int, int]()
         for case, event in self._decided:
-            time = min(case.time, at)  # an event dated far ahead must not close the present's windows
+            time = min(max(case.time, _EARLIEST), at)  # an event dated far ahead must not close the present's windows
             cuts[time - time % window].append(case)
             if time >= reached.get(event.partition, time):
                 reached[event.partition] = time

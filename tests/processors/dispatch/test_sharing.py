@@ -62,7 +62,7 @@ def test_a_faulty_limit_shows_at_start_up(limit):
 def test_claims_together_get_the_highest_worth_that_brute_force_finds(seed):
     chance = random.Random(seed)
     ledgers = [{"left": b"l%d" % chance.randrange(3), "right": b"r%d" % chance.randrange(3)} for _ in range(9)]
-    claims = [Claim(keys, 3, chance.randint(1, 3), chance.randint(1, 50), 0) for keys in ledgers]
+    claims = [Claim(keys, 3, chance.randint(1, 3), chance.randint(1, 50), None) for keys in ledgers]
 
     def worth(granted):
         chosen = [claim for claim, given in zip(claims, granted, strict=True) if given]
@@ -71,3 +71,17 @@ def test_claims_together_get_the_highest_worth_that_brute_force_finds(seed):
 
     granted = [not told["full"] for told in allot(Memory(), claims, 0)]
     assert worth(granted) == max(map(worth, product([False, True], repeat=9)))
+
+
+def test_the_count_of_a_window_far_ahead_is_kept_until_that_window_is_over():
+    class Kept(Memory):
+        def put(self, key, value, expires):
+            self.expires = expires
+
+    allot(state := Kept(), [Claim({"": b"key"}, 1, 1, 1, 10**14)], 5)
+    assert state.expires == 10**14 + 5
+
+
+def test_one_moment_is_one_value_in_any_zone():
+    decide = grants(to=1, per="at", otherwise=False)
+    assert [decide(at=at).value for at in ("2026-01-01T10:00Z", "2026-01-01T11:00+01:00")] == [True, False]

@@ -1,11 +1,13 @@
 import random
+from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, create_model
 
 from benchmarks.loop import Loop
+from tests.processors.building import part
 from vouchline import App
 from vouchline.processors.windows.drift import Strangeness
 
@@ -84,3 +86,22 @@ def test_unfamiliar_inputs_raise_one_alarm_for_each_shift_and_false_ones_at_the_
         assert detector.hear(digits(1000, chance)) is None
         assert detector.hear(digits(150, chance, (0.35, 0.25, 0.4))).after > 0.2
         assert detector.hear(digits(1000, chance, (0.35, 0.25, 0.4))) is None
+
+
+def test_odd_times_and_changed_types_cost_neither_a_decision_nor_a_window():
+    class Odd(BaseModel):
+        id: str
+        at: datetime
+        tags: Annotated[str, AfterValidator(str.split)]
+
+    app = App("odd", Odd, time="at")
+    app.question("fine", bool).rule(part("always", True))
+    loop = Loop(app, apart=60_000)
+    for at in ["0001-01-01T00:00+01:00"] + ["9999-12-31T00:00Z"] * 5:
+        assert loop.decide([{"id": "o", "at": at, "tags": "a b"}])[0]["fine"].value
+    assert len(loop.published["_windows"]) >= 2
+
+
+def test_events_dated_by_day_have_windows_of_a_day():
+    lengths = [App("a", create_model("E", at=kind), time="at")._window for kind in (date, datetime, date | None)]
+    assert lengths == [86_400_000, 60_000, 86_400_000]
