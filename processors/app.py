@@ -272,7 +272,8 @@ class App:
     @cached_property
     def _pipeline(self) -> Pipeline:
         self.model.model_rebuild()
-        plan = Plan(self.model, cheapest(self._parts), self._histories, self._questions.values())
+        limiting = [name for q in self._questions.values() if q._capacity for name in q._capacity.reads]
+        plan = Plan(self.model, cheapest(self._parts, limiting), self._histories, self._questions.values())
         described = manifest.describe(self.name, self.model, self._reading, plan)
         return Pipeline(self.name, EventReader(self.model, *self._reading), plan, described, self._horizon)
 

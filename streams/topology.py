@@ -92,7 +92,7 @@ class Stages:
         intake = Intake(self._decoders, self._topics, self._outputs, self._models, batch, summary)
         live = Live(self._models, PartitionState(batch, self._topics.lane))
         # A few at a time stay in the processor's cache from the first stage to the last.
-        step = len(records) or 1 if self.gathering else _MODEL_BATCH if self._follower else AT_ONCE
+        step = len(records) or 1 if self._pipeline.plan.limited else _MODEL_BATCH if self._follower else AT_ONCE
         for first in range(0, len(records), step):
             self._advance(records[first : first + step], intake, live, batch)
         intake.save()

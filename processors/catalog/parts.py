@@ -28,6 +28,8 @@ class Part:
     cost: float = 0
     equivalent: bool = False
     """Whether, as a fallback, it is as good as the first producer, and so may take its place."""
+    replaces: "Part | None" = None
+    """The first producer whose place it has taken, and whose type the fact keeps."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import product
 from types import GenericAlias
 from typing import Any, Literal, get_args, get_origin
 
@@ -103,14 +102,10 @@ class Plan:
             self._keep_answers_apart(question)
 
         for name, constrained in self.constraints.items():
-            for question, other in product(constrained, repeat=2):
+            for question in constrained:
                 self.needs[question.name][name] = None
-                # Only a model's answer is mended. Any other is at most withdrawn.
-                if question.learns and (banned := self.needs[other.name].keys() & set(question.off_limits)):
-                    raise CatalogError(
-                        f"{min(banned)} is off limits to the question {question.name}, "
-                        f"but the constraint {name} ties it to {other.name}, which reads it"
-                    )
+        for question in self.learned:  # only a model's answer is mended; any other is at most withdrawn
+            self._respect_limits_when_mended(question)
         needed = set().union(*self.needs.values())
         self.histories = [history for history in histories if history.name in needed]
         self.timeouts = sum(step.part.timeout or 0 for step in self.steps.values() if step.name in needed)
@@ -224,6 +219,16 @@ class Plan:
                 route = " reads ".join(reversed(path))
                 raise CatalogError(f"{name} is off limits to the question {question.name}, but {route}")
 
+    def _respect_limits_when_mended(self, question: PlannedQuestion) -> None:
+        for name in (tied := [question.name]):
+            if banned := self.needs[name].keys() & set(question.off_limits):
+                raise CatalogError(
+                    f"{min(banned)} is off limits to the question {question.name}, "
+                    f"but constraints tie it to {name}, which reads it"
+                )
+            for names in ([one.name for one in asked] for asked in self.constraints.values()):
+                tied += [other for other in names if name in names and other not in tied]
+
     def _layers(self, targets: tuple[str, ...]) -> list[Layer]:
         names = sorted(self._reach(targets, fallbacks=False).keys() & self.steps, key=self._rank.__getitem__)
         layers: list[Layer] = []
@@ -239,7 +244,7 @@ class Plan:
 
 def _returns(part: Part) -> Any:
     """The type that a part's result is held to. Answers are judged by the check stage instead."""
-    declared = part.signature()[1].get("return", Any)
+    declared = (part.replaces or part).signature()[1].get("return", Any)
     if part.kind in ("check", "hard check", "constraint"):
         if fit(declared, bool) is Fit.NO:
             raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")

@@ -10,12 +10,12 @@ from vouchline.schemas.values import dump, now, parse
 _STEPS = 10_000  # clingo counts in whole numbers
 
 
-def allot(state: State, claims: Sequence[Claim], horizon: int) -> list[Record]:
+def allot(state: State, claims: Sequence[Claim], horizon: int, seconds: float = 5) -> list[Record]:
     """For each claim, the names of its ledgers that are `full`. With none, it is granted."""
     used = {key: parse(state.get(key) or b"0") for claim in claims for key in claim.ledgers.values()}
     order = sorted(range(len(claims)), key=lambda place: -claims[place].worth)
     tried = [_in_order(claims, order, dict(used))]
-    if any(tried[0].values()) and (chosen := _best(claims, used)):
+    if any(tried[0].values()) and (chosen := _best(claims, used, seconds)):
         tried.append(_in_order(claims, sorted(order, key=lambda place: place not in chosen), dict(used)))
     full = max(tried, key=lambda found: sum(claims[place].worth for place in found if not found[place]))
     for place, claim in enumerate(claims):
@@ -36,7 +36,9 @@ def _in_order(claims: Sequence[Claim], order: Sequence[int], used: dict[bytes, i
     return full
 
 
-def _best(claims: Sequence[Claim], used: dict[bytes, int]) -> set[int] | None:
+def _best(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> set[int] | None:
+    if len({claim.uses for claim in claims}) == 1 and all(len(claim.ledgers) <= 1 for claim in claims):
+        return None  # the order of worth is the best already
     uses: dict[bytes, dict[int, int]] = {key: {} for key in used}
     for place, claim in enumerate(claims):
         for key in claim.ledgers.values():
@@ -49,4 +51,4 @@ def _best(claims: Sequence[Claim], used: dict[bytes, int]) -> set[int] | None:
     if len(claims) < 2 or any(sum(amounts.values()) >= 2**31 for amounts, _ in limits):
         return None
     scale = _STEPS / (max(claim.worth for claim in claims) or 1)
-    return choose([round(scale * claim.worth) for claim in claims], limits)
+    return choose([round(scale * claim.worth) for claim in claims], limits, seconds)

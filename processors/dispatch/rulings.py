@@ -26,7 +26,9 @@ def revise(answers: Answers, label: Label, allowed: list[Any] | None) -> tuple[A
     before = answers[label.question]
     if allowed is not None and label.value not in allowed:
         left = " or ".join(map(show, allowed))
-        raise InvalidEvent(f"the ruling {show(label.value)} goes against a failed hard check, which leaves {left}")
+        raise InvalidEvent(
+            f"the ruling {show(label.value)} goes against a failed hard check or a constraint, which leaves {left}"
+        )
     reasons = [f"ruled by {label.by or 'a person'}", *before["reasons"]]
     ruled = {"value": label.value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
     answers = answers | {label.question: ruled}

@@ -71,7 +71,8 @@ class Live:
         self._book(question, grant["at"], {name: getattr(spent, name) - grant[name] for name in grant.keys() - {"at"}})
 
     def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
-        return allot(self._state, claims, self.models.horizon)
+        patient = question.capacity and question.capacity.wait
+        return allot(self._state, claims, self.models.horizon, 5 if patient else 0.1)
 
     def _book(self, question: PlannedQuestion, at: int, amounts: dict[str, float]) -> None:
         for key, expires in {key: expires for key, expires, _ in _periods(question, at)}.items():

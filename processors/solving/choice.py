@@ -6,7 +6,6 @@ Limit = tuple[Mapping[int, int], int]
 """What each item uses, which may be negative, and the most that the chosen may use together."""
 
 _CONFLICTS = 50_000  # a bound that does not depend on the machine's speed
-_SECONDS = 5.0  # and one for thousands of items, whose conflicts are slow
 
 
 def one_of(items: Iterable[int]) -> list[Limit]:
@@ -14,7 +13,7 @@ def one_of(items: Iterable[int]) -> list[Limit]:
     return [(uses, 1), (dict.fromkeys(uses, -1), -1)]
 
 
-def choose(worths: Sequence[int], limits: Iterable[Limit]) -> set[int] | None:
+def choose(worths: Sequence[int], limits: Iterable[Limit], seconds: float = 5) -> set[int] | None:
     """The items of the highest total worth that was found, if any choice was."""
     import clingo  # only an app that needs it pays for it
 
@@ -31,5 +30,5 @@ def choose(worths: Sequence[int], limits: Iterable[Limit]) -> set[int] | None:
         chosen.append({item for item, atom in enumerate(atoms) if model.is_true(atom)})
 
     with control.solve(on_model=keep, async_=True) as search:
-        search.wait(_SECONDS)
+        search.wait(seconds)
     return chosen[-1] if chosen else None

@@ -73,7 +73,6 @@ class Aggregation:
         if (stamp := (max(state.stamp[0], summary["at"]), offset)) <= state.stamp:
             return []
         state.stamp, state.reviews = stamp, state.reviews + summary.get("reviews", 0)
-        state.calibrations = {q: groups for q, groups in state.calibrations.items() if q in summary["promises"]}
         for start, tally in summary.get("tallies", {}).items():
             self._add(int(start), int(start) + summary["window"], tally)
             for question, groups in tally["gates"].items():
@@ -171,8 +170,8 @@ class Aggregation:
     def _calibrations(self, summary: Mapping[str, Any], number: int, closed: bool) -> Iterator[Output]:
         """Each is published when a window closes, when its order changes, and before it goes stale."""
         (clock, offset), span, refresh = self.hopping.stamp, self.hopping.span, min(REFRESH, summary["window"])
-        for question, groups in self.hopping.calibrations.items():
-            for group, calibration in groups.items():
+        for question in summary["promises"]:  # another is kept: during a deploy, two catalogs write summaries
+            for group, calibration in self.hopping.calibrations.get(question, {}).items():
                 order = calibration.stopped, calibration.step
                 if closed or calibration.published[1:] != order or clock - calibration.published[0] >= refresh:
                     calibration.published, number = (clock, *order), number + 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.processors.building import outcome_of, part, shop
+from tests.processors.building import declared, outcome_of, part, shop
 
 
 def priced(costs, broken=()):
@@ -30,3 +30,20 @@ def test_a_shared_input_is_paid_for_once(scan, ran):
 
 def test_the_dearer_producer_stands_in_when_the_cheaper_fails():
     assert priced({"scan": 1, "total": 3, "date": 3}, ["scan"]) == {"scan", "total", "date"}
+
+
+def test_a_fact_keeps_its_type_and_one_that_only_a_limit_reads_is_planned_too():
+    app = declared("""
+        @app.fact(cost=10)
+        def room() -> float:
+            return 0.0
+
+        @app.fallback(room, cost=1)
+        def cheap_room() -> int:
+            return 1
+
+        @outcome.limit("refund", to="room").rule
+        def always() -> str:
+            return "refund"
+    """)
+    assert outcome_of(app).value == "refund"

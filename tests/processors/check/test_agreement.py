@@ -9,7 +9,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from tests.processors.building import declared, outcome_of, shop
+from tests.processors.building import declared, outcome_of, part, shop
 from tests.processors.learning.scripted import Slow, at_the_gate, desk
 from vouchline import App, CatalogError
 from vouchline.deciders import Proposal
@@ -151,3 +151,14 @@ def test_a_search_takes_the_first_candidate_that_passes_and_is_bounded():
 def test_editing_a_search_changes_the_catalog_version():
     source = "@outcome.search\ndef tried():\n    yield {!r}"
     assert declared(source.format("refund")).version != declared(source.format("inspect")).version
+
+
+def test_a_field_that_is_off_limits_cannot_mend_an_answer_through_a_chain_of_constraints():
+    app = App("three", Scored)
+    for name in "abc":
+        question = app.question(f"q{name}", Literal[OPTIONS], off_limits=["c"] * (name == "a"))
+        question.learn([name], min_confidence=0, using=AsGiven())
+    app.constraint(part("first", True, ["qa", "qb"]))
+    app.constraint(part("second", True, ["qb", "qc"]))
+    with pytest.raises(CatalogError, match="c is off limits to the question qa, but constraints tie it to qc"):
+        _ = app.version
