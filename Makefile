@@ -9,7 +9,7 @@ demo: .venv/.local
 	@$(BIN)/vouchline demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,10 @@
-"""From the moment an event is due to the moment its decision is read, at 1,000 events a second."""
+"""From the moment an event is due to the moment its decision is read, at 1,000 events a second.
+
+Arguments are passed to `vouchline run`.
+"""
 
 import json
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -41,7 +45,7 @@ if __name__ == "__main__":
         topics = [NewTopic(name, stream.topics.partitions) for name in ("from", "to")]
         for created in stream.reader.admin.create_topics(topics).values():
             created.result()
-        with stream.run():
+        with stream.run(*sys.argv[1:]):
             ours = measure(stream, stream.topics["events"], stream.topics["decisions"])
         with running(Path(__file__).with_name("peers") / "copying.py", kafka.bootstrap, "from", "to"):
             floor = measure(stream, "from", "to")
