@@ -19,6 +19,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
 from vouchline.streams.jobs import Job
+from vouchline.streams.reading import Reader
 from vouchline.streams.role import Meter
 from vouchline.streams.topics import Topics
 
@@ -38,7 +39,8 @@ def keep_windows(app: str, job: Job, topics: Topics, meter: Meter, stopping: Eve
 
 class _Windows:
     def __init__(self, app: str, job: Job, topics: Topics, meter: Meter) -> None:
-        self._topics, self._meter, connection = topics, meter, job.connection
+        self._topics, self._meter = topics, meter
+        connection = self._connection = job.connection
         self._app = faust.App(
             f"{app}._windows",
             broker=[f"kafka://{server.strip().rpartition('://')[2]}" for server in connection.bootstrap.split(",")],
@@ -93,8 +95,10 @@ class _Windows:
 
     async def _step(self) -> None:
         events, self._waiting = self._waiting, []
+        restoring = self._aggregation is None
         aggregation = self._aggregation = self._aggregation or self._restore()
-        outputs = [output for event in events for output in _take(aggregation, event.message)]
+        outputs = await asyncio.to_thread(self._catch_up, aggregation) if restoring else []
+        outputs += [output for event in events for output in _take(aggregation, event.message)]
         await self._publish(outputs)
         changed, aggregation.changed = aggregation.changed & aggregation.tumbling.keys(), set()
         await _write(self._tumbling, {key: dump(aggregation.tumbling[key]) for key in changed})
@@ -111,6 +115,12 @@ class _Windows:
             raise VouchlineError("the windows were kept by a later release of Vouchline; upgrade this one")
         windows = {key: Tumbling.model_validate_json(value) for key, value in self._tumbling.items() if value}
         return Aggregation(Hopping.model_validate_json(stored), windows)
+
+    def _catch_up(self, aggregation: Aggregation) -> list[Output]:
+        """Faust clears its queues as it recovers, so what was there by then is read from where the tables stand."""
+        reader, place = Reader(self._connection), (self._topics["_summaries"], 0)
+        records = reader.between({place: aggregation.hopping.stamp[1] + 1}, reader.ends([place]))
+        return [output for record in records for output in _take(aggregation, record)]
 
     async def _publish(self, outputs: Iterable[Output]) -> None:
         send = self._app.producer.send

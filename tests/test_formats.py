@@ -56,9 +56,10 @@ def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
     decisions = app.read(count=11)
     outcomes = {"paid": "pay", "open": "pay", "ruled": "hold", "slow": "pay"}
     assert values(decisions) == outcomes | {"parked": "pay", "again": "hold", "late": "pay", "over": "hold"}
-    assert (values(decisions, "second_look")["parked"], values(decisions, "size")["again"]) == ("large", "large")
+    assert (values(decisions, "second_look")["slow"], values(decisions, "size")["again"]) == ("large", "large")
+    assert "has queued for over" in str(decisions[[d["id"] for d in decisions].index("parked")])
     assert app.command("explain", "again", "--json").json()[0]["models"]["size"]["proposal"]["taught"] == 1
     assert app.skips(2) == ["repeat", "repeat"]
     assert app.audit() == {"ok": 8}
-    assert values(decisions, "plan")["parked"]["assignment"] == {"half": 495}
+    assert values(decisions, "plan")["slow"]["assignment"] == {"half": 475}
     eventually(lambda: app.read("_hopping")[-1]["late"][0] == 4)  # their window had closed before the stop

@@ -56,15 +56,15 @@ def test_windows_and_drift_of_an_app_of_rules_are_exact_through_kill_9_and_equal
     eventually(lambda: len(published(app, "_windows")) == 24)
 
     windows, drift = published(app, "_windows"), published(app, "drift", 2)
+    backlog = Aggregation(Hopping(), {})
+    again = [out for m in app.messages("_summaries") for out in backlog.take(m.offset(), json.loads(m.value()))]
+    assert {out.key: out.record for out in again} == windows | drift
     assert [window["cases"] for window in windows.values()] == [120] * 24
     assert sum(window["late"] for window in windows.values()) == 1
     assert {(d["kind"], d["name"], d["start"][11:16]) for d in drift.values()} == {
         ("field", "amount", "12:00"),
         ("answers", "outcome", "12:00"),
     }
-    backlog = Aggregation(Hopping(), {})
-    again = [out for m in app.messages("_summaries") for out in backlog.take(m.offset(), json.loads(m.value()))]
-    assert {out.key: out.record for out in again} == windows | drift
     assert app.command("tail", "--topic", "drift", "--count", "1").json()[0] in drift.values()
     assert run.stop() == 0
 
