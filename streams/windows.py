@@ -117,7 +117,7 @@ class _Windows:
         return Aggregation(Hopping.model_validate_json(stored), windows)
 
     def _catch_up(self, aggregation: Aggregation) -> list[Output]:
-        """Faust clears its queues as it recovers, so what was there by then is read from where the tables stand."""
+        """On a topic with transaction markers, Faust can resume past a record that was never acknowledged."""
         reader, place = Reader(self._connection), (self._topics["_summaries"], 0)
         records = reader.between({place: aggregation.hopping.stamp[1] + 1}, reader.ends([place]))
         return [output for record in records for output in _take(aggregation, record)]
