@@ -6,8 +6,7 @@ from collections import Counter
 
 from benchmarks import report
 from benchmarks.stream import Stream, scratch_broker
-from vouchline.commands.auditing import findings
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 
 SOLVI = 0.933
 
@@ -23,7 +22,7 @@ if __name__ == "__main__":
             list(stream.progress(1))  # the worker is up, so all that follow are gathered together
             stream.produce({name: row[name] for name in ("id", "left", "right")} for row in rows)
             answers = {d["id"]: d["answers"]["match"] for d in stream.decisions(len(rows) + 1)}
-        replayed = sum(finding.ok for finding in findings(Archive(stream.reader, stream.app), stream.app)) - 1
+        replayed = sum(finding.ok for finding in Casebook(stream.reader, stream.app).replayed()) - 1
 
     def f1(matched: list[dict]) -> float:
         return round(2 * sum(row["label"] for row in matched) / (len(matched) + sum(row["label"] for row in rows)), 4)

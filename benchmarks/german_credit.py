@@ -7,8 +7,7 @@ from typing import Any
 
 from benchmarks import DATA, report
 from benchmarks.stream import Stream, scratch_broker
-from vouchline.commands.auditing import findings
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 
 FILE = DATA / "german_credit" / "german.data"
 
@@ -71,7 +70,7 @@ def measure(bootstrap: str, directory: Path) -> dict[str, Any]:
         "applications": len(rows),
         "decisions": len(decisions),
         "equal": sum(given.get(f"a{number}") == reference(row) for number, row in enumerate(rows)),
-        "replayed": sum(finding.ok for finding in findings(Archive(stream.reader, stream.app), stream.app)),
+        "replayed": sum(finding.ok for finding in Casebook(stream.reader, stream.app).replayed()),
         **Counter(sorted(outcome for outcome, _ in given.values())),
     }
 

@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -18,16 +19,18 @@ from vouchline.processors.catalog.hints import Fit, fit
 from vouchline.processors.catalog.parts import History, Kind, Part, name_of
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.questions import Form, Function, Question, decorator
+from vouchline.processors.changes.nearest import nearest
+from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.explanation import Explanation, explain
 from vouchline.processors.extraction.history import MAX_ENTRIES
 from vouchline.processors.learning.examples import Example, ExampleReader
 from vouchline.processors.learning.live import Live
-from vouchline.processors.learning.models import Models
+from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.learning.teaching import lesson_from
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.replay import replay
 from vouchline.processors.state import Memory
-from vouchline.processors.verification import Finding
+from vouchline.processors.verification import Entry, Finding
 from vouchline.schemas.chain import Trace, new_case
 from vouchline.schemas.envelopes import OPENERS, Envelope
 from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
@@ -48,8 +51,9 @@ class App:
 
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
     `horizon` is how long ids are remembered, and `window` the step of drift and calibration. `fitted` is the file of
-    its fitted model, by default `<name>.model` beside the file that makes the app. The rest describes the app's
-    topics: see docs/topics.md.
+    its fitted model, by default `<name>.model` beside the file that makes the app. `subject` names the field that
+    says whose data an event is, and `sensitive` the fields and facts to mask: see docs/erasure.md. The rest describes
+    the app's topics: see docs/topics.md.
     """
 
     def __init__(
@@ -60,6 +64,8 @@ class App:
         id: str | None = None,
         key: str | None = None,
         time: str | None = None,
+        subject: str | None = None,
+        sensitive: Iterable[str] = (),
         horizon: timedelta = timedelta(days=7),
         window: timedelta | None = None,
         fitted: str | os.PathLike[str] | None = None,
@@ -73,7 +79,7 @@ class App:
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise CatalogError(f"the events of {name} must be described by a pydantic model, not {model!r}")
         self.name, self.model = name, model
-        for argument, field in (("id", id), ("key", key), ("time", time)):
+        for argument, field in (("id", id), ("key", key), ("time", time), ("subject", subject)):
             if field is not None:
                 self._require_field(field, f"{argument}=")
         if time and fit(model.model_fields[time].annotation, datetime | date) is Fit.NO:
@@ -81,6 +87,9 @@ class App:
         if envelope not in (None, *OPENERS) or output not in ("json", "avro"):
             raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
         self._reading = (id or "id", key, time, envelope)
+        self._subject, self._sensitive = subject, {sensitive} if isinstance(sensitive, str) else set(sensitive)
+        if self._reading[0] in self._sensitive:
+            raise CatalogError(f"sensitive= names {self._reading[0]}, which every decision carries as its id")
         self._horizon = _span(horizon, "horizon=") // timedelta(milliseconds=1)
         if window is None:
             by_day = time and fit(model.model_fields[time].annotation, datetime) is Fit.NO
@@ -94,8 +103,10 @@ class App:
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
-        folder = _folder_of(sys._getframe(1).f_globals.get("__file__")).absolute()
+        self._file = Path(sys._getframe(1).f_globals.get("__file__") or name)
+        folder = _folder_of(self._file).absolute()
         self._fitted, self._store = Path(fitted or folder / f"{name}.model").absolute(), folder / f"{name}.duckdb"
+        self._key, self._public_key = folder / f"{name}.key", folder / f"{name}.pub"
         self._fit: bytes | None = None
 
     def question(
@@ -214,14 +225,21 @@ class App:
         return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)
 
     def fit(
-        self, rows: Iterable[Mapping[str, Any]], *, calibration: Iterable[Mapping[str, Any]] = (), seed: int = 0
+        self,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        calibration: Iterable[Mapping[str, Any]] = (),
+        holdout: Iterable[Mapping[str, Any]] = (),
+        seed: int = 0,
     ) -> "Fitted":
         """Train and calibrate the learned questions, for this process. `.save()` the result to keep it.
 
         A row holds an event's fields and a column for each question. By default some rows calibrate.
+        On the `holdout` it is compared with the model in the app's file, which a worse one may not replace.
         """
-        reader, sets = self._examples(), (list[Example](), list[Example]())
-        for name, examples, given in zip(("row", "calibration row"), sets, (rows, calibration), strict=True):
+        reader, sets = self._examples(), (list[Example](), list[Example](), list[Example]())
+        names = "row", "calibration row", "holdout row"
+        for name, examples, given in zip(names, sets, (rows, calibration, holdout), strict=True):
             try:
                 examples.extend(map(reader.read, given))
             except InvalidEvent as error:
@@ -237,13 +255,15 @@ class App:
             raise CatalogError(f"{self.name} has nothing to fit; declare a question with .learn(reads=[...], ...)")
         return ExampleReader(self._pipeline, self._reading[0])
 
-    def _fit_to(self, examples: Sequence[Example], held: Sequence[Example], seed: int) -> "Fitted":
+    def _fit_to(
+        self, examples: Sequence[Example], held: Sequence[Example], holdout: Sequence[Example], seed: int
+    ) -> "Fitted":
         from vouchline.processors.learning.fit import fit  # only an app that learns pays for scipy
 
-        fitted = fit(self._pipeline, examples, held, seed, self._fitted)
-        self._fit = fitted.artifact
-        if "_live" in self.__dict__:
-            self._live.models.load(fitted.artifact)
+        fitted = fit(self._pipeline, examples, held, holdout, seed, self._fitted)
+        self._fit, self._fit_version = fitted.artifact, fitted.version
+        if "_models" in self.__dict__:
+            self._models.load(fitted.artifact)
         return fitted
 
     def _artifact(self) -> bytes | None:
@@ -251,31 +271,48 @@ class App:
         return self._fit or (self._fitted.read_bytes() if self._fitted.exists() else None)
 
     @cached_property
-    def _live(self) -> Live:
+    def _models(self) -> Models:
         models = Models(self._pipeline)
         if self._pipeline.plan.learned and (artifact := self._artifact()):
             try:
                 models.load(artifact)
             except VouchlineError as error:
                 raise type(error)(f"cannot use {self._fitted}: {error}") from None
-        models.warm(slow=False)
-        return Live(models, self._memory)
+        return models
+
+    @cached_property
+    def _live(self) -> Live:
+        self._models.warm(slow=False)
+        return Live(self._models, self._memory)
 
     def replay(self, trace: Trace) -> Finding:
         """Check a trace's hashes and run it again with this app's code."""
-        return replay(self._pipeline, trace)
+        return self._replay(trace, None)
 
-    def explain(self, trace: Trace) -> Explanation:
-        """Where each fact of a case came from, and why each part was taken or skipped."""
-        return explain(trace)
+    def _replay(self, trace: Trace, entries: list[Entry] | None) -> Finding:
+        return replay(self._pipeline, trace, entries, self._fit_version)
+
+    @cached_property
+    def _fit_version(self) -> str | None:
+        return version_of(artifact) if self._pipeline.plan.learned and (artifact := self._artifact()) else None
+
+    def explain(self, trace: Trace, *, unmasked: bool = False) -> Explanation:
+        """What each answer of a case rests on, and the smallest changes of its event that would flip it."""
+        story = explain(trace, unmasked, self._pipeline.manifest)
+        if story.version != self.version or not story.revisions:
+            return story
+        fixed = [self._reading[0], *(self._reading[1:3] if self._histories else ())]
+        return replace(story, flips=nearest(Rerun(self._pipeline, self._models, trace), fixed, unmasked))
 
     @cached_property
     def _pipeline(self) -> Pipeline:
         self.model.model_rebuild()
         limiting = [name for q in self._questions.values() if q._capacity for name in q._capacity.reads]
-        plan = Plan(self.model, cheapest(self._parts, limiting), self._histories, self._questions.values())
+        parts = cheapest(self._parts, limiting)
+        plan = Plan(self.model, parts, self._histories, self._questions.values(), self._sensitive)
         described = manifest.describe(self.name, self.model, self._reading, plan)
-        return Pipeline(self.name, EventReader(self.model, *self._reading), plan, described, self._horizon)
+        reader = EventReader(self.model, *self._reading, self._sensitive)
+        return Pipeline(self.name, reader, plan, described, self._horizon)
 
     def _declare(
         self,
@@ -305,7 +342,7 @@ class App:
         return self._parts[name]
 
     def _changed(self) -> None:
-        for made in ("_pipeline", "_live"):
+        for made in ("_pipeline", "_models", "_live", "_fit_version"):
             self.__dict__.pop(made, None)
 
     def _require_field(self, field: str, where: str) -> None:
@@ -313,9 +350,9 @@ class App:
             raise CatalogError(f"{where} names {field}, which is no field of {self.model.__name__}")
 
 
-def _folder_of(file: str | None) -> Path:
+def _folder_of(file: Path) -> Path:
     """An installed package is no place for a user's data."""
-    return Path(file).parent if file and "site-packages" not in Path(file).parts else Path.cwd()
+    return file.parent if "site-packages" not in file.parts else Path.cwd()
 
 
 def _span(span: timedelta, where: str) -> timedelta:

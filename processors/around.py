@@ -54,7 +54,7 @@ class Around(Protocol):
         """For each, which of its ledgers are `full`."""
 
 
-_UNRECORDED = {"value": None, "by": "", "failure": ["declined", "the trace has no record of it"]}
+NO_RECORD = {"value": None, "by": "", "failure": ["declined", "the trace has no record of it"]}
 
 
 class Recorded:
@@ -69,11 +69,11 @@ class Recorded:
         return [found[section][question.name] for found in self._payloads if question.name in found.get(section, ())]
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
-        return self._all("models", question)[:1] or [_UNRECORDED]
+        return self._all("models", question)[:1] or [NO_RECORD]
 
     def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
         rounds = [one["proposal"] for rounds in self._all("rounds", question) for one in rounds]
-        record: Record = [*rounds[len(feedback) :], _UNRECORDED][0]
+        record: Record = [*rounds[len(feedback) :], NO_RECORD][0]
         return record
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:

@@ -10,6 +10,9 @@ from vouchline.schemas.values import dump, parse
 MAX_LABELS = 100
 """How many labels of one case are remembered, and how many may wait for one id."""
 
+ERASED_CONTENT = ""
+"""Stands for the digest of an event that was erased. Sent again, it is a repeat, and is not stored anew."""
+
 Docket = dict[str, Any]
 """`seen`: a payload digest and until when it counts. `entry`: the id's case, as labels need it.
 `shared`: other cases have this id too, each in a docket of its own. `waiting`: labels that came early."""
@@ -35,7 +38,7 @@ class Dockets:
     def admit(self, event: Event) -> Literal["new", "repeat", "conflict"]:
         docket, content = self._seen(event.id, event.key), event.content()
         if "seen" in docket and docket["seen"][1] > self._now:
-            return "repeat" if docket["seen"][0] == content else "conflict"
+            return "repeat" if docket["seen"][0] in (content, ERASED_CONTENT) else "conflict"
         docket["seen"] = content, self._until
         return "new"
 
@@ -70,6 +73,7 @@ class Dockets:
         for docket, key, stored in self._open.values():
             if (value := dump(docket)) != stored:
                 self.state.put(key, value, NEVER if "review" in docket.get("entry", ()) else self._until)
+        self._open.clear()
 
 
 def waiting_in(value: bytes) -> list[Any]:

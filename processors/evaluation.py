@@ -12,7 +12,7 @@ from vouchline.processors.waiting import TimedOut, run_all
 from vouchline.schemas.errors import Abstain
 from vouchline.schemas.values import clip, dump, plain
 
-TIMED_OUT = "timed out"
+TIMED_OUT, UNRECORDED = "timed out", "the trace has no record of it"
 _LACKS = "lacks "
 _FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
 """What a part may raise. An interrupt is meant for the process, and passes."""
@@ -65,7 +65,7 @@ def _go_outside(steps: list[Step], cases: Sequence[Case]) -> None:
         try:
             arguments = step.arguments(case.facts)
             if step.part.recorded and case.past_failures is not None:
-                raise Abstain("the trace has no record of it")
+                raise Abstain(UNRECORDED)
             if step.part.timeout is None:
                 outcomes[index] = step.call(*arguments), None
             else:
@@ -157,6 +157,5 @@ def why_not(plan: Plan, case: Case, name: str) -> str:
     label, root = plan.steps[name].part.label, name
     while case.failed[root].startswith(_LACKS):
         root = case.failed[root].removeprefix(_LACKS)
-    if root == name:
-        return f"{label} {case.failed[name]}"
-    return f"{label} cannot be evaluated: {root} {case.failed[root]}"
+    why = plan.mask.failure(root, case.failed[root])
+    return f"{label} {why}" if root == name else f"{label} cannot be evaluated: {root} {why}"

@@ -3,12 +3,14 @@
 It is made from the trace and the manifest alone, so it holds for cases that older code decided.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from vouchline.processors.verification import Broken, Entry, read_chain
+from vouchline.processors.grounds import Grounds, grounds
+from vouchline.processors.verification import Broken, Entry, last_run, read_chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.masks import Mask
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import parse
 
@@ -28,6 +30,20 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class Change:
+    field: str
+    was: Any
+    now: Any
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    changes: list[Change]
+    answer: Any
+    """None is an abstention."""
+
+
+@dataclass(frozen=True)
 class Explanation:
     case: str
     id: str
@@ -41,26 +57,62 @@ class Explanation:
     revisions: list[dict[str, Answer]]
     links: list[tuple[str, int, str]]
     """Each link's stage, time and hash."""
+    grounds: dict[str, Grounds]
+    flips: dict[str, list[WhatIf]] = field(default_factory=dict)
+    """By question. Only the catalog and the model that decided the case can tell."""
 
 
-def explain(trace: Trace) -> Explanation:
+def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Explanation:
+    """It masks what any of the trace's manifests, or the `present` one, calls sensitive."""
     entries = _readable(trace)
-    start = max(index for index, entry in enumerate(entries) if entry.link.stage == "extraction")
-    payloads = [entry.values() for entry in entries[start:]]
-    version = entries[start].link.version.hex()
+    payloads, version = [entry.values() for entry in last_run(entries)], last_run(entries)[0].link.version.hex()
     if version not in trace.manifests:
         raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
+    manifest = parse(trace.manifests[version])
+    sensitive = {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
+    if sensitive and not unmasked:
+        payloads = _masked(payloads, Mask(sensitive, {name: p["reads"] for name, p in manifest["parts"].items()}))
+    values, failed = results_in(payloads)
+    revisions = [
+        {q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
+    ]
     return Explanation(
         trace.case,
         payloads[0]["id"],
         version,
         payloads[0].get("origin"),
         payloads[0]["event"],
-        _provenance(parse(trace.manifests[version])["parts"], payloads),
+        _provenance(manifest["parts"], values, failed, payloads[0].get("via", {})),
         _models(payloads),
-        [{q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload],
+        revisions,
         [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
+        {question: grounds(question, manifest, values, failed, payloads) for question in next(iter(revisions), ())},
     )
+
+
+def _masked(payloads: list[dict[str, Any]], mask: Mask) -> list[dict[str, Any]]:
+    facts = payloads[0]["event"] | results_in(payloads)[0]
+    for payload in payloads:
+        for section in payload.keys() & {"event", "facts", "proposals"}:
+            payload[section] = mask.over(facts, payload[section])
+        payload["failed"] = {part: mask.failure(part, why) for part, why in payload.get("failed", {}).items()}
+        for section in payload.keys() & {"failed", "models", "rounds"}:
+            payload[section] = {name: mask.within(facts, held) for name, held in payload[section].items()}
+        for answer in payload.get("answers", {}).values():
+            # Those of a catalog that did not yet call it sensitive spell it out.
+            named = [mask.unsaid(facts, reason) for reason in answer["reasons"]]
+            answer["value"], answer["reasons"] = mask.within(facts, [answer["value"], named])
+    return payloads
+
+
+def results_in(payloads: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
+    """What each part gave, and why others gave nothing."""
+    values, failed = dict[str, Any](), dict[str, str]()
+    for payload in payloads:
+        values |= payload.get("facts", {})
+        values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
+        failed |= payload.get("failed", {})
+    return values, failed
 
 
 def _models(payloads: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -87,17 +139,14 @@ def _readable(trace: Trace) -> list[Entry]:
     return entries
 
 
-def _provenance(parts: dict[str, Any], payloads: list[dict[str, Any]]) -> dict[str, Provenance]:
-    values, failed = dict[str, Any](), dict[str, str]()
-    for payload in payloads:
-        values |= payload.get("facts", {})
-        values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
-        failed |= payload.get("failed", {})
+def _provenance(
+    parts: dict[str, Any], values: dict[str, Any], failed: dict[str, str], via: dict[str, str]
+) -> dict[str, Provenance]:
     ran = [name for name in values | failed if name in parts]
     unmet = [name for name in ran if parts[name]["kind"].endswith("hard check") and values.get(name) is not True]
     found = {}
     for name in [*ran, *(name for name in parts if name not in ran)]:
-        part, producer = parts[name], parts[payloads[0].get("via", {}).get(name, name)]
+        part, producer = parts[name], parts[via.get(name, name)]
         readers = [parts[other]["function"] for other in ran if name in parts[other]["reads"]]
         why = _taken(part, readers) if name in ran else _skipped(name, parts, unmet)
         found[name] = Provenance(

@@ -11,7 +11,7 @@ from vouchline.processors.dispatch.rulings import open_questions, revise
 from vouchline.processors.extraction import event_in
 from vouchline.processors.handover import recorded_results
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
-from vouchline.processors.verification import Broken, Entry, Finding, read_chain
+from vouchline.processors.verification import Broken, Entry, Finding, last_run, read_chain
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent
@@ -22,10 +22,11 @@ _MALFORMED = (InvalidEvent, ValueError, LookupError, TypeError, AttributeError)
 _ABSENT = object()
 
 
-def replay(pipeline: Pipeline, trace: Trace) -> Finding:
+def replay(pipeline: Pipeline, trace: Trace, entries: list[Entry] | None = None, fit: str | None = None) -> Finding:
+    """`entries` are the trace's, if they have been read. `fit` is the version of the model that is in use now."""
     # 1. The links must hold together, and their values must be there.
     try:
-        entries = read_chain(trace)
+        entries = entries or read_chain(trace)
     except Broken as broken:
         return broken.finding
     stages = [entry.link.stage for entry in entries]
@@ -35,9 +36,8 @@ def replay(pipeline: Pipeline, trace: Trace) -> Finding:
     if not damaged and "dispatch" not in stages:
         return Finding(trace.case, "missing", "the chain ends before the dispatch stage")
 
-    # 2. Run it again. A case that was in flight during a deploy started over, and its last start counts.
-    start = max((index for index, stage in enumerate(stages) if stage == "extraction"), default=0)
-    entries = entries[start:]
+    # 2. Run it again.
+    entries = last_run(entries)
     problem = ""
     try:
         again = _run_again(pipeline, trace.case, entries)
@@ -57,21 +57,28 @@ def replay(pipeline: Pipeline, trace: Trace) -> Finding:
             return Finding(trace.case, "altered", "its answers cannot be read", "dispatch")
 
     # 5. Under the same code there must be none, even where someone has recomputed the hashes.
-    if problem or [stage for stage, _ in again] != stages[start:]:
+    if problem or [stage for stage, _ in again] != stages[-len(entries) :]:
         return Finding(trace.case, "altered", problem or "its stages are out of order", entries[0].link.stage)
     for entry, (stage, payload) in zip(entries, again, strict=True):
         if entry.payload != payload and (found := _first_difference(entry, payload)):
             detail = f"{found[1]} (if nobody edited it, a part that is no pure function lacks recorded=True)"
             return Finding(trace.case, "altered", detail, stage, found[0])
+    if fit and pipeline.plan.learned:
+        for question, proposal in _readable(entries[1]).get("models", {}).items():
+            if proposal.get("fit", fit) != fit:
+                return Finding(
+                    trace.case, "model changed", f"{question} was proposed by the fit {proposal['fit'][:12]}"
+                )
     return Finding(trace.case)
 
 
-def reopen(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> Case:
-    """The case as it entered extraction, with all that its parts could not give again."""
-    found, event = entries[0].values(), event_in(entries[0].payload or b"")
+def reopen(pipeline: Pipeline, case_id: str, entries: list[Entry], event: bytes | None = None) -> Case:
+    """The case as it entered extraction, or with another `event`, and all that its parts could not give again."""
+    found, event = entries[0].values(), event or event_in(entries[0].payload or b"")
     case = Case(case_id, found["id"], "", found["time"], event, dict(pipeline.reader.validate(event).__dict__))
     case.origin = found.get("origin")
-    case.past_failures = {name: why for e in entries[:2] for name, why in _readable(e).get("failed", {}).items()}
+    later = (_readable(entry) for entry in entries[1:2] if b'"failed"' in (entry.payload or b""))
+    case.past_failures = {name: why for payload in (found, *later) for name, why in payload.get("failed", {}).items()}
     case.given = recorded_results(pipeline.plan, found["facts"], case.past_failures)
     return case
 
@@ -82,7 +89,7 @@ def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[t
     pipeline.run([case], STAGES, around)
     if case.referred:
         pipeline.run([case], SLOW_STAGES if any(e.link.stage == "repair" for e in entries) else ["dispatch"], around)
-    answers, still_open = case.answers, open_questions(case)
+    answers, still_open = case.answers, open_questions(case) if len(entries) > len(STAGES) else {}
     for entry in entries:
         if entry.link.stage == "review":
             label = Label.model_validate(entry.values()["label"])

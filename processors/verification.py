@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Link, Trace
-from vouchline.schemas.values import parse
+from vouchline.schemas.values import iso, parse
 
-Status = Literal["ok", "altered", "missing", "erased", "code changed", "unfinished"]
+Status = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,8 @@ class Finding:
 
     @property
     def ok(self) -> bool:
-        return self.status == "ok"
+        """Another fit is no fault: a decision replays from the proposal that it recorded."""
+        return self.status in ("ok", "model changed")
 
     def __bool__(self) -> bool:
         return self.ok
@@ -43,10 +44,7 @@ class Entry(NamedTuple):
     hash: bytes
     salt: bytes
     payload: bytes | None
-
-    @property
-    def intact(self) -> bool:
-        return self.payload is None or chain.digest(self.salt, self.payload) == self.link.digest
+    intact: bool
 
     def values(self) -> dict[str, Any]:
         found: dict[str, Any] = parse(self.payload or b"{}")
@@ -73,10 +71,19 @@ def read_chain(trace: Trace) -> list[Entry]:
             salt, payloads = _values(trace, key, link)
         if not payloads and not erased:
             raise Broken(trace, "missing", "its values are not in the trace", link.stage)
-        entries.append(Entry(link, sha256(stored).digest(), salt, payloads.pop(0) if payloads else None))
+        payload = payloads.pop(0) if payloads else None
+        intact = payload is None or chain.digest(salt, payload) == link.digest
+        entries.append(Entry(link, sha256(stored).digest(), salt, payload, intact))
     if payloads or not entries or used + len(entries) < len(trace.records):
+        if file := trace.records.get(f"{trace.case}/{chain.ARCHIVED}"):
+            raise Broken(trace, "archived", f"it has moved to {file.decode(errors='replace')}")
         raise Broken(trace, "missing", f"link {len(entries)} is not in the trace")
     return entries
+
+
+def last_run(entries: list[Entry]) -> list[Entry]:
+    """A case that was in flight during a deploy started over, and its last start counts."""
+    return entries[max((place for place, entry in enumerate(entries) if entry.link.stage == "extraction"), default=0) :]
 
 
 def _link(trace: Trace, stored: bytes, before: list[Entry]) -> Link:
@@ -111,32 +118,38 @@ def verify(trace: Trace, decisions: list[dict[str, Any]], due: int = 0) -> Findi
         entries = read_chain(trace)
     except Broken as broken:
         return broken.finding
+    return check_entries(trace.case, entries, decisions, due)
+
+
+def check_entries(case: str, entries: list[Entry], decisions: list[dict[str, Any]], due: int) -> Finding:
     for entry in entries:
         if not entry.intact:
-            return Finding(trace.case, "altered", "its values do not match their digest", entry.link.stage)
+            return Finding(case, "altered", "its values do not match their digest", entry.link.stage)
     answering = [entry for entry in entries if entry.link.stage in ("dispatch", "review")]
     for decision in decisions:
         revision = decision["revision"]
-        if sum(other["revision"] == revision for other in decisions) > 1:
-            return Finding(trace.case, "altered", f"revision {revision} is on the decisions topic twice")
+        stage = "review" if revision else "dispatch"
+        if len(decisions) > 1 and sum(other["revision"] == revision for other in decisions) > 1:
+            return Finding(case, "altered", f"revision {revision} is on the decisions topic twice", stage)
         if revision not in range(len(answering)):
-            return Finding(trace.case, "missing", f"the chain ends before revision {revision}")
+            return Finding(case, "missing", f"the chain ends before revision {revision}", stage)
         if differing := _difference(decision, answering[revision], entries[0]):
             detail = f"the {differing} of the published revision {revision} is not the chain's"
-            return Finding(trace.case, "altered", detail, answering[revision].link.stage)
+            return Finding(case, "altered", detail, answering[revision].link.stage)
     for revision, entry in enumerate(answering):
         if entry.link.seq < due and all(decision["revision"] != revision for decision in decisions):
-            return Finding(trace.case, "missing", f"revision {revision} is not on the decisions topic")
+            return Finding(case, "missing", f"revision {revision} is not on the decisions topic", entry.link.stage)
     if any(entry.payload is None for entry in entries):
-        return Finding(trace.case, "erased")
-    return Finding(trace.case, "ok" if answering else "unfinished")
+        return Finding(case, "erased")
+    return Finding(case, "ok" if answering else "unfinished")
 
 
 def _difference(decision: dict[str, Any], entry: Entry, first: Entry) -> str | None:
     expected = {"head": entry.hash.hex(), "version": entry.link.version.hex()}
     try:
+        expected["at"] = iso(entry.link.at)
         if entry.payload and first.payload:
             expected |= {"answers": entry.values()["answers"], "id": first.values()["id"]}
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, OverflowError):
         return "payload"
     return next((name for name, value in expected.items() if decision.get(name) != value), None)

@@ -17,6 +17,10 @@ START = bytes(32)
 _LINK = avro.published("link")
 _VALUES = avro.published("values")
 _STAGES = _LINK.source["fields"][0]["type"]["symbols"]
+_HEADING = 43  # bytes that hold a link's stage, seq, version and time
+
+ARCHIVED = "archived"
+"""Under `case/archived` stands the name of the file to which a case has moved."""
 
 
 @dataclass(slots=True)
@@ -98,7 +102,29 @@ def _opening(stage: str, seq: int) -> tuple[bytes, str]:
 
 
 def read_link(data: bytes) -> Link:
-    return Link(**_LINK.decode(data))
+    """By hand, as an audit reads millions. Raises ValueError unless `data` is exactly one link."""
+    if not data.startswith(_LINK.header):
+        raise ValueError("not a link record of a format that this release knows")
+    try:
+        stage, seq, version, at, start = _heading(data[avro.HEADER_SIZE : avro.HEADER_SIZE + _HEADING])
+        case = data[start + 1 : -64]
+        if data[start] != 2 * len(case) or not 0 < len(case) < 64:
+            raise IndexError
+    except IndexError:
+        raise ValueError("the Avro data does not fit its schema") from None
+    return Link(stage, seq, version, at, case.decode(), data[-64:-32], data[-32:])
+
+
+@lru_cache(maxsize=1024)
+def _heading(data: bytes) -> tuple[str, int, bytes, int, int]:
+    """What the links of a batch share, and where it ends."""
+    seq, start = avro.read_long(data, 1)
+    at, end = avro.read_long(data, start + 32)
+    return _STAGES[data[0] // 2], seq, data[start : start + 32], at, avro.HEADER_SIZE + end
+
+
+def values_keys(trace: Trace) -> list[str]:
+    return [key for key in trace.records if key.startswith(f"{trace.case}/v")]
 
 
 def read_values(data: bytes) -> tuple[bytes, list[bytes]]:

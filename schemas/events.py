@@ -2,7 +2,8 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, get_origin
@@ -11,8 +12,8 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, Valid
 
 from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object
-from vouchline.schemas.values import dump, millis, plain
+from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
+from vouchline.schemas.values import dump, millis, parse, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)
 
@@ -76,9 +77,15 @@ def _as_given(value: Any) -> Any:
 
 class EventReader:
     def __init__(
-        self, model: type[BaseModel], id: str | None, key: str | None, time: str | None, envelope: str | None
+        self,
+        model: type[BaseModel],
+        id: str | None,
+        key: str | None,
+        time: str | None,
+        envelope: str | None,
+        sensitive: Collection[str] = (),
     ) -> None:
-        self.model = model
+        self.model, self.hidden = model, with_aliases(model, sensitive)
         self._id, self._key, self._time = id, key, time
         self._open = OPENERS[envelope] if envelope else None
         self._always_vet = any(
@@ -120,10 +127,20 @@ class EventReader:
         try:
             model: BaseModel = self.model.__pydantic_validator__.validate_json(raw)
         except ValidationError as error:
-            raise InvalidEvent(describe(error)) from None
+            raise InvalidEvent(describe(error, self.hidden)) from None
         except Exception as error:
-            raise InvalidEvent(f"a validator of {self.model.__name__} raised {error!r}") from error
+            raise InvalidEvent(
+                f"a validator of {self.model.__name__} raised {type(error).__name__ if self.hidden else repr(error)}"
+            ) from error
         return model
+
+    def spellings(self, raw: bytes, field: str) -> list[str]:
+        """A field of a stored event as text: as the model reads it, if it still does, and as it was sent."""
+        found, data = [], parse(raw)
+        with suppress(InvalidEvent):
+            found.append(self.validate(raw).__dict__[field])
+        found.append(data.get(json_name(field, self.model.model_fields[field]), data.get(field)))
+        return [str(plain(value)) for value in found if value is not None]
 
 
 def _name(value: Any, field: str | None) -> str | None:

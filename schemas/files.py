@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -16,8 +16,11 @@ from vouchline.schemas.spreadsheets import NOT_UTF8, Row, csv_rows
 _BETWEEN = re.compile(r"\s*,?\s*")
 
 
-def rows(name: str, model: type[BaseModel]) -> Iterator[Row]:
-    """`-` is standard input. A row that cannot be read is given as its error; so the rest can go on."""
+def rows(name: str, model: type[BaseModel], hidden: Collection[str] = ()) -> Iterator[Row]:
+    """`-` is standard input. A row that cannot be read is given as its error; so the rest can go on.
+
+    No error shows a cell of the columns that are `hidden`.
+    """
     try:
         stream = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
     except OSError as error:
@@ -37,7 +40,7 @@ def rows(name: str, model: type[BaseModel]) -> Iterator[Row]:
         elif suffix == ".json" or first.startswith(("{", "[")):
             yield from _document("".join(lines))
         else:
-            yield from csv_rows(lines, first, model, source)
+            yield from csv_rows(lines, first, model, source, hidden)
 
 
 def _lines(lines: Iterable[str]) -> Iterator[Row]:

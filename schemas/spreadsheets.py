@@ -3,7 +3,7 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.strictness import json_name
 from vouchline.schemas.values import clip, dump, parse, show
 
@@ -83,7 +84,9 @@ def _number(text: str, delimiter: str, whole: bool) -> str:
     return text
 
 
-def csv_rows(lines: Iterable[str], first: str, model: type[BaseModel], file: str) -> Iterator[Row]:
+def csv_rows(
+    lines: Iterable[str], first: str, model: type[BaseModel], file: str, hidden: Collection[str] = ()
+) -> Iterator[Row]:
     """`first` is the first line that is not blank."""
     csv.field_size_limit(sys.maxsize)  # the limit on an event's size applies later
     delimiter = max(",;\t", key=_QUOTED.sub("", first).count)
@@ -98,16 +101,18 @@ def csv_rows(lines: Iterable[str], first: str, model: type[BaseModel], file: str
             if not "".join(cells).strip():
                 continue
             if columns is None:
-                columns = _columns(cells, model, f"{file}, line {line}")
+                columns = _columns(cells, model, f"{file}, line {line}", hidden)
             else:
-                yield Row(line, _event(cells, columns, delimiter))
+                yield Row(line, _event(cells, columns, delimiter, hidden))
         except csv.Error as error:
             yield Row(line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}"))
         except InvalidEvent as error:
             yield Row(line, error)
 
 
-def _columns(header: list[str], model: type[BaseModel], where: str) -> list[tuple[str, _Column | None]]:
+def _columns(
+    header: list[str], model: type[BaseModel], where: str, hidden: Collection[str]
+) -> list[tuple[str, _Column | None]]:
     known: dict[str, _Column] = {}
     for name, field in model.model_fields.items():
         column = _Column.of(name, field)
@@ -123,12 +128,15 @@ def _columns(header: list[str], model: type[BaseModel], where: str) -> list[tupl
     if twice := [column.name for column in known.values() if names.count(column.name) > 1]:
         raise VouchlineError(f"{where}: two columns stand for {twice[0]}")
     if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
-        found = clip(", ".join(map(show, header)))
+        shown = (title if not hidden or _folded(title) in known else MASK for title in header)  # it may be no header
+        found = clip(", ".join(map(show, shown)))
         raise VouchlineError(f"{where}: the header has no column for {', '.join(lacking)}; this row reads {found}")
     return columns
 
 
-def _event(cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str) -> bytes:
+def _event(
+    cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str, hidden: Collection[str]
+) -> bytes:
     named = max(number for number, (title, _) in enumerate(columns, 1) if title)
     if len(cells) < named or "".join(cells[named:]).strip():
         cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > named else ""
@@ -141,7 +149,8 @@ def _event(cells: list[str], columns: list[tuple[str, _Column | None]], delimite
             if column and (value := column.json(cell, delimiter)):
                 members[column.name] = dump(column.name) + b":" + value
         except ValueError as error:
-            raise InvalidEvent(f"column {title}: {error}") from None
+            why = str(error).replace(show(cell.strip()), MASK) if column and column.name in hidden else error
+            raise InvalidEvent(f"column {title}: {why}") from None
     return b"{" + b",".join(members.values()) + b"}"
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections import deque
+from collections.abc import Collection
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -17,6 +18,9 @@ from vouchline.schemas.framing import MAX_BYTES, too_large
 from vouchline.schemas.values import AS_IS, MAX_DEPTH, TOO_DEEP, clip, parse, plain
 
 _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
+
+
+_KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
 class _Rounded(float):
@@ -40,7 +44,7 @@ def read_object(raw: bytes) -> dict[str, Any]:
         reason = TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
-        raise InvalidEvent(f"it must be a JSON object, not {clip(raw.decode(), 40)}")
+        raise InvalidEvent(f"it must be a JSON object, not {_KINDS.get(type(data), 'a number')}")
     if AS_IS.issuperset(map(type, data.values())):
         return data
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
@@ -69,11 +73,15 @@ def _number(text: str) -> float:
     return rounded
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
+    """It shows no value of the fields that are `hidden`."""
     problems = []
     for problem in error.errors(include_url=False)[:5]:
         where = ".".join(map(str, problem["loc"]))
         got = f" (got {clip(repr(problem['input']), 60)})" if problem["type"] != "missing" else ""
+        if hidden and (not where or problem["loc"][0] in hidden):
+            got, where = "", str(problem["loc"][0]) if where else ""
+            problem["msg"] = "a validator refuses it" if "error" in problem.get("ctx", ()) else problem["msg"]
         problems.append(f"{where}: {problem['msg']}{got}" if where else problem["msg"])
     return clip("; ".join(problems), 1000)
 
@@ -141,6 +149,10 @@ def json_name(name: str, field: FieldInfo) -> str:
     alias = field.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     return next((choice for choice in choices if isinstance(choice, str)), name)
+
+
+def with_aliases(model: type[BaseModel], names: Collection[str]) -> set[str]:
+    return {*names, *(json_name(name, field) for name, field in model.model_fields.items() if name in names)}
 
 
 def _source(name: str, field: FieldInfo, given: dict[str, Any]) -> tuple[Any, Any]:

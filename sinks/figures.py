@@ -32,7 +32,7 @@ _QUERIES = {
         group by all order by question""",
     "answers": """
         select question, value, count(*) as cases, count(*) / sum(count(*)) over (partition by question) as share
-        from given where status != 'abstain' group by question, value
+        from given where value is not null group by question, value
         qualify row_number() over (partition by question order by count(*) desc, value) <= 12
         order by question, cases desc, value""",
     "cost": """

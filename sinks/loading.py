@@ -7,11 +7,12 @@ from functools import lru_cache
 from tempfile import TemporaryFile
 from typing import Any
 
-from vouchline.schemas import avro, chain
+from vouchline.schemas import chain
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import Framer, Registry
 from vouchline.schemas.records import FORMAT, Record
 from vouchline.schemas.values import clip, dump, iso, parse
+from vouchline.sinks.scrubbing import erased_in, scrub, spared
 from vouchline.sinks.store import Offsets, Store, tag_of
 
 Row = dict[str, Any]
@@ -29,9 +30,11 @@ _COPIED = {
         _SPAN | {"group": "per", "limit": "promised", "at": "published_at", "expires": "expires_at"},
     ),
 }
+_COPIED["erasures"] = ("erasure", "erasures", {"at": "erased_at"})
 TOPICS = ("decisions", "trace", "_catalogs", *_COPIED)
 
 _KEYS = {"dead_letters": "letter", "windows": "span", "drift": "id", "calibration": "version", "catalogs": "catalog"}
+_KEYS["erasures"] = "lot"
 """In these tables, and in the trace's, a row replaces the one with its key."""
 _TRACE = ("_links", "_values")
 _TRACE_KEY = re.compile(r"([^/]+)/(v?)(0|[1-9][0-9]{0,8})")
@@ -90,6 +93,10 @@ class Load:
             self._keyed["catalogs"][version] = {"catalog": version, "manifest": manifest}
 
     def _trace(self, _topic: str, record: Record) -> None:
+        if record.value and (name := (record.key or b"").decode()).endswith(f"/{chain.ARCHIVED}"):
+            case = name.partition("/")[0]
+            self._keyed["_links"][name] = {"tag": _tag(case), "case_id": case, "seq": -1, "record": record.value.hex()}
+            return
         if not (key := _TRACE_KEY.fullmatch((record.key or b"").decode())):
             raise ValueError("its key names no link and no values")
         (case, is_values, seq), value = key.groups(), record.value
@@ -99,7 +106,8 @@ class Load:
             return
         if not is_values:
             row["record"] = value.hex()
-            row["stage"], row["catalog"], row["written_at"] = _heading(value[: -65 - len(case)])
+            link = chain.read_link(value)
+            row["stage"], row["catalog"], row["written_at"] = link.stage, link.version.hex(), iso(link.at)
             return
         try:
             salt, payloads = chain.read_values(value)
@@ -111,10 +119,14 @@ class Load:
             row["topic_id"], row["id"] = self._trace_id, parse(payloads[0])["id"]
 
     def commit(self, store: Store, offsets: Offsets) -> None:
-        """The rows and all offsets, or nothing."""
+        """The rows and all offsets, or nothing. After a new erasure the store must be closed."""
+        for (lot,) in store.all("select lot from erasures") if "erasures" in self._keyed else ():
+            self._keyed["erasures"].pop(lot, None)  # the command has been here first
+        erased = erased_in(store)
         store.db.begin()
         for table, keyed in self._keyed.items():
             rows = [row for row in keyed.values() if row]
+            rows = spared(table, rows, erased) if erased else rows
             if table in _TRACE:
                 _add_to_trace(store, table, rows)
             else:
@@ -123,18 +135,12 @@ class Load:
                 store.db.execute(f"delete from {table} where {_KEYS[table]} in (from fresh)")
                 _insert(store, table, rows)
         for table, rows in self._added.items():
-            _insert(store, table, rows)
+            _insert(store, table, spared(table, rows, erased) if erased else rows)
         store.db.execute("delete from offsets")
         columns = "topic", "topic_id", "kafka_partition", "next_offset"
         _insert(store, "offsets", [dict(zip(columns, (*at, offset), strict=True)) for at, offset in offsets.items()])
         store.db.commit()
-
-
-@lru_cache(maxsize=256)
-def _heading(opening: bytes) -> tuple[str, str, str]:
-    """The stage, catalog and time of a link, from its bytes before the case. A batch's links share them."""
-    link = chain.read_link(opening + avro.sized(b"") + 2 * chain.START)
-    return link.stage, link.version.hex(), iso(link.at)
+        scrub(store)
 
 
 def _insert(store: Store, table: str, rows: list[Row]) -> None:

@@ -133,6 +133,8 @@ def of_case(story: Explanation, labels: list[dict[str, Any]]) -> Report:
     models = [[line] for name, heard in story.models.items() for line in terminal.heard(name, heard)]
     sections = [
         Section("Answers", ["revision", "question", "answer", "status", "by", "reasons"], answers, empty="None yet."),
+        Section("Rests on", [], [[line] for item in story.grounds.items() for line in terminal.rests_on(*item)]),
+        Section("Safeguards", [], [[f"{q}: {what}"] for q, on in story.grounds.items() for what in on.safeguards]),
         Section("Event", ["field", "value"], [[name, as_json(value)] for name, value in story.event.items()]),
         Section("Facts", ["part", "result", "kind", "why"], facts),
         Section("Models", [], models, empty="None was asked."),

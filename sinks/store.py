@@ -19,14 +19,14 @@ from vouchline.schemas.values import show
 
 FORMAT = 1
 TABLES: tuple[str, ...] = ("decisions", "answers", "events", "trace", "labels", "dead_letters")
-TABLES += ("windows", "drift", "calibration", "catalogs", "unreadable")
+TABLES += ("windows", "drift", "calibration", "catalogs", "erasures", "unreadable")
 
 Offsets = dict[tuple[str, str, int], int]
 """By topic, topic id and partition, the offset of the next record."""
 
-_NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 # Each close rewrites the last row group of every table that grew, so they are kept small.
-_WRITING = "row_group_size 16384"
+WRITING = "row_group_size 16384"
 
 
 class Held(Unavailable):
@@ -43,7 +43,7 @@ def literal(text: object) -> str:
     return f"decode(unhex('{str(text).encode(errors='replace').hex()}'))"
 
 
-def _quoted(path: Path) -> str:
+def quoted(path: Path) -> str:
     return "'" + str(path.absolute()).replace("'", "''") + "'"
 
 
@@ -52,10 +52,10 @@ def tag_of(case: str) -> int:
 
 
 def _connect(path: Path, options: str, waiting: Callable[[], bool], **settings: Any) -> duckdb.DuckDBPyConnection:
-    db = duckdb.connect(config={**_NO_DOWNLOADS, "temp_directory": f"{path.absolute()}.tmp", **settings})
+    db = duckdb.connect(config={**NO_DOWNLOADS, "temp_directory": f"{path.absolute()}.tmp", **settings})
     while True:
         try:
-            return db.execute(f"attach {_quoted(path)} as vouchline (type duckdb, {options}); use vouchline")
+            return db.execute(f"attach {quoted(path)} as vouchline (type duckdb, {options}); use vouchline")
         except duckdb.IOException as error:
             if "lock" not in str(error).replace(str(path.absolute()), ""):
                 raise
@@ -68,7 +68,7 @@ def _create(path: Path, app: str) -> None:
     """It appears whole or not at all, and never replaces one that another process has just made."""
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     try:
-        with closing(_connect(draft, _WRITING, bool)) as db:
+        with closing(_connect(draft, WRITING, bool)) as db:
             db.execute(f"begin; {(files(__package__) / 'store.sql').read_text()}")
             db.execute(f"insert into store values ({literal(app)}, {FORMAT}); commit")
         with suppress(OSError):
@@ -88,7 +88,7 @@ def opened(path: Path, app: str | None, waiting: Callable[[], bool], write: bool
         if not path.is_file():
             raise VouchlineError(f"there is no store {path}; `vouchline run` keeps one, and --store names another")
         limits = {"threads": 1, "memory_limit": "512MB"} if write else {}
-        with closing(_connect(path, _WRITING if write else "read_only", waiting, **limits)) as db:
+        with closing(_connect(path, WRITING if write else "read_only", waiting, **limits)) as db:
             yield Store(db, path, app)
     except duckdb.Error as error:
         # A full disk must not stop the workers, as an error that no restart can mend would.
@@ -132,7 +132,7 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         for table in TABLES:
             file = folder / f"{table}.parquet"
-            yield file, self.all(f"copy (from {table}) to {_quoted(file)} (format parquet, compression zstd)")[0][0]
+            yield file, self.all(f"copy (from {table}) to {quoted(file)} (format parquet, compression zstd)")[0][0]
 
     def traces(self, id: str, topic_id: str | None = None) -> list[Trace]:
         """Of the events with this id, on one trace topic or on any. A case's own id stands for itself."""
@@ -149,6 +149,8 @@ class Store:
     def _trace(self, case: str) -> Trace:
         where = f"where tag = {tag_of(case)} and case_id = {literal(case)}"
         records = {f"{case}/{seq}": record for seq, record in self.all(f"select seq, record from _links {where}")}
+        if file := records.pop(f"{case}/-1", None):
+            records[f"{case}/{chain.ARCHIVED}"] = file
         for seq, salt, payloads, record in self.all(f"select seq, salt, payloads, record from _values {where}"):
             records[f"{case}/v{seq}"] = chain.write_values(salt, [p.encode() for p in payloads]) if salt else record
         return Trace(case, records, {version: text.encode() for version, text in self.all("from catalogs")})

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vouchline.processors.explanation import Explanation, Provenance
+from vouchline.processors.grounds import Grounds
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import clip, iso, plain
 
@@ -21,6 +22,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]
     pads = [str.rjust if name.startswith(">") else str.ljust for name in header or [""]]
     for line in lines:
         yield "   ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def duration(span: float | None) -> str:
@@ -45,11 +50,35 @@ def explanation(story: Explanation) -> Iterator[str]:
         yield f"Read from {story.origin}"
     for revision, given in enumerate(story.revisions):
         yield from _section(f"Revision {revision}" if revision else "Decision", answers(given))
+    yield from _section("Rests on", (line for item in story.grounds.items() for line in rests_on(*item)))
+    yield from _section("Safeguards", (f"{q}: {what}" for q, on in story.grounds.items() for what in on.safeguards))
+    yield from _section("Smallest changes that would flip it", what_ifs(story))
     yield from _section("Event", (f"{name} = {as_json(value)}" for name, value in story.event.items()))
     yield from _section("Taken", (_taken(name, part) for name, part in story.parts.items() if part.ran))
     yield from _section("Skipped", (f"{p.function} ({p.kind}): {p.why}" for p in story.parts.values() if not p.ran))
     yield from _section("Models", (line for name, said in story.models.items() for line in heard(name, said)))
     yield from _section("Chain", (f"{iso(at)}  {digest}  {stage}" for stage, at, digest in story.links))
+
+
+def rests_on(question: str, grounds: Grounds) -> Iterator[str]:
+    yield f"{question}: {grounds.deterministic:.0%} of its steps are deterministic"
+    for name in ("fields", "computed", "recorded", "judged"):
+        yield from (f"    {name}: {', '.join(names)}" for names in [getattr(grounds, name)] if names)
+
+
+def what_ifs(story: Explanation) -> Iterator[str]:
+    for question in story.grounds:
+        if question not in story.flips:
+            yield f"{question}: not searched; that takes the catalog and the model that decided it"
+        elif not story.flips[question]:
+            yield f"{question}: no change of one or two fields was found"
+        for found in story.flips.get(question, ()):
+            changes = " and ".join(f"{c.field} were {as_json(c.now)}, not {as_json(c.was)}" for c in found.changes)
+            yield f"{question} would be {answer_text(found.answer)} if {changes}"
+
+
+def answer_text(value: Any) -> str:
+    return "for a person" if value is None else as_json(value)
 
 
 def _section(title: str, lines: Iterator[str]) -> list[str]:

@@ -13,6 +13,9 @@ ANY = -1
 Outgoing = tuple[str, bytes | None, bytes | None, int, dict[str, bytes] | None]
 """Topic, value, key, partition and headers."""
 
+SCRUB = b"scrub"
+"""A change under this key tells each copy of the state to rid its disk of old values."""
+
 _HEADER = avro.published("state").header
 _VALUE_AT = len(_HEADER) + 8
 

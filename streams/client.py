@@ -15,10 +15,10 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.events import to_json
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Decision
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 from vouchline.streams.connection import Connection
 from vouchline.streams.intake import Decoders
-from vouchline.streams.publishing import publish
+from vouchline.streams.publishing import Published
 from vouchline.streams.reading import Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import prepare
@@ -70,12 +70,16 @@ class Client:
         label = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
         self._produce("labels", [self._keyed_label(label)])
 
-    def publish(self) -> None:
-        """Have all workers take up the app's fitted model: that of its last `fit` here, or else its file's."""
+    def publish(self, *, force: bool = False) -> None:
+        """Have all workers take up the app's fitted model: that of its last `fit` here, or else its file's.
+
+        One that failed a gate takes `force`.
+        """
         artifact = self._app._artifact()
         if artifact is None:
             raise VouchlineError(f"{self._app.name} has no fitted model; call its fit first")
-        publish(self._reader, self._topics, self._app.name, suited(self._app._pipeline, artifact, "the model"))
+        published = Published(self._reader, self._topics, self._app.name)
+        published.replace(suited(self._app._pipeline, artifact, "the model"), force)
 
     def decisions(self, *, idle: float | None = None) -> Iterator[Decision]:
         """Every decision from the first, and then each as it is made.
@@ -105,7 +109,7 @@ class Client:
 
     def trace(self, case: str) -> Trace:
         """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""
-        return Archive(self._reader, self._app).traces([case])[0]
+        return Casebook(self._reader, self._app).traces([case])[0]
 
     def _keyed_event(self, event: AnyEvent) -> Keyed:
         raw = to_json(event)

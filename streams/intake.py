@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from vouchline.processors.app import App
+from vouchline.processors.audit.erasure import Order, carry_out
 from vouchline.processors.case import Case
 from vouchline.processors.dispatch import labels
 from vouchline.processors.dockets import Dockets
@@ -22,9 +23,9 @@ from vouchline.schemas.framing import Registry, Unframer
 from vouchline.schemas.records import Label, Record
 from vouchline.schemas.strictness import describe, read_object
 from vouchline.schemas.values import dump, show
-from vouchline.streams.batch import Batch, PartitionState
+from vouchline.streams.batch import SCRUB, Batch, PartitionState, expiry_of, value_of
 from vouchline.streams.outputs import Outputs, as_json, from_json
-from vouchline.streams.topics import Topics
+from vouchline.streams.topics import DAY, Topics
 
 
 class Decoders:
@@ -126,6 +127,35 @@ class Intake:
         if (row := entry.get("rows", {}).get(question)) and (model := self._models.of.get(question)):
             lesson = None if answer is None or isinstance(answer, dict) else Lesson(row, answer, model.digest(row))
             self._outputs.lesson(self._batch, entry["case"], question, lesson)
+
+    def erase(self, orders: list[Order], home: int) -> None:
+        batch, state = self._batch, PartitionState(self._batch, home)
+        self._dockets[home].save()
+        for order in orders:
+            if stored := batch.entry(home, key := bytes.fromhex(order["key"])):
+                value, entry = carry_out(order, value_of(stored))
+                batch.changes[home][key] = None
+                if value:
+                    state.put(
+                        key,
+                        value,
+                        min(expiry_of(stored), batch.at + self._pipeline.horizon) if entry else expiry_of(stored),
+                    )
+                if entry:
+                    self._take_back(entry, order["links"])
+        state.put(SCRUB, dump(batch.at), batch.at + 2 * DAY)
+
+    def _take_back(self, entry: labels.Entry, links: int) -> None:
+        """Also what a label has led to since the erasure looked at the case."""
+        batch, case = self._batch, entry["case"]
+        self._outputs.trace(
+            batch, case, {f"{case}/v{seq}": None for seq in range(links, entry.get("seq", 0) * bool(links))}
+        )
+        for question in entry.get("rows", ()):
+            self._outputs.lesson(batch, case, question, None)
+        if "review" in entry:
+            self._outputs.review(batch, case, None)
+            self.summary.reviews -= 1
 
     def save(self) -> None:
         for dockets in self._dockets.values():

@@ -13,7 +13,11 @@ from vouchline.streams.connection import Connection
 from vouchline.streams.topics import Topics
 
 WINDOWS, SINK = "windows", "sink"
-"""The roles of which one process is enough."""
+NOTARY = "notary"
+BESIDE = (WINDOWS, SINK, NOTARY)
+"""The roles off the decision path, of which one process is enough."""
+
+KEY_VARIABLE = "VOUCHLINE_NOTARY_KEY"
 
 HOPELESS = 78
 """The exit status of a worker that another start cannot help."""
@@ -30,6 +34,8 @@ class Job:
     concurrency: int = 8
     meters: Path | None = None
     """The folder in which it leaves its metrics."""
+    key: Path = Path()
+    """The notary's."""
     role: str = field(default="", kw_only=True)
     identity: str = field(default="", kw_only=True)
     """The transactional id, which no two live workers may share."""

@@ -1,7 +1,6 @@
 """Dead letters: listing them, and sending them round again."""
 
 import logging
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from vouchline.streams.batch import ANY, Batch
 from vouchline.streams.outputs import Outputs, from_json
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import Topics
-from vouchline.streams.transaction import Transactions
+from vouchline.streams.transaction import one_off
 
 Letter = dict[str, Any]
 _AT_ONCE = 200
@@ -26,7 +25,7 @@ def dead_letters(reader: Reader, topic: str) -> list[Letter]:
 
 def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter]) -> int:
     """Each goes to the inbox in the transaction that takes it off the list. Returns how many did."""
-    transactions = Transactions(reader.connection, f"{app}.redrive.{os.urandom(4).hex()}.0", topics)
+    transactions = one_off(reader.connection, topics, f"{app}.redrive")
     outputs, sent = Outputs(topics, False, None), 0
     for start in range(0, len(letters), _AT_ONCE):
         batch = Batch(lambda *_: None, frozenset())

@@ -10,7 +10,7 @@ from vouchline.schemas.records import Record
 from vouchline.streams.connection import PATIENCE, Connection
 from vouchline.streams.reading import Place, record_of
 
-_POLL = 0.01
+LINGER = 0.01
 log = logging.getLogger("vouchline")
 
 
@@ -34,7 +34,7 @@ class Member:
                 "error_cb": _report,
             }
         )
-        self._took_over = took_over
+        self._took_over, self.linger = took_over, LINGER
         self._assigned: list[TopicPartition] | None = None
         self.committed: dict[Place, int] = {}
         """The next offset of each partition held. Negative where nothing was ever committed."""
@@ -50,7 +50,7 @@ class Member:
 
     def take(self, count: int) -> list[Record]:
         records = []
-        for message in self._consumer.consume(count, _POLL):
+        for message in self._consumer.consume(count, self.linger):
             if error := message.error():
                 _report(error)
             else:

@@ -14,7 +14,7 @@ from vouchline.schemas.values import clip, dump, iso
 from vouchline.streams.batch import ANY, Batch
 from vouchline.streams.topics import Topics
 
-ParcelKind = Literal["event", "label", "case", "index", "release"]
+ParcelKind = Literal["event", "label", "case", "index", "release", "erasure"]
 
 _PARCEL = avro.published("parcel")
 _ECHOED = ("traceparent", "tracestate")
@@ -75,8 +75,11 @@ class Outputs:
     def parcel(
         self, batch: Batch, topic: str, partition: int, kind: ParcelKind, record: Record, body: bytes = b""
     ) -> None:
-        value = _PARCEL.encode({"kind": kind, **record._asdict(), "body": body})
-        batch.records.append((self._topics[topic], value, None, partition, None))
+        batch.records.append((self._topics[topic], parcel(kind, record, body), None, partition, None))
+
+
+def parcel(kind: ParcelKind, record: Record, body: bytes) -> bytes:
+    return _PARCEL.encode({"kind": kind, **record._asdict(), "body": body})
 
 
 def open_parcel(value: bytes | None) -> tuple[ParcelKind, Record, bytes]:

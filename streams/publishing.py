@@ -1,15 +1,14 @@
-"""Putting a fitted model on its topic, for every worker to take up."""
+"""Putting a fitted model on its topic, for every worker to take up, and going back to the one before."""
 
-import os
 from typing import Any
 
 from vouchline.processors.learning.models import version_of
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import FORMAT
-from vouchline.schemas.values import dump, iso, parse
-from vouchline.streams.batch import Batch
+from vouchline.schemas.values import dump, iso, now, parse
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import Topics
-from vouchline.streams.transaction import Transactions
+from vouchline.streams.transaction import one_off
 
 CURRENT = b"current"
 _PIECE = 500_000
@@ -20,21 +19,37 @@ def piece_keys(model: dict[str, Any]) -> list[bytes]:
     return [f"{model['version']}/{number}".encode() for number in range(model["pieces"])]
 
 
-def current_model(reader: Reader, topics: Topics) -> dict[str, Any] | None:
-    model: dict[str, Any] | None = parse(reader.latest(topics["_models"]).get(CURRENT, b"null"))
-    return model
+class Published:
+    """The topic of models, as it is now."""
 
+    def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
+        self._reader, self._topics, self._app, self._stored = reader, topics, app, reader.latest(topics["_models"])
+        self._model: dict[str, Any] | None = parse(self._stored.get(CURRENT, b"null"))
+        self.versions: list[str] = [*self._model["earlier"], self._model["version"]] if self._model else []
+        """Those that have been in use, the present one last."""
 
-def publish(reader: Reader, topics: Topics, app: str, artifact: bytes) -> None:
-    """One transaction writes the new model and drops the one before. Old decisions replay without it."""
-    before, version, size = current_model(reader, topics), version_of(artifact), min(_PIECE, topics.max_bytes // 2)
-    if before and before["version"] == version:
-        return
-    pieces = [artifact[start : start + size] for start in range(0, len(artifact), size)]
-    batch = Batch(lambda *_: None, frozenset())
-    earlier = [*before["earlier"], before["version"]][-_REMEMBERED:] if before else []
-    model = {"format": FORMAT, "version": version, "pieces": len(pieces), "at": iso(batch.at), "earlier": earlier}
-    records: dict[bytes, bytes | None] = dict(zip(piece_keys(model), pieces, strict=True))
-    records |= {CURRENT: dump(model)} | dict.fromkeys(piece_keys(before) if before else ())
-    batch.records += [(topics["_models"], value, key, 0, None) for key, value in records.items()]
-    Transactions(reader.connection, f"{app}.publish.{os.urandom(4).hex()}.0", topics).commit(batch)
+    def artifact(self, back: int = 0) -> bytes | None:
+        """The present model, or with 1 the one before it."""
+        version, pieces = [None, None, *self.versions][-1 - back], list[bytes]()
+        while piece := self._stored.get(f"{version}/{len(pieces)}".encode()):
+            pieces.append(piece)
+        return b"".join(pieces) if version_of(b"".join(pieces)) == version else None
+
+    def replace(self, artifact: bytes, force: bool = False) -> None:
+        """One transaction writes it, and drops all others but the one that it replaces."""
+        from vouchline.processors.learning.promotion import refusals  # only an app that learns pays for scipy
+
+        version, size = version_of(artifact), min(_PIECE, self._topics.max_bytes // 2)
+        if self.versions[-1:] == [version]:
+            return
+        if not force and (refused := refusals(artifact, replacing=bool(self.versions))):
+            raise VouchlineError(f"the model {version[:12]} is not promoted: {refused[0]}")
+        pieces = [artifact[start : start + size] for start in range(0, len(artifact), size)]
+        model = {"format": FORMAT, "version": version, "pieces": len(pieces), "at": iso(now())}
+        records: dict[bytes, bytes | None] = dict(zip(piece_keys(model), pieces, strict=True))
+        records[CURRENT] = dump(model | {"earlier": self.versions[-_REMEMBERED:]})
+        records |= dict.fromkeys(
+            self._stored.keys() - records.keys() - set(piece_keys(self._model) if self._model else ())
+        )
+        transactions = one_off(self._reader.connection, self._topics, f"{self._app}.publish")
+        transactions.write((self._topics["_models"], value, key, 0, None) for key, value in records.items())

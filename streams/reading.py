@@ -89,14 +89,27 @@ class Reader:
                     yield record_of(message)
         raise Unavailable(f"{next(iter(unread))[0]} could not be read to its end: the broker has stopped answering")
 
+    def holding(self, offsets: Mapping[Place, int]) -> dict[Place, int]:
+        """Those of `offsets` at which the log still has a record, be it an aborted one."""
+        unread, held = dict(offsets), {}
+        with closing(self._messages(unread, offsets, PATIENCE, {"isolation.level": "read_uncommitted"})) as messages:
+            for message in messages:
+                if unread.pop(place := (message.topic(), message.partition()), None) == message.offset():
+                    held[place] = message.offset()
+                if not unread:
+                    break
+        return held | unread
+
     def follow(self, topic: str, idle: float | None = None, starts: Mapping[Place, int] = {}) -> Iterator[Record]:
         """The topic from its start and as it grows, until nothing has come for `idle` seconds."""
         with closing(self._messages(self.places(topic), starts, idle)) as messages:
             yield from (record_of(message) for message in messages if not message.error())
 
-    def _messages(self, places: Iterable[Place], starts: Mapping[Place, int], idle: float | None) -> Any:
+    def _messages(
+        self, places: Iterable[Place], starts: Mapping[Place, int], idle: float | None, more: Mapping[str, str] = {}
+    ) -> Any:
         """Records and end-of-partition marks."""
-        consumer = self.connection.consumer({"group.id": "vouchline.reader", "enable.partition.eof": True})
+        consumer = self.connection.consumer({"group.id": "vouchline.reader", "enable.partition.eof": True, **more})
         with closing(consumer):
             consumer.assign([TopicPartition(*place, starts.get(place, OFFSET_BEGINNING)) for place in places])
             heard = time.monotonic()

@@ -12,6 +12,7 @@ from vouchline.schemas.records import Record
 from vouchline.schemas.values import now
 from vouchline.streams.batch import Batch
 from vouchline.streams.follower import Follower
+from vouchline.streams.membership import LINGER
 from vouchline.streams.outputs import Outputs, open_parcel
 from vouchline.streams.pool import Pool
 from vouchline.streams.reading import Place, Reader
@@ -21,13 +22,14 @@ log = logging.getLogger("vouchline")
 
 
 class Repairs:
-    least_batch, most_batch, waits, gathering = 1, 1, 0.0, 0.0
+    least_batch, most_batch, waits, gathering, risky, linger = 1, 1, 0.0, 0.0, False, LINGER
 
     def __init__(self, app: App, topics: Topics, reader: Reader, concurrency: int) -> None:
         self._pipeline, self._topics, self._outputs = app._pipeline, topics, Outputs(topics, False, None)
         self._live = Live(Models(self._pipeline), Memory())
         self._follower = Follower(reader, topics, self._live.models, slow=True)
-        self.group, self.version = app.name, app.version
+        self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
+        self.holders: Sequence[Place] = ()
         self.subscriptions: Sequence[str] = [topics["_repair"]]
         self.pool: Pool | None = Pool(self._repair, concurrency)
 

@@ -14,6 +14,13 @@ class Role(Protocol):
     version: str
     """Of the code that it runs."""
     subscriptions: Sequence[str]
+    changelog: str
+    holders: Sequence[Place]
+    """For each partition of the changelog, the place whose reader holds it."""
+    risky: bool
+    """Whether `process` runs the user's code, which a record may kill or hang."""
+    linger: float
+    """Seconds that it waits for a batch to fill."""
     least_batch: int
     """How many records take no longer together than one alone."""
     most_batch: int

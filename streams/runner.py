@@ -36,9 +36,9 @@ class Runner:
         isolation: Isolation,
         meter: Meter,
     ) -> None:
-        self._reader, self._topics, self._role, self._store, self._isolation = reader, topics, role, store, isolation
+        self._reader, self._role, self._store, self._isolation = reader, role, store, isolation
         self._progress = Progress(topics, meter)
-        self._transactions = Transactions(reader.connection, identity, topics)
+        self._transactions = Transactions(reader.connection, identity, topics, role.changelog)
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
         self._transactions.commit(opening)
@@ -48,6 +48,7 @@ class Runner:
             self._member = Holding(role.pool, *joining)
         else:
             self._member = Gathering(topics["_gate"], role.gathering, *joining) if role.gathering else Member(*joining)
+        self._member.linger = role.linger
         self._size = role.least_batch
         self._swept = time.monotonic()
 
@@ -76,7 +77,7 @@ class Runner:
         offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
         if not offsets and self._member.committed and any(batch.changes.values()):
             # Only a transaction with an offset is fenced, so one is committed again.
-            place = self._topics.holder(min(batch.owned))
+            place = self._role.holders[min(batch.owned)]
             offsets = {place: max(self._member.committed[place], 0)}
         if offsets or (batch.records and not any(batch.changes.values())):
             # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
@@ -102,7 +103,7 @@ class Runner:
                 self._role.expire(value_of(entry), batch)
 
     def _took_over(self, places: list[Place]) -> None:
-        self._store.own(state for state in range(self._topics.lane + 1) if self._topics.holder(state) in places)
-        if not self._role.pool:
+        self._store.own(state for state, holder in enumerate(self._role.holders) if holder in places)
+        if self._role.risky:
             self._isolation.distrust(self._reader.ends(places))
         log.info("ready, on partitions %s", ", ".join(map(str, sorted({partition for _, partition in places}))))

@@ -9,10 +9,20 @@ from pathlib import Path
 from typing import IO, Any
 
 from confluent_kafka import TopicCollection
-from rocksdict import BlockBasedIndexType, BlockBasedOptions, Cache, Options, Rdict, WriteBatch, WriteOptions
+from rocksdict import (
+    BlockBasedIndexType,
+    BlockBasedOptions,
+    BottommostLevelCompaction,
+    Cache,
+    CompactOptions,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
 
 from vouchline.schemas.values import now
-from vouchline.streams.batch import expiry_of
+from vouchline.streams.batch import SCRUB, expiry_of
 from vouchline.streams.connection import PATIENCE
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import DAY
@@ -31,7 +41,8 @@ class Store:
         topic: Any = described[changelog].result()
         self._partitions = len(topic.partitions)
         # Named by the topic's id, so that a recreated app never meets the state of the one before.
-        path, self._lock = _free_slot(directory / f"{changelog}-{str(topic.topic_id).replace('/', '_')}")
+        self._directory = directory / f"{changelog}-{str(topic.topic_id).replace('/', '_')}"
+        path, self._lock = _free_slot(self._directory)
         self._db = _open(path)
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
@@ -55,12 +66,22 @@ class Store:
                     writes.put(prefix + key, entry)
             writes.put(_CHECKPOINTS + prefix, _CHECKPOINT.pack(offset, now()))
         self._db.write(writes, self._unlogged)
+        if any(changes[partition].get(SCRUB) for partition in offsets):
+            self._scrub()
+            drop_idle_copies(self._directory)
+
+    def _scrub(self) -> None:
+        """Rewrite every file, so that no value that was replaced or deleted is left in one."""
+        everything = CompactOptions()
+        everything.set_bottommost_level_compaction(BottommostLevelCompaction.force())
+        self._db.flush()
+        self._db.compact_range(None, None, everything)
 
     def own(self, partitions: Iterable[int]) -> None:
         """Catch up with the changelog for these partitions, and forget the others."""
         self.owned = frozenset(partitions)
         ends = self._reader.ends((self._changelog, partition) for partition in self.owned)
-        starts = {}
+        starts, forgot = {}, False
         for partition in range(self._partitions):
             if stored := self._db.get(_CHECKPOINTS + partition.to_bytes(2)):
                 offset, at = _CHECKPOINT.unpack(stored)
@@ -69,6 +90,9 @@ class Store:
                     starts[self._changelog, partition] = offset
                 else:
                     self._forget(partition)
+                    forgot = True
+        if forgot:
+            self._scrub()  # it would not hear of an erasure there
         records = self._reader.between(starts, ends)
         while some := list(islice(records, 2000)):
             changes: dict[int, dict[bytes, bytes | None]] = {}
@@ -98,15 +122,25 @@ class Store:
 
 def _free_slot(directory: Path) -> tuple[Path, IO[bytes]]:
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for slot in count():
-        lock = (directory / f"{slot}.lock").open("wb")
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.close()
-        else:
-            break
-    return directory / str(slot), lock
+    return next((path, lock) for slot in count() if (lock := _locked(path := directory / str(slot))))
+
+
+def _locked(slot: Path) -> IO[bytes] | None:
+    lock = slot.with_suffix(".lock").open("wb")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def drop_idle_copies(directory: Path) -> None:
+    """Delete the copies of one changelog that no worker has open."""
+    for slot in directory.glob("*/"):
+        if slot.is_dir() and (lock := _locked(slot)):
+            with lock:
+                shutil.rmtree(slot, ignore_errors=True)
 
 
 def _open(path: Path) -> Rdict:

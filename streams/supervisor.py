@@ -1,6 +1,7 @@
 """Keeping an app's workers running."""
 
 import logging
+import math
 import os
 import subprocess
 import time
@@ -10,7 +11,7 @@ from threading import Event
 
 from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.deadline import ending
-from vouchline.streams.jobs import HOPELESS, SINK, WINDOWS, Job
+from vouchline.streams.jobs import BESIDE, HOPELESS, WINDOWS, Job
 
 _GRACE = 15.0
 _STEADY = 10.0  # a worker that lived this long is started again at once
@@ -24,7 +25,7 @@ def jobs_for(app: str, common: Job, roles: Sequence[str], workers: int) -> list[
     return [
         replace(common, role=role, identity=f"{app}.{role}.{run}.{slot}")
         for role in roles
-        for slot in range(1 if role in (WINDOWS, SINK) else workers)
+        for slot in range(1 if role in BESIDE else workers)
     ]
 
 
@@ -66,6 +67,10 @@ class Supervisor:
         elif slot.process and slot.process.poll() is not None:
             with slot.process as ended:
                 slot.process = None
+            if ended.returncode == HOPELESS and slot.job.role == WINDOWS and self._slots[1:]:
+                log.error("%s cannot work, for the reason above; deciding goes on without it", slot.job.name)
+                slot.since = math.inf
+                return
             if ended.returncode == HOPELESS:
                 raise VouchlineError(f"{slot.job.name} cannot work, for the reason above")
             slot.pause = 0 if clock - slot.since > _STEADY else min(2 * slot.pause + 0.1, _LONGEST_PAUSE)

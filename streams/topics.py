@@ -40,6 +40,10 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "trace": _TRACE,
     "drift": _TABLE,
     "calibration": _LOG,
+    "checkpoints": _TABLE | {"segment.bytes": 8 << 20},
+    "erasures": _TABLE,
+    "_leaves": _LOG | {"retention.ms": -1, "retention.bytes": -1, "compression.type": "zstd"},
+    "_trees": _TABLE | {"segment.bytes": 8 << 20},
     "_catalogs": _TABLE,
     "_state": _TABLE,
     "_inbox": _LOG,
@@ -61,7 +65,20 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_hopping": _TABLE | {"segment.bytes": 8 << 20},
 }
 _IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons")
-_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping")
+_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping", "checkpoints", "erasures")
+_BY_PARTITION = (
+    "trace",
+    "decisions",
+    "_state",
+    "_inbox",
+    "_decision",
+    "_check",
+    "_dispatch",
+    "_repair",
+    "_leaves",
+    "_trees",
+)
+_KEEPING = ("retention.ms", "retention.bytes")
 _OVERHEAD = 1024  # of a record batch, with room to spare
 
 
@@ -84,9 +101,10 @@ class Topics:
         """The partition of the changelog that holds the state of gates and budgets."""
         return self.partitions
 
-    def holder(self, partition: int) -> Place:
-        """The place whose reader holds this partition of the changelog."""
-        return (self["_gate"], 0) if partition == self.lane else (self["_inbox"], partition)
+    @property
+    def holders(self) -> list[Place]:
+        """For each partition of the changelog, the place whose reader holds it."""
+        return [*((self["_inbox"], partition) for partition in range(self.partitions)), (self["_gate"], 0)]
 
     def home(self, key: str) -> int:
         """Where Kafka's Java client puts `key`, among the partitions that the app was created with."""
@@ -101,7 +119,7 @@ def prepare(reader: Reader, app: App, partitions: int | None = None) -> Topics:
     count = fixed or counts.get("_inbox") or partitions or counts.get("events") or DEFAULT_PARTITIONS
     if partitions and partitions != count:
         raise VouchlineError(f"{app.name} was created with {count} partitions, and its state is spread by that count")
-    for short in ("trace", "_state", "_inbox", "_decision", "_check", "_dispatch", "_repair", "decisions"):
+    for short in _BY_PARTITION:
         if counts.get(short, needed := _needed(short, count)) < needed:
             raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app.name} needs {needed}")
 
@@ -167,8 +185,8 @@ def _vet(admin: AdminClient, names: Mapping[str, str]) -> int:
     limit = int(str(_LOG["max.message.bytes"]))
     for short, resource in resources.items():
         actual = {setting: entry.value for setting, entry in described[resource].result().items()}
-        for setting in ("cleanup.policy", "unclean.leader.election.enable"):
-            needed = SETTINGS[short].get(setting)
+        for setting in ("cleanup.policy", "unclean.leader.election.enable", *_KEEPING * (short == "_leaves")):
+            needed = str(SETTINGS[short].get(setting, ""))
             if needed and sorted(actual.get(setting, needed).split(",")) != needed.split(","):
                 raise VouchlineError(
                     f"the topic {names[short]} has {setting}={actual[setting]}, under which Kafka would destroy "

@@ -21,6 +21,7 @@ from vouchline.streams.batch import Batch, PartitionState
 from vouchline.streams.follower import Follower
 from vouchline.streams.intake import Decoders, Intake
 from vouchline.streams.isolation import MAX_BATCH
+from vouchline.streams.membership import LINGER
 from vouchline.streams.outputs import Outputs, as_json, from_json, open_parcel
 from vouchline.streams.pool import Pool
 from vouchline.streams.reading import Place, Reader
@@ -45,6 +46,7 @@ class Stages:
     """
 
     pool: Pool | None = None
+    risky, linger = True, LINGER
 
     def __init__(self, app: App, role: str, topics: Topics, reader: Reader) -> None:
         self._pipeline, self._topics = app._pipeline, topics
@@ -64,7 +66,8 @@ class Stages:
         orders = [topics["calibration"]] if "dispatch" in ROLES[role] and self._summarizer.heading["promises"] else []
         first = [*self._inputs, topics["_inbox"]] if _ORDER[0] in ROLES[role] else []
 
-        self.group, self.version = app.name, app.version
+        self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
+        self.holders: Sequence[Place] = topics.holders
         self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
         waits = [question.capacity.wait.total_seconds() for question in plan.limited if question.capacity]
         self.gathering = max(waits, default=0.0)
@@ -144,6 +147,8 @@ class Stages:
         elif kind == "index":
             event_id, entry = parse(body)
             intake.index(event_id, entry, original)
+        elif kind == "erasure":
+            intake.erase(parse(body), record.partition)
         else:
             intake.release(*parse(body))
 

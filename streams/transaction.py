@@ -1,12 +1,13 @@
 """The order in which a batch is committed. Exactly-once rests on it."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
 from vouchline.schemas.errors import Unavailable
-from vouchline.streams.batch import Batch
+from vouchline.streams.batch import Batch, Outgoing
 from vouchline.streams.connection import PATIENCE, Connection, explained
 from vouchline.streams.reading import Place
 from vouchline.streams.topics import Topics
@@ -22,8 +23,8 @@ class Aborted(Unavailable):
 class Transactions:
     """Creating one fences any earlier producer with this identity, and aborts what that left open."""
 
-    def __init__(self, connection: Connection, identity: str, topics: Topics) -> None:
-        self._changelog = topics["_state"]
+    def __init__(self, connection: Connection, identity: str, topics: Topics, changelog: str = "") -> None:
+        self._changelog = changelog
         self._producer = connection.producer(
             {
                 "transactional.id": identity,
@@ -64,6 +65,26 @@ class Transactions:
             raise Aborted(f"a transaction was aborted: {explained(error)}") from None
         return reached
 
+    def write(self, records: Iterable[Outgoing]) -> None:
+        batch = Batch(lambda *_: None, frozenset())
+        batch.records += records
+        self.commit(batch)
+
+    def roll(self, places: Iterable[Place]) -> dict[Place, int]:
+        """Put an aborted record on each, which no reader sees. Only a record makes Kafka close a segment that is
+        due, and compaction never touches an open one. Returns their offsets."""
+        offsets: dict[Place, int] = {}
+
+        def delivered(error: object, message: Any) -> None:
+            offsets.update({} if error else {(message.topic(), message.partition()): message.offset()})
+
+        self._producer.begin_transaction()
+        for topic, partition in places:
+            self._producer.produce(topic, None, b"roll", partition, delivered)
+        self._producer.flush()
+        _insist(self._producer.abort_transaction)
+        return offsets
+
     def _write(self, batch: Batch, reached: dict[int, int]) -> None:
         def delivered(_error: object, message: Any) -> None:
             reached[message.partition()] = (message.offset() or 0) + 1
@@ -80,6 +101,11 @@ class Transactions:
                 for key, entry in earlier:
                     produce(self._changelog, entry, key, partition)
                 produce(self._changelog, last_entry, last_key, partition, delivered)
+
+
+def one_off(connection: Connection, topics: Topics, purpose: str) -> Transactions:
+    """For a command, which fences nobody. `purpose` starts with the app's name."""
+    return Transactions(connection, f"{purpose}.{os.urandom(4).hex()}.0", topics)
 
 
 def _insist(call: Callable[..., None], *arguments: Any) -> None:

@@ -13,6 +13,7 @@ from vouchline.streams.outputs import as_json
 from vouchline.streams.registry import registry_at
 
 _FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip", "windows": "window"}
+_FORMATS |= {"checkpoints": "checkpoint", "erasures": "erasure"}
 
 
 def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], Any]:
@@ -26,6 +27,8 @@ def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], A
         if record.value is None:
             return {"key": key, "deleted": True}
         try:
+            if topic == "trace" and (key or "").endswith(f"/{chain.ARCHIVED}"):
+                return {"key": key, "archived": record.value.decode()}
             if topic == "trace":
                 return {"key": key, **_trace_record(record.value)}
             return framer.decode(record.value) if framer else parse(unframe(record.value))

@@ -1,19 +1,28 @@
 """An app under `vouchline run`, driven from outside with a plain Kafka client."""
 
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from io import BytesIO, StringIO, TextIOWrapper
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
+from vouchline.commands import main
 from vouchline.processors.catalog.loading import load_app
+from vouchline.streams.connection import Connection
+from vouchline.streams.reading import Reader
+from vouchline.streams.topics import prepare
 
 VOUCHLINE = [sys.executable, "-P", "-m", "vouchline"]
+_OFFLINE = ("keygen", "check", "fit", "ask", "query", "report", "export")
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
 
 
@@ -22,6 +31,21 @@ def vouchline(*arguments, stdin=b"", **options):
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     done.json = lambda: [json.loads(line) for line in done.stdout.splitlines()]
     return done
+
+
+def here(*arguments):
+    """Like `vouchline`, in this process."""
+    out, err, handlers = TextIOWrapper(BytesIO()), StringIO(), logging.getLogger("vouchline").handlers
+    handlers.append(handler := logging.StreamHandler(err))
+    try:
+        with patch("sys.__stdout__", out), redirect_stderr(err), patch("signal.signal"):
+            status = main(list(map(str, arguments)))
+    finally:
+        handlers.remove(handler)
+    text = out.buffer.getvalue().decode()
+    return SimpleNamespace(
+        returncode=status, stdout=text, stderr=err.getvalue(), json=lambda: [*map(json.loads, text.splitlines())]
+    )
 
 
 def eventually(condition, seconds=PATIENCE):
@@ -91,8 +115,12 @@ class Deployment:
     def command(self, name, *arguments, **options):
         return vouchline(name, self.address, *arguments, *self._kafka, **options)
 
+    def here(self, name, *arguments):
+        """`command` in this process, which saves its start."""
+        return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
+
     def create_topics(self):
-        assert self.command("send", "-").returncode == 0
+        prepare(Reader(Connection(self.bootstrap)), self.load())
         return self
 
     def run(self, *flags, state="state", skip=("windows", "sink")):
@@ -146,11 +174,11 @@ class Deployment:
 
     def skips(self, count):
         self.messages("_skips", count)
-        return [skip["reason"] for skip in self.command("tail", "--topic", "skips", "--no-follow").json()]
+        return [skip["reason"] for skip in self.here("tail", "--topic", "skips", "--no-follow").json()]
 
     def audit(self, command="replay"):
         """How many cases have each status."""
-        return self.command(command, "--json").json()[-1]["statuses"]
+        return self.here(command, "--json").json()[-1]["statuses"]
 
     def close(self):
         for run in self._runs:

@@ -20,7 +20,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.sinks.meter import Meter
 from vouchline.streams.connection import explained
 from vouchline.streams.isolation import Isolation
-from vouchline.streams.jobs import HOPELESS, SINK, WINDOWS, Job
+from vouchline.streams.jobs import HOPELESS, NOTARY, SINK, WINDOWS, Job
 from vouchline.streams.reading import Reader
 from vouchline.streams.repairs import Repairs
 from vouchline.streams.role import Role
@@ -76,15 +76,23 @@ def _work(job: Job, stopping: threading.Event) -> None:
 def _process(job: Job, app: App, reader: Reader, topics: Topics, meter: Meter, stopping: threading.Event) -> None:
     if "dispatch" in ROLES.get(job.role, ()):
         meter.expect(app._pipeline.plan)
-    role: Role = (
-        Repairs(app, topics, reader, job.concurrency) if job.role == REPAIR else Stages(app, job.role, topics, reader)
-    )
+    role = _role(job, app, reader, topics)
     # A batch is thousands of short-lived objects, which the default thresholds would scan again and again.
     gc.freeze()
     gc.set_threshold(100_000)
     trial = Trial(lambda line: replace(job, trial=(topics, line)).start(), role.version)
-    with closing(trial), closing(Store(reader, topics["_state"], job.state)) as store:
+    with closing(trial), closing(Store(reader, role.changelog, job.state)) as store:
         Runner(reader, topics, job.identity, role, store, Isolation(role, trial, job.stall), meter).run(stopping)
+
+
+def _role(job: Job, app: App, reader: Reader, topics: Topics) -> Role:
+    if job.role == NOTARY:
+        from vouchline.streams.notary import Notary
+
+        return Notary(app.name, topics, reader, job.key)
+    return (
+        Repairs(app, topics, reader, job.concurrency) if job.role == REPAIR else Stages(app, job.role, topics, reader)
+    )
 
 
 def _when_orphaned(act: Callable[[], object]) -> None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from vouchline.processors.catalog.fingerprint import Fingerprints
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.schemas.records import FORMAT
+from vouchline.schemas.strictness import with_aliases
 from vouchline.schemas.values import dump, parse
 
 
@@ -37,6 +38,7 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
             "parts": parts,
             "questions": questions,
             "unseen": sorted(prints.unseen),
+            **({"sensitive": sorted(with_aliases(model, plan.mask.names))} if plan.mask.names else {}),
         }
     )
 
@@ -56,6 +58,7 @@ def changes(before: bytes, after: bytes) -> list[str]:
         was, now = old["parts"].get(name), new["parts"].get(name)
         if not was or not now or was["fingerprint"] != now["fingerprint"]:
             changed.append((now or was)["function"])
+    changed += ["sensitive="] * (old.get("sensitive") != new.get("sensitive"))
     names = sorted(old["questions"].keys() | new["questions"].keys())
     changed += [f"the question {q}" for q in names if old["questions"].get(q) != new["questions"].get(q)]
     return list(dict.fromkeys(changed))

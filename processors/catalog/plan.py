@@ -19,6 +19,7 @@ from vouchline.processors.learning.declaration import Learning
 from vouchline.processors.models.protocol import InputKind
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.masks import Mask
 
 Layer = tuple[list[Step], list[Step]]
 """Steps to call in order, then steps that may wait and can all run at once."""
@@ -43,6 +44,7 @@ class PlannedQuestion:
     """What else those checks, its constraints and its limit read."""
     capacity: Capacity | None = None
     searches: bool = False
+    mask: Mask = field(default_factory=Mask)
 
     @property
     def learning(self) -> Learning:
@@ -74,6 +76,7 @@ class Plan:
         parts: Mapping[str, Part],
         histories: Sequence[History],
         questions: Collection[Question],
+        sensitive: Collection[str] = (),
     ) -> None:
         self.fields = {name: field.annotation for name, field in model.model_fields.items()}
         hints = self.fields | {name: _returns(part) for name, part in parts.items()}
@@ -84,7 +87,8 @@ class Plan:
         self.steps = {name: wire(part, hints | self._answers) for name, part in parts.items()}
         self._inputs = {name: (*step.reads, *step.fallbacks) for name, step in self.steps.items()}
         self._inputs |= {history.name: (history.of,) for history in histories}
-        self._rank = self._sort()
+        self.rank = self._sort()
+        self.mask = self._mask(sensitive, histories)
 
         agreements = [step for step in self.steps.values() if step.part.kind == "constraint"]
         self.questions = [self._question(question, agreements) for question in questions]
@@ -119,6 +123,14 @@ class Plan:
             return {name: rank for rank, name in enumerate(TopologicalSorter(self._inputs).static_order())}
         except CycleError as error:
             raise CatalogError("the parts form a cycle: " + " reads ".join(reversed(error.args[1]))) from None
+
+    def _mask(self, sensitive: Collection[str], histories: Sequence[History]) -> Mask:
+        if unknown := set(sensitive) - self._hints.keys():
+            raise CatalogError(f"sensitive= names {min(unknown)}, which is no field and no fact")
+        names = {*sensitive, *(history.name for history in histories if history.of in sensitive)}
+        return Mask(
+            {*names, *(one for name in names & self.steps.keys() for one in self.steps[name].fallbacks)}, self._inputs
+        )
 
     def _reach(self, targets: Iterable[str], fallbacks: bool = True) -> dict[str, str | None]:
         """Every name that `targets` rest on, each with one part that reads it."""
@@ -160,6 +172,7 @@ class Plan:
             question._learning,
             capacity=question._capacity,
             searches=question._searches,
+            mask=self.mask,
         )
         beside = [read for step in agreements if question.name in step.reads for read in step.reads]
         for read in question._capacity.reads if question._capacity else ():
@@ -177,6 +190,8 @@ class Plan:
     def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
         if question.name in self._hints:
             raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
+        if question.learning.per in self.mask.names:
+            raise CatalogError(f"per= of {question.name} names {question.learning.per}, and a group's name is public")
         as_they_are = question.type.name == "solution"
         for name in question.learning.reads:
             if self._hints.get(name) is Any and not as_they_are:
@@ -230,7 +245,7 @@ class Plan:
                 tied += [other for other in names if name in names and other not in tied]
 
     def _layers(self, targets: tuple[str, ...]) -> list[Layer]:
-        names = sorted(self._reach(targets, fallbacks=False).keys() & self.steps, key=self._rank.__getitem__)
+        names = sorted(self._reach(targets, fallbacks=False).keys() & self.steps, key=self.rank.__getitem__)
         layers: list[Layer] = []
         ready: dict[str, int] = {}
         for step in map(self.steps.__getitem__, names):

@@ -36,7 +36,7 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
         return Verdict("abstain", None, [why_not(plan, case, rule.name)])
     if question.learns:
         return of_model(question, case.learned[question.name]["s1"])
-    reasons = [f"{name} = {show(facts[name])}" for name in rule.reads]
+    reasons = [plan.mask.said(facts, name) for name in rule.reads]
     if question.searches:
         return _first_to_pass(plan, question, case, reasons)
     if facts[rule.name] is None:
@@ -74,7 +74,8 @@ def of_model(question: PlannedQuestion, record: dict[str, Any]) -> Verdict:
     except ValueError as error:
         return Verdict("abstain", None, [f"{name} was refused: {error}"])
     said = f"finds it {value['status']}" if question.type.name == "solution" else f"proposes {show(value)}"
-    return Verdict("ok", value, [f"{name} {said}" + (f": {record['why']}" if "why" in record else "")])
+    why = record.get("why") if question.mask.names.isdisjoint(question.inputs) else None
+    return Verdict("ok", value, [f"{name} {said}" + (f": {why}" if why else "")])
 
 
 def _upheld(verdict: Verdict, objected: Verdict | None) -> Verdict:

@@ -24,7 +24,7 @@ def _breach(plan: Plan, case: Case, constraint: str, values: Mapping[str, Any]) 
     evaluate(plan, (constraint,), [trial])
     if constraint not in trial.facts:
         return why_not(plan, trial, constraint)
-    read = ", ".join(f"{name} = {show(trial.facts[name])}" for name in plan.steps[constraint].reads)
+    read = ", ".join(plan.mask.said(trial.facts, name) for name in plan.steps[constraint].reads)
     return None if trial.facts[constraint] else f"{constraint} = False ({read})"
 
 

@@ -76,5 +76,5 @@ def refusal(question: PlannedQuestion, noted: Any, error: ValueError) -> str:
 def _reason(plan: Plan, case: Case, check: str) -> str:
     if check not in case.facts:
         return why_not(plan, case, check)
-    read = ", ".join(f"{name} = {show(case.facts[name])}" for name in plan.steps[check].reads)
+    read = ", ".join(plan.mask.said(case.facts, name) for name in plan.steps[check].reads)
     return f"{check} = False ({read})" if read else f"{check} = False"

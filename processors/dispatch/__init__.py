@@ -29,6 +29,8 @@ def dispatch(plan: Plan, cases: Sequence[Case], around: Around) -> None:
             enforce(plan, case)
         for name, (status, value, reasons, _) in case.verdicts.items():
             answered = status != "abstain"
+            if plan.mask.names:
+                reasons[:] = plan.mask.within(case.facts, reasons)
             case.answers[name] = {
                 "value": value,
                 "status": status,

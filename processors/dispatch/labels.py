@@ -112,6 +112,6 @@ def _revise(entry: Entry, label: Label, at: int) -> Revision:
     entry["values"][label.question] = label.value
     entry |= {"decision": decision, "review": review | {"questions": still_open}, "seq": entry["seq"] + 1}
     if not still_open:
-        for name in ("review", "decision", "seq", "echo"):
+        for name in ("review", "decision", "echo"):
             entry.pop(name, None)
     return Revision(trace, decision, entry.get("review"), echo)

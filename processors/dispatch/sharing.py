@@ -80,7 +80,7 @@ def _whole(case: Case, given: int | str) -> int:
 
 
 def _refuse(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case, full: list[str]) -> None:
-    verdict, named = case.verdicts[question.name], [f"{name} = {show(case.facts[name])}" for name in full if name]
+    verdict, named = case.verdicts[question.name], [plan.mask.said(case.facts, name) for name in full if name]
     reasons = [
         f"the limit on {show(capacity.answer)} is reached{' for ' * bool(named)}{', '.join(named)}",
         *verdict.reasons,

@@ -14,14 +14,22 @@ MAX_ENTRIES = 1000
 """How many events a key's history holds."""
 
 
+def history_key(name: str, of: str, key: str) -> bytes:
+    return state_key("history", name, of, key)
+
+
+def mark_of(event_id: str) -> str:
+    return state_key("entry", event_id)[:8].hex()
+
+
 def look_back(history: History, case: Case, state: State, horizon: int) -> None:
     """Hand `case` the history of its key, and add it to that history.
 
     Entries stay for `horizon` beyond the window, so that an event that late still finds its past.
     """
-    key = state_key("history", history.name, history.of, case.key)
+    key = history_key(history.name, history.of, case.key)
     stored = parse(state.get(key) or b'{"dropped":null,"entries":[]}')
-    within, mark = history.within // timedelta(milliseconds=1), state_key("entry", case.event_id)[:8].hex()
+    within, mark = history.within // timedelta(milliseconds=1), mark_of(case.event_id)
     entries = [entry for entry in stored["entries"] if entry[1] != mark]  # an event is not its own past
     case.given[history.name] = _window(history, entries, stored["dropped"], case.time - within, case.time)
 

@@ -1,16 +1,20 @@
 """Fitting all of an app's learned questions into one artifact."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.learning.examples import Example, prepare
 from vouchline.processors.learning.fitting import Fitting, Labelled
 from vouchline.processors.learning.models import declared, version_of
+from vouchline.processors.learning.promotion import gates, mark_of
 from vouchline.processors.learning.report import report
 from vouchline.processors.pipeline import Pipeline
-from vouchline.schemas.artifacts import write_artifact
+from vouchline.schemas.artifacts import read_artifact, write_artifact
 from vouchline.schemas.errors import VouchlineError
 
 _FEWEST = 2
@@ -25,6 +29,8 @@ class Fit:
     """Whether every promise was certified, for every group."""
     lines: list[str]
     home: Path
+    refused: list[str]
+    """The gates that keep it from replacing the model in the app's file."""
 
     @property
     def version(self) -> str:
@@ -33,17 +39,33 @@ class Fit:
     def __str__(self) -> str:
         return "\n".join(self.lines)
 
-    def save(self, path: str | Path | None = None) -> Path:
-        """By default where the app looks for it. A reader meets the old file or the new one, never a part."""
-        path = Path(path or self.home)
-        draft = path.with_name(f".{path.name}.{self.version}")
-        draft.write_bytes(self.artifact)
-        return draft.replace(path)
+    def save(self, path: str | Path | None = None, *, force: bool = False) -> Path:
+        """By default where the app looks for it, which takes `force` if it failed a gate."""
+        path, artifact = Path(path or self.home), self.artifact
+        if self.refused and force:
+            artifact = write_artifact(read_artifact(artifact) | {"forced": True})
+        elif self.refused and path.resolve() == self.home.resolve():
+            raise VouchlineError(f"it may not replace {path}: {self.refused[0]}")
+        return write_model(path, artifact)
 
 
-def fit(pipeline: Pipeline, examples: Sequence[Example], held: Sequence[Example], seed: int, home: Path) -> Fit:
+def write_model(path: Path, artifact: bytes) -> Path:
+    """A reader meets the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{version_of(artifact)}")
+    draft.write_bytes(artifact)
+    return draft.replace(path)
+
+
+def fit(
+    pipeline: Pipeline,
+    examples: Sequence[Example],
+    held: Sequence[Example],
+    holdout: Sequence[Example],
+    seed: int,
+    home: Path,
+) -> Fit:
     """`held` are the examples to calibrate on. With none, they are drawn from the others."""
-    prepare(pipeline, [*examples, *held])
+    prepare(pipeline, [*examples, *held, *holdout])
     questions, lines, promised = {}, list[str](), True
     for question in pipeline.plan.learned:
         given = sum(question.name in example.answers for example in [*examples, *held])
@@ -59,8 +81,28 @@ def fit(pipeline: Pipeline, examples: Sequence[Example], held: Sequence[Example]
         fitting = Fitting(pipeline.plan, question, usable, _usable(question, held), seed)
         own = list(report(fitting, given))
         questions[question.name] = fitting.fitted | {"declared": declared(pipeline, question), "report": own}
+        marks = np.unique(np.array([mark_of(question, case) for case, _ in fitting.training], np.uint32))
+        questions[question.name] |= {
+            "certified": all(fitting.policies.values()),
+            "trained_on": marks[: len(marks) * fitting.trains],
+        }
         lines, promised = lines + own, promised and all(fitting.policies.values())
-    return Fit(write_artifact({"app": pipeline.app, "questions": questions}), promised, lines, home)
+    document = {"app": pipeline.app, "questions": questions}
+    artifact, incumbent = write_artifact(document), _incumbent(home)
+    met = list(gates(pipeline, artifact, incumbent, holdout or [*examples, *held])) if incumbent or holdout else []
+    if refused := [gate.line for gate in met if not gate.passed]:
+        artifact = write_artifact(document | {"refused": refused})
+    return Fit(
+        artifact, promised, lines + [f"{'Passed' if ok else 'FAILED'}: {line}" for ok, line in met], home, refused
+    )
+
+
+def _incumbent(home: Path) -> bytes | None:
+    """A damaged file is no reason to keep it."""
+    with suppress(FileNotFoundError, VouchlineError):
+        read_artifact(artifact := home.read_bytes())
+        return artifact
+    return None
 
 
 def _usable(question: PlannedQuestion, examples: Sequence[Example]) -> list[Labelled]:

@@ -160,7 +160,7 @@ class _Consulting(Recorded):
         self._model = model
 
     def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
-        return self._model.consult(case.noted[question.rule.name], feedback, allowance)
+        return self._model.consult(case, feedback, allowance)
 
 
 def _risk_weights(tuning: Sequence[Tried]) -> dict[str, list[float]]:

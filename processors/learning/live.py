@@ -31,7 +31,7 @@ class Live:
     def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
         if not feedback and now() - case.learned[question.name]["referral"]["grant"]["at"] > MAX_WAIT // _MS:
             return {"value": None, "by": "", "failure": ["unavailable", f"the case has queued for over {MAX_WAIT}"]}
-        return self.models.of[question.name].consult(case.noted[question.rule.name], feedback, allowance)
+        return self.models.of[question.name].consult(case, feedback, allowance)
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
         state: list[float] | None = parse(self._state.get(_key_of("gate", question, case)) or b"null")

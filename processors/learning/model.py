@@ -21,6 +21,7 @@ from vouchline.processors.models.protocol import (
     Task,
     Teachable,
     in_order,
+    is_remote,
     restore,
 )
 from vouchline.processors.waiting import in_thread
@@ -98,9 +99,21 @@ class Model:
             return record | {"limit": policy["limit"], "routes": policy["routes"]}
         return record | {"unfit": "the examples support no promise" + f" for the group {group}" * bool(group)}
 
-    def consult(self, row: Row, feedback: Feedback, allowance: Spent) -> Record:
+    def _posed(self, case: Case, task: Task) -> tuple[Task, Row]:
+        """A service is shown no sensitive value."""
+        row, mask = case.noted[self._question.rule.name], self._question.mask
+        if not (mask.names and self.slow and is_remote(self.slow)):
+            return task, row
+        told = [(value, Objection(why.kind, mask.within(case.facts, why.detail))) for value, why in task.feedback]
+        task, masked = replace(task, feedback=tuple(told)), mask.over(case.facts, row)
+        if getattr(self.slow, "masks", False):
+            return replace(task, masked=masked), row
+        return task, masked | {name: None for name in mask.names & row.keys() if task.inputs[name] == "number"}
+
+    def consult(self, case: Case, feedback: Feedback, allowance: Spent) -> Record:
         assert self.slow
-        slow, task, started = self.slow, replace(self.task, feedback=feedback, allowance=allowance), time.monotonic()
+        slow, started = self.slow, time.monotonic()
+        task, row = self._posed(case, replace(self.task, feedback=feedback, allowance=allowance))
         try:
             found, error = in_thread(lambda: safely(slow, task, [row]), task.question).result(
                 allowance.seconds + _GRACE

@@ -28,6 +28,7 @@ def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
     # The certified error is what the checks on the answer let through, after so many rounds.
     code += [(check.name, check.answer) for check in judging.checks] if judging else []
     code += [learning.rounds] if learning.promise and learning.slow else []
+    code += sorted(question.mask.names) if learning.slow else []
     deciders = [decider and decider.fingerprint for decider in (learning.using, learning.slow)]
     asked = task.options, task.inputs, task.about, list(map(task.meaning, task.options))
     return fingerprint_of("question", asked, learning.promise, learning.per, deciders, code)

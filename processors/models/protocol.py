@@ -56,6 +56,8 @@ class Task:
     """On the slow path, each earlier answer to this one row, and why it was refused."""
     allowance: Spent | None = None
     """On the slow path, what may still be spent on this one row. Tokens have no limit."""
+    masked: Row | None = None
+    """For a remote decider that has `masks = True`, and so gets the true row: that row as a service may see it."""
     memo: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
     """During a fit, which shows each row several times, a place to keep what is costly to compute."""
 

@@ -52,7 +52,7 @@ class Solver:
     chat: Chat | None
     instructions: str
 
-    remote = True
+    remote = masks = True
 
     def __post_init__(self) -> None:
         for holds, rule in (
@@ -128,7 +128,8 @@ def own_budget(solver: Solver, stated: Sequence[Budget]) -> list[Budget]:
 class _Round:
     def __init__(self, solver: Solver, task: Task, row: Row) -> None:
         self._solver, self._task, self._row, self._spent = solver, task, row, Spent()
-        self._text: str = (solver.problem and row[solver.problem]) or ""
+        self._shown = task.masked or row
+        self._text: str = (solver.problem and self._shown[solver.problem]) or ""
         self._earlier = [(value, why) for value, why in task.feedback if value and value.get("draft")]
         self._programs: list[Any] = [value["draft"] for value, _ in self._earlier if "setup" in value["draft"]]
         self._draft: dict[str, Any] | None = None
@@ -253,7 +254,7 @@ class _Round:
         left = whole and Spent(whole.calls - spent.calls, 0, whole.cost - spent.cost, whole.seconds - spent.seconds)
         if left and min(left.calls, left.cost, left.seconds) <= 0:
             raise _Ended(Objection("unavailable", "its budget is spent"))
-        given = {"rules": solver.rules, "facts": {name: self._row[name] for name in solver.data}}
+        given = {"rules": solver.rules, "facts": {name: self._shown[name] for name in solver.data}}
         signature = getattr(signatures(solver.instructions), step)
         reply = solver.chat.call(signature, {"problem": self._text, "given": given, **inputs}, left)
         self._spent += replace(reply.spent, calls=reply.spent.calls or 1)

@@ -84,7 +84,9 @@ class Summarizer:
 
     def __init__(self, plan: Plan, unwatched: Iterable[str | None], window: int, partitions: int) -> None:
         self.plan, self.window = plan, window
-        cellers = {name: _celler(hint) for name, hint in plan.fields.items() if name not in set(unwatched)}
+        cellers = {
+            name: _celler(hint) for name, hint in plan.fields.items() if name not in {*unwatched, *plan.mask.names}
+        }
         self.fields = {name: cell for name, cell in cellers.items() if cell}
         promises = {q.name: asdict(q.learning.promise) for q in plan.learned if q.learning.promise}
         self.heading: dict[str, Any] = {

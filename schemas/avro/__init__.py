@@ -34,6 +34,15 @@ def long(number: int) -> bytes:
     return bytes(encoded)
 
 
+def read_long(data: bytes, at: int) -> tuple[int, int]:
+    """The number that starts at `at`, and where it ends."""
+    number = shift = 0
+    while (byte := data[at]) & 0x80 and shift < 63:
+        number, shift, at = number | (byte & 0x7F) << shift, shift + 7, at + 1
+    number |= byte << shift
+    return (number >> 1) ^ -(number & 1), at + 1
+
+
 def sized(data: bytes) -> bytes:
     """An Avro string or bytes."""
     size = len(data)

@@ -5,7 +5,7 @@ from collections import Counter
 from tests.apps import KNOWN, TOPICS, fit_topics, messages, values
 from vouchline import Client
 from vouchline.processors.risk.gate import Gate, Promise
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 from vouchline.streams.connection import Connection
 from vouchline.streams.reading import Reader
 
@@ -16,7 +16,7 @@ def label(id, value, **more):
 
 def stories(app):
     loaded = app.load()
-    stored = Archive(Reader(Connection(app.bootstrap)), loaded).everything()
+    stored = Casebook(Reader(Connection(app.bootstrap)), loaded).everything()
     return [loaded.explain(one.trace) for one in stored]
 
 

@@ -1,11 +1,12 @@
 """The commands and their arguments. Each is the function of its name, in the module given here."""
 
-from argparse import ArgumentParser, ArgumentTypeError
-from datetime import UTC, datetime, timedelta
+from argparse import ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
 
-ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair", "windows", "sink")
+from vouchline.commands.kinds import MOMENT, address, allowance, moment, positive, whole
+
+ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair", "windows", "sink", "notary")
 TOPICS = (
     "decisions",
     "reviews",
@@ -15,6 +16,8 @@ TOPICS = (
     "trace",
     "drift",
     "calibration",
+    "checkpoints",
+    "erasures",
     "windows",
     "joined",
     "skips",
@@ -22,17 +25,20 @@ TOPICS = (
 METRICS_PORT = 9464
 _FILE = "JSON Lines, JSON or CSV; - is standard input"
 _STORE = "the DuckDB file; default: NAME.duckdb beside the app"
-_MOMENT = "an ISO 8601 date or time, in UTC unless it has a zone, or a span ago, such as 30m, 12h or 7d"
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
-def parser() -> ArgumentParser:
-    root = ArgumentParser(prog="vouchline", description="Decisions on Kafka that can be checked.")
-    root.add_argument("--version", action="version", version=f"vouchline {version('vouchline')}")
-    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+_STATE = "of local state; default: ~/.cache/vouchline/state"
+_KEY = "the notary's private key; default: NAME.key beside the app"
+_HOLDOUT = "examples on which it must do no worse than the model in use"
+_UNMASKED = "show sensitive values"
 
-    def command(name: str, module: str, does: str, app: bool = True, kafka: bool = True) -> ArgumentParser:
-        added = commands.add_parser(name, help=does, description=does)
+
+class _Commands:
+    def __init__(self, root: ArgumentParser) -> None:
+        self._commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def __call__(self, name: str, module: str, does: str, app: bool = True, kafka: bool = True) -> ArgumentParser:
+        added = self._commands.add_parser(name, help=does, description=does)
         added.set_defaults(module=module)
         added.add_argument("--verbose", action="store_true", help="show the traceback of an error")
         if app:
@@ -44,28 +50,74 @@ def parser() -> ArgumentParser:
             group.add_argument("--registry", metavar="URL", help="or VOUCHLINE_REGISTRY: a Confluent schema registry")
         return added
 
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(prog="vouchline", description="Decisions on Kafka that can be checked.")
+    root.add_argument("--version", action="version", version=f"vouchline {version('vouchline')}")
+    command = _Commands(root)
+    for add in (_authoring, _running, _fitting, _solving, _streaming, _auditing, _proving, _erasing, _reporting):
+        add(command)
+    return root
+
+
+def _flag(command: ArgumentParser, name: str, does: str) -> None:
+    command.add_argument(name, action="store_true", help=does)
+
+
+def _archives(command: ArgumentParser, does: str) -> None:
+    command.add_argument("--archive", type=Path, action="append", default=[], metavar="FOLDER", help=does)
+
+
+def _over_all_cases(command: ArgumentParser) -> ArgumentParser:
+    _archives(command, "read the cases that have moved there too")
+    _flag(command, "--offline", "read the archives alone, with no broker")
+    return command
+
+
+def _authoring(command: _Commands) -> None:
+    init = command("init", "authoring", "write a working project, with cases and CI", app=False, kafka=False)
+    init.add_argument("folder", type=Path, nargs="?", default=Path(), metavar="FOLDER", help="default: this one")
+    check = command("check", "authoring", "lint a catalog, and draw its graph", kafka=False)
+    check.add_argument("--graph", type=Path, metavar="FILE", help="also draw it as .svg, or as .mmd for Mermaid")
+    _flag(check, "--strict", "fail on a note too")
+    _flag(check, "--json", "print JSON")
+    test = command("test", "authoring", "run regression cases with no broker, or make them of stored decisions")
+    test.add_argument(
+        "files", nargs="*", metavar="FILE", help="default: FILE.cases.* beside the app; with --record, ids"
+    )
+    _flag(test, "--record", "print stored decisions as cases")
+    test.add_argument(
+        "--per-path", type=positive, default=1, metavar="N", help="for each way through the checks; default: 1"
+    )
+    _flag(_over_all_cases(test), "--unmasked", "record sensitive values")
+
+
+def _running(command: _Commands) -> None:
     command("demo", "demo", "show the whole story on a local broker, then exit", app=False, kafka=False)
 
     broker = command("broker", "running", "run a single-node Kafka on loopback", app=False, kafka=False)
-    broker.add_argument("--port", type=_positive, default=9092, metavar="N", help="default: 9092")
+    broker.add_argument("--port", type=positive, default=9092, metavar="N", help="default: 9092")
     broker.add_argument("--dir", type=Path, metavar="D", help="keep its data here; by default it is deleted on exit")
 
     run = command("run", "running", "create missing topics, then run and supervise the workers")
     run.add_argument("--only", choices=ROLES, action="append", metavar="ROLE", help=f"one of {', '.join(ROLES)}")
     run.add_argument("--skip", choices=ROLES, action="append", default=[], metavar="ROLE", help="leave out a role")
     run.add_argument("--store", type=Path, metavar="FILE", help=_STORE)
-    run.add_argument("--metrics", type=_address, metavar="[HOST:]PORT", help=f"default: 127.0.0.1:{METRICS_PORT}")
-    run.add_argument("--workers", type=_positive, default=1, metavar="N", help="processes per role; default: 1")
+    run.add_argument("--metrics", type=address, metavar="[HOST:]PORT", help=f"default: 127.0.0.1:{METRICS_PORT}")
+    run.add_argument("--workers", type=positive, default=1, metavar="N", help="processes per role; default: 1")
     run.add_argument("--split", action="store_true", help="give each stage a role of its own")
-    run.add_argument("--partitions", type=_positive, metavar="N", help="for a new app, and for good; default: 4")
-    run.add_argument("--state-dir", type=Path, metavar="D", help="for local state; default: ~/.cache/vouchline/state")
+    run.add_argument("--partitions", type=positive, metavar="N", help="for a new app, and for good; default: 4")
+    run.add_argument("--state-dir", type=Path, metavar="D", help=f"the folder {_STATE}")
+    run.add_argument("--key", type=Path, metavar="FILE", help=f"{_KEY}. VOUCHLINE_NOTARY_KEY may hold its text")
     run.add_argument(
-        "--stall", type=_positive, default=30, metavar="S", help="seconds that count as a hang; default: 30"
+        "--stall", type=positive, default=30, metavar="S", help="seconds that count as a hang; default: 30"
     )
     run.add_argument(
-        "--concurrency", type=_positive, default=8, metavar="N", help="slow cases at once, per worker; default: 8"
+        "--concurrency", type=positive, default=8, metavar="N", help="slow cases at once, per worker; default: 8"
     )
 
+
+def _fitting(command: _Commands) -> None:
     fit = command("fit", "fitting", "train and calibrate the learned questions on labelled examples", kafka=False)
     fit.add_argument("file", metavar="FILE", help=f"event fields and a column per question, as {_FILE}")
     fit.add_argument("--calibration", metavar="FILE", help="examples to calibrate on; default: some of the others")
@@ -73,7 +125,13 @@ def parser() -> ArgumentParser:
     fit.add_argument("--output", type=Path, metavar="FILE", help="default: where the app looks for its model")
     publish = command("publish", "fitting", "have all workers take up a fitted model")
     publish.add_argument("file", type=Path, nargs="?", metavar="FILE", help="default: the app's model file")
+    for promoting in (fit, publish):
+        promoting.add_argument("--holdout", metavar="FILE", help=_HOLDOUT)
+        _flag(promoting, "--force", "promote it though it fails a gate")
+    command("rollback", "fitting", "have all workers go back to the model before")
 
+
+def _solving(command: _Commands) -> None:
     solve = command("solve", "solving", "solve a problem in words, or a clingo program", app=False, kafka=False)
     solve.add_argument("text", nargs="?", metavar="TEXT", help="the problem; - is standard input")
     solve.add_argument("--program", type=Path, metavar="FILE", help="in place of a text; it needs no model")
@@ -81,14 +139,16 @@ def parser() -> ArgumentParser:
     solve.add_argument("--unique", action="store_true", help="expect exactly one solution")
     solve.add_argument("--model", metavar="NAME", help="or VOUCHLINE_MODEL; its server is OPENAI_BASE_URL")
     solve.add_argument("--decides", metavar="NAME/ARITY", help="a program's decision predicate; default: assign/2")
-    solve.add_argument("--seconds", type=_positive, metavar="S", help="for each program; default: 10")
-    solve.add_argument("--rounds", type=_positive, metavar="N", help="programs that the model may write; default: 4")
+    solve.add_argument("--seconds", type=positive, metavar="S", help="for each program; default: 10")
+    solve.add_argument("--rounds", type=positive, metavar="N", help="programs that the model may write; default: 4")
     solve.add_argument("--feedback", choices=("typed", "generic"), help="what it is told of a failure; default: typed")
     solve.add_argument("--json", action="store_true", help="print JSON")
     solve.add_argument("--html", type=Path, metavar="FILE", help="also draw it on a page")
     solve.add_argument("--bootstrap", metavar="HOST:PORT", help="ask the workers of vouchline.solver:app there")
     solve.add_argument("--kafka-config", metavar="FILE", help="client properties, one name=value a line")
 
+
+def _streaming(command: _Commands) -> None:
     send = command("send", "sending", "produce the events in a file")
     send.add_argument("file", metavar="FILE", help=_FILE)
     send.add_argument("--topic", choices=("events", "labels"), default="events", help="default: events")
@@ -98,21 +158,68 @@ def parser() -> ArgumentParser:
 
     tail = command("tail", "listing", "print a topic from its start as JSON Lines, and follow it")
     tail.add_argument("--topic", default="decisions", help=f"one of {', '.join(TOPICS)}; default: decisions")
-    tail.add_argument("--count", type=_positive, metavar="N", help="stop after N records")
+    tail.add_argument("--count", type=positive, metavar="N", help="stop after N records")
     tail.add_argument("--no-follow", action="store_true", help="stop at the topic's present end")
 
     command("dead", "listing", "print the dead letters that have not been re-driven, as JSON Lines")
     redrive = command("redrive", "listing", "send dead letters through the app again")
     redrive.add_argument("letters", nargs="*", metavar="LETTER", help="default: all")
 
+
+def _auditing(command: _Commands) -> None:
     explain = command("explain", "explaining", "show what a stored decision rests on")
     explain.add_argument("id", metavar="ID", help="an event's id, or a case")
-    verify = command("verify", "auditing", "check every hash chain against its published decisions")
+    verify = command("verify", "auditing", "check every case against its hashes, its decisions and the notary")
+    verify.epilog = "In place of APP, a receipt.json or exported checkpoints.jsonl is checked with --key alone."
     replay = command("replay", "auditing", "verify, and run every stored decision again with this code")
-    for audit in (explain, verify, replay):
-        audit.add_argument("--json", action="store_true", help="print JSON Lines")
+    for audit in map(_over_all_cases, (verify, replay)):
+        audit.add_argument("--checkpoint", type=Path, metavar="FILE", help="checkpoints that were kept outside Kafka")
+        audit.add_argument("--key", action="append", default=[], metavar="FILE", help="a public key; default: NAME.pub")
+    diff = _over_all_cases(command("diff", "diffing", "show which stored decisions this code or a model would flip"))
+    diff.add_argument("--since", type=moment, metavar="T", help=f"only cases from T on: {MOMENT}")
+    shadow = command("shadow", "diffing", "do as diff on the live stream, and publish nothing")
+    shadow.add_argument("--count", type=positive, metavar="N", help="stop after N cases")
+    for trying in (diff, shadow):
+        trying.add_argument("--model", type=Path, metavar="FILE", help="a fitted model; default: the app's")
+        trying.add_argument("--allow", type=allowance, default="0", metavar="N|P%", help="flips that still exit with 0")
+    for audit in (explain, verify, replay, diff, shadow):
+        _flag(audit, "--json", "print JSON Lines")
+    _flag(explain, "--unmasked", _UNMASKED)
+    _archives(explain, "read it from there, with no broker")
     explain.add_argument("--store", type=Path, metavar="FILE", help="read this DuckDB file alone, with no broker")
 
+
+def _proving(command: _Commands) -> None:
+    keygen = command("keygen", "proving", "make the notary's key, or replace it", kafka=False)
+    keygen.add_argument("--key", type=Path, metavar="FILE", help=_KEY)
+    _flag(keygen, "--rotate", "have the present key vouch for a new one, which takes its place")
+    checkpoint = command("checkpoint", "proving", "print the latest signed checkpoints, to be kept outside Kafka")
+    checkpoint.add_argument("--since", type=Path, metavar="FILE", help="with proofs that they continue these")
+    receipt = command("receipt", "proving", "print one decision with the proof that the notary signed it")
+    receipt.add_argument("id", metavar="ID", help="an event's id, or a case")
+    receipt.add_argument("--checkpoint", type=Path, metavar="FILE", help="prove it under these; default: the latest")
+    _archives(receipt, "where the case has moved")
+
+
+def _erasing(command: _Commands) -> None:
+    erase = command("erase", "erasing", "remove the values of cases, or of a person, from every place that keeps them")
+    erase.add_argument("--case", action="append", default=[], metavar="ID", help="an event's id, or a case")
+    erase.add_argument("--subject", action="append", default=[], metavar="VALUE", help="of the app's subject= field")
+    _flag(erase, "--finish", "erase nothing new, and complete the earlier erasures")
+    erase.add_argument("--reference", metavar="TEXT", help="such as a ticket; it is kept, so name no person")
+    erase.add_argument(
+        "--wait", type=whole, default=120, metavar="S", help="for compaction; 0 leaves it to its deadline"
+    )
+    erase.add_argument("--store", type=Path, metavar="FILE", help=_STORE)
+    erase.add_argument("--state-dir", type=Path, metavar="D", help=f"the folder {_STATE}")
+    _archives(erase, "erase there too")
+    _flag(erase, "--json", "print the record as JSON")
+    archive = command("archive", "erasing", "move old cases from the trace topic to Parquet files")
+    archive.add_argument("folder", type=Path, metavar="FOLDER")
+    archive.add_argument("--before", type=moment, required=True, metavar="T", help=f"last touched before T: {MOMENT}")
+
+
+def _reporting(command: _Commands) -> None:
     def on_store(name: str, does: str) -> ArgumentParser:
         added = command(name, "reporting", does, app=False, kafka=False)
         added.add_argument("app", metavar="APP", help="file.py:app, module:app, or the store's FILE.duckdb")
@@ -125,34 +232,9 @@ def parser() -> ArgumentParser:
     export = on_store("export", "write the store's tables as Parquet files")
     export.add_argument("folder", type=Path, metavar="FOLDER")
     report = on_store("report", "sum up a period, or show one decision, from the store")
-    report.add_argument("--since", type=_moment, metavar="T", help=f"decided at T or later: {_MOMENT}")
-    report.add_argument("--until", type=_moment, metavar="T", help="decided before T")
+    report.add_argument("--since", type=moment, metavar="T", help=f"decided at T or later: {MOMENT}")
+    report.add_argument("--until", type=moment, metavar="T", help="decided before T")
     report.add_argument("--id", metavar="ID", help="one decision: an event's id, or a case")
     report.add_argument("--html", type=Path, metavar="FILE", help="write it as one page, with plots")
     report.add_argument("--json", action="store_true", help="print JSON")
-    return root
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    if not port.isdecimal() or int(port) > 65_535:
-        raise ArgumentTypeError(f"{text!r} is neither PORT nor HOST:PORT")
-    return host or "127.0.0.1", int(port)
-
-
-def _moment(text: str) -> datetime:
-    """In UTC, with no zone, as the store has its times."""
-    try:
-        if text[:-1].isdecimal() and text[-1] in _UNITS:
-            moment = datetime.now(UTC) - timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
-        else:
-            moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except (ValueError, OverflowError):
-        raise ArgumentTypeError(f"{text!r} is not {_MOMENT}") from None
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError(f"{text!r} is no whole number above 0")
-    return int(text)
+    _flag(report, "--unmasked", _UNMASKED)

@@ -2,60 +2,92 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from vouchline.commands import FOUND, OK
-from vouchline.commands.opening import open_app, print_json, print_lines
-from vouchline.processors import verification
-from vouchline.processors.app import App
+from vouchline.commands import FOUND, OK, proving
+from vouchline.commands.cases import stored_cases
+from vouchline.commands.opening import open_reader, print_json, print_lines
+from vouchline.processors.audit.findings import examine
+from vouchline.processors.audit.notarised import Leaves, LogCheck, unsigned
+from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.verification import Finding
+from vouchline.schemas.checkpoints import Checkpoint
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
-from vouchline.streams.archive import Archive
+from vouchline.sinks.terminal import counted
+from vouchline.streams.logs import Logs
+from vouchline.streams.topics import names_of
 
-_HARMLESS = {"ok", "erased", "unfinished"}
+_HARMLESS = {"ok", "model changed", "erased", "unfinished", "archived"}
 _SAME_CHANGE_SHOWN = 3
 
 
-def findings(archive: Archive, app: App | None) -> Iterator[Finding]:
-    """One for each case. With an app, cases are also run again."""
-    for trace, decisions, due in archive.everything():
-        verified = verification.verify(trace, decisions, due)
-        if app is None or verified.status == "unfinished":
-            yield verified
-        else:
-            replayed = app.replay(trace)
-            yield replayed if verified.ok or replayed.status == "altered" else verified
-
-
 def verify(arguments: Namespace) -> int:
-    app, reader = open_app(arguments)
-    return _report(findings(Archive(reader, app), None), "verified", arguments.json)
+    if arguments.app.endswith((".json", ".jsonl")):
+        return proving.offline(arguments)
+    return _Audit(arguments).run(again=False)
 
 
 def replay(arguments: Namespace) -> int:
-    app, reader = open_app(arguments)
-    return _report(findings(Archive(reader, app), app), "replayed", arguments.json)
+    return _Audit(arguments).run(again=True)
 
 
-def _report(found: Iterator[Finding], verb: str, as_json: bool) -> int:
-    statuses, changes = Counter[str](), Counter[str]()
-    for finding in found:
-        statuses[finding.status] += 1
-        if finding.status in _HARMLESS:
-            continue
-        if as_json:
-            print_json(plain(finding))
-            continue
-        if finding.status == "code changed":
-            changes[finding.detail] += 1
-        if changes[finding.detail] <= _SAME_CHANGE_SHOWN:
-            print_lines([str(finding)])
-    if as_json:
-        print_json({"cases": statuses.total(), "statuses": statuses})
-    else:
-        more = {detail: count - _SAME_CHANGE_SHOWN for detail, count in changes.items() if count > _SAME_CHANGE_SHOWN}
+class _Audit:
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments, self._app, self._kept = arguments, load_app(arguments.app), proving.kept(arguments.checkpoint)
+        if self._kept and arguments.offline:
+            raise VouchlineError("the notary's logs are on Kafka, so --checkpoint does not go with --offline")
+        self._keys = proving.keys(arguments.key, self._app._public_key, required=bool(self._kept))
+        self._statuses, self._changes, self._signed, self._found = Counter[str](), Counter[str](), 0, False
+
+    def run(self, again: bool) -> int:
+        latest, logged = self._logs()
+        check = LogCheck(self._kept, latest)
+        self._tell(unsigned([*self._kept, *latest], self._app.name, self._keys))
+        for stored in stored_cases(self._arguments, self._app, check.pieces(logged)):
+            finding = examine(stored, self._app._replay if again else None)
+            self._statuses[finding.status] += 1
+            self._signed += stored.signed
+            if finding.status not in _HARMLESS:
+                self._tell([finding])
+        self._tell(check.findings())
+        if self._kept and (moved := self._statuses["archived"]):
+            self._tell(
+                [Finding(counted(moved, "case"), "missing", "said to be archived; name the folder with --archive")]
+            )
+        self._sum_up("replayed" if again else "verified", bool(latest))
+        return FOUND if self._found else OK
+
+    def _logs(self) -> tuple[list[Checkpoint], Iterable[Leaves]]:
+        """In this order, so that the logs have all that the checkpoints cover, and the trace all that is logged."""
+        if self._arguments.offline:
+            return [], ()
+        logs = Logs(open_reader(self._arguments), names_of(self._app))
+        return logs.checkpoints(), logs.records()
+
+    def _tell(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._found = True
+            self._changes.update([finding.detail] * (finding.status == "code changed"))
+            if self._arguments.json:
+                print_json(plain(finding))
+            elif self._changes[finding.detail] <= _SAME_CHANGE_SHOWN:
+                print_lines([str(finding)])
+
+    def _sum_up(self, verb: str, notarised: bool) -> None:
+        statuses = self._statuses
+        if self._arguments.json:
+            return print_json({"cases": statuses.total(), "statuses": statuses, "signed": self._signed})
+        more = {detail: n - _SAME_CHANGE_SHOWN for detail, n in self._changes.items() if n > _SAME_CHANGE_SHOWN}
         print_lines(f"and {count:,} more: code changed: {detail}" for detail, count in more.items())
+        if self._kept or notarised:
+            whose = (
+                "the kept checkpoints"
+                if self._kept
+                else "the checkpoints on Kafka; a rewrite of all shows only with --checkpoint"
+            )
+            print_lines([f"{self._signed:,} of the cases are under {whose}"])
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-        cases = f"{statuses.total():,} case{'s' * (statuses.total() != 1)}"
-        print_lines([f"{verb} {cases}: {counts}" if statuses else "there is no case yet"])
-    return OK if statuses.keys() <= _HARMLESS else FOUND
+        return print_lines(
+            [f"{verb} {counted(statuses.total(), 'case')}: {counts}" if statuses else "there is no case yet"]
+        )

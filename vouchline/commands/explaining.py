@@ -1,16 +1,20 @@
-"""`explain`: finding a case in the store, on the trace topic, or in the one and the rest of the other."""
+"""`explain`: finding a case in the store, on the trace topic, in both together, or in an archive."""
 
 import logging
 from argparse import Namespace
 
 from vouchline.commands import FOUND, OK
-from vouchline.commands.opening import open_app, print_json, print_lines
+from vouchline.commands.opening import open_reader, print_json, print_lines
 from vouchline.processors import explanation
+from vouchline.processors.app import App
+from vouchline.processors.audit.erasure import Selection
+from vouchline.processors.audit.grouping import grouped
+from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.values import plain
+from vouchline.schemas.values import plain, show
 from vouchline.sinks import terminal
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 from vouchline.streams.feed import sources_of, starts_of
 from vouchline.streams.topics import names_of
 
@@ -21,10 +25,14 @@ log = logging.getLogger("vouchline")
 
 
 def explain(arguments: Namespace) -> int:
-    status, alone = OK, arguments.store or arguments.app.endswith(".duckdb")
-    for number, trace in enumerate(_stored(arguments) if alone else _current(arguments)):
+    status, app = OK, None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
+    if app is None or arguments.store:
+        traces = _stored(arguments, app)
+    else:
+        traces = archived(arguments, app) if arguments.archive else _current(arguments, app)
+    for number, trace in enumerate(traces):
         try:
-            story = explanation.explain(trace)
+            story = (app.explain if app else explanation.explain)(trace, unmasked=arguments.unmasked)
         except VouchlineError as error:
             print_json({"case": trace.case, "error": str(error)}) if arguments.json else print_lines([str(error)])
             status = FOUND
@@ -36,16 +44,27 @@ def explain(arguments: Namespace) -> int:
     return status
 
 
-def _stored(arguments: Namespace) -> list[Trace]:
+def _stored(arguments: Namespace, app: App | None) -> list[Trace]:
     from vouchline.commands.reporting import open_store
 
-    with open_store(arguments) as store:
+    with open_store(arguments, app) as store:
         return store.find(arguments.id)
 
 
-def _current(arguments: Namespace) -> list[Trace]:
-    app, reader = open_app(arguments)
-    archive, names, known = Archive(reader, app), names_of(app), list[Trace]()
+def archived(arguments: Namespace, app: App) -> list[Trace]:
+    from vouchline.sinks.archive import Archive
+
+    for archive in (Archive(folder, app.name) for folder in arguments.archive):
+        (wanted := Selection(app, [arguments.id], ())).search(archive.pieces())
+        pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)
+        if found := [stored.trace for stored in grouped(pieces, archive.manifests())]:
+            return found
+    raise VouchlineError(f"the archive has no case with the id {show(arguments.id)}")
+
+
+def _current(arguments: Namespace, app: App) -> list[Trace]:
+    reader = open_reader(arguments)
+    casebook, names, known = Casebook(reader, app), names_of(app), list[Trace]()
     if app._store.exists():
         from vouchline.sinks.store import opened, patience
 
@@ -54,7 +73,7 @@ def _current(arguments: Namespace) -> list[Trace]:
         try:
             with opened(app._store, app.name, patience(_TURN)) as store:
                 offsets, known = store.offsets(), store.traces(arguments.id, trace_id)
-            archive = Archive(reader, app, starts_of(sources, offsets))
+            casebook = Casebook(reader, app, starts_of(sources, offsets))
         except VouchlineError as error:
             log.warning("reading the whole trace topic, because %s", error)
-    return archive.traces(archive.cases_of(arguments.id, known), known)
+    return casebook.traces(casebook.cases_of(arguments.id, known), known)

@@ -3,10 +3,12 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import dump
 from vouchline.sinks.terminal import printable
 from vouchline.streams.connection import Connection
@@ -14,8 +16,18 @@ from vouchline.streams.reading import Reader
 
 
 def open_app(arguments: Namespace) -> tuple[App, Reader]:
-    app = load_app(arguments.app)
-    return app, Reader(Connection.of(arguments.bootstrap, arguments.kafka_config, arguments.registry))
+    return load_app(arguments.app), open_reader(arguments)
+
+
+def open_reader(arguments: Namespace) -> Reader:
+    return Reader(Connection.of(arguments.bootstrap, arguments.kafka_config, arguments.registry))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise VouchlineError(f"{path} is not UTF-8; save it so") from None
 
 
 def print_json(record: Any) -> None:

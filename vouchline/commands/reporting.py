@@ -11,6 +11,8 @@ from typing import Any
 
 from vouchline.commands import OK
 from vouchline.commands.opening import print_json, print_lines
+from vouchline.processors.app import App
+from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.explanation import explain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
@@ -23,12 +25,10 @@ from vouchline.sinks.store import Store, opened, patience
 _TURN = 30.0
 
 
-def open_store(arguments: Namespace) -> AbstractContextManager[Store]:
+def open_store(arguments: Namespace, app: App | None = None) -> AbstractContextManager[Store]:
     if arguments.app.endswith(".duckdb"):
         return opened(arguments.store or Path(arguments.app), None, patience(_TURN))
-    from vouchline.processors.catalog.loading import load_app
-
-    app = load_app(arguments.app)
+    app = app or load_app(arguments.app)
     return opened(arguments.store or app._store, app.name, patience(_TURN))
 
 
@@ -58,9 +58,14 @@ def export(arguments: Namespace) -> int:
 def report(arguments: Namespace) -> int:
     if arguments.id and (arguments.since or arguments.until):
         raise VouchlineError("--id shows one decision, so it takes no --since or --until")
-    with open_store(arguments) as store:
+    app = None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
+    with open_store(arguments, app) as store:
         if arguments.id:
-            cases = [(explain(trace), labels_on(store, trace.case)) for trace in store.find(arguments.id)]
+            present = app._pipeline.manifest if app else b"{}"
+            cases = [
+                (explain(trace, arguments.unmasked, present), labels_on(store, trace.case))
+                for trace in store.find(arguments.id)
+            ]
             found, reports = [plain(story) | {"labels": on} for story, on in cases], [of_case(*case) for case in cases]
         else:
             found = [figures(store, arguments.since, arguments.until)]

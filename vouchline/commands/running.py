@@ -1,6 +1,7 @@
 """`broker` and `run`: the commands that stay in the foreground until they are stopped."""
 
 import logging
+import os
 from argparse import Namespace
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -14,8 +15,9 @@ from vouchline.commands.opening import open_app, print_lines
 from vouchline.processors.pipeline import STAGES
 from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks.metrics import Metrics, serving
+from vouchline.streams.compaction import keep_rolling
 from vouchline.streams.deadline import ending
-from vouchline.streams.jobs import SINK, WINDOWS, Job
+from vouchline.streams.jobs import KEY_VARIABLE, NOTARY, SINK, WINDOWS, Job
 from vouchline.streams.local import cache_directory
 from vouchline.streams.local.broker import LocalBroker
 from vouchline.streams.registry import registry_at
@@ -45,15 +47,20 @@ def run(arguments: Namespace) -> int:
     plan = app._pipeline.plan
     if any(question.type.name != "solution" for question in plan.learned):
         keep_published(app, reader, topics)
-    every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK]
+    key = (arguments.key or app._key).absolute()
+    signs = bool(arguments.key or key.exists() or os.environ.get(KEY_VARIABLE))
+    every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK, *[NOTARY] * signs]
+    if not (signs or arguments.only or NOTARY in arguments.skip):
+        log.info("there is no notary here, as there is no key; `vouchline keygen` makes one")
     roles = [role for role in dict.fromkeys(arguments.only or every) if role not in arguments.skip]
     if not roles:
         raise VouchlineError("--skip leaves no role to run")
     state, store = arguments.state_dir or cache_directory() / "state", (arguments.store or app._store).absolute()
     with TemporaryDirectory(prefix="vouchline-") as meters, ExitStack() as stack:
         limits = arguments.stall, arguments.concurrency
-        common = Job(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters))
+        common = Job(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters), key)
         supervisor = Supervisor(jobs_for(app.name, common, roles, arguments.workers))
+        keep_rolling(reader.connection, topics, app.name)
         del reader
         _serve(stack, Metrics(app.name, Path(meters), supervisor.workers), arguments.metrics)
         supervisor.run(Event())

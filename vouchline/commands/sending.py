@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from vouchline.commands import BAD_INPUT, OK
 from vouchline.commands.opening import print_json
+from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.files import rows
@@ -23,12 +24,13 @@ log = logging.getLogger("vouchline")
 class GoodRows(Generic[_Result]):
     """What `use` makes of each row. A row that it refuses is reported, and the rest go on."""
 
-    def __init__(self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result]) -> None:
-        self._file, self._model, self._use = file, model, use
-        self.refused = 0
+    def __init__(self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result], app: App) -> None:
+        self._file, self._model, self._use, self._hidden = file, model, use, app._pipeline.reader.hidden
+        self.refused = self.line = 0
 
     def __iter__(self) -> Iterator[_Result]:
-        for line, content in rows(self._file, self._model):
+        for row in rows(self._file, self._model, self._hidden):
+            self.line, content = row
             try:
                 if isinstance(content, InvalidEvent):
                     raise content
@@ -36,14 +38,14 @@ class GoodRows(Generic[_Result]):
             except InvalidEvent as error:
                 self.refused += 1
                 name = "standard input" if self._file == "-" else self._file
-                log.error("%s", printable(f"{name}, line {line}: {error}"))
+                log.error("%s", printable(f"{name}, line {self.line}: {error}"))
 
 
 def send(arguments: Namespace) -> int:
     app = load_app(arguments.app)
     client = Client(app, arguments.bootstrap, kafka_config=arguments.kafka_config, registry=arguments.registry)
     model, keyed = (Label, client._keyed_label) if arguments.topic == "labels" else (app.model, client._keyed_event)
-    good = GoodRows(arguments.file, model, keyed)
+    good = GoodRows(arguments.file, model, keyed, app)
     sent = client._produce(arguments.topic, good)
     log.info("sent %s to %s%s", sent, client._topics[arguments.topic], f"; refused {good.refused}" * bool(good.refused))
     return BAD_INPUT if good.refused else OK
@@ -51,7 +53,7 @@ def send(arguments: Namespace) -> int:
 
 def ask(arguments: Namespace) -> int:
     app = load_app(arguments.app)
-    good = GoodRows(arguments.file, app.model, app.decide)
+    good = GoodRows(arguments.file, app.model, app.decide, app)
     for decision in good:
         print_json(decision.to_dict())
     return BAD_INPUT if good.refused else OK

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from vouchline.commands.auditing import findings
 from vouchline.commands.demo.staging import say, show, store_of, take, workers
 from vouchline.examples import triage
 from vouchline.examples.triage import app
@@ -16,7 +15,7 @@ from vouchline.sinks.figures import Figures, figures
 from vouchline.sinks.page import page
 from vouchline.sinks.report import of_period
 from vouchline.sinks.store import opened, patience
-from vouchline.streams.archive import Archive
+from vouchline.streams.casebook import Casebook
 from vouchline.streams.client import Client
 from vouchline.streams.reading import Reader
 
@@ -44,7 +43,7 @@ def tell(reader: Reader, directory: Path) -> bool:
     for when, (message, decision) in zip(("At first", "In the end"), new[:1] + learned[-1:], strict=False):
         say("", f"   {when}: {message['text']}")
         show("", decision)
-    same = sum(finding.ok for finding in findings(Archive(reader, app), app))
+    same = sum(finding.ok for finding in Casebook(reader, app).replayed())
     say("", f"10. Replaying them, which asks no model: {same} of {len(rounds) * ROUND} come out the same")
     _report(found)
     return bool(learned) and same == found["cases"] == len(rounds) * ROUND

@@ -1,0 +1,138 @@
+"""Whose data is to be erased, and what must change in the state for it."""
+
+import re
+from base64 import b64decode
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from vouchline.processors.app import App
+from vouchline.processors.audit.grouping import Piece
+from vouchline.processors.dockets import ERASED_CONTENT
+from vouchline.processors.extraction import event_in
+from vouchline.processors.extraction.history import history_key, mark_of
+from vouchline.processors.state import state_key
+from vouchline.schemas import chain
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.strictness import read_object, with_aliases
+from vouchline.schemas.values import dump, parse
+
+Order = dict[str, Any]
+"""What to take out of the state under the hex `key`. It travels on a topic, so it shows no user value."""
+
+
+class Found(NamedTuple):
+    case: str
+    id: str
+    key: str
+
+
+class Selection:
+    """`names` are cases or the ids of events."""
+
+    def __init__(self, app: App, names: Collection[str], subjects: Collection[str]) -> None:
+        if subjects and not app._subject:
+            raise VouchlineError(f"{app.name} does not say whose data an event is; give its App subject=FIELD")
+        if not all(text.strip() for text in (*names, *subjects)):
+            raise VouchlineError("a case, an id or a subject cannot be empty")
+        self._app, self._reader, self.subjects = app, app._pipeline.reader, set(subjects)
+        self.cases = {name for name in names if chain.is_case(name)}
+        self.ids = set(names) - self.cases
+        self.found: dict[str, Found] = {}
+
+    def search(self, pieces: Iterable[Piece]) -> None:
+        for case, event, opening in _openings(pieces):
+            named = case in self.cases or opening["id"] in self.ids
+            if named or (
+                self.subjects and self.subjects & set(self._reader.spellings(event, self._app._subject or ""))
+            ):
+                self.found[case] = Found(case, opening["id"], self._key(event, opening))
+                self.cases.add(case)
+
+    def _key(self, event: bytes, opening: dict[str, Any]) -> str:
+        field = self._app._reading[1]
+        return next(iter(self._reader.spellings(event, field) if field else ()), opening["id"])
+
+    def remembering(self, pieces: Iterable[Piece], histories: Collection[str]) -> list[str]:
+        """The other cases of the same keys that recorded a history, and so may hold an erased value."""
+        keys = {found.key for found in self.found.values()}
+        return [
+            case
+            for case, event, opening in _openings(pieces)
+            if case not in self.cases
+            and any(map(opening["facts"].get, histories))
+            and self._key(event, opening) in keys
+        ]
+
+    def letters(self, letters: Iterable[Mapping[str, Any]]) -> list[str]:
+        """A letter with no field to go by is taken if it has the subject or an id as a word."""
+        ids, taken = self.ids | {found.id for found in self.found.values()}, []
+        model, subjects = self._app.model, self.subjects
+        wanted = dict.fromkeys(with_aliases(model, [self._app._subject or ""]), subjects)
+        own_ids = dict.fromkeys({"id", *with_aliases(model, [self._app._reading[0]])}, ids)
+        for letter in letters:
+            raw, key = (b64decode(letter[part] or "") for part in ("value", "key"))
+            try:
+                data = read_object(self._app._unframe(raw).removeprefix(BOM_UTF8))
+            except InvalidEvent:
+                data = None
+            if any(name in wanted for name, _ in _fields(data)) and not _holds(data, wanted):
+                mine = not subjects and _holds(data, own_ids)  # another person's event may have the same id
+            else:
+                words = subjects if data else subjects | ids
+                mine = _holds(data, wanted | own_ids) or any(_has_word(raw + b" " + key, word) for word in words)
+            taken += [letter["letter"]] * mine
+        return taken
+
+    def orders(self, histories: Collection[tuple[str, str]], links: Mapping[str, int]) -> Iterator[tuple[str, Order]]:
+        """Each with the key on whose partition that state lives. `links` counts those of each case so far."""
+        for event_id in self.ids:
+            yield event_id, {"key": state_key("docket", event_id).hex()}
+        for case, event_id, key in (one for one in self.found.values() if one.case in self.cases):
+            for names in ((), ("case", case)):
+                docket = {"key": state_key("docket", event_id, *names).hex(), "seen": key == event_id}
+                yield event_id, docket | {"case": case, "links": links.get(case, 0)}
+            yield key, {"key": state_key("docket", event_id, "key", key).hex(), "seen": True}
+            yield from ((key, {"key": history_key(*one, key).hex(), "mark": mark_of(event_id)}) for one in histories)
+        for subject in self.subjects if self._app._subject == self._app._reading[1] else ():
+            yield from ((subject, {"key": history_key(*one, subject).hex(), "mark": None}) for one in histories)
+
+
+def _openings(pieces: Iterable[Piece]) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
+    """Each case with its event and its first payload."""
+    for case, _, key, value in pieces:
+        if value and key.endswith("/v0"):
+            with suppress(ValueError, LookupError, TypeError):
+                opening = parse(payload := chain.read_values(value)[1][0])
+                if type(opening["id"]) is str and type(opening["event"]) is dict:
+                    yield case, event_in(payload), opening
+
+
+def _fields(data: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """Also those inside an envelope."""
+    for name, value in data.items() if isinstance(data, dict) and depth else ():
+        yield name, value
+        yield from _fields(value, depth - 1)
+
+
+def _holds(data: Any, wanted: Mapping[str, set[str]]) -> bool:
+    return any(str(value) in wanted.get(name, ()) for name, value in _fields(data))
+
+
+def _has_word(raw: bytes, word: str) -> bool:
+    return word.encode() in raw and bool(re.search(rb"(?<!\w)%s(?!\w)" % re.escape(word.encode()), raw))
+
+
+def carry_out(order: Order, stored: bytes) -> tuple[bytes | None, dict[str, Any] | None]:
+    """The state's value afterwards, and the entry of the case if that was in it."""
+    value, entry = parse(stored), None
+    if "mark" in order:
+        value["entries"] = [one for one in value["entries"] if order["mark"] not in (None, one[1])]
+        return dump(value) if value["entries"] else None, None
+    if "entry" in value and value["entry"]["case"] == order.get("case"):
+        entry = value.pop("entry")
+    value.pop("waiting", None)
+    if order.get("seen") and "seen" in value:
+        value["seen"][0] = ERASED_CONTENT  # it has no salt, so the event could be guessed from it
+    return dump(value) if value.keys() - {"until"} else None, entry

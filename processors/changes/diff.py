@@ -1,0 +1,127 @@
+"""Which stored answers the present catalog and model would flip, and which part is responsible for each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from vouchline.processors.changes.rerun import ABSENT, Outcome, Rerun
+from vouchline.processors.learning.models import Models
+from vouchline.processors.pipeline import Pipeline
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.values import parse
+
+EVENT_MODEL = "the event model"
+
+
+@dataclass(frozen=True)
+class Flip:
+    case: str
+    id: str
+    question: str
+    part: str
+    kind: Literal["flip", "unknown", "dead letter"]
+    was: Any
+    """None is an abstention."""
+    now: Any
+    reasons: list[str]
+    ruled: Any
+    """What a person made of it since, if one did."""
+
+
+@dataclass(frozen=True)
+class _Change:
+    """From one catalog to the present one."""
+
+    old: dict[str, Any]
+    parts: list[str]
+    """Those that are new or differ, from the answers back to the event."""
+    rewired: set[str]
+    questions: set[str]
+    event: bool
+
+
+class Differ:
+    def __init__(self, pipeline: Pipeline, models: Models) -> None:
+        self._pipeline, self._plan, self._models = pipeline, pipeline.plan, models
+        self._change = lru_cache(maxsize=64)(self._change_from)
+
+    def _change_from(self, manifest: bytes) -> _Change:
+        before, after = parse(manifest), parse(self._pipeline.manifest)
+        old, new = before["parts"], after["parts"]
+        parts = [name for name in new if old.get(name, {}).get("fingerprint") != new[name]["fingerprint"]]
+        rewired = {name for name in parts if new[name]["kind"] == "model"}
+        questions = {name for name, mark in after["questions"].items() if before["questions"].get(name) != mark}
+        parts.sort(key=lambda name: -self._plan.rank[name])
+        return _Change(old, parts, rewired, questions, before["event"] != after["event"])
+
+    def flips(self, trace: Trace) -> Iterator[Flip]:
+        """The trace must be intact, and have reached dispatch."""
+        rerun = Rerun(self._pipeline, self._models, trace)
+        version = rerun.entries[0].link.version.hex()
+        if version not in trace.manifests:
+            raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
+        change, shared = self._change(trace.manifests[version]), [q for q in rerun.answers if q in self._plan.types]
+
+        def flip(question: str, part: str, kind: Any, now: Any, reasons: list[str]) -> Flip:
+            last, was = rerun.last_answers[question], rerun.answers[question]["value"]
+            ruled = last["value"] if last["by"] == "human" else None
+            return Flip(trace.case, rerun.payloads[0]["id"], question, part, kind, was, now, reasons, ruled)
+
+        try:
+            outcome = rerun.run(changed=change.rewired)
+        except InvalidEvent as error:
+            yield from (flip(question, EVENT_MODEL, "dead letter", None, [str(error)]) for question in shared)
+            return
+        for question in shared:
+            if not _same(now := outcome.value(question), rerun.answers[question]["value"]):
+                part = self._responsible(rerun, change, outcome, question)
+                if now is ABSENT:
+                    yield flip(question, part, "unknown", None, [outcome.unknown[question]])
+                else:
+                    yield flip(question, part, "flip", now, outcome.case.answers[question]["reasons"])
+
+    def _responsible(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str) -> str:
+        """Every changed part is held to its old result. Then they are let go one by one, from the answer back to
+        the event, and the one that brings the new answer is named."""
+        steps, tied = self._plan.steps, self._tied_to(question)
+        needs = {name for one in tied for name in self._plan.needs[one]}
+        models = [f"{name}.rule" for name in sorted(outcome.proposed & tied)]
+        suspects = [name for name in dict.fromkeys([*models, *change.parts]) if name in needs]
+        pinned = {name: result for name in suspects if (result := self._old_result(name, rerun, change)) is not ABSENT}
+        for name in [None, *list(pinned)]:
+            pinned.pop(name or "", None)
+            if not pinned or _same(rerun.run(None, change.rewired, pinned).value(question), outcome.value(question)):
+                if name:
+                    return f"the model of {name.removesuffix('.rule')}" if name in models else steps[name].part.label
+                break
+        return self._otherwise(rerun, change, outcome, question, suspects)
+
+    def _tied_to(self, question: str) -> set[str]:
+        groups = ({one.name for one in asked} for asked in self._plan.constraints.values())
+        return {question}.union(*(group for group in groups if question in group))
+
+    def _old_result(self, name: str, rerun: Rerun, change: _Change) -> Any:
+        """A check that was not there is as one that passed."""
+        kind = self._plan.steps[name].part.kind
+        if kind == "constraint" or (kind == "hard check" and name not in change.old):
+            return True
+        return ABSENT if name in self._plan.recorded else rerun.results.get(name, ABSENT)
+
+    def _otherwise(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str, suspects: list[str]) -> str:
+        """It flips with all those held: by a part that is gone or did not run, or by something that is no part."""
+        for name, part in change.old.items():
+            dropped = question in part["needed_by"] and name not in self._plan.needs[question]
+            if dropped and part["kind"].endswith(("hard check", "constraint")) and rerun.results.get(name) is not True:
+                return f"{part['function']} (removed)"
+        ran = outcome.case.noted.keys() | outcome.case.failed.keys()
+        if anew := [name for name in suspects if name in ran and name not in rerun.results]:
+            return self._plan.steps[anew[0]].part.label
+        if question in change.questions:
+            return f"the question {question}"
+        return EVENT_MODEL if change.event else "something that no fingerprint covers"
+
+
+def _same(one: Any, other: Any) -> bool:
+    return type(one) is type(other) and bool(one == other)

@@ -1,0 +1,114 @@
+"""One stored case under the present catalog and model. What was recorded stands in for the world."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from vouchline.processors.around import NO_RECORD, Claim, Feedback, Record, Recorded
+from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.evaluation import UNRECORDED
+from vouchline.processors.explanation import results_in
+from vouchline.processors.learning.models import Models
+from vouchline.processors.models.protocol import Spent
+from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
+from vouchline.processors.replay import reopen
+from vouchline.processors.verification import last_run, read_chain
+from vouchline.schemas.chain import Trace
+
+ABSENT: Any = object()
+
+
+class Outcome(NamedTuple):
+    case: Case
+    unknown: dict[str, str]
+    """By question, why the trace cannot tell what its answer would be."""
+    proposed: set[str]
+    """The questions whose model was asked anew."""
+
+    def value(self, question: str) -> Any:
+        return ABSENT if question in self.unknown else self.case.answers[question]["value"]
+
+
+class Rerun:
+    """The trace must be intact, and have reached dispatch."""
+
+    def __init__(self, pipeline: Pipeline, models: Models, trace: Trace) -> None:
+        self.pipeline, self.models, self.case = pipeline, models, trace.case
+        self.entries = last_run(read_chain(trace))
+        self.payloads = [entry.values() for entry in self.entries]
+        self.results = results_in(self.payloads)[0]
+        """What each part gave when the case was decided."""
+        revisions = [payload["answers"] for payload in self.payloads if "answers" in payload]
+        self.answers, self.last_answers = revisions[0], revisions[-1]
+
+    def run(self, event: bytes | None = None, changed: Collection[str] = (), pinned: Mapping[str, Any] = {}) -> Outcome:
+        """`changed` names the fields in which `event` differs, and the models that read other things now.
+        The `pinned` parts are not run, but give these results. Raises InvalidEvent."""
+        plan, case = self.pipeline.plan, reopen(self.pipeline, self.case, self.entries, event)
+        for name, result in pinned.items():
+            if plan.steps[name].part.kind != "model":
+                with suppress(ValueError):  # its type has changed
+                    case.facts[name], case.noted[name] = plan.steps[name].returns.restore(result), result
+        around = _Imagined(self, changed, pinned)
+        self.pipeline.run([case], STAGES, around)
+        if case.referred:
+            self.pipeline.run([case], SLOW_STAGES, around)
+        for name in plan.recorded:
+            unrecorded = case.failed.get(name, "").endswith(UNRECORDED)
+            if unrecorded or (name in case.noted and around.reads_anew(plan.steps[name].reads, case)):
+                why = f"it needs {name}, which was {'not recorded' if unrecorded else 'recorded for other inputs'}"
+                open_ones = (
+                    q for q in plan.questions if case.answers[q.name]["status"] != "forced" or name in q.judges
+                )
+                around.unknown |= {q.name: why for q in open_ones if name in plan.needs[q.name]}
+        return Outcome(case, around.unknown, around.proposed)
+
+
+class _Imagined(Recorded):
+    def __init__(self, rerun: Rerun, changed: Collection[str], pinned: Collection[str]) -> None:
+        super().__init__(rerun.payloads)
+        self._rerun, self._changed, self._pinned = rerun, changed, pinned
+        self.unknown, self.proposed = dict[str, str](), set[str]()
+
+    def reads_anew(self, names: Sequence[str], case: Case) -> bool:
+        old = self._rerun.results
+        return any(name in self._changed or case.noted.get(name, ABSENT) != old.get(name, ABSENT) for name in names)
+
+    def _has_another_row(self, question: PlannedQuestion, case: Case) -> bool:
+        return question.rule.name in self._changed or self.reads_anew(question.rule.reads, case)
+
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
+        """The stored proposal is better where it still applies, as it had the lessons of its day."""
+        models, stored = self._rerun.models, self._all("models", question)[:1]
+        model, fit = models.of[question.name], stored[0].get("fit") if stored else None
+        same_model = fit and (models.version is None or (models.version == fit and not model.unfit))
+        if (
+            stored
+            and (question.rule.name in self._pinned or same_model)
+            and not self._has_another_row(question, cases[0])
+        ):
+            return stored
+        if models.version is None and question.learning.promise:
+            self.unknown[question.name] = "it needs the fitted model, which is not here"
+            return super().propose(question, cases)
+        self.proposed.add(question.name)
+        return model.propose(cases)
+
+    def grant(self, question: PlannedQuestion) -> Record | None:
+        spent = any(
+            "has spent its budget" in why for why in self._rerun.answers.get(question.name, {}).get("reasons", ())
+        )
+        return super().grant(question) or (None if spent else question.learning.per_decision | {"at": 0})
+
+    def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
+        record = super().consult(question, case, feedback, allowance)
+        unasked = record is NO_RECORD and (feedback or not super().grant(question))
+        if unasked or self._has_another_row(question, case):
+            self.unknown[question.name] = "it would go to the slow path"
+            return NO_RECORD
+        return record
+
+    def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
+        """A claim that was never made is taken as granted."""
+        return [*self._all("limits", question), {"full": [], "among": 0}][: len(claims)]

@@ -1,0 +1,70 @@
+"""What an administrator can do to a topic, and see of it on the broker's disk."""
+
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from tests.deployment import eventually
+from vouchline.streams import compaction
+from vouchline.streams.connection import Connection
+from vouchline.streams.reading import Reader
+from vouchline.streams.topics import prepare
+
+
+def reader_of(app):
+    return Reader(Connection(app.bootstrap))
+
+
+def configure(app, short, settings):
+    entries = [
+        ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET) for name, value in settings.items()
+    ]
+    admin = reader_of(app).admin
+    for future in admin.incremental_alter_configs(
+        [ConfigResource("topic", app.topic(short), incremental_configs=entries)]
+    ).values():
+        future.result()
+
+
+def compact(app):
+    reader = reader_of(app)
+    assert "trace" in compaction.compact(reader, prepare(reader, app.load()), app.name, 100)
+
+
+def recreate(app, *shorts, keep=lambda record: False):
+    """Delete topics and make them again, with those of their records that are to be kept."""
+    reader = reader_of(app)
+    kept = [record for short in shorts for record in reader.whole(app.topic(short)) if keep(record)]
+    for future in reader.admin.delete_topics([app.topic(short) for short in shorts]).values():
+        future.result()
+    eventually(lambda: not {*map(app.topic, shorts)} & reader.admin.list_topics(timeout=10).topics.keys())
+    prepare(reader_of(app), app.load())
+    producer = reader.connection.producer({})
+    for record in kept:
+        producer.produce(record.topic, record.value, record.key, record.partition, timestamp=record.timestamp)
+    assert producer.flush(30) == 0
+
+
+def holders(marker, *folders, pattern="**/*"):
+    """The files that have these bytes."""
+
+    def has(file):
+        try:
+            return marker.encode() in file.read_bytes()
+        except (FileNotFoundError, IsADirectoryError):
+            return False
+
+    return [file for folder in folders for file in folder.glob(pattern) if has(file)]
+
+
+def topics_holding(marker, broker, app):
+    files = holders(marker, broker.log.parent / "data", pattern=f"{app.name}.*/*.log*")
+    return {file.parent.name.partition(".")[2].rpartition("-")[0] for file in files}
+
+
+def notarised(app, leaves):
+    """The export, once it covers so many links."""
+
+    def export():
+        done = app.here("checkpoint")
+        return done.returncode == 0 and sum(one["size"] for one in done.json()) >= leaves and done.stdout
+
+    return eventually(export)

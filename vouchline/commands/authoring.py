@@ -1,0 +1,125 @@
+"""`init`, `check` and `test`: the commands for an app's author."""
+
+import logging
+import re
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from vouchline.commands import BAD_INPUT, FOUND, OK
+from vouchline.commands.cases import stored_cases
+from vouchline.commands.opening import print_json, print_lines
+from vouchline.commands.sending import GoodRows
+from vouchline.processors.app import App
+from vouchline.processors.catalog.lint import Remark, lint
+from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.regression import Regression
+from vouchline.processors.verification import verify
+from vouchline.schemas.errors import VouchlineError
+from vouchline.sinks.graph import Graph
+from vouchline.sinks.terminal import counted
+
+_STARTER = {
+    "app.txt": "app.py",
+    "cases.txt": "app.cases.jsonl",
+    "events.txt": "events.csv",
+    "readme.txt": "README.md",
+    "requirements.txt": "requirements.txt",
+    "ignore.txt": ".gitignore",
+    "ci.txt": ".github/workflows/ci.yml",
+}
+log = logging.getLogger("vouchline")
+
+
+def init(arguments: Namespace) -> int:
+    folder: Path = arguments.folder
+    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")[:100] or "decisions"
+    if taken := [path for path in _STARTER.values() if (folder / path).exists()]:
+        raise VouchlineError(f"{folder / taken[0]} exists, so nothing was written; name a new folder")
+    for source, path in _STARTER.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        text = (files("vouchline.commands.starter") / source).read_text(encoding="utf-8")
+        (folder / path).write_text(text.replace("APP_NAME", name), encoding="utf-8")
+    print_lines([*(str(folder / path) for path in _STARTER.values()), f"Next: vouchline test {folder / 'app.py'}"])
+    return OK
+
+
+def check(arguments: Namespace) -> int:
+    app = load_app(arguments.app)
+    plan, remarks = app._pipeline.plan, sorted(_remarks(app), key=lambda remark: not remark.severe)
+    judges = {
+        q.name: [*q.parts, *(name for name, asked in plan.constraints.items() if q in asked)] for q in plan.questions
+    }
+    graph = Graph(app.manifest, judges, {name: list(step.fallbacks) for name, step in plan.steps.items()})
+    if arguments.graph:
+        if arguments.graph.suffix not in (".svg", ".mmd"):
+            raise VouchlineError("--graph names a .svg file, or a .mmd file for Mermaid")
+        arguments.graph.write_text(
+            graph.svg() if arguments.graph.suffix == ".svg" else graph.mermaid(), encoding="utf-8"
+        )
+    severe = sum(remark.severe for remark in remarks)
+    if arguments.json:
+        print_json({"app": app.name, "version": app.version, "remarks": [remark._asdict() for remark in remarks]})
+    else:
+        print_lines(
+            [*graph.tree(), "", *(f"{'warning' if r.severe else 'note'}: {r.about}: {r.text}" for r in remarks)]
+        )
+        found = f"{counted(severe, 'warning')}, {counted(len(remarks) - severe, 'note')}"
+        print_lines([f"{app.name}, catalog {app.version[:12]}: {found}"])
+    return FOUND if severe or (arguments.strict and remarks) else OK
+
+
+def _remarks(app: App) -> Iterator[Remark]:
+    yield from lint(app._pipeline.plan)
+    for unseen in app.manifest["unseen"]:
+        part, _, what = unseen.partition(": ")
+        yield Remark(False, part, f"its fingerprint does not cover {what}")
+    for question in app._pipeline.plan.learned:
+        if question.learning.promise and (unfit := app._models.of[question.name].unfit):
+            yield Remark(app._models.version is not None, f"the question {question.name}", unfit)
+
+
+def test(arguments: Namespace) -> int:
+    app = load_app(arguments.app)
+    if arguments.record:
+        return _record(app, arguments)
+    named = arguments.files or [str(path) for path in sorted(app._file.parent.glob(f"{app._file.stem}.cases.*"))]
+    if not named:
+        raise VouchlineError(f"name a file of cases, or write {app._file.with_suffix('.cases.jsonl')}")
+    counts = Counter[str]()
+    for file in named:
+        regression = Regression(app)
+        rows = GoodRows(file, regression.columns, regression.run, app)
+        for name, failures in rows:
+            counts["failed" if failures else "passed"] += 1
+            print_lines(f"FAILED {file}, line {rows.line}{name and f' ({name})'}: {failure}" for failure in failures)
+        counts += Counter(unreadable=rows.refused)
+    if not counts:
+        raise VouchlineError(f"there is no case in {named[0]}")
+    print_lines([", ".join(f"{count:,} {what}" for what, count in counts.items())])
+    return BAD_INPUT if counts["unreadable"] else FOUND if counts["failed"] else OK
+
+
+def _record(app: App, arguments: Namespace) -> int:
+    """The arguments in place of files name events. With none, it takes a few cases of each path through the checks."""
+    regression, paths, wanted, unmaskable = Regression(app), Counter[str](), set(arguments.files), 0
+    for stored in stored_cases(arguments, app):
+        if verify(stored.trace, []).ok:
+            case, path, masked = regression.of_stored(stored.trace, arguments.unmasked)
+            named = wanted & {case.name, stored.trace.case}
+            if case.expect and (named if arguments.files else paths[path] < arguments.per_path):
+                unmaskable += not masked
+                if masked:
+                    print_json(case.model_dump(exclude_defaults=True))
+                    paths[path] += 1
+                wanted -= named
+    log.info("%s, on %s", counted(paths.total(), "case"), counted(len(paths), "path"))
+    if unmaskable:
+        log.warning(
+            "left out %s whose answers rest on sensitive values; --unmasked writes them", counted(unmaskable, "case")
+        )
+    if wanted:
+        raise VouchlineError(f"no stored case {min(wanted)} has an answer that a rule or a check gave")
+    return OK

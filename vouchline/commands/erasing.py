@@ -1,0 +1,87 @@
+"""`erase` and `archive`: taking data out of Kafka."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Iterator
+from itertools import islice
+
+from vouchline.commands import FOUND, OK
+from vouchline.commands.opening import open_app, print_json, print_lines
+from vouchline.erasure import Erasure, ErasureRecord
+from vouchline.processors.audit.erasure import Selection
+from vouchline.processors.audit.findings import examine
+from vouchline.processors.audit.grouping import Stored, grouped
+from vouchline.processors.audit.notarised import LogCheck
+from vouchline.processors.verification import read_chain
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.values import millis, now, plain
+from vouchline.sinks.archive import Archive
+from vouchline.sinks.terminal import counted, table
+from vouchline.streams.casebook import Casebook
+from vouchline.streams.erasing import Eraser
+from vouchline.streams.local import cache_directory
+from vouchline.streams.logs import Logs
+from vouchline.streams.topics import prepare
+
+_PER_FILE = 20_000
+log = logging.getLogger("vouchline")
+
+
+def erase(arguments: Namespace) -> int:
+    if bool(arguments.case or arguments.subject) == arguments.finish:
+        raise VouchlineError("name what to erase with --case or --subject, or give --finish alone")
+    app, reader = open_app(arguments)
+    selection = Selection(app, arguments.case, arguments.subject)
+    erasure = Erasure(app, reader, [Archive(folder, app.name) for folder in arguments.archive], arguments.reference)
+    if not arguments.finish:
+        erasure.remove(selection)
+    state = arguments.state_dir or cache_directory() / "state"
+    erasure.finish(arguments.store or app._store, state, arguments.wait)
+    record = erasure.record
+    if not (arguments.finish or record.cases or record.letters or record.to_do):
+        record.to_do.append("no case and no dead letter was found; if you expected one, check the spelling")
+    print_json(plain(record)) if arguments.json else print_lines(_told(record))
+    return FOUND if record.to_do else OK
+
+
+def _told(record: ErasureRecord) -> Iterator[str]:
+    what = f"{counted(len(record.cases), 'case')} and {counted(len(record.letters), 'dead letter')}"
+    yield f"Erasure {record.erasure} at {record.at}: {what}"
+    yield from (f"  {name}" for name in (*record.cases, *record.letters))
+    for title, places in (("Removed from", record.removed), ("Left in", record.left)):
+        yield from ("", *table([title, ""], list(places.items())))
+    yield from (line for task in record.to_do for line in ("", f"To do: {task}"))
+
+
+def archive(arguments: Namespace) -> int:
+    app, reader = open_app(arguments)
+    topics, folder, before = (
+        prepare(reader, app),
+        Archive(arguments.folder, app.name),
+        min(millis(arguments.before), now()),
+    )
+    logs, reviews = Logs(reader, topics.names), reader.latest(topics["reviews"])
+    checkpoints, moved, stay = logs.checkpoints(), 0, list[str]()
+
+    def is_due(stored: Stored) -> bool:
+        finding = examine(stored)
+        if finding.status not in ("ok", "erased"):
+            stay.extend([str(finding)] * (finding.status in ("altered", "missing")))
+            return False
+        last = read_chain(stored.trace)[-1].link
+        notarised = not checkpoints or stored.trace.records[f"{last.case}/{last.seq}"] in stored.logged
+        return last.at < before and notarised and last.case.encode() not in reviews
+
+    due = filter(is_due, Casebook(reader, app).everything(LogCheck([], checkpoints).pieces(logs.records())))
+    while cases := list(islice(due, _PER_FILE)):
+        file = folder.add(cases)
+        again = {stored.trace.case: stored.trace.records for stored in grouped(folder.pieces([file]), {})}
+        if again != {stored.trace.case: stored.trace.records for stored in cases}:
+            raise VouchlineError(f"{file} does not give back what was written, so its cases stay on Kafka")
+        Eraser(reader, topics, app.name).expire([stored.trace for stored in cases], file.name)
+        log.info("%s: %s", file, counted(len(cases), "case"))
+        moved += len(cases)
+    print_lines(
+        [*(f"{finding}; it stays on Kafka" for finding in stay), f"moved {counted(moved, 'case')} to {folder.folder}"]
+    )
+    return FOUND if stay else OK
