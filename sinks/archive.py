@@ -44,7 +44,7 @@ class Archive:
                 db.execute(f"select case_id, topic, key, value from {quoted(file)} where topic != 'catalogs'")
                 while rows := db.fetchmany(5000):
                     for case, topic, key, value in rows:
-                        yield case, Kind.ARCHIVE if topic == "trace" else Kind.DECISION, key, value
+                        yield case, Kind.ARCHIVE if topic == "trace" else Kind.ARCHIVED_DECISION, key, value
 
     def manifests(self) -> dict[str, bytes]:
         found: dict[str, bytes] = {}

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicCollection
 
 from vouchline.schemas.records import Record
 from vouchline.streams.connection import PATIENCE
-from vouchline.streams.reading import Place, Reader
+from vouchline.streams.reading import Place, Reader, assign
 
 Source = tuple[str, str, int]
 """A topic, its id and a partition. A topic that is created again has another id."""
@@ -29,7 +29,7 @@ class Feed:
         # Nobody waits for these records, so fetches may be few and large.
         settings = {"group.id": "vouchline.reader", "enable.partition.eof": True, "fetch.wait.max.ms": 250}
         self._consumer = reader.connection.consumer(settings)
-        self._consumer.assign([TopicPartition(*place, at or OFFSET_BEGINNING) for place, at in self._next.items()])
+        assign(self._consumer, {place: at or OFFSET_BEGINNING for place, at in self._next.items()})
 
     def poll(self) -> Iterator[Record]:
         """What comes within a moment, with no headers."""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING
 
 from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.models.protocol import Lesson
@@ -12,7 +12,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import parse
 from vouchline.streams.publishing import CURRENT, piece_keys
-from vouchline.streams.reading import Reader, record_of
+from vouchline.streams.reading import Reader, assign, record_of
 from vouchline.streams.topics import Topics
 
 log = logging.getLogger("vouchline")
@@ -28,7 +28,7 @@ class Follower:
         self._take(reader.between({}, ends))
         models.warm(slow)
         self._consumer = reader.connection.consumer({"group.id": "vouchline.reader"})
-        self._consumer.assign([TopicPartition(*place, end or OFFSET_BEGINNING) for place, end in ends.items()])
+        assign(self._consumer, {place: end or OFFSET_BEGINNING for place, end in ends.items()})
 
     def refresh(self) -> None:
         self._take(record_of(message) for message in self._consumer.consume(1000, 0) if not message.error())

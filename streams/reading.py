@@ -29,6 +29,13 @@ def record_of(message: Any) -> Record:
     return Record(*place, message.timestamp()[1], message.key(), message.value(), kept)
 
 
+def assign(consumer: Any, starts: Mapping[Place, int]) -> None:
+    """A client that does not know a partition's leader yet would wait half a second before it looks again."""
+    for topic in {topic for topic, _ in starts}:
+        consumer.list_topics(topic, PATIENCE)
+    consumer.assign([TopicPartition(*place, start) for place, start in starts.items()])
+
+
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.admin = connection, connection.admin()
@@ -111,7 +118,7 @@ class Reader:
         """Records and end-of-partition marks."""
         consumer = self.connection.consumer({"group.id": "vouchline.reader", "enable.partition.eof": True, **more})
         with closing(consumer):
-            consumer.assign([TopicPartition(*place, starts.get(place, OFFSET_BEGINNING)) for place in places])
+            assign(consumer, {place: starts.get(place, OFFSET_BEGINNING) for place in places})
             heard = time.monotonic()
             while idle is None or time.monotonic() - heard < idle:
                 messages = consumer.consume(1000, 0.02)

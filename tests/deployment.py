@@ -119,8 +119,8 @@ class Deployment:
         """`command` in this process, which saves its start."""
         return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
 
-    def create_topics(self):
-        prepare(Reader(Connection(self.bootstrap)), self.load())
+    def create_topics(self, partitions=None):
+        prepare(Reader(Connection(self.bootstrap)), self.load(), partitions)
         return self
 
     def run(self, *flags, state="state", skip=("windows", "sink")):

@@ -1,4 +1,4 @@
-"""solvi's CPU per decision on a catalog: `ask.py DIRECTORY ask|store`."""
+"""solvi's CPU per decision on a catalog: `ask.py DIRECTORY ask|store|replay`."""
 
 import json
 import runpy
@@ -18,7 +18,7 @@ answers = [{name: result.answer for name, result in system.ask(event).results.it
 
 path = directory / "store.jsonl"
 path.unlink(missing_ok=True)
-store = JSONLStorage(path, system) if mode == "store" else None
+store = JSONLStorage(path, system) if mode != "ask" else None
 started = time.process_time()
 if store is None:
     for event in events:
@@ -28,6 +28,9 @@ else:
         with store.batch():
             for event in events[first : first + 1000]:
                 store.save(system.ask(event))
+if mode == "replay":
+    store, started = JSONLStorage(path, system), time.process_time()
+    assert store.replay_all(system) == []
 seconds = time.process_time() - started
 size = path.stat().st_size / len(events) if store is not None else None
 print(json.dumps({"us": 1e6 * seconds / len(events), "bytes": size, "answers": answers}))

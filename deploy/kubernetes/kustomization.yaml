@@ -13,7 +13,7 @@ configMapGenerator:
       - |
         client.properties=bootstrap.servers=kafka:9092
 
-resources: [pipeline.yaml, repair.yaml, windows.yaml, sink.yaml, service.yaml]
+resources: [pipeline.yaml, repair.yaml, windows.yaml, sink.yaml, notary.yaml, service.yaml]
 
 patches:
   - path: pod.yaml

@@ -15,7 +15,7 @@ from vouchline.schemas.chain import ARCHIVED, Trace
 class Kind:
     """Where a piece comes from. Plain numbers, as they are written to disk."""
 
-    ARCHIVE, DUE, TRACE, DECISION, LOGGED, SIGNED = range(6)
+    ARCHIVE, ARCHIVED_DECISION, DUE, TRACE, DECISION, LOGGED, SIGNED = range(7)
     """A `DUE` record of the trace was committed so early that its decision must have been read."""
 
 
@@ -51,7 +51,7 @@ def grouped(pieces: Iterable[Piece], manifests: dict[str, bytes]) -> Iterator[St
 
 
 def _stored(trace: Trace, pieces: list[Any]) -> Stored:
-    stored, records, archived, due = Stored(trace), trace.records, {}, set()
+    stored, records, archived, copies, due = Stored(trace), trace.records, {}, {}, set()
     for _, kind, key, value in pieces:
         if kind == Kind.DECISION:
             stored.decisions[key] = value
@@ -60,6 +60,8 @@ def _stored(trace: Trace, pieces: list[Any]) -> Stored:
             stored.signed |= kind == Kind.SIGNED
         elif kind == Kind.ARCHIVE:
             archived[key] = value
+        elif kind == Kind.ARCHIVED_DECISION:
+            copies[value] = key
         else:
             if value and "/v" not in key:
                 stored.replaced += [records[key] or b""] if records.get(key) not in (None, value) else []
@@ -71,5 +73,8 @@ def _stored(trace: Trace, pieces: list[Any]) -> Stored:
         stored.archive, stored.due, stored.replaced = file.decode(errors="replace"), 0, []
         trace.records = {key: value for key, value in records.items() if value}
     if archived:
+        stored.decisions |= {
+            f"{key}, archived": value for value, key in copies.items() if value not in stored.decisions.values()
+        }
         trace.records = archived | trace.records
     return stored

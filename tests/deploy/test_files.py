@@ -127,7 +127,7 @@ def test_compose_publishes_only_on_loopback_and_has_no_default_secret():
     assert len(secrets) == 2 and all(re.fullmatch(r"\$\{\w+:\?.*\}", value) for value in secrets)
 
 
-@pytest.mark.parametrize("role", ["pipeline", "repair", "windows", "sink"])
+@pytest.mark.parametrize("role", ["pipeline", "repair", "windows", "sink", "notary"])
 def test_each_role_has_pods_of_its_own_that_are_scraped_and_write_only_to_volumes(role):
     assert f"{role}.yaml" in read("kubernetes/kustomization.yaml")["resources"]
     spec = read(f"kubernetes/{role}.yaml")["spec"]

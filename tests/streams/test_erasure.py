@@ -168,12 +168,12 @@ def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, bro
     assert "it has moved to" in app.here("explain", cases["a2"]).stdout
     assert app.here("receipt", "a2", "--archive", folder).returncode == 0
 
-    status, record = erase(app, "--subject", "ana", "--wait", "0")
-    assert status == 1 and "name its folder with --archive" in record["to_do"][0]
     status, record = erase(app, "--case", "a1", "--archive", folder)
     assert (status, record["cases"]) == (0, [cases["a1"]])
     assert f"the history in {cases['a2']}" in record["left"]
-    assert erase(app, "--subject", "ana", "--archive", folder, "--wait", "0")[0] == 0
+    status, record = erase(app, "--subject", "ana", "--wait", "0")
+    assert status == 1 and "name its folder with --archive" in record["to_do"][0]
+    assert erase(app, "--subject", "ana", "--archive", folder, "--wait", "0")[1]["to_do"] == []
     stored = b"".join(value or b"" for (value,) in duckdb.sql(f"select value from '{folder}/*.parquet'").fetchall())
     assert SECRET.encode() not in stored and OTHER.encode() in stored
     eventually(lambda: "trace" not in topics_holding(OTHER, broker, app), 10)

@@ -6,7 +6,7 @@ from hashlib import sha256
 import pytest
 
 from tests.apps import PAYMENTS
-from tests.deployment import Deployment, here
+from tests.deployment import Deployment, eventually, here
 from tests.kafka import compact, notarised, reader_of, recreate
 from tests.processors.tampering import edit
 from vouchline import Client
@@ -154,7 +154,7 @@ def test_the_log_goes_on_through_a_kill_a_new_key_and_forgotten_offsets(deploy, 
     notarised(app, 13_200)
     run.stop()
     admin = reader_of(app).admin
-    admin.delete_consumer_groups([f"{app.name}.notary"])[f"{app.name}.notary"].result()
+    eventually(lambda: not admin.delete_consumer_groups([f"{app.name}.notary"])[f"{app.name}.notary"].exception())
     app.run(state="elsewhere")
     app.produce({"id": "last", "amount": 1})
     notarised(app, 13_204)
