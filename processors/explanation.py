@@ -71,7 +71,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     manifest = parse(trace.manifests[version])
     sensitive = {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
     if sensitive and not unmasked:
-        payloads = _masked(payloads, Mask(sensitive, {name: p["reads"] for name, p in manifest["parts"].items()}))
+        payloads = _masked(payloads, sensitive, manifest["parts"])
     values, failed = results_in(payloads)
     revisions = [
         {q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
@@ -90,18 +90,30 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     )
 
 
-def _masked(payloads: list[dict[str, Any]], mask: Mask) -> list[dict[str, Any]]:
-    facts = payloads[0]["event"] | results_in(payloads)[0]
+def _masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any]) -> list[dict[str, Any]]:
+    reads = {name: part["reads"] for name, part in parts.items()}
+    names = names | {name for name in parts if parts[name]["kind"] == "history" and names.issuperset(reads[name])}
+    names |= {fallback for name, fallback in payloads[0].get("via", {}).items() if name in names}
+    mask, (values, failed) = Mask(names, reads), results_in(payloads)
+    facts = payloads[0]["event"] | values
+
+    def told(reason: str) -> Any:
+        """A catalog that did not yet call a value sensitive spelt it out."""
+        for part, why in failed.items():
+            reason = reason.replace(why, mask.failure(part, why))
+        return mask.within(facts, mask.unsaid(reason))
+
     for payload in payloads:
         for section in payload.keys() & {"event", "facts", "proposals"}:
             payload[section] = mask.over(facts, payload[section])
-        payload["failed"] = {part: mask.failure(part, why) for part, why in payload.get("failed", {}).items()}
-        for section in payload.keys() & {"failed", "models", "rounds"}:
-            payload[section] = {name: mask.within(facts, held) for name, held in payload[section].items()}
+        payload["failed"] = {part: told(why) for part, why in payload.get("failed", {}).items()}
+        for proposal in payload.get("models", {}).values():
+            proposal |= {key: mask.within(facts, held) for key, held in proposal.items()}
+        for one in (one for rounds in payload.get("rounds", {}).values() for one in rounds):
+            one["proposal"] = {key: mask.within(facts, held) for key, held in one["proposal"].items()}
+            one["objection"] = one["objection"] and list(map(told, one["objection"]))
         for answer in payload.get("answers", {}).values():
-            # Those of a catalog that did not yet call it sensitive spell it out.
-            named = [mask.unsaid(facts, reason) for reason in answer["reasons"]]
-            answer["value"], answer["reasons"] = mask.within(facts, [answer["value"], named])
+            answer["value"], answer["reasons"] = mask.within(facts, answer["value"]), list(map(told, answer["reasons"]))
     return payloads
 
 

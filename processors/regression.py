@@ -1,14 +1,17 @@
 """Regression cases: an event with the answers that it must get. They run with no broker."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from vouchline.processors.app import App
-from vouchline.processors.case import Missing
+from vouchline.processors.case import Case, Missing
+from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.extraction import event_in
 from vouchline.processors.handover import recorded_results
@@ -18,7 +21,7 @@ from vouchline.processors.state import Memory
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.masks import MASK
-from vouchline.schemas.strictness import describe, json_name, read_object
+from vouchline.schemas.strictness import describe, read_object, unrounded
 from vouchline.schemas.values import dump, now, parse, show
 
 ABSTAIN = "abstain"
@@ -40,10 +43,16 @@ class Expectation(BaseModel):
     """Why such parts gave no result."""
 
 
+class _WithNoSlowPath(Live):
+    def grant(self, question: PlannedQuestion) -> None:
+        return None
+
+
 class Regression:
     def __init__(self, app: App) -> None:
         self._app, self._pipeline, self._plan, self._memory = app, app._pipeline, app._pipeline.plan, Memory()
         self._asked = [name for name in self._plan.types if name not in self._plan.fields]
+        self._count = 0
 
     @property
     def columns(self) -> type[BaseModel]:
@@ -52,8 +61,11 @@ class Regression:
 
     def read(self, row: bytes) -> Expectation:
         """An `Expectation`, or a flat row: the event's fields, and a column for each question."""
-        data = read_object(row)
-        if "expect" not in data:
+        data = unrounded(read_object(row))
+        if "expect" not in data and ("event" not in data or "event" in self._plan.fields):
+            for column in data.keys() - {*self._plan.fields, *self._asked}:
+                if meant := get_close_matches(column, [name for name in self._asked if name not in data], 1, 0.8):
+                    raise InvalidEvent(f"the app has no question {show(column)}; did you mean {meant[0]}?")
             told = {name: data.pop(name) for name in self._asked if name in data}
             abstains = {
                 name for name in told if told[name] == ABSTAIN and ABSTAIN not in self._plan.types[name].options
@@ -69,37 +81,54 @@ class Regression:
                 raise ValueError(f"it gives {show(min(unknown))}, which is no part of the app")
             case.expect = {name: self._answer(name, value) for name, value in case.expect.items()}
         except ValueError as error:
-            raise InvalidEvent(describe(error) if isinstance(error, ValidationError) else str(error)) from None
+            hidden = self._pipeline.reader.hidden
+            raise InvalidEvent(describe(error, hidden) if isinstance(error, ValidationError) else str(error)) from None
         return case
 
     def _answer(self, question: str, value: Any) -> Any:
         kind = self._plan.types[question]
-        listed = kind.name == "labels" and isinstance(value, str)
-        return None if value is None else kind.read(json.loads(value) if listed else value)
+        if kind.name == "labels" and isinstance(value, str):  # a cell
+            value = json.loads(value) if value.startswith("[") else [label.strip() for label in value.split(",")]
+        try:
+            return None if value is None else kind.read(value)
+        except ValueError as error:
+            raise ValueError(f"{question}: {error}") from None
 
     def run(self, row: bytes) -> tuple[str, list[str]]:
         """A case's name, and how it fails."""
-        case = self.read(row)
-        return case.name, list(self.failures(case))
+        expected = self.read(row)
+        case = self._decide(expected)
+        return expected.name or case.event_id, list(self._failures(expected, case))
 
-    def failures(self, expected: Expectation) -> Iterator[str]:
+    def _decide(self, expected: Expectation) -> Case:
         pipeline, memory = self._pipeline, self._memory if expected.given is None else Memory()
-        event = pipeline.reader.read(dump(expected.event), expected.name or "case", now())
+        self._count += 1  # events with no id must not count as repeats of each other
+        event = pipeline.reader.read(dump(expected.event), f"case {self._count}", now())
         if event is None:
             raise InvalidEvent("its envelope reports a deletion")
-        case, live = pipeline.open(event, "0-case", memory), Live(self._app._models, memory)
+        # A service is paid only for an answer that the case is about.
+        around = Live if any(q.name in expected.expect for q in self._plan.learned) else _WithNoSlowPath
+        case, live = pipeline.open(event, "0-case", memory), around(self._app._models, memory)
         case.given |= (expected.given or {}) | {name: Missing(why) for name, why in expected.failed.items()}
         pipeline.run([case], STAGES, live)
-        pipeline.run([case] * case.referred, SLOW_STAGES, live)
+        if case.referred:
+            pipeline.run([case], SLOW_STAGES, live)
+        return case
+
+    def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:
         for question, wanted in expected.expect.items():
             value, reasons = case.answers[question]["value"], case.answers[question]["reasons"]
             if dump(value) != dump(wanted):
+                if not self._plan.types[question].options:
+                    value, wanted = self._plan.mask.within(case.facts, [value, wanted])
                 yield f"{question} is {_said(value)}, and should be {_said(wanted)} ({'; '.join(reasons)})"
         reasons = [reason for answer in case.answers.values() for reason in answer["reasons"]]
-        yield from (f"no reason has {show(text)}" for text in expected.because if not any(text in r for r in reasons))
+        for text in expected.because:
+            if not any(text in reason for reason in reasons):
+                yield f"no reason has {show(text)} ({'; '.join(reasons)})"
 
-    def of_stored(self, trace: Trace, unmasked: bool) -> tuple[Expectation, str, bool]:
-        """The case that pins a stored decision, the path that it took, and whether it may be shown."""
+    def of_stored(self, trace: Trace) -> tuple[Expectation, bytes]:
+        """The case that pins a stored decision, and the path that it took."""
         stored, plan = Rerun(self._pipeline, self._app._models, trace), self._plan
         event, opening = parse(event_in(stored.entries[0].payload or b"")), stored.payloads[0]
         recorded = recorded_results(plan, opening["facts"], opening.get("failed", {}))
@@ -115,28 +144,55 @@ class Regression:
         )
         checks = {name: value for name, value in stored.results.items() if type(value) is bool}
         options = {name: value for name, value in case.expect.items() if plan.types[name].options or value is None}
-        return (
-            case,
-            dump([options, checks, sorted(opening.get("failed", ()))]).decode(),
-            unmasked or not plan.mask.names or self._mask(case),
-        )
+        return case, dump([options, checks, sorted(opening.get("failed", ()))])
 
-    def _mask(self, case: Expectation) -> bool:
-        """Whether it still stands with its sensitive values masked, or else left out."""
-        event, mask, hidden = case.event, self._plan.mask, self._pipeline.reader.hidden
-        given = case.given or {}
-        facts = event | given | {name: event[alias] for name, alias in self._aliases() if alias in event}
-        rest = mask.within(facts, {name: value for name, value in event.items() if name not in hidden})
-        case.given = mask.over(facts, given)
-        for stand_ins in (dict.fromkeys(hidden & event.keys(), MASK), {}):
-            case.event = rest | stand_ins
+    def mask(self, case: Expectation) -> bool:
+        """Put stand-ins for its sensitive values. Returns whether its answers are the same with them."""
+        mask, hidden = self._plan.mask, self._pipeline.reader.hidden
+        if not mask.names:
+            return True
+        try:
+            true = self._decide(case)
+        except InvalidEvent:
+            return False
+        facts, answers = (case.given or {}) | true.facts, [true.answers[name]["value"] for name in case.expect]
+
+        def stands() -> bool:
             with suppress(InvalidEvent):
-                if not any(self.failures(case)):
-                    return True
-        return False
+                decided = self._decide(case)
+                return [decided.answers[name]["value"] for name in case.expect] == answers
+            return False
 
-    def _aliases(self) -> Iterator[tuple[str, str]]:
-        return ((name, json_name(name, field)) for name, field in self._app.model.model_fields.items())
+        def replaced(values: dict[str, Any], name: str) -> bool:
+            for stand_in in (MASK, None, _blank(values[name], facts.get(name))):
+                values[name] = stand_in
+                if stands():
+                    return True
+            return False
+
+        case.failed = {name: mask.within(facts, mask.failure(name, why)) for name, why in case.failed.items()}
+        for values in (case.event, case.given or {}):
+            values |= mask.over(
+                facts, {name: value for name, value in values.items() if name not in hidden | mask.names}
+            )
+            if not all(replaced(values, name) for name in sorted(values.keys() & (hidden | mask.names))):
+                return False
+        texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
+        return stands() and mask.within(facts, texts) == texts
+
+
+def _blank(value: Any, typed: Any) -> Any:
+    """JSON of the same shape and kind. A model's keys are kept; a mapping's are data."""
+    if isinstance(value, dict):
+        named = isinstance(typed, BaseModel)
+        return {key: _blank(item, getattr(typed, key, None)) for key, item in value.items() if named}
+    if isinstance(value, list):
+        return [_blank(item, typed[0] if isinstance(typed, list) and typed else None) for item in value]
+    if isinstance(value, str):
+        return (
+            "2000-01-01" if re.match(r"\d{4}-\d\d-\d\d", value) else "1" if re.fullmatch(r"-?[\d.]+", value) else MASK
+        )
+    return None if value is None else False if isinstance(value, bool) else 1
 
 
 def _said(value: Any) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, Valid
 
 from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.masks import Mask
 from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
 from vouchline.schemas.values import dump, millis, parse, plain
 
@@ -127,7 +128,8 @@ class EventReader:
         try:
             model: BaseModel = self.model.__pydantic_validator__.validate_json(raw)
         except ValidationError as error:
-            raise InvalidEvent(describe(error, self.hidden)) from None
+            why = describe(error, self.hidden)  # another field, or its validator, may repeat a hidden value
+            raise InvalidEvent(Mask(self.hidden).within(parse(raw), why) if self.hidden else why) from None
         except Exception as error:
             raise InvalidEvent(
                 f"a validator of {self.model.__name__} raised {type(error).__name__ if self.hidden else repr(error)}"

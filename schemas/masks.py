@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from vouchline.schemas.values import plain, show
 
 MASK = "***"
-_SHORTEST, _LONGEST = 3, 200
+_SHORTEST, _DISTINCT, _LONGEST = 3, 8, 200
+"""Characters of a value. From the second on, it is no accident even inside a word."""
 _GAPS = re.compile(r"[\s-]+")
+_AS_SAID = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.*?)(?=, \w+ = |\); |\)?$)"""
 
 
 class Mask:
@@ -26,50 +29,75 @@ class Mask:
         """A fact as it reads in a reason."""
         if not self.names:
             return f"{name} = {show(facts[name])}"
-        if name in self.names:
-            return f"{name} = {MASK}"
-        value = plain(facts[name])
-        return f"{name} = {show(facts[name] if (hidden := self.within(facts, value)) == value else hidden)}"
+        value = None if name in self.names else plain(facts[name])
+        hidden = self.over(facts, {name: value})[name]
+        return f"{name} = {MASK if hidden == MASK else show(facts[name] if hidden == value else hidden)}"
 
-    def unsaid(self, facts: Mapping[str, Any], reason: str) -> str:
-        for name in self.names & facts.keys():
-            reason = reason.replace(f"{name} = {show(facts[name])}", f"{name} = {MASK}")
+    def unsaid(self, reason: str) -> str:
+        """A reason that was written with no mask. It goes by names, as a trace may spell the values another way."""
+        for name in sorted(self.names):
+            reason = re.sub(rf"\b({re.escape(name)} = ){_AS_SAID}", rf"\1{MASK}", reason)
         return reason
 
     def over(self, facts: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: MASK if name in self.names else self.within(facts, value) for name, value in values.items()}
+        """JSON by name. An equal number is a copy only in a part that rests on something sensitive."""
+        secrets = self._secrets(facts)
+        return {
+            name: MASK if name in self.names else _without(value, secrets, name in self.resting)
+            for name, value in values.items()
+        }
 
     def within(self, facts: Mapping[str, Any], value: Any) -> Any:
         """JSON, with any sensitive value that stands in its text replaced."""
-        secrets = {text for name in self.names & facts.keys() for text in _texts(facts[name])}
-        return _without(value, sorted(secrets, key=lambda text: (-len(text), text))) if secrets else value
+        return _without(value, self._secrets(facts), False)
 
     def failure(self, part: str, why: str) -> str:
         """An error's message may spell a value in any way, so it is left out. That of `Abstain` is the author's."""
         return why.partition(":")[0] if part in self.resting and not why.startswith("has no result") else why
 
+    def _secrets(self, facts: Mapping[str, Any]) -> list[str]:
+        texts = {text for name in self.names & facts.keys() for text in _texts(facts[name])}
+        texts = {text for text in texts if len(_GAPS.sub("", text)) >= _SHORTEST}
+        return sorted(texts | {repr(text)[1:-1] for text in texts}, key=lambda text: (-len(text), text))
+
 
 def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, datetime):
+        yield str(value)
     with suppress(ValueError):
         value = plain(value)
     if isinstance(value, dict | list):
         yield from (text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item))
-    elif value is not None and not isinstance(value, bool) and len(_GAPS.sub("", str(value))) >= _SHORTEST:
-        yield str(value)
+    elif value is not None and not isinstance(value, bool):
+        yield _spelt(value)
 
 
-def _without(value: Any, secrets: list[str]) -> Any:
+def _spelt(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _without(value: Any, secrets: list[str], numbers: bool) -> Any:
     if isinstance(value, dict):
-        return {key: _without(item, secrets) for key, item in value.items()}
+        return {_without(key, secrets, numbers): _without(item, secrets, numbers) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without(item, secrets) for item in value]
+        return [_without(item, secrets, numbers) for item in value]
     if not isinstance(value, str):
-        return value
+        return MASK if numbers and type(value) in (int, float) and _spelt(value) in secrets else value
     folded = _GAPS.sub("", value).lower()
     for secret in secrets:
         if len(secret) > _LONGEST:
             value = value.replace(secret, MASK)
         elif (bare := _GAPS.sub("", secret).lower()) in folded:
             spaced = r"[\s-]*".join(map(re.escape, bare))
-            value = re.sub(rf"(?<![a-z0-9]){spaced}(?![a-z0-9])", MASK, value, flags=re.IGNORECASE)
-    return value
+            pattern = spaced if len(bare) >= _DISTINCT else rf"(?<![a-z0-9]){spaced}(?![a-z0-9])"
+            value = re.sub(pattern, MASK, value, flags=re.IGNORECASE)
+    return "…".join(_without_start(piece, secrets) for piece in value.split("…")) if "…" in value else value
+
+
+def _without_start(clipped: str, secrets: list[str]) -> str:
+    """A message may have been cut short in the middle of a value."""
+    for secret in secrets:
+        at = clipped.find(secret[:_DISTINCT], max(len(clipped) - len(secret), 0))
+        if at >= 0 and secret.startswith(clipped[at:]):
+            return clipped[:at] + MASK
+    return clipped

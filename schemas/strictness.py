@@ -8,18 +8,18 @@ from collections import deque
 from collections.abc import Collection
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import AliasChoices, AliasPath, BaseModel, RootModel, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core.core_schema import ErrorType
 
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES, too_large
 from vouchline.schemas.values import AS_IS, MAX_DEPTH, TOO_DEEP, clip, parse, plain
 
 _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
-
-
+_QUOTE_NO_INPUT = set(get_args(ErrorType)) - {"value_error", "assertion_error", "union_tag_invalid"}
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
@@ -73,6 +73,13 @@ def _number(text: str) -> float:
     return rounded
 
 
+def unrounded(value: Any) -> Any:
+    """What `read_object` gave, with text for each number that a float would round."""
+    if isinstance(value, dict):
+        return {name: unrounded(item) for name, item in value.items()}
+    return list(map(unrounded, value)) if type(value) is list else value.text if type(value) is _Rounded else value
+
+
 def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
     """It shows no value of the fields that are `hidden`."""
     problems = []
@@ -81,7 +88,7 @@ def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
         got = f" (got {clip(repr(problem['input']), 60)})" if problem["type"] != "missing" else ""
         if hidden and (not where or problem["loc"][0] in hidden):
             got, where = "", str(problem["loc"][0]) if where else ""
-            problem["msg"] = "a validator refuses it" if "error" in problem.get("ctx", ()) else problem["msg"]
+            problem["msg"] = problem["msg"] if problem["type"] in _QUOTE_NO_INPUT else "a validator refuses it"
         problems.append(f"{where}: {problem['msg']}{got}" if where else problem["msg"])
     return clip("; ".join(problems), 1000)
 
@@ -152,7 +159,10 @@ def json_name(name: str, field: FieldInfo) -> str:
 
 
 def with_aliases(model: type[BaseModel], names: Collection[str]) -> set[str]:
-    return {*names, *(json_name(name, field) for name, field in model.model_fields.items() if name in names)}
+    """Of a path, the key that it starts at."""
+    aliases = [field.validation_alias for name, field in model.model_fields.items() if name in names]
+    choices = [one for alias in aliases for one in (alias.choices if isinstance(alias, AliasChoices) else [alias])]
+    return {*names, *(str(one.path[0]) if isinstance(one, AliasPath) else one for one in choices if one)}
 
 
 def _source(name: str, field: FieldInfo, given: dict[str, Any]) -> tuple[Any, Any]:

@@ -46,9 +46,9 @@ def _claim(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case
     window = question.name, dump(capacity.answer).decode(), str(span), str(until)
     held = {name: _spelling(case.facts[name]) for name in capacity.per if case.facts[name] is not None}
     ledgers = {name: state_key("limit", *window, name, value) for name, value in held.items()}
-    most, uses = (_whole(case, given) for given in (capacity.to, capacity.uses or 1))
+    most, uses = (_whole(plan, case, given) for given in (capacity.to, capacity.uses or 1))
     if capacity.worth:
-        worth = float(_number(case, capacity.worth))
+        worth = float(_number(plan, case, capacity.worth))
     else:
         confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
         worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
@@ -66,16 +66,17 @@ def _spelling(value: Any) -> str:
     )
 
 
-def _number(case: Case, name: str) -> Any:
+def _number(plan: Plan, case: Case, name: str) -> Any:
     value = case.facts[name]
     if not (isinstance(value, int | float | Decimal) and 0 <= value <= _LARGEST):
-        raise ValueError(f"its limit cannot be evaluated: {name} = {show(value)} is no number from 0 to {_LARGEST:,}")
+        said = plan.mask.said(case.facts, name)
+        raise ValueError(f"its limit cannot be evaluated: {said} is no number from 0 to {_LARGEST:,}")
     return value
 
 
-def _whole(case: Case, given: int | str) -> int:
-    if isinstance(given, str) and (number := _number(case, given)) != int(number):
-        raise ValueError(f"its limit cannot be evaluated: {given} = {show(number)} is no whole number")
+def _whole(plan: Plan, case: Case, given: int | str) -> int:
+    if isinstance(given, str) and (number := _number(plan, case, given)) != int(number):
+        raise ValueError(f"its limit cannot be evaluated: {plan.mask.said(case.facts, given)} is no whole number")
     return int(case.facts[given]) if isinstance(given, str) else given
 
 

@@ -25,6 +25,7 @@ from vouchline.processors.models.protocol import (
     restore,
 )
 from vouchline.processors.waiting import in_thread
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.values import plain, show
 
 _GRACE = 1.0  # seconds past its allowance, for a slow decider to report what it spent
@@ -108,7 +109,7 @@ class Model:
         task, masked = replace(task, feedback=tuple(told)), mask.over(case.facts, row)
         if getattr(self.slow, "masks", False):
             return replace(task, masked=masked), row
-        return task, masked | {name: None for name in mask.names & row.keys() if task.inputs[name] == "number"}
+        return task, {n: None if held == MASK and task.inputs[n] == "number" else held for n, held in masked.items()}
 
     def consult(self, case: Case, feedback: Feedback, allowance: Spent) -> Record:
         assert self.slow

@@ -10,6 +10,7 @@ from vouchline.processors.models.chat import Chat, load_dspy
 from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, Task, fingerprint_of
 from vouchline.processors.solving import sandbox
 from vouchline.processors.solving.writing import WORDING, covers, locate, signatures
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.solutions import Conflicting, Solution
 from vouchline.schemas.values import clip, plain
 
@@ -169,6 +170,8 @@ class _Round:
         return Solution(**outcome, message=message)
 
     def _write_and_run(self) -> Solution | Objection:
+        if self._text == MASK:
+            return Objection("declined", f"{self._solver.problem} is sensitive, so no model may read it")
         if not 0 < len(self._text.strip()) <= MAX_WORDS:
             return Objection("declined", f"a problem has from 1 to {MAX_WORDS:,} characters")
         last = self._earlier[-1][0]["draft"] if self._earlier else self._judge()
@@ -245,6 +248,9 @@ class _Round:
         if self._solver.feedback == "generic":
             return failed | {"message": _RAW.get(why.kind, why.detail)}
         found = {name: value[name] for name in ("core", "witnesses") if value and value[name]}
+        if any(self._shown[name] != self._row[name] for name in self._solver.data):
+            # Witnesses and ground instances are made of the true data.
+            found = {"core": [{"words": one["words"], "code": one["code"]} for one in found.get("core", ())]}
         return failed | {"failure": why.kind, "detail": why.detail} | found
 
     def _ask(self, step: str, **inputs: Any) -> dict[str, Any]:
@@ -254,13 +260,25 @@ class _Round:
         left = whole and Spent(whole.calls - spent.calls, 0, whole.cost - spent.cost, whole.seconds - spent.seconds)
         if left and min(left.calls, left.cost, left.seconds) <= 0:
             raise _Ended(Objection("unavailable", "its budget is spent"))
-        given = {"rules": solver.rules, "facts": {name: self._shown[name] for name in solver.data}}
+        facts = {
+            name: _shape(self._row[name]) if self._shown[name] == MASK else self._shown[name] for name in solver.data
+        }
+        given = {"rules": solver.rules, "facts": facts}
         signature = getattr(signatures(solver.instructions), step)
         reply = solver.chat.call(signature, {"problem": self._text, "given": given, **inputs}, left)
         self._spent += replace(reply.spent, calls=reply.spent.calls or 1)
         if reply.failure:
             raise _Ended(reply.failure)
         return dict(reply.outputs)
+
+
+def _shape(data: Any) -> Any:
+    """Masked data that still shows how many arguments its predicate has."""
+    if isinstance(data, dict):
+        return {MASK: MASK}
+    if not isinstance(data, list):
+        return MASK
+    return [[MASK] * len(item) if isinstance(item, dict | list) else MASK for item in data[:1]]
 
 
 def _code(draft: Mapping[str, Any] | None) -> list[str]:

@@ -44,7 +44,9 @@ def test_a_fact_names_the_fallback_that_produced_it_and_the_failure_before():
 
 def test_a_case_of_older_code_is_explained_from_its_own_manifest():
     decision = desk().decide(ORDER)
-    explanation = shop()[0].explain(decision.trace)
+    newer, outcome = shop()
+    outcome.rule(part("always", "refund"))
+    explanation = newer.explain(decision.trace)
     assert (explanation.event, explanation.revisions) == (ORDER, [decision.answers])
     assert (explanation.parts["score"].kind, explanation.parts["total"].value) == ("recorded fact", 42)
     assert [stage for stage, _, _ in explanation.links] == ["extraction", "decision", "check", "dispatch"]

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from importlib.resources import files
+from os.path import lexists
 from pathlib import Path
 
 from vouchline.commands import BAD_INPUT, FOUND, OK
@@ -36,7 +37,7 @@ log = logging.getLogger("vouchline")
 def init(arguments: Namespace) -> int:
     folder: Path = arguments.folder
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")[:100] or "decisions"
-    if taken := [path for path in _STARTER.values() if (folder / path).exists()]:
+    if taken := [path for path in _STARTER.values() if lexists(folder / path)]:
         raise VouchlineError(f"{folder / taken[0]} exists, so nothing was written; name a new folder")
     for source, path in _STARTER.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -104,16 +105,17 @@ def test(arguments: Namespace) -> int:
 
 def _record(app: App, arguments: Namespace) -> int:
     """The arguments in place of files name events. With none, it takes a few cases of each path through the checks."""
-    regression, paths, wanted, unmaskable = Regression(app), Counter[str](), set(arguments.files), 0
+    regression, paths, wanted, unmaskable = Regression(app), Counter[bytes](), set(arguments.files), 0
     for stored in stored_cases(arguments, app):
         if verify(stored.trace, []).ok:
-            case, path, masked = regression.of_stored(stored.trace, arguments.unmasked)
-            named = wanted & {case.name, stored.trace.case}
+            case, path = regression.of_stored(stored.trace)
+            named = set(arguments.files) & {case.name, stored.trace.case}
             if case.expect and (named if arguments.files else paths[path] < arguments.per_path):
-                unmaskable += not masked
-                if masked:
+                if arguments.unmasked or regression.mask(case):
                     print_json(case.model_dump(exclude_defaults=True))
                     paths[path] += 1
+                else:
+                    unmaskable += 1
                 wanted -= named
     log.info("%s, on %s", counted(paths.total(), "case"), counted(len(paths), "path"))
     if unmaskable:
