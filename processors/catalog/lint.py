@@ -1,9 +1,12 @@
 """What is legal in a catalog, and probably not meant."""
 
+import dis
 import re
 from collections.abc import Iterator
-from inspect import isfunction, unwrap
+from contextlib import suppress
+from inspect import isclass, isfunction, ismodule, isroutine, unwrap
 from itertools import combinations
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from vouchline.processors.catalog.hints import members
@@ -12,17 +15,13 @@ from vouchline.processors.catalog.source import nested
 from vouchline.schemas.values import show
 
 _IMPURE = {
-    "the clock": ({"datetime", "date", "time"}, {"now", "utcnow", "today", "time_ns", "monotonic", "time"}),
-    "chance": (
-        {"random", "secrets", "uuid", "numpy"},
-        {"random", "choice", "randint", "uniform", "shuffle", "sample", "uuid4"},
-    ),
-    "a service": (
-        {"requests", "httpx", "urllib", "aiohttp", "socket"},
-        {"get", "post", "request", "urlopen", "connect"},
-    ),
+    "the clock": r"datetime\.(datetime|date)\.(now|utcnow|today)|time\.(time|monotonic|perf_counter)(_ns)?",
+    "chance": r"random\.(\w*Random\.)?[a-z]\w+|secrets\.(token_\w+|rand\w+)|uuid\.uuid[14]|(os|posix|nt)\.urandom"
+    r"|numpy\.random\.(\w+\.)*(?!default_rng)[a-z]\w+",
+    "a service": r"(requests|httpx|aiohttp)\.(\w+\.)*(get|post|put|patch|delete|request|\w*Client|\w*Session)"
+    r"|urllib\.request\.urlopen|socket\.(socket|create_connection)",
 }
-"""A call is suspected where code names both a module or class of the first set, and a name of the second."""
+"""The dotted names of calls that may give another result next time."""
 _PERSONAL = re.compile(
     r"(^|_)(iban|ssn|e?mail|phone|passport|birth|dob|address|card_number|(first|last|full)_name)(_|$)"
 )
@@ -71,20 +70,51 @@ def _of_question(question: PlannedQuestion) -> Iterator[Remark]:
 
 
 def _impurities(function: Any, seen: set[Any]) -> Iterator[str]:
-    """Also of the functions of its own module that it calls."""
+    """Also of the project's functions that it calls."""
     function = unwrap(function)
     if not isfunction(function) or function in seen:
         return
     seen.add(function)
-    names = {name for code in nested(function.__code__) for name in code.co_names}
-    reached = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-    homes = names | {getattr(getattr(thing, "__self__", thing), "__module__", None) for thing in reached.values()}
-    homes |= {getattr(getattr(thing, "__self__", thing), "__name__", None) for thing in reached.values()}
-    for source, (modules, calls) in _IMPURE.items():
-        # `time` alone may be the class, or a datetime's method.
-        clock = getattr(reached.get("time"), "__name__", "") == "time" and not isinstance(reached.get("time"), type)
-        if homes & modules and (names - (set() if clock else {"time"})) & calls:
-            yield source
-    for thing in reached.values():
-        if getattr(thing, "__module__", None) == function.__module__:
-            yield from _impurities(thing, seen)
+    folder = Path(function.__code__.co_filename).parent
+    for name, thing in _mentions(function):
+        yield from (f"{source} ({name})" for source, calls in _IMPURE.items() if re.fullmatch(calls, name))
+        if isroutine(thing) and isfunction(helper := unwrap(thing)):
+            file = Path(helper.__code__.co_filename)
+            if file.is_relative_to(folder) and "site-packages" not in file.relative_to(folder).parts:
+                yield from _impurities(helper, seen)
+
+
+def _mentions(function: Any) -> Iterator[tuple[str, Any]]:
+    """Each chain such as `dt.date.today` that starts outside the function: its full name, and its object if known."""
+    outer = dict(function.__globals__)
+    for free, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is not bound yet
+            outer[free] = cell.cell_contents
+    name, module, thing, imported = "", "", None, dict[str, str]()
+    for step in (step for code in nested(function.__code__) for step in dis.get_instructions(code)):
+        operation, argument = step.opname, step.argval[-1] if "FAST_LOAD" in step.opname else step.argval
+        if name and operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            name, thing = f"{name}.{argument}", vars(thing).get(argument) if ismodule(thing) else None
+            continue
+        if name and operation in ("STORE_FAST", "STORE_DEREF") and name.startswith(module or " "):
+            imported[argument] = argument if name.startswith(f"{argument}.") else name
+        elif name:
+            yield name, thing
+        name, thing = "", None
+        if operation == "IMPORT_NAME":
+            name = module = argument
+        elif operation == "IMPORT_FROM":
+            name = f"{module}.{argument}"
+        elif operation.startswith(("LOAD_FAST", "LOAD_DEREF")) and argument in imported:
+            name = imported[argument]
+        elif operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and argument in function.__code__.co_freevars):
+            name = _full_name(thing := outer.get(argument))
+
+
+def _full_name(thing: Any) -> str:
+    if ismodule(thing):
+        return thing.__name__
+    if isroutine(thing) and (owner := getattr(thing, "__self__", None)) is not None:
+        return f"{_full_name(owner)}.{thing.__name__}"
+    named: Any = thing if isclass(thing) or isfunction(thing) else type(thing)
+    return f"{named.__module__}.{named.__qualname__}"
