@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from html import escape
+from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 _FILLS = {
@@ -14,7 +16,15 @@ _FILLS = {
     "model": "#e1bee7",
 }
 _OTHER, _RECORDED = "#bbdefb", "#ffe0b2"
-_HEIGHT, _ROW, _GAP, _CHARACTER = 40, 56, 64, 7.9
+_HEIGHT, _ROW, _LANE, _GAP, _MARGIN, _CHARACTER = 40, 56, 18, 72, 16, 7.9
+_SWEEPS = 4
+_ARROW = (
+    '<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7">'
+    '<path d="M0,0 8,4 0,8z" fill="#78909c"/></marker>'
+)
+
+_Place = tuple[str, int]
+"""A node and a column, counted from the right. In a column not its own, the lane that its edges pass through."""
 
 
 @dataclass(frozen=True)
@@ -65,43 +75,58 @@ class Graph:
             lines += [f"  {ids[read]} --> {ids[name]}" for read in node.reads]
         return "\n".join(lines) + "\n"
 
-    def _columns(self) -> list[list[str]]:
-        """Each node stands as far right as its readers allow, and about level with them."""
+    def _depths(self) -> dict[str, int]:
+        """Each node stands as far right as its readers allow."""
         readers = {name: [other for other, node in self._nodes.items() if name in node.reads] for name in self._nodes}
         depths: dict[str, int] = {}
         for name in TopologicalSorter(readers).static_order():
-            depths[name] = max((depths[reader] + 1 for reader in readers[name]), default=name not in self._questions)
-        columns, levels = [], dict[str, float]()
-        for depth in range(max(depths.values()) + 1):
-            column = [name for name in self._nodes if depths[name] == depth]
-            column.sort(key=lambda name: sum(levels[reader] for reader in readers[name]) / (len(readers[name]) or 1))
-            levels |= {name: place - len(column) / 2 for place, name in enumerate(column)}
-            columns.append(column)
-        return columns[::-1]
+            depths[name] = max((depths[one] + 1 for one in readers[name]), default=int(name not in self._questions))
+        return depths
 
     def svg(self) -> str:
-        columns, boxes, left = self._columns(), dict[str, tuple[float, float, float]](), 16.0
-        tallest = max(map(len, columns))
-        for column in columns:
-            width = 20 + _CHARACTER * max(
-                len(text) for name in column for text in (self._nodes[name].label, self._nodes[name].kind)
-            )
-            top = 16 + (tallest - len(column)) * _ROW / 2
-            boxes |= {name: (left, top + place * _ROW, width) for place, name in enumerate(column)}
-            left += width + _GAP
-        edges, shapes = [], []
-        for name, node in self._nodes.items():
-            x, y, width = boxes[name]
-            for from_x, from_y, from_width in map(boxes.__getitem__, node.reads):
-                start, end = (from_x + from_width, from_y + _HEIGHT / 2), y + _HEIGHT / 2
-                bend = f"{start[0] + _GAP / 2:.0f},{start[1]:.0f} {x - _GAP / 2:.0f},{end:.0f}"
-                edges.append(f'<path d="M{start[0]:.0f},{start[1]:.0f} C{bend} {x:.0f},{end:.0f}"/>')
-            shapes.append(
-                f'<g transform="translate({x:.0f},{y:.0f})">'
-                f'<rect width="{width:.0f}" height="{_HEIGHT}" rx="6" fill="{node.fill}" stroke="#78909c"/>'
-                f'<text x="10" y="18" font-size="13">{escape(node.label)}</text>'
-                f'<text x="10" y="32" font-size="11" fill="#455a64">{node.kind}</text></g>'
-            )
-        size = f'width="{left - _GAP + 16:.0f}" height="{tallest * _ROW + 16}"'
+        depths = self._depths()
+        boxes = {(name, depths[name]): node for name, node in self._nodes.items()}
+        links = [
+            link
+            for (name, depth), node in boxes.items()
+            for read in node.reads
+            for link in pairwise([*((read, at) for at in range(depths[read], depth, -1)), (name, depth)])
+        ]
+        links = list(dict.fromkeys(links))
+        levels = _levels({place: _LANE for link in links for place in link} | dict.fromkeys(boxes, _ROW), links)
+        lefts, rights, left = dict[int, int](), dict[int, int](), _MARGIN
+        for depth in range(max(depths.values()), -1, -1):
+            texts = (text for (_, at), node in boxes.items() if at == depth for text in (node.label, node.kind))
+            lefts[depth], rights[depth] = left, left + 20 + round(_CHARACTER * max(map(len, texts)))
+            left = rights[depth] + _GAP
+        middle = _MARGIN + _HEIGHT // 2 - min(levels.values())
+        edges = []
+        for start, end in links:
+            x, y, to = rights[start[1]], middle + levels[start], middle + levels[end]
+            curve = f"M{x},{y} C{x + _GAP // 2},{y} {x + _GAP // 2 - 8},{to} {x + _GAP - 8},{to}"
+            ending = 'h8" marker-end="url(#arrow)' if end in boxes else f"H{rights[end[1]]}"
+            edges.append(f'<path d="{curve} {ending}"/>')
+        shapes = [
+            f'<g transform="translate({lefts[at]},{middle + levels[name, at] - _HEIGHT // 2})">'
+            f'<rect width="{rights[at] - lefts[at]}" height="{_HEIGHT}" rx="6" fill="{node.fill}" stroke="#78909c"/>'
+            f'<text x="10" y="18" font-size="13">{escape(node.label)}</text>'
+            f'<text x="10" y="32" font-size="11" fill="#455a64">{node.kind}</text></g>'
+            for (name, at), node in boxes.items()
+        ]
+        size = f'width="{rights[0] + _MARGIN}" height="{middle + max(levels.values()) + _HEIGHT // 2 + _MARGIN}"'
         opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace"><rect {size} fill="#fff"/>'
-        return "\n".join([opening, '<g fill="none" stroke="#90a4ae">', *edges, "</g>", *shapes, "</svg>\n"])
+        return "\n".join([opening, _ARROW, '<g fill="none" stroke="#78909c">', *edges, "</g>", *shapes, "</svg>\n"])
+
+
+def _levels(heights: dict[_Place, int], links: list[tuple[_Place, _Place]]) -> dict[_Place, int]:
+    """Sweeps to and fro, putting each column in the order of its neighbours in the one before, for few crossings."""
+    depths, levels = sorted({depth for _, depth in heights}), dict.fromkeys(heights, 0)
+    for sweep in range(2 * _SWEEPS + 1):
+        toward = [link[::-1] if sweep % 2 else link for link in links]
+        for depth in depths[::-1] if sweep % 2 else depths:
+            column = [place for place in heights if place[1] == depth]
+            pulls = {p: fmean([levels[other] for one, other in toward if one == p] or [levels[p]]) for p in column}
+            top = -sum(map(heights.__getitem__, column)) // 2
+            for place in sorted(column, key=lambda place: (pulls[place], levels[place])):
+                levels[place], top = top + heights[place] // 2, top + heights[place]
+    return levels
