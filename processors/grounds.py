@@ -34,7 +34,9 @@ def grounds(
     answer = [payload["answers"][question] for payload in payloads if "answers" in payload][-1]
     if answer["status"] == "forced":  # then nothing else counted
         unmet = [name for name in ran if parts[name]["kind"].endswith("hard check") and results.get(name) is not True]
-        behind = _behind([*unmet, *(name for name in ran if parts[name]["kind"] == "otherwise")], parts)
+        behind = _behind(
+            [*unmet, *(name for name in ran if parts[name]["kind"] == "otherwise")], parts, payloads[0].get("via", {})
+        )
         resting = [name for name in ran if name in behind] or ran
     else:
         resting = ran
@@ -51,14 +53,23 @@ def grounds(
     return Grounds(fields, **natures, deterministic=round(share, 3), safeguards=fired)
 
 
-def _behind(names: list[str], parts: dict[str, Any]) -> list[str]:
+def was_broken(guard: str, reasons: list[str]) -> bool:
+    """Whether an answer's reasons say that this hard check or constraint did not hold."""
+    return any(
+        (why.startswith(f"{guard} ") and why != f"{guard} = True")
+        or guard in why.partition(" most probable answer that keeps ")[2].split(", ")
+        for why in reasons
+    )
+
+
+def _behind(names: list[str], parts: dict[str, Any], via: dict[str, str]) -> list[str]:
     for name in names:
-        names += [read for read in parts[name]["reads"] if read in parts and read not in names]
+        names += [read for read in (*parts[name]["reads"], via.get(name, name)) if read in parts and read not in names]
     return names
 
 
 def _of_parts(ran: list[str], parts: dict[str, Any], results: dict[str, Any], failed: dict[str, str]) -> Iterator[str]:
-    for name in ran:
+    for name in sorted(ran, key=lambda name: name not in failed):  # a failure before what follows from it
         kind, function = parts[name]["kind"], parts[name]["function"]
         if kind.endswith("hard check") and results.get(name) is not True:
             yield f"the hard check {function} {'failed' if name in results else 'could not be evaluated'}"
@@ -76,14 +87,12 @@ def _of_stages(question: str, parts: dict[str, Any], payloads: list[dict[str, An
             yield f"System 1's proposal {show(proposed['value'])} was not let through alone"
         for one in payload.get("rounds", {}).get(question, ()):
             yield from (f"an answer of the slow path was refused ({kind})" for kind in (one["objection"] or ())[:1])
-        if payload.get("gates", {}).get(question, {}).get("calibration", {}).get("stopped"):
+        if (payload.get("gates", {}).get(question, {}).get("calibration") or {}).get("stopped"):
             yield "labels had stopped the question"
         if payload.get("limits", {}).get(question, {}).get("full"):
             yield "its limit was reached"
     for name, part in parts.items():
-        if part["kind"] == "constraint" and any(
-            f"{name} = False" in why or f"keeps {name}" in why for why in first["reasons"]
-        ):
+        if part["kind"] == "constraint" and was_broken(name, first["reasons"]):
             yield f"the constraint {name} did not hold"
     if first["status"] == "abstain":
         yield "it abstained, and went to a person"

@@ -74,6 +74,9 @@ def _axes(field: str, path: Path, value: Any, hint: Any, words: list[str]) -> It
         options += [plain(value[:place] + value[place + 1 :]) for place in range(len(value))[:_MOST]]
         for place, item in enumerate(value[:_MOST]):
             yield from _axes(field, (*path, place), item, next(iter(get_args(hint)), Any), words)
+    elif isinstance(value, dict):
+        for key, item in list(value.items())[:_MOST]:
+            yield from _axes(field, (*path, str(plain(key))), item, (Any, *get_args(hint))[-1], words)
     elif type(value) in (int, float, Decimal, date, datetime, timedelta) and not any(options):
         yield from (_ordered(field, path, value, sign) for sign in (1, -1))
     elif type(value) is str and not any(options):
@@ -99,9 +102,8 @@ def _ordered(field: str, path: Path, value: Any, sign: int) -> Axis:
         start = Decimal(str(value))
         step = 1 if type(value) is int else Decimal(1).scaleb(min(int(start.as_tuple().exponent), -2))
         unit = abs(start) or 1
-        reach = (
-            abs(start) if sign * start < 0 or (start == 0 and sign < 0) else max(1000 * unit, 10**6)
-        )  # not past zero
+        # One step past zero meets a rule about the sign. More would propose a negative price or age.
+        reach = abs(start) + step if sign * (start or 1) < 0 else max(1000 * unit, 10**6)
     last = int(reach / step)
 
     def moved(steps: int) -> Any:

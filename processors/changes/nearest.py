@@ -99,4 +99,5 @@ class _Search:
             if not unmasked:
                 values = [MASK, MASK] if axis.field in mask.names else mask.within(facts, values)
             changes.append(Change(axis.name, *values))
-        return WhatIf(changes, self._answer(moves))
+        answer = self._answer(moves)
+        return WhatIf(changes, answer if unmasked else mask.within(facts, answer))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from vouchline.processors.around import NO_RECORD, Claim, Feedback, Record, Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.check.hard import all_pass
 from vouchline.processors.evaluation import UNRECORDED
 from vouchline.processors.explanation import results_in
 from vouchline.processors.learning.models import Models
@@ -43,26 +44,36 @@ class Rerun:
         self.answers, self.last_answers = revisions[0], revisions[-1]
 
     def run(self, event: bytes | None = None, changed: Collection[str] = (), pinned: Mapping[str, Any] = {}) -> Outcome:
-        """`changed` names the fields in which `event` differs, and the models that read other things now.
+        """`changed` names the fields in which `event` differs, and the parts and questions whose records are void.
         The `pinned` parts are not run, but give these results. Raises InvalidEvent."""
         plan, case = self.pipeline.plan, reopen(self.pipeline, self.case, self.entries, event)
         for name, result in pinned.items():
             if plan.steps[name].part.kind != "model":
                 with suppress(ValueError):  # its type has changed
                     case.facts[name], case.noted[name] = plan.steps[name].returns.restore(result), result
-        around = _Imagined(self, changed, pinned)
+        around = _Imagined(self, {*changed} - pinned.keys(), pinned)
         self.pipeline.run([case], STAGES, around)
         if case.referred:
             self.pipeline.run([case], SLOW_STAGES, around)
-        for name in plan.recorded:
-            unrecorded = case.failed.get(name, "").endswith(UNRECORDED)
-            if unrecorded or (name in case.noted and around.reads_anew(plan.steps[name].reads, case)):
-                why = f"it needs {name}, which was {'not recorded' if unrecorded else 'recorded for other inputs'}"
-                open_ones = (
-                    q for q in plan.questions if case.answers[q.name]["status"] != "forced" or name in q.judges
-                )
-                around.unknown |= {q.name: why for q in open_ones if name in plan.needs[q.name]}
+        for name in sorted(plan.recorded & {*case.noted, *case.failed} - pinned.keys()):
+            if case.failed.get(name, "").endswith(UNRECORDED):
+                why = "not recorded"
+            elif name in changed:
+                why = "recorded by other code"
+            elif around.reads_anew(plan.steps[name].reads, case):
+                why = "recorded for other inputs"
+            else:
+                continue
+            resting = (question.name for question in plan.questions if name in self.rested_on(question, case))
+            around.unknown |= dict.fromkeys(resting, f"it needs {name}, which was {why}")
         return Outcome(case, around.unknown, around.proposed)
+
+    def rested_on(self, question: PlannedQuestion, case: Case) -> Collection[str]:
+        """Where a hard check did not pass, nothing but the checks counted."""
+        plan = self.pipeline.plan
+        if all_pass(question, case):
+            return plan.needs[question.name]
+        return plan._reach(name for name in question.judges if name in case.failed or name in case.facts)
 
 
 class _Imagined(Recorded):
@@ -81,19 +92,22 @@ class _Imagined(Recorded):
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
         """The stored proposal is better where it still applies, as it had the lessons of its day."""
         models, stored = self._rerun.models, self._all("models", question)[:1]
-        model, fit = models.of[question.name], stored[0].get("fit") if stored else None
-        same_model = fit and (models.version is None or (models.version == fit and not model.unfit))
-        if (
-            stored
-            and (question.rule.name in self._pinned or same_model)
-            and not self._has_another_row(question, cases[0])
-        ):
+        same_model = stored and (question.rule.name in self._pinned or self._is_of_this_model(question, stored[0]))
+        if same_model and not self._has_another_row(question, cases[0]):
             return stored
         if models.version is None and question.learning.promise:
             self.unknown[question.name] = "it needs the fitted model, which is not here"
             return super().propose(question, cases)
         self.proposed.add(question.name)
-        return model.propose(cases)
+        return models.of[question.name].propose(cases)
+
+    def _is_of_this_model(self, question: PlannedQuestion, proposal: Record) -> bool:
+        version, model = self._rerun.models.version, self._rerun.models.of[question.name]
+        if "fit" in proposal:
+            return version is None or (version == proposal["fit"] and not model.unfit)
+        if not model.unfit or question.name in self._changed:
+            return False
+        return bool(question.learning.promise) or proposal["by"] == model.using.fingerprint
 
     def grant(self, question: PlannedQuestion) -> Record | None:
         spent = any(
