@@ -15,6 +15,10 @@ _PIECE = 500_000
 _REMEMBERED = 100
 
 
+class NotPromoted(VouchlineError):
+    """The model has failed a gate."""
+
+
 def piece_keys(model: dict[str, Any]) -> list[bytes]:
     return [f"{model['version']}/{number}".encode() for number in range(model["pieces"])]
 
@@ -43,7 +47,7 @@ class Published:
         if self.versions[-1:] == [version]:
             return
         if not force and (refused := refusals(artifact, replacing=bool(self.versions))):
-            raise VouchlineError(f"the model {version[:12]} is not promoted: {refused[0]}")
+            raise NotPromoted(f"the model {version[:12]} is not promoted: {refused[0]}")
         pieces = [artifact[start : start + size] for start in range(0, len(artifact), size)]
         model = {"format": FORMAT, "version": version, "pieces": len(pieces), "at": iso(now())}
         records: dict[bytes, bytes | None] = dict(zip(piece_keys(model), pieces, strict=True))

@@ -47,9 +47,14 @@ def gates(pipeline: Pipeline, candidate: bytes, incumbent: bytes | None, rows: S
         held = [one for one in held if mark_of(question, one[0]) not in seen] or held
         records = _proposals(models[0], held)
         if question.learning.promise:
-            yield _calibration(question, documents[0][name]["certified"], records, held)
+            yield _calibration(question, _is_certified(documents[0][name]), records, held)
         if not models[1].unfit:
             yield _held_out(name, records, _proposals(models[1], held), held)
+
+
+def _is_certified(fitted: dict[str, Any]) -> bool:
+    """The file of an earlier release does not say."""
+    return bool(fitted.get("certified", True))
 
 
 def _proposals(model: Model, held: Sequence[tuple[Case, Any]]) -> list[dict[str, Any]]:
@@ -92,7 +97,7 @@ def _held_out(
 def refusals(artifact: bytes, replacing: bool) -> list[str]:
     """The gates that it failed when it was fitted. A first model need not be certified: it then answers nothing."""
     document = read_artifact(artifact)
-    uncertified = [name for name, fitted in document["questions"].items() if replacing and not fitted["certified"]]
+    uncertified = [name for name, fitted in document["questions"].items() if replacing and not _is_certified(fitted)]
     return (
         []
         if document.get("forced")

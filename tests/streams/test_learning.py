@@ -69,27 +69,29 @@ def test_rulings_teach_every_worker_a_new_class_and_retractions_take_it_back(dep
     assert app.audit() == {"ok": 240}
 
 
-def test_a_new_fit_takes_over_while_events_flow_and_an_old_one_can_come_back(deploy):
+def test_a_new_fit_takes_over_while_events_flow_and_a_rollback_brings_the_old_one_back(deploy):
     app = fit_topics(deploy(TOPICS))
-    model, kept = app.directory / f"{app.name}.model", app.directory / "first.model"
-    kept.write_bytes(model.read_bytes())
+    first = (model := app.directory / f"{app.name}.model").read_bytes()
     run = app.run()
     app.produce(*messages(50))
     app.read(count=50)
-    fit_topics(app, str.upper)
+    fit_topics(app, str.upper, "--force")
     app.produce(*messages(50, first=50))
     run.await_log("using the model", 2)
     app.produce(*messages(50, first=100))
     app.read(count=150)
-    assert app.command("publish", kept).returncode == 0
+    assert app.here("rollback").returncode == 0
+    assert model.read_bytes() == first
     run.await_log("using the model", 3)
     app.produce(*messages(50, first=150))
 
     decisions = app.read(count=200)
     given = values(decisions, "topic")
     assert len(decisions) == len(given) == 200
-    for first, name in ((0, str), (100, str.upper), (150, str)):
-        assert {given[f"m{n}"] for n in range(first, first + 50)} - {None} == set(map(name, KNOWN))
+    for start, name in ((0, str), (100, str.upper), (150, str)):
+        assert {given[f"m{n}"] for n in range(start, start + 50)} - {None} == set(map(name, KNOWN))
+    audit = app.audit()
+    assert audit["model changed"] >= 50 and audit["model changed"] + audit["ok"] == 200
     model.unlink()
     assert app.audit() == {"ok": 200}
 

@@ -16,7 +16,7 @@ from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.learning import examples
 from vouchline.processors.learning.models import suited, version_of
 from vouchline.schemas.errors import VouchlineError
-from vouchline.streams.publishing import Published
+from vouchline.streams.publishing import NotPromoted, Published
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import Topics, prepare
 
@@ -95,7 +95,11 @@ def keep_published(app: App, reader: Reader, topics: Topics) -> None:
     stamp, published = _stamp(app._fitted), Published(reader, topics, app.name)
     version = stamp and version_of(app._fitted.read_bytes())
     if version and version not in published.versions:
-        published.replace(_read(app, app._fitted))
+        artifact = _read(app, app._fitted)
+        try:
+            published.replace(artifact)
+        except NotPromoted as error:  # the workers can start all the same
+            log.error("%s; `vouchline publish --force` overrules that", error)
     elif version and version != published.versions[-1]:
         log.warning("%s has been replaced on the topic; `vouchline publish` brings it back", app._fitted)
     elif not published.versions:

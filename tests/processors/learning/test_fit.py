@@ -1,4 +1,6 @@
 import re
+from math import comb
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -7,6 +9,7 @@ from tests.processors.building import part, shop
 from tests.processors.learning.scripted import Quick, Slow, answer, desk, examples, not_fraud, review, served
 from vouchline import CatalogError, InvalidEvent, VouchlineError
 from vouchline.deciders import Head, RuleList
+from vouchline.processors.learning.promotion import refusals
 
 MIXED = [*examples(600), *examples(400, 0.6)]
 
@@ -186,7 +189,8 @@ def test_a_decision_of_an_earlier_fit_still_replays():
     app.fit(MIXED)
     earlier = app.decide({})
     app.fit(examples(9))
-    assert (earlier["topic"].by, answer(app).by, app.replay(earlier.trace).ok) == ("s1", None, True)
+    finding = app.replay(earlier.trace)
+    assert (earlier["topic"].by, answer(app).by, finding.status, finding.ok) == ("s1", None, "model changed", True)
 
 
 def test_a_damaged_model_file_is_named(tmp_path):
@@ -255,3 +259,61 @@ def test_mistakes_that_a_check_of_the_answer_catches_do_not_count_against_the_pr
     checked, topic = desk(max_error=0.05)
     topic.require(not_fraud)
     assert (checked.fit(rows).promised, desk(max_error=0.05)[0].fit(rows).promised) == (True, False)
+
+
+class Erring(Quick):
+    """Wrong on the rows whose `second` is a number below `below`."""
+
+    def __init__(self, below):
+        super().__init__(f"erring:{below}")
+        self.below = below
+
+    def train(self, task, rows, answers):
+        return {"below": len(rows) - 100}
+
+    def restore(self, task, state):
+        return Erring(state["below"])
+
+    def propose(self, task, rows):
+        wrong = [row | {"guess": "fraud"} if 0 <= int(row["second"]) < self.below else row for row in rows]
+        return super().propose(task, wrong)
+
+
+def cards(numbers):
+    return [{"second": str(number), "topic": "card"} for number in numbers]
+
+
+def erring_on(count, file, **promise):
+    """A fit that is wrong on `count` of the 200 rows of its holdout."""
+    app = desk(file, using=Erring(0), **promise)[0]
+    return app.fit(cards(range(-100 - count, 0)), calibration=cards(range(-900, -800)), holdout=cards(range(200)))
+
+
+@pytest.mark.parametrize(("lost", "passes"), [(0, True), (4, True), (5, False)])
+def test_the_held_out_gate_is_a_sign_test(tmp_path, lost, passes):
+    erring_on(0, tmp_path / "m").save()
+    fit = erring_on(lost, tmp_path / "m")  # 2**-4 is over 5%, and 2**-5 under
+    line = f"topic, held-out gate: right on {1 - lost / 200:.1%} of 200 rows, against 100.0%"
+    assert (fit.lines[-1], fit.refused) == ((f"Passed: {line}", []) if passes else (f"FAILED: {line}", [line]))
+
+
+@pytest.mark.parametrize(("wrong", "passes"), [(15, True), (16, False)])
+def test_the_calibration_gate_is_a_binomial_test(tmp_path, wrong, passes):
+    tail = sum(comb(200, k) * 0.05**k * 0.95 ** (200 - k) for k in range(wrong, 201))
+    fit = erring_on(wrong, tmp_path / "m", max_error=0.05)
+    assert (tail >= 0.05) == passes == (not fit.refused)
+    assert f"{wrong} wrong of the 200 held-out rows" in fit.lines[-1]
+
+
+def test_a_fit_that_failed_a_gate_replaces_the_model_only_by_force(tmp_path):
+    good = erring_on(0, tmp_path / "m").save().read_bytes()
+    worse = erring_on(50, tmp_path / "m")
+    with pytest.raises(VouchlineError, match=r"may not replace .* held-out gate"):
+        worse.save()
+    assert refusals(worse.save(tmp_path / "aside").read_bytes(), replacing=True) == worse.refused
+    assert (tmp_path / "m").read_bytes() == good
+    assert refusals(forced := worse.save(force=True).read_bytes(), replacing=True) == [] and forced != good
+
+
+def test_the_model_file_of_an_earlier_release_is_not_refused():
+    assert refusals((Path(__file__).parents[2] / "fixtures/format-1/stored.model").read_bytes(), replacing=True) == []
