@@ -9,9 +9,11 @@ from vouchline.processors.catalog.loading import load_app
 
 
 @pytest.mark.skipif(not german_credit.FILE.exists(), reason="the German Credit data is not here; set VOUCHLINE_DATA")
-def test_german_credit_through_kafka_equals_the_reference_and_replays(broker, tmp_path):
+def test_german_credit_through_kafka_replays_and_equals_the_reference_as_does_its_diff(broker, tmp_path):
     figures = german_credit.measure(broker.bootstrap, tmp_path)
     assert [figures[name] for name in ("decisions", "equal", "replayed")] == [1000] * 3
+    assert figures["flips"] == figures["flips equal"] == figures["flips in the reference"]
+    assert all(figures[f"flips by {part}"] for part in ("points", "score", "within_limits", "by_score"))
 
 
 def test_a_refusal_names_where_most_points_were_lost():
