@@ -52,7 +52,7 @@ class App:
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
     `horizon` is how long ids are remembered, and `window` the step of drift and calibration. `fitted` is the file of
     its fitted model, by default `<name>.model` beside the file that makes the app. `subject` names the field that
-    says whose data an event is, and `sensitive` the fields and facts to mask: see docs/erasure.md. The rest describes
+    says whose data an event is, and `sensitive` the fields and facts to mask: see docs/masks.md. The rest describes
     the app's topics: see docs/topics.md.
     """
 

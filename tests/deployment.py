@@ -113,10 +113,9 @@ class Deployment:
         self.file.write_text(self.file.read_text().replace(old, new))
 
     def command(self, name, *arguments, **options):
-        return vouchline(name, self.address, *arguments, *self._kafka, **options)
-
-    def here(self, name, *arguments):
-        """`command` in this process, which saves its start."""
+        """In this process, which saves a start, unless it has `options` for one of its own."""
+        if options:
+            return vouchline(name, self.address, *arguments, *self._kafka, **options)
         return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
 
     def create_topics(self, partitions=None):
@@ -174,11 +173,11 @@ class Deployment:
 
     def skips(self, count):
         self.messages("_skips", count)
-        return [skip["reason"] for skip in self.here("tail", "--topic", "skips", "--no-follow").json()]
+        return [skip["reason"] for skip in self.command("tail", "--topic", "skips", "--no-follow").json()]
 
     def audit(self, command="replay"):
         """How many cases have each status."""
-        return self.here(command, "--json").json()[-1]["statuses"]
+        return self.command(command, "--json").json()[-1]["statuses"]
 
     def close(self):
         for run in self._runs:

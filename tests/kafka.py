@@ -64,7 +64,7 @@ def notarised(app, leaves):
     """The export, once it covers so many links."""
 
     def export():
-        done = app.here("checkpoint")
+        done = app.command("checkpoint")
         return done.returncode == 0 and sum(one["size"] for one in done.json()) >= leaves and done.stdout
 
     return eventually(export)

@@ -44,9 +44,9 @@ def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
     app = deploy((folder / "stored.py").read_text(), name="stored").create_topics()
     restore(app, folder)
     assert app.audit() == {"ok": 4, "unfinished": 1}
-    assert [letter["text"] for letter in app.here("dead").json()] == ["not JSON"]
+    assert [letter["text"] for letter in app.command("dead").json()] == ["not JSON"]
     for topic in ("decisions", "reviews", "trace", "joined", "skips", "windows"):
-        shown = app.here("tail", "--topic", topic, "--no-follow").json()
+        shown = app.command("tail", "--topic", topic, "--no-follow").json()
         assert shown
         assert not any("unreadable" in record for record in shown)
 
@@ -59,7 +59,7 @@ def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
     assert values(decisions) == outcomes | {"parked": "pay", "again": "hold", "late": "pay", "over": "hold"}
     assert (values(decisions, "second_look")["slow"], values(decisions, "size")["again"]) == ("large", "large")
     assert "has queued for over" in str(decisions[[d["id"] for d in decisions].index("parked")])
-    assert app.here("explain", "again", "--json").json()[0]["models"]["size"]["proposal"]["taught"] == 1
+    assert app.command("explain", "again", "--json").json()[0]["models"]["size"]["proposal"]["taught"] == 1
     assert app.skips(2) == ["repeat", "repeat"]
     assert app.audit() == {"ok": 8}
     assert values(decisions, "plan")["slow"]["assignment"] == {"half": 475}
@@ -77,10 +77,12 @@ def test_a_receipt_and_an_archive_open_with_no_broker(folder):
 def test_a_notary_goes_on_from_its_stored_log_and_key(deploy, folder):
     app = deploy((folder / "proved.py").read_text(), name="proved").create_topics(1)
     restore(app, folder)
-    assert len(app.here("tail", "--topic", "erasures", "--no-follow").json()[0]["cases"]) == 1
+    assert len(app.command("tail", "--topic", "erasures", "--no-follow").json()[0]["cases"]) == 1
     app.run("--key", folder / "proved.key")
     app.produce({"id": "new", "amount": 1})
     app.read(count=4)
     notarised(app, 28)  # the restored trace is another topic, so its links are logged again
     kept = ("--checkpoint", folder / "proved.checkpoints.jsonl", "--key", folder / "proved.pub", "--archive", folder)
-    assert app.here("replay", *kept, "--json").json() == [{"cases": 4, "statuses": {"ok": 3, "erased": 1}, "signed": 3}]
+    assert app.command("replay", *kept, "--json").json() == [
+        {"cases": 4, "statuses": {"ok": 3, "erased": 1}, "signed": 3}
+    ]

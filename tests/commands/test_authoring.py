@@ -136,16 +136,20 @@ def test_having_no_cases_is_no_success(loans):
 @pytest.mark.parametrize("header", ["id,amount,iban,born\n", ""])
 def test_the_log_of_a_bad_file_shows_no_sensitive_cell(loans, tmp_path, header):
     (tmp_path / "bad.csv").write_text(f"{header}a,1,{IBAN},29/03/1971\nb,{IBAN},{IBAN},1971-03-32\n")
-    done = loans.here("ask", tmp_path / "bad.csv")
+    done = loans.command("ask", tmp_path / "bad.csv")
     assert (done.returncode, "***" in done.stderr) == (2, True)
     assert not re.search(f"{IBAN}|1971", done.stderr.replace(str(tmp_path), ""))
 
 
 def test_check_fails_on_a_warning_and_on_a_note_only_if_strict(loans):
     loans.edit(", timeout=5", "")
-    assert [loans.here("check", *flags).returncode for flags in ([], ["--strict"], ["--graph", "a.png"])] == [0, 1, 2]
+    assert [loans.command("check", *flags).returncode for flags in ([], ["--strict"], ["--graph", "a.png"])] == [
+        0,
+        1,
+        2,
+    ]
     loans.edit('@outcome.require(otherwise="refuse")', "@app.check")
-    done = loans.here("check", "--json")
+    done = loans.command("check", "--json")
     assert (done.returncode, [remark["severe"] for remark in done.json()[0]["remarks"]]) == (1, [True, True, False])
 
 
@@ -174,21 +178,21 @@ def test_stored_decisions_become_masked_cases_that_pass_until_a_rule_changes(dep
     )
 
     (tmp_path / "bad.csv").write_text(f"amount,born\n1,{BORN}?\n")
-    refused = app.here("send", tmp_path / "bad.csv").stderr
+    refused = app.command("send", tmp_path / "bad.csv").stderr
     assert "line 2: born" in refused
 
-    recorded = app.here("test", "--record")
+    recorded = app.command("test", "--record")
     assert sorted(str(case["expect"]["outcome"]) for case in recorded.json()) == ["None", "ask", "lend"]
     assert "left out 1 case" in recorded.stderr
-    assert app.here("test", "minor", "--record", "--unmasked").json()[0]["event"]["born"] == "2015-05-05"
-    assert app.here("test", "nobody", "--record").returncode == 2
+    assert app.command("test", "--record", "minor", "--unmasked").json()[0]["event"]["born"] == "2015-05-05"
+    assert app.command("test", "--record", "nobody").returncode == 2
 
     page = tmp_path / "case.html"
-    eventually(lambda: "abstain" in app.here("report", "--id", "down").stdout)
-    assert app.here("report", "--id", "down", "--html", page).returncode == 0
+    eventually(lambda: "abstain" in app.command("report", "--id", "down").stdout)
+    assert app.command("report", "--id", "down", "--html", page).returncode == 0
     assert "***" in page.read_text()
     assert not re.search(f"ZEBRA|{BORN}", published + refused + recorded.stdout + page.read_text())
-    assert IBAN in app.here("report", "--id", "down", "--unmasked").stdout
+    assert IBAN in app.command("report", "--id", "down", "--unmasked").stdout
 
     app.edit("return 700", "return 0")  # a recorded fact is not asked again
     assert run_cases(app, recorded.stdout).stdout == "3 passed\n"

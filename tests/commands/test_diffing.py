@@ -14,16 +14,16 @@ def test_diff_shows_stored_flips_and_shadow_live_ones_and_neither_publishes(depl
     app.run(skip=("windows", "sink", "notary"))
     app.produce(*payments(10, 60, 70, 600))
     app.read(count=4)
-    same = app.here("diff")
+    same = app.command("diff")
     assert (same.returncode, same.stdout) == (0, "0 of 4 cases would flip\n")
 
     new = deploy(PAYMENTS.replace("amount < 100", "amount < 50").replace("= 1000", "= 500"), name=app.name)
-    done = new.here("diff")
+    done = new.command("diff")
     lines = [line.replace(",", "").split() for line in done.stdout.splitlines()]
     assert done.returncode == 1 and done.stdout.endswith("3 of 4 cases would flip\n")
     assert (lines[0], lines[4]) == (["by_size:", "2", "cases"], ["within_limit:", "1", "case"])
     assert lines[2][:4] == ["outcome", '"pay"', '"hold"', "2"] and sorted(lines[2][4:]) == ["p60", "p70"]
-    assert [new.here("diff", "--allow", allowed).returncode for allowed in ("3", "74%")] == [0, 1]
+    assert [new.command("diff", "--allow", allowed).returncode for allowed in ("3", "74%")] == [0, 1]
 
     command = [*VOUCHLINE, "shadow", new.address, "--bootstrap", app.bootstrap]
     shadow = Run(command, new.directory / "shadow.log")
@@ -37,7 +37,7 @@ def test_diff_shows_stored_flips_and_shadow_live_ones_and_neither_publishes(depl
         shadow.kill()
 
     last = app.read(count=5)[-1]
-    flip, summary = new.here("diff", "--since", last["at"], "--json").json()
+    flip, summary = new.command("diff", "--since", last["at"], "--json").json()
     assert (flip["id"], flip["part"], flip["was"], flip["now"]) == ("p80", "by_size", "pay", "hold")
     assert summary == {"cases": 1, "flipped": 1, "by_part": {"by_size": 1}, "skipped": {}}
     assert (len(app.read()), app.audit()) == (5, {"ok": 5})
@@ -57,31 +57,31 @@ def test_a_worse_model_shows_in_diff_is_published_only_by_force_and_can_be_rolle
 
     model, worse = app.directory / f"{app.name}.model", app.directory / "worse.model"
     holdout, shouted = labelled("holdout", 1000), labelled("shouted", 2000, str.upper)
-    assert app.here("fit", shouted, "--output", worse).returncode == 0
-    assert app.here("fit", labelled("good", 3000), "--holdout", holdout).returncode == 0
+    assert app.command("fit", shouted, "--output", worse).returncode == 0
+    assert app.command("fit", labelled("good", 3000), "--holdout", holdout).returncode == 0
     good = model.read_bytes()
-    refused = app.here("fit", shouted, "--holdout", holdout)
+    refused = app.command("fit", shouted, "--holdout", holdout)
     assert (refused.returncode, model.read_bytes()) == (1, good)
     assert "FAILED: topic, held-out gate: right on 0.0% of" in refused.stdout
-    assert "no earlier model" in app.here("rollback").stderr
+    assert "no earlier model" in app.command("rollback").stderr
 
     run = app.run(skip=("windows", "sink", "notary"))
     app.produce(*messages(20))
     answered = sum(decision["answers"]["topic"]["by"] == "s1" for decision in app.read(count=20))
-    *flips, summary = app.here("diff", "--model", worse, "--json").json()
+    *flips, summary = app.command("diff", "--model", worse, "--json").json()
     assert summary["by_part"].keys() == {"the model of topic"}
     assert sum(flip["was"] is not None for flip in flips) == answered > 10
 
-    refused = app.here("publish", worse, "--holdout", holdout)
+    refused = app.command("publish", worse, "--holdout", holdout)
     assert (refused.returncode, len(in_use())) == (1, 1) and "FAILED: topic, calibration gate" in refused.stdout
-    assert app.here("publish", worse, "--holdout", holdout, "--force").returncode == 0
+    assert app.command("publish", worse, "--holdout", holdout, "--force").returncode == 0
     run.await_log("using the model", 2)
-    assert app.here("rollback").returncode == 0
+    assert app.command("rollback").returncode == 0
     run.await_log("using the model", 3)
     first, second, third = in_use()
     assert first == third != second
 
-    assert app.here("fit", shouted, "--holdout", holdout, "--output", worse).returncode == 1
+    assert app.command("fit", shouted, "--holdout", holdout, "--output", worse).returncode == 1
     worse.replace(model)
     run.await_log("is not promoted: topic, calibration gate")
     run.stop()

@@ -38,7 +38,7 @@ def claim(id, customer, note):
 
 
 def rows(app, sql):
-    return app.here("query", sql, "--json").json()
+    return app.command("query", sql, "--json").json()
 
 
 def in_state(marker, directory):
@@ -52,13 +52,13 @@ def in_state(marker, directory):
 
 
 def erase(app, *flags):
-    done = app.here("erase", *flags, "--state-dir", app.directory / "state", "--json")
+    done = app.command("erase", *flags, "--state-dir", app.directory / "state", "--json")
     return done.returncode, done.json()[0]
 
 
 def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy, broker):
     app = deploy(CLAIMS)
-    app.here("keygen")
+    app.command("keygen")
     run, store = app.run(skip=["windows"]), app.directory / f"{app.name}.duckdb"
     app.produce(claim("a1", SECRET, f"{SECRET} first"), claim("a2", SECRET, f"unsure {SECRET}"), key="k")
     app.produce(claim("a3", SECRET, f"unsure {SECRET}"), claim("b1", OTHER, f"unsure {OTHER}"), key="k")
@@ -84,10 +84,10 @@ def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy,
     assert SECRET not in json.dumps(record)
 
     eventually(lambda: topics_holding(SECRET, broker, app) <= BY_RETENTION, 10)
-    assert not any(SECRET in str(letter) for letter in app.here("dead").json())
+    assert not any(SECRET in str(letter) for letter in app.command("dead").json())
     assert len([record for record in reader_of(app).whole(app.topic("dead")) if record.value]) == 1
     assert topics_holding(OTHER, broker, app) >= {"trace", "reviews", "_state"}
-    assert app.here("replay", "--checkpoint", kept, "--json").json() == [
+    assert app.command("replay", "--checkpoint", kept, "--json").json() == [
         {"cases": 4, "statuses": {"erased": 3, "ok": 1}, "signed": 4}
     ]
     assert compaction.settings_of(reader_of(app), prepare(reader_of(app), app.load()), ["trace"])["trace"].items() >= {
@@ -107,7 +107,7 @@ def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy,
             OTHER, app.directory, pattern=file.name
         )
         assert not any(SECRET in str(here("query", file, f"from {t}").stdout) for t in ("answers", "events", "trace"))
-    assert "cases: 4" in app.here("report").stdout
+    assert "cases: 4" in app.command("report").stdout
 
     # A store that is built anew does not take the values from the topics that still have them.
     store.unlink()
@@ -137,12 +137,12 @@ def test_an_erased_case_is_forgotten_by_the_model_and_needs_no_worker_to_begin(d
     eventually(lambda: topics_holding(SECRET, broker, app) <= BY_RETENTION, 10)
     app.produce({"id": "m2", "text": "pets again"})
     app.read(count=3)
-    assert app.here("explain", "m2", "--json").json()[0]["models"]["topic"]["proposal"]["taught"] == 0
+    assert app.command("explain", "m2", "--json").json()[0]["models"]["topic"]["proposal"]["taught"] == 0
 
 
 def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, broker, tmp_path):
     app, folder = deploy(CLAIMS), tmp_path / "archive"
-    app.here("keygen")
+    app.command("keygen")
     app.run()
     app.produce(
         claim("a1", "ana", SECRET),
@@ -153,20 +153,20 @@ def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, bro
     )
     cases = {decision["id"]: decision["case"] for decision in app.read(count=4)}
     (kept := tmp_path / "kept.jsonl").write_text(notarised(app, 16))
-    assert "moved 0 cases" in app.here("archive", folder, "--before", "1d").stdout
-    assert "moved 3 cases" in app.here("archive", folder, "--before", "0s").stdout  # the open review stays
-    assert "moved 0 cases" in app.here("archive", folder, "--before", "0s").stdout
+    assert "moved 0 cases" in app.command("archive", folder, "--before", "1d").stdout
+    assert "moved 3 cases" in app.command("archive", folder, "--before", "0s").stdout  # the open review stays
+    assert "moved 0 cases" in app.command("archive", folder, "--before", "0s").stdout
 
     assert app.audit() == {"archived": 3, "ok": 1}
-    assert "said to be archived" in app.here("verify", "--checkpoint", kept).stdout
-    together = app.here("replay", "--checkpoint", kept, "--archive", folder, "--json")
+    assert "said to be archived" in app.command("verify", "--checkpoint", kept).stdout
+    together = app.command("replay", "--checkpoint", kept, "--archive", folder, "--json")
     assert together.json() == [{"cases": 4, "statuses": {"ok": 4}, "signed": 4}]
     alone = ("--archive", folder, "--offline", "--bootstrap", "127.0.0.1:1")
     assert here("replay", app.address, *alone).stdout == "replayed 3 cases: 3 ok\n"
     assert here("diff", app.address, *alone).stdout == "0 of 3 cases would flip\n"
-    assert 'outcome: "hold"' in app.here("explain", "a2", "--archive", folder).stdout
-    assert "it has moved to" in app.here("explain", cases["a2"]).stdout
-    assert app.here("receipt", "a2", "--archive", folder).returncode == 0
+    assert 'outcome: "hold"' in app.command("explain", "a2", "--archive", folder).stdout
+    assert "it has moved to" in app.command("explain", cases["a2"]).stdout
+    assert app.command("receipt", "a2", "--archive", folder).returncode == 0
 
     status, record = erase(app, "--case", "a1", "--archive", folder)
     assert (status, record["cases"]) == (0, [cases["a1"]])
@@ -177,7 +177,7 @@ def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, bro
     stored = b"".join(value or b"" for (value,) in duckdb.sql(f"select value from '{folder}/*.parquet'").fetchall())
     assert SECRET.encode() not in stored and OTHER.encode() in stored
     eventually(lambda: "trace" not in topics_holding(OTHER, broker, app), 10)
-    assert app.here("replay", "--checkpoint", kept, "--archive", folder, "--json").json()[0]["statuses"] == {
+    assert app.command("replay", "--checkpoint", kept, "--archive", folder, "--json").json()[0]["statuses"] == {
         "ok": 2,
         "erased": 2,
     }
@@ -185,7 +185,7 @@ def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, bro
     (file,) = folder.iterdir()
     without = f"from '{file}' where case_id != '{cases['b1']}'"
     duckdb.sql(f"copy ({without}) to '{file}' (kv_metadata {{app: '{app.name}', format: '1'}})")
-    assert app.here("verify", "--checkpoint", kept, "--archive", folder).returncode == 1
+    assert app.command("verify", "--checkpoint", kept, "--archive", folder).returncode == 1
 
 
 def test_rolling_makes_the_deadline_hold_on_an_idle_topic(deploy, broker):

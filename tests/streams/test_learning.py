@@ -80,7 +80,7 @@ def test_a_new_fit_takes_over_while_events_flow_and_a_rollback_brings_the_old_on
     run.await_log("using the model", 2)
     app.produce(*messages(50, first=100))
     app.read(count=150)
-    assert app.here("rollback").returncode == 0
+    assert app.command("rollback").returncode == 0
     assert model.read_bytes() == first
     run.await_log("using the model", 3)
     app.produce(*messages(50, first=150))

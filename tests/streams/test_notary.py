@@ -22,7 +22,7 @@ COPIED = ("trace", "decisions", "checkpoints", "_leaves", "_catalogs")
 def honest(broker, tmp_path_factory):
     """Six cases on one partition, decided, signed and stopped."""
     app = Deployment(PAYMENTS, tmp_path_factory.mktemp("honest") / "app", broker.bootstrap)
-    assert app.here("keygen").returncode == 0
+    assert app.command("keygen").returncode == 0
     run = app.run("--partitions", "1")
     app.produce(*({"id": f"p{n}", "amount": 500 * n} for n in range(6)))
     app.decided = {decision["id"]: decision for decision in app.read(count=6)}
@@ -45,7 +45,7 @@ def app(honest):
 
 
 def found(app):
-    done = app.here("verify", "--checkpoint", app.directory / "kept.jsonl", "--json")
+    done = app.command("verify", "--checkpoint", app.directory / "kept.jsonl", "--json")
     ids = {decision["case"]: id for id, decision in app.decided.items()}
     findings = {(ids.get(one["case"], one["case"]), one["status"], one["stage"]) for one in done.json()[:-1]}
     assert done.returncode == bool(findings)
@@ -110,7 +110,7 @@ def test_a_case_rewritten_on_every_topic_is_caught_by_the_kept_checkpoint_alone(
     recreate(app, "_leaves", "checkpoints")
     write(app, {None: avro.published("leaves").encode({"first": 0, "links": links})}, "_leaves")
     write(app, {"0": signer.checkpoint(0, 1, Tree().extend(links), 0).model_dump_json()}, "checkpoints")
-    assert app.here("verify").returncode == 0
+    assert app.command("verify").returncode == 0
     assert found(app) == {("the log of partition 0", "altered", None)}
 
 
@@ -127,13 +127,13 @@ def test_a_cut_tail_and_a_recreated_topic_are_named(app):
 
 def test_a_receipt_is_checked_with_the_public_key_alone(honest, tmp_path):
     key, file = (honest.directory / f"{honest.name}.pub").read_text().strip(), tmp_path / "receipt.json"
-    file.write_text(honest.here("receipt", "p4").stdout)
+    file.write_text(honest.command("receipt", "p4").stdout)
     assert 'outcome: "refuse" (forced, by s1)' in here("verify", file, "--key", key).stdout
     assert here("verify", file).returncode == 2
     assert here("verify", file, "--key", Signer.new("other").key).returncode == 1
 
     for rehash, why in ((False, "altered in the dispatch stage"), (True, "its last link is not under")):
-        receipt = Receipt.model_validate_json(honest.here("receipt", "p4").stdout)
+        receipt = Receipt.model_validate_json(honest.command("receipt", "p4").stdout)
         edit(receipt.trace, "dispatch", b'"refuse"', b'"pay"', rehash)
         file.write_text(receipt.model_dump_json())
         done = here("verify", file, "--key", key)
@@ -142,15 +142,15 @@ def test_a_receipt_is_checked_with_the_public_key_alone(honest, tmp_path):
 
 def test_the_log_goes_on_through_a_kill_a_new_key_and_forgotten_offsets(deploy, tmp_path):
     app = deploy(PAYMENTS)
-    first_key = app.here("keygen").stdout.split(": ")[1].split()[0]
-    assert app.here("keygen").returncode == 2
+    first_key = app.command("keygen").stdout.split(": ")[1].split()[0]
+    assert app.command("keygen").returncode == 2
     assert (app.directory / f"{app.name}.key").stat().st_mode & 0o77 == 0
     run = app.run()
     app.produce(*({"id": f"a{n}", "amount": n} for n in range(300)))
     (old := tmp_path / "old.jsonl").write_text(notarised(app, 1200))
     app.produce(*({"id": f"b{n}", "amount": n} for n in range(3000)))
     run.worker("notary-0").kill()
-    app.here("keygen", "--rotate")
+    app.command("keygen", "--rotate")
     notarised(app, 13_200)
     run.stop()
     admin = reader_of(app).admin
@@ -159,11 +159,11 @@ def test_the_log_goes_on_through_a_kill_a_new_key_and_forgotten_offsets(deploy, 
     app.produce({"id": "last", "amount": 1})
     notarised(app, 13_204)
 
-    (new := tmp_path / "new.jsonl").write_text(app.here("checkpoint", "--since", old).stdout)
+    (new := tmp_path / "new.jsonl").write_text(app.command("checkpoint", "--since", old).stdout)
     exported = [json.loads(line) for line in new.read_text().splitlines()]
     assert sum(one["size"] for one in exported) == 13_204
     assert first_key not in {one["key"] for one in exported}
     assert "the logs only grew" in here("verify", new, "--checkpoint", old, "--key", first_key).stdout
     assert here("verify", old, "--checkpoint", new, "--key", first_key).returncode == 1
-    summary = app.here("verify", "--checkpoint", old, "--key", first_key, "--json").json()
+    summary = app.command("verify", "--checkpoint", old, "--key", first_key, "--json").json()
     assert summary == [{"cases": 3301, "statuses": {"ok": 3301}, "signed": 300}]

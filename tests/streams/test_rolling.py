@@ -55,4 +55,4 @@ def test_a_rolling_deploy_under_load_decides_each_event_once_under_one_version(d
         assert apps[finished_by[stored.trace.case]].replay(stored.trace).status == "ok"
         handed_over += len({entry.link.version for entry in read_chain(stored.trace)}) == 2
     assert handed_over
-    assert new.here("diff", "--json").json()[-1]["flipped"] == Counter(finished_by.values())[old_version]
+    assert new.command("diff", "--json").json()[-1]["flipped"] == Counter(finished_by.values())[old_version]

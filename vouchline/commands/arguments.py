@@ -82,10 +82,8 @@ def _authoring(command: _Commands) -> None:
     _flag(check, "--strict", "fail on a note too")
     _flag(check, "--json", "print JSON")
     test = command("test", "authoring", "run regression cases with no broker, or make them of stored decisions")
-    test.add_argument(
-        "files", nargs="*", metavar="FILE", help="default: FILE.cases.* beside the app; with --record, ids"
-    )
-    _flag(test, "--record", "print stored decisions as cases")
+    test.add_argument("files", nargs="*", metavar="FILE", help="default: FILE.cases.* beside the app")
+    test.add_argument("--record", nargs="*", metavar="ID", help="print stored decisions as cases: these, or a sample")
     test.add_argument(
         "--per-path", type=positive, default=1, metavar="N", help="for each way through the checks; default: 1"
     )

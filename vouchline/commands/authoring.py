@@ -1,10 +1,12 @@
 """`init`, `check` and `test`: the commands for an app's author."""
 
+import json
 import logging
 import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from importlib.metadata import distribution
 from importlib.resources import files
 from os.path import lexists
 from pathlib import Path
@@ -42,9 +44,18 @@ def init(arguments: Namespace) -> int:
     for source, path in _STARTER.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         text = (files("vouchline.commands.starter") / source).read_text(encoding="utf-8")
-        (folder / path).write_text(text.replace("APP_NAME", name), encoding="utf-8")
+        (folder / path).write_text(text.replace("APP_NAME", name).replace("RELEASE", _release()), encoding="utf-8")
     print_lines([*(str(folder / path) for path in _STARTER.values()), f"Next: vouchline test {folder / 'app.py'}"])
     return OK
+
+
+def _release() -> str:
+    """This very package, and not whichever has its name on an index."""
+    ours = distribution("vouchline")
+    origin = json.loads(ours.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f" @ {origin['url']}" if origin else f"=={ours.version}"
 
 
 def check(arguments: Namespace) -> int:
@@ -84,7 +95,7 @@ def _remarks(app: App) -> Iterator[Remark]:
 
 def test(arguments: Namespace) -> int:
     app = load_app(arguments.app)
-    if arguments.record:
+    if arguments.record is not None:
         return _record(app, arguments)
     named = arguments.files or [str(path) for path in sorted(app._file.parent.glob(f"{app._file.stem}.cases.*"))]
     if not named:
@@ -104,13 +115,13 @@ def test(arguments: Namespace) -> int:
 
 
 def _record(app: App, arguments: Namespace) -> int:
-    """The arguments in place of files name events. With none, it takes a few cases of each path through the checks."""
-    regression, paths, wanted, unmaskable = Regression(app), Counter[bytes](), set(arguments.files), 0
+    """Where no event is named, it takes a few cases of each path through the checks."""
+    regression, paths, wanted, unmaskable = Regression(app), Counter[bytes](), set(arguments.record), 0
     for stored in stored_cases(arguments, app):
         if verify(stored.trace, []).ok:
             case, path = regression.of_stored(stored.trace)
-            named = set(arguments.files) & {case.name, stored.trace.case}
-            if case.expect and (named if arguments.files else paths[path] < arguments.per_path):
+            named = set(arguments.record) & {case.name, stored.trace.case}
+            if case.expect and (named if arguments.record else paths[path] < arguments.per_path):
                 if arguments.unmasked or regression.mask(case):
                     print_json(case.model_dump(exclude_defaults=True))
                     paths[path] += 1
