@@ -21,21 +21,28 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.questions import Form, Function, Question, decorator
 from vouchline.processors.changes.nearest import nearest
 from vouchline.processors.changes.rerun import Rerun
+from vouchline.processors.documents.chain import Chain, extractors_of
+from vouchline.processors.documents.extraction import Extraction, value_type
+from vouchline.processors.documents.protocol import Wanted
 from vouchline.processors.explanation import Explanation, explain
 from vouchline.processors.extraction.history import MAX_ENTRIES
 from vouchline.processors.learning.examples import Example, ExampleReader
 from vouchline.processors.learning.live import Live
 from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.learning.teaching import lesson_from
+from vouchline.processors.models.protocol import is_remote
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.replay import replay
 from vouchline.processors.state import Memory
 from vouchline.processors.verification import Entry, Finding
+from vouchline.schemas.answers import quoted_type
 from vouchline.schemas.chain import Trace, new_case
 from vouchline.schemas.envelopes import OPENERS, Envelope
 from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
 from vouchline.schemas.events import EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
+from vouchline.schemas.parsing import is_parsable, require_locale
+from vouchline.schemas.quotes import Estimate
 from vouchline.schemas.records import Decision
 from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import now, parse
@@ -43,6 +50,10 @@ from vouchline.schemas.values import now, parse
 if TYPE_CHECKING:
     from vouchline.processors.learning.fit import Fit as Fitted
 
+_EXTRACTABLE = (
+    "its name is a Python name, min_confidence= is from 0 to 1, and its type is str, int, float, Decimal, date, bool, "
+    "a Literal, an Enum or a Quote of one"
+)
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
 
 
@@ -100,6 +111,7 @@ class App:
         self._topic, self._avro, self._output = topic, load_schemas(avro), output
         self._unframe = Unframer(self._avro)
         self._parts: dict[str, Part] = {}
+        self._extractions: dict[str, Extraction] = {}
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
@@ -119,7 +131,7 @@ class App:
         """
         if name in self._questions:
             raise CatalogError(f"the question {name} is declared twice")
-        if hasattr(type, "model_fields") and type is not Solution:
+        if hasattr(type, "model_fields") and type not in (Solution, Estimate) and not quoted_type(type):
             raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
         self._questions[name] = Question(self, name, type, severity, off_limits)
         self._changed()
@@ -178,6 +190,37 @@ class App:
             return function
 
         return decorate
+
+    def extract(
+        self,
+        name: str,
+        type: Any = str,
+        *,
+        of: str,
+        using: Any,
+        about: str = "",
+        min_confidence: float = 0.5,
+        locale: str = "en",
+    ) -> str:
+        """Declare the fact `name`, read from the text `of` as a quote. See docs/documents.md.
+
+        `using` is an extractor, or a list of fallbacks. With `| None` in its type, "not stated" is None.
+        """
+        try:
+            require_locale(locale)
+            if not (name.isidentifier() and is_parsable(value_type(type)) and 0 <= min_confidence <= 1):
+                raise ValueError(_EXTRACTABLE)
+            wanted = Wanted(name, about or name.replace("_", " "), value_type(type), locale)
+            chain = Chain(extractors_of(using), wanted, of, min_confidence)
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"{name} cannot be extracted so: {error}") from None
+        extraction = Extraction(name, type, chain, tuple(getattr(type, "__metadata__", ())))
+        reading, fact = extraction.parts()
+        self._declare("fact", fact, None)
+        patience = sum(2 * getattr(one, "timeout", 30) + 1 for one in chain.extractors if is_remote(one))
+        self._declare("reading", reading, patience or None, recorded=not chain.pure)
+        self._extractions[name] = extraction
+        return name
 
     def constraint(self, function: Function, /) -> Function:
         """Declare a bool that must hold between answers. Its parameters name questions, and any facts."""
@@ -251,7 +294,7 @@ class App:
         self._live.models.teach(question, decision.case, lesson_from(self._pipeline, decision.trace, question, value))
 
     def _examples(self) -> ExampleReader:
-        if not self._pipeline.plan.learned:
+        if not (self._pipeline.plan.learned or self._pipeline.plan.trainable):
             raise CatalogError(f"{self.name} has nothing to fit; declare a question with .learn(reads=[...], ...)")
         return ExampleReader(self._pipeline, self._reading[0])
 
@@ -273,7 +316,7 @@ class App:
     @cached_property
     def _models(self) -> Models:
         models = Models(self._pipeline)
-        if self._pipeline.plan.learned and (artifact := self._artifact()):
+        if self._pipeline.plan.has_models and (artifact := self._artifact()):
             try:
                 models.load(artifact)
             except VouchlineError as error:
@@ -309,7 +352,7 @@ class App:
         self.model.model_rebuild()
         limiting = [name for q in self._questions.values() if q._capacity for name in q._capacity.reads]
         parts = cheapest(self._parts, limiting)
-        plan = Plan(self.model, parts, self._histories, self._questions.values(), self._sensitive)
+        plan = Plan(self.model, parts, self._histories, self._questions.values(), self._sensitive, self._extractions)
         described = manifest.describe(self.name, self.model, self._reading, plan)
         reader = EventReader(self.model, *self._reading, self._sensitive)
         return Pipeline(self.name, reader, plan, described, self._horizon)

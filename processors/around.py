@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.documents.chain import Chain
+from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.models.protocol import Objection, Spent
 
 Record = dict[str, Any]
@@ -30,6 +32,9 @@ class Around(Protocol):
     @property
     def turn(self) -> AbstractContextManager[Any]:
         """Held while a case is at the gate."""
+
+    def chain(self, extraction: Extraction) -> Chain:
+        """Its extractors, as they were fitted."""
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
         """System 1's proposals."""
@@ -64,6 +69,9 @@ class Recorded:
 
     def __init__(self, payloads: Sequence[Mapping[str, Any]]) -> None:
         self._payloads = payloads
+
+    def chain(self, extraction: Extraction) -> Chain:
+        return extraction.chain
 
     def _all(self, section: str, question: PlannedQuestion) -> list[Any]:
         return [found[section][question.name] for found in self._payloads if question.name in found.get(section, ())]

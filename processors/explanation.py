@@ -74,7 +74,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
         payloads = _masked(payloads, sensitive, manifest["parts"])
     values, failed = results_in(payloads)
     revisions = [
-        {q: Answer(**a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
+        {q: Answer.of(a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
     ]
     return Explanation(
         trace.case,

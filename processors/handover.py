@@ -12,7 +12,11 @@ _CARRIED = ("noted", "failed", "via", "seq", "origin", "learned", "referred", "r
 
 
 def pack(pipeline: Pipeline, case: Case) -> bytes:
-    lossy = [name for name, noted in case.noted.items() if not _survives(pipeline.plan, name, case, noted)]
+    plan = pipeline.plan
+    rows = [
+        q.rule.name for q in plan.learned if q.source and q.rule.name in case.noted
+    ]  # each holds the document again
+    lossy = [name for name, noted in case.noted.items() if name in rows or not _survives(plan, name, case, noted)]
     return dump(
         {
             "version": pipeline.version,
@@ -22,6 +26,7 @@ def pack(pipeline: Pipeline, case: Case) -> bytes:
             "verdicts": case.verdicts,
             "lossy": lossy,
             **{name: getattr(case, name) for name in _CARRIED},
+            "noted": case.noted | dict.fromkeys(rows),
         }
     )
 

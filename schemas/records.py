@@ -1,6 +1,6 @@
 """The records that users write and read: input records, decisions and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.chain import Trace
+from vouchline.schemas.quotes import Quote
 from vouchline.schemas.values import plain
 
 FORMAT = 1
@@ -47,6 +48,17 @@ class Answer:
     """Under a promise: its `kind` and `limit`, this answer's `risk`, and what is `proved` and `measured`."""
     calibration: str | None = None
     """The version of the calibration record that dispatch went by, if there was one."""
+    evidence: Sequence[Quote[Any]] = ()
+    """The quotes that it rests on."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], kind: AnswerType | None = None) -> "Answer":
+        value, terms = (
+            kind.typed(given["value"]) if kind else given["value"],
+            (given.get("promise"), given.get("calibration")),
+        )
+        quotes = [Quote(**quote) for quote in given["evidence"]] if "evidence" in given else ()
+        return cls(value, given["status"], given["by"], given["confidence"], given["reasons"], *terms, quotes)
 
 
 @dataclass(slots=True)
@@ -65,11 +77,7 @@ class Decision:
 
     @classmethod
     def of(cls, record: Mapping[str, Any], types: Mapping[str, AnswerType], trace: Trace | None = None) -> "Decision":
-        answers = {}
-        for name, given in record["answers"].items():
-            value = types[name].typed(given["value"]) if name in types else given["value"]
-            terms = given.get("promise"), given.get("calibration")
-            answers[name] = Answer(value, given["status"], given["by"], given["confidence"], given["reasons"], *terms)
+        answers = {name: Answer.of(given, types.get(name)) for name, given in record["answers"].items()}
         return cls(
             record["case"],
             record["id"],
@@ -94,14 +102,22 @@ class Decision:
     def to_dict(self) -> dict[str, Any]:
         """The decision as it stands on the decisions topic."""
         names = ("case", "id", "revision", "app", "version", "at", "head", "answers")
-        return tidy({"format": FORMAT, **{name: plain(getattr(self, name)) for name in names}})
+        record = {"format": FORMAT, **{name: plain(getattr(self, name)) for name in names}}
+        for name, answer in self.answers.items():
+            told = record["answers"][name]
+            told["evidence"] = [
+                {key: quote[key] for key in ("of", "text", "start", "end")} for quote in told["evidence"]
+            ]
+            if isinstance(answer.value, Quote):
+                told["value"] = {key: told["value"][key] for key in ("text", "start", "end", "value")}
+        return tidy(record)
 
 
 def tidy(decision: dict[str, Any]) -> dict[str, Any]:
-    """In JSON an answer with no promise or calibration has no such key. Avro and `Answer` must have a null."""
+    """In JSON an answer with no promise, calibration or evidence has no such key. Avro and `Answer` must have one."""
     for answer in decision["answers"].values():
-        for name in ("promise", "calibration"):
-            if answer.get(name) is None:
+        for name in ("promise", "calibration", "evidence"):
+            if not answer.get(name):
                 answer.pop(name, None)
     return decision
 

@@ -111,7 +111,7 @@ class Intake:
         if outcome is None:
             return outputs.skip(batch, record, "repeat")
         joined, revision = outcome
-        if verdict := labels.verdict_on(entry, label):
+        if verdict := labels.verdict_on(entry, label, self._pipeline.plan.types[label.question]):
             self.summary.verdicts.append(verdict)
         outputs.joined(batch, joined | {"wrong": verdict["wrong"] if verdict and verdict["sampled"] else None})
         if (answer := labels.standing_answer(entry, label.question)) != taught:
@@ -125,7 +125,12 @@ class Intake:
 
     def _teach(self, entry: labels.Entry, question: str, answer: Any) -> None:
         if (row := entry.get("rows", {}).get(question)) and (model := self._models.of.get(question)):
-            lesson = None if answer is None or isinstance(answer, dict) else Lesson(row, answer, model.digest(row))
+            taught = (
+                None
+                if answer is None or isinstance(answer, dict)
+                else self._pipeline.plan.types[question].taught(answer)
+            )
+            lesson = None if taught is None else Lesson(row, taught, model.digest(row))
             self._outputs.lesson(self._batch, entry["case"], question, lesson)
 
     def erase(self, orders: list[Order], home: int) -> None:

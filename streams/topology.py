@@ -52,7 +52,7 @@ class Stages:
         self._pipeline, self._topics = app._pipeline, topics
         plan, registry = self._pipeline.plan, registry_at(reader.connection.registry)
         self._models = Models(self._pipeline)
-        self._follower = Follower(reader, topics, self._models, slow=False) if plan.learned else None
+        self._follower = Follower(reader, topics, self._models, slow=False) if plan.has_models else None
         self._decoders, self._outputs = Decoders(app, registry), Outputs(topics, app._output == "avro", registry)
         self._end = _ORDER.index(ROLES[role][-1]) + 1
         self._inputs = {topics["events"]: "event", topics["labels"]: "label"}
@@ -72,8 +72,8 @@ class Stages:
         waits = [question.capacity.wait.total_seconds() for question in plan.limited if question.capacity]
         self.gathering = max(waits, default=0.0)
         self.least_batch = AT_ONCE if plan.timeouts else 1
-        self.most_batch = _MODEL_BATCH if plan.learned else MAX_BATCH
-        self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * len(plan.learned)
+        self.most_batch = _MODEL_BATCH if plan.has_models else MAX_BATCH
+        self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * (len(plan.learned) + len(plan.extractions))
 
     def refresh(self) -> None:
         if self._follower:
@@ -166,7 +166,7 @@ class Stages:
     def _publish(self, case: Case, event: Record, at: int, intake: Intake, batch: Batch) -> None:
         outputs, decision = self._outputs, self._pipeline.decision(case, at)
         outputs.decision(batch, decision, event)
-        entry = entry_of(case, decision, at)
+        entry = entry_of(self._pipeline.plan, case, decision, at)
         intake.summary.decided(case, event)
         if "review" in entry:
             intake.summary.reviews += 1

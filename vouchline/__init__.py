@@ -9,22 +9,29 @@ if TYPE_CHECKING:
     from vouchline.processors.app import App
     from vouchline.processors.learning.declaration import Budget
     from vouchline.schemas.answers import Scale
+    from vouchline.schemas.quotes import NOT_STATED, Cited, Estimate, NotStated, Quote, Top
     from vouchline.schemas.records import Answer, Decision
     from vouchline.schemas.solutions import Solution
     from vouchline.solver import solve
     from vouchline.streams.client import Client
 
 __all__ = [
+    "NOT_STATED",
     "Abstain",
     "Answer",
     "App",
     "Budget",
     "CatalogError",
+    "Cited",
     "Client",
     "Decision",
+    "Estimate",
     "InvalidEvent",
+    "NotStated",
+    "Quote",
     "Scale",
     "Solution",
+    "Top",
     "VouchlineError",
     "solve",
 ]
@@ -39,6 +46,7 @@ _HOMES = {
     "Scale": "schemas.answers",
     "Solution": "schemas.solutions",
     "solve": "solver",
+    **dict.fromkeys(("NOT_STATED", "Cited", "Estimate", "NotStated", "Quote", "Top"), "schemas.quotes"),
 }
 
 if not TYPE_CHECKING:

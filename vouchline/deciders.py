@@ -8,6 +8,7 @@ from vouchline.processors.models.ensembles import Cascade, Route, Vote
 from vouchline.processors.models.head import Head
 from vouchline.processors.models.llm import LLM
 from vouchline.processors.models.protocol import Decider, Objection, Proposal, Spent, Task
+from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Head",
     "Objection",
     "Proposal",
+    "Regressor",
     "Route",
     "RuleList",
     "Spent",

@@ -16,10 +16,12 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
     """`settings` are those of the app that bear on how an event is read."""
     prints = Fingerprints([model, *(step.part.function for step in plan.steps.values())])
     histories = {history.name: (history.of, history.within, history.last) for history in plan.histories}
+    settings_of = {name: one.settings for one in plan.extractions.values() for name in (one.name, one.reading)}
     parts = {}
     for name, step in sorted(plan.steps.items()):
         part, history = step.part, histories.get(name)
         contract = prints.of(part.label, step.reads, part.signature()[1], part.timeout, step.fallbacks, history)
+        contract = prints.of(part.label, contract, settings_of[name]) if name in settings_of else contract
         parts[name] = {
             "kind": f"recorded {part.kind}" if part.recorded and part.kind != "history" else part.kind,
             "function": part.label,
@@ -47,6 +49,10 @@ def _declared(question: PlannedQuestion) -> list[Any]:
     forced = [(check.name, check.answer) for check in question.all_checks]
     learning = question.learns.settings if question.learns else ()
     more = [*learning, *(astuple(question.capacity) if question.capacity else ()), *["search"] * question.searches]
+    more += [
+        *question.type.settings,
+        *(question.source, question.needs_evidence, question.unproved) * bool(question.source),
+    ]
     return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *more]
 
 

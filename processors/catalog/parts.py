@@ -11,7 +11,9 @@ from typing import Any, Literal, get_type_hints
 from vouchline.processors.catalog.source import code_of
 from vouchline.schemas.errors import CatalogError
 
-Kind = Literal["fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history", "constraint"]
+Kind = Literal[
+    "fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history", "constraint", "reading"
+]
 
 ASYNC_TIMEOUT = 10.0
 """Seconds that an async part may take when it names no timeout."""

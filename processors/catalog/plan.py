@@ -15,11 +15,13 @@ from vouchline.processors.catalog.inputs import kind_of, row_maker
 from vouchline.processors.catalog.parts import History, Part
 from vouchline.processors.catalog.questions import HardCheck, Question
 from vouchline.processors.catalog.steps import Step, wire
+from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.learning.declaration import Learning
 from vouchline.processors.models.protocol import InputKind
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.masks import Mask
+from vouchline.schemas.quotes import Cited, Estimate, NotStated, Quote
 
 Layer = tuple[list[Step], list[Step]]
 """Steps to call in order, then steps that may wait and can all run at once."""
@@ -45,6 +47,14 @@ class PlannedQuestion:
     capacity: Capacity | None = None
     searches: bool = False
     mask: Mask = field(default_factory=Mask)
+    source: str | None = None
+    """The text that its quotes are of."""
+    needs_evidence: bool = False
+    unproved: tuple[Any, ...] = ()
+    """The answers that need none all the same."""
+    quoted: tuple[str, ...] = ()
+    """The extracted facts that it rests on."""
+    cites: bool = False
 
     @property
     def learning(self) -> Learning:
@@ -66,7 +76,7 @@ class PlannedQuestion:
     def typed(self, value: Any) -> Any:
         """A wire value as a check takes it."""
         typed = self.type.typed(value)
-        return get_origin(bare(self.hint))(typed) if self.type.name == "labels" else typed
+        return get_origin(bare(self.hint))(typed) if self.type.name == "labels" and not self.type.optional else typed
 
 
 class Plan:
@@ -77,6 +87,7 @@ class Plan:
         histories: Sequence[History],
         questions: Collection[Question],
         sensitive: Collection[str] = (),
+        extractions: Mapping[str, Extraction] = {},
     ) -> None:
         self.fields = {name: field.annotation for name, field in model.model_fields.items()}
         hints = self.fields | {name: _returns(part) for name, part in parts.items()}
@@ -88,7 +99,10 @@ class Plan:
         self._inputs = {name: (*step.reads, *step.fallbacks) for name, step in self.steps.items()}
         self._inputs |= {history.name: (history.of,) for history in histories}
         self.rank = self._sort()
-        self.mask = self._mask(sensitive, histories)
+        self.mask = self._mask(
+            {*sensitive, *(x.reading for x in extractions.values() if x.name in sensitive)}, histories
+        )
+        self.extractions = {name: self._with_reader(extraction) for name, extraction in extractions.items()}
 
         agreements = [step for step in self.steps.values() if step.part.kind == "constraint"]
         self.questions = [self._question(question, agreements) for question in questions]
@@ -111,6 +125,11 @@ class Plan:
         for question in self.learned:  # only a model's answer is mended; any other is at most withdrawn
             self._respect_limits_when_mended(question)
         needed = set().union(*self.needs.values())
+        self.extractions = {name: extraction for name, extraction in self.extractions.items() if name in needed}
+        self.trainable = [extraction for extraction in self.extractions.values() if extraction.chain.trains]
+        self.has_models = bool(self.learned or not all(one.chain.pure for one in self.extractions.values()))
+        self.citing = [question for question in self.questions if question.cites]
+        self.quotes = bool(self.citing or self.extractions)
         self.histories = [history for history in histories if history.name in needed]
         self.timeouts = sum(step.part.timeout or 0 for step in self.steps.values() if step.name in needed)
         self.first = tuple(c.name for q in self.questions for c in q.checks if c not in q.costly)
@@ -131,6 +150,22 @@ class Plan:
         return Mask(
             {*names, *(one for name in names & self.steps.keys() for one in self.steps[name].fallbacks)}, self._inputs
         )
+
+    def _with_reader(self, extraction: Extraction) -> Extraction:
+        step, source = self.steps[extraction.reading], extraction.chain.source
+        if extraction.chain.remote and source in self.mask.names:
+            raise CatalogError(
+                f"{source} is sensitive, so the extractor of {extraction.name} may not send it to a service"
+            )
+        self.steps[step.name] = replace(
+            step,
+            arguments=lambda facts: (facts[source], facts),
+            call=lambda _, facts: extraction.read(facts, self.mask),
+        )
+        return extraction
+
+    def behind(self, targets: Iterable[str]) -> Collection[str]:
+        return self._reach(targets).keys()
 
     def _reach(self, targets: Iterable[str], fallbacks: bool = True) -> dict[str, str | None]:
         """Every name that `targets` rest on, each with one part that reads it."""
@@ -173,12 +208,24 @@ class Plan:
             capacity=question._capacity,
             searches=question._searches,
             mask=self.mask,
+            source=question._source,
+            needs_evidence=question._needs_evidence,
+            unproved=question._unproved,
         )
         beside = [read for step in agreements if question.name in step.reads for read in step.reads]
         for read in question._capacity.reads if question._capacity else ():
             if read not in self._hints:
                 raise CatalogError(f"the limit of {question.name} names {read}, which is no field and no fact")
             beside.append(read)
+        if source := question._source:
+            if source not in self._hints or fit(self._hints[source], str | None) is Fit.NO:
+                raise CatalogError(f"the question {question.name} cites {source}, which is no field or fact of text")
+            beside.append(source)
+        elif question._type.name == "span":
+            raise CatalogError(f"the question {question.name} is answered by a quote; name its text with .cites(...)")
+        behind = self.behind([*planned.judges, planned.rule.name])
+        planned = replace(planned, quoted=tuple(name for name in self.extractions if name in behind))
+        planned = replace(planned, cites=bool(source or planned.quoted or planned.needs_evidence))
         if planned.learns:
             planned = self._with_model(planned)
         if later:
@@ -277,7 +324,9 @@ def _stands_in(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:
 def _check_answers(part: Part, question: Question) -> None:
     for declared in members(part.signature()[1].get("return", Any)):
         if declared is not NONE and not _can_answer(declared, question._type):
-            options = ", ".join(map(repr, question._type.options)) or "text"
+            options = ", ".join(map(repr, question._type.options)) or f"a {question._type.name}".removeprefix(
+                "a " * (question._type.name == "text")
+            )
             raise CatalogError(f"{part} returns {spell(declared)}, but the question {question.name} takes {options}")
 
 
@@ -285,7 +334,15 @@ def _can_answer(declared: Any, wanted: AnswerType) -> bool:
     origin = get_origin(declared) or declared
     if (not isinstance(origin, type) and origin is not Literal) or origin in (Any, object):
         return True
-    if wanted.name == "labels":
+    if origin is Cited or origin is NotStated:
+        return origin is Cited or wanted.optional
+    if wanted.name in ("span", "estimate"):
+        return (
+            origin is dict or issubclass(origin, Quote if wanted.inner else Estimate)
+            if isinstance(origin, type)
+            else False
+        )
+    if wanted.name in ("labels", "ranking"):
         one = AnswerType("choice", wanted.options)
         inner = [member for item in get_args(declared)[:1] for member in members(item)]
         return origin is not str and hasattr(origin, "__iter__") and all(_can_answer(m, one) for m in inner)

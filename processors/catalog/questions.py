@@ -1,9 +1,10 @@
 """A question: its type, its hard checks, and its rule or its model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import wraps
+from importlib import import_module
 from inspect import Parameter, Signature
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
@@ -12,11 +13,14 @@ from pydantic import BaseModel
 
 from vouchline.processors.catalog.capacities import Capacity
 from vouchline.processors.catalog.parts import Kind, Part
+from vouchline.processors.documents.chain import Chain, extractors_of
+from vouchline.processors.documents.protocol import Wanted
 from vouchline.processors.learning.declaration import Budget, Learning
-from vouchline.processors.models.protocol import Decider
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.parsing import require_locale
+from vouchline.schemas.quotes import NOT_STATED
 
 if TYPE_CHECKING:
     from vouchline.processors.models.llm import LLM
@@ -73,7 +77,32 @@ class Question:
         self._rule: Part | None = None
         self._learning: Learning | None = None
         self._capacity: Capacity | None = None
-        self._searches = False
+        self._searches, self._needs_evidence = False, False
+        self._source: str | None = None
+        self._unproved: tuple[Any, ...] = ()
+
+    def cites(
+        self, of: str, *, required: bool | Sequence[Any] = False, locale: str = "en", overlap: float | None = None
+    ) -> Self:
+        """Name the text that this question's quotes are of. See docs/documents.md.
+
+        Evidence is `required` of every answer but "not stated", or of those listed. A span's text is parsed by
+        `locale`, and agrees with a label if their values are equal, or share `overlap` of the shorter one's words.
+        """
+        try:
+            require_locale(locale)
+            if self._learning:
+                raise ValueError("say so before learn()")
+            if overlap is not None and not (self._type.inner is str and 0 < overlap <= 1):
+                raise ValueError("overlap= is a share over 0, for a Quote[str]")
+            listed = self._type.options if isinstance(required, bool) else [*map(self._type.admit, required)]
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"the question {self.name} cannot cite so: {error}") from None
+        self._source, self._needs_evidence = of, bool(required)
+        self._unproved = tuple(option for option in self._type.options if option not in listed)
+        self._type = replace(self._type, locale=locale, overlap=overlap)
+        self._app._changed()
+        return self
 
     def learn(
         self,
@@ -83,8 +112,8 @@ class Question:
         max_risk: float | None = None,
         min_confidence: float | None = None,
         per: str | None = None,
-        using: Decider | None = None,
-        slow: Decider | None = None,
+        using: Any = None,
+        slow: Any = None,
         budget: Budget | Sequence[Budget] = (),
         rounds: int = 2,
         audit: float = 0.05,
@@ -93,12 +122,21 @@ class Question:
         about: str = "",
         meanings: Mapping[Any, str] | None = None,
     ) -> Self:
-        """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md."""
-        if using is None:
-            from vouchline.processors.models.head import Head  # only an app that learns pays for numpy
+        """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md.
 
-            using = Head()
+        `using` and `slow` are deciders or, for a `Quote`, extractors.
+        """
+        reads, using = (
+            [reads] if isinstance(reads, str) else list(reads),
+            _default_for(self._type) if using is None else using,
+        )
         try:
+            if self._type.name == "span":
+                self._source = self._source or next(iter(reads), "")
+                wanted = Wanted(self.name, about or self.name.replace("_", " "), self._type.inner, self._type.locale)
+                using, slow = (one and Chain(extractors_of(one), wanted, self._source) for one in (using, slow))
+            if self._source and self._source not in reads:
+                raise ValueError(f"it cites {self._source}, so reads= must name that")
             if self._rule:
                 raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
             if self._type.name == "labels":
@@ -107,7 +145,7 @@ class Question:
                 raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
             promise = None if max_risk is None else Promise("max_risk", max_risk)
             learning = Learning(
-                tuple(dict.fromkeys([reads] if isinstance(reads, str) else reads)),
+                tuple(dict.fromkeys(reads)),
                 promise if max_error is None else Promise("max_error", max_error),
                 min_confidence,
                 per,
@@ -233,8 +271,8 @@ class Question:
 
         def register(function: Callable[..., Any]) -> None:
             answer = None
-            if otherwise is not None and self._type.name == "solution":
-                raise CatalogError(f"a hard check of {self.name} can force no solution; leave out otherwise=")
+            if otherwise not in (None, NOT_STATED) and self._type.is_object:
+                raise CatalogError(f"a hard check of {self.name} can force no {self._type.name}; leave out otherwise=")
             if otherwise is not None and not callable(otherwise):
                 answer = self._answer(otherwise, f"otherwise= of {getattr(function, '__name__', function)}")
             name = self._app._declare("hard check", function, timeout).name
@@ -281,6 +319,14 @@ class Form(Mapping[str, Question]):
 
 class _NoSuchField(CatalogError, KeyError):
     __str__ = CatalogError.__str__
+
+
+def _default_for(kind: AnswerType) -> Any:
+    """Only an app that learns pays for numpy."""
+    module, name = {"span": ("documents.tagger", "Tagger"), "estimate": ("models.regressor", "Regressor")}.get(
+        kind.name, ("models.head", "Head")
+    )
+    return getattr(import_module(f"vouchline.processors.{module}"), name)()
 
 
 def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:

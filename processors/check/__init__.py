@@ -9,8 +9,11 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.agreement import mend
 from vouchline.processors.check.answers import objection
 from vouchline.processors.check.hard import all_pass, refusal, settle
+from vouchline.processors.check.quotes import REJECTED, is_steered, rejected, rejection
+from vouchline.processors.documents.instructions import STEERED
 from vouchline.processors.evaluation import why_not
-from vouchline.schemas.values import dump, show
+from vouchline.schemas.quotes import Cited
+from vouchline.schemas.values import dump, plain, show
 
 
 def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
@@ -19,6 +22,8 @@ def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
         found: dict[str, Any] = {"verdicts": statuses}
         for question in plan.questions:
             verdict = _proposal(plan, question, case) if all_pass(question, case) else settle(plan, question, case)
+            if question.cites and verdict.status == "ok":
+                verdict = _grounded(plan, question, case, verdict, found)
             if question.on_answer and verdict.status != "abstain":
                 verdict = _upheld(verdict, objection(plan, question, case, verdict.value, found))
             case.verdicts[question.name], statuses[question.name] = verdict, verdict.status
@@ -27,7 +32,20 @@ def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
         if "facts" in found:
             hard = (check.name for question in plan.questions for check in question.all_checks)
             case.refused = [name for name in hard if found["facts"].get(name) is False]
+        if plan.quotes:
+            readings = [case.facts[one.reading] for one in plan.extractions.values() if one.reading in case.facts]
+            if count := found.pop(REJECTED, 0) + rejected([*readings, *(one["s1"] for one in case.learned.values())]):
+                found["rejected quotes"], case.refused = count, [*case.refused, *[REJECTED] * count]
         case.steps.append(("check", dump(found)))
+
+
+def _grounded(plan: Plan, question: PlannedQuestion, case: Case, verdict: Verdict, found: dict[str, Any]) -> Verdict:
+    proposal = case.learned[question.name]["s1"] if question.learns else None
+    if why := rejection(plan, question, case, verdict.value, proposal):
+        found[REJECTED] = found.get(REJECTED, 0) + (not why.startswith("it cites nothing"))
+    elif is_steered(plan, question, case):
+        why = STEERED
+    return Verdict("abstain", None, [f"the answer is refused: {why}", *verdict.reasons]) if why else verdict
 
 
 def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
@@ -39,12 +57,13 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     reasons = [plan.mask.said(facts, name) for name in rule.reads]
     if question.searches:
         return _first_to_pass(plan, question, case, reasons)
-    if facts[rule.name] is None:
+    given = facts[rule.name].value if isinstance(facts[rule.name], Cited) else facts[rule.name]
+    if given is None:
         return Verdict("abstain", None, [f"{rule.part.label} gave no answer", *reasons])
     try:
-        value = question.type.admit(facts[rule.name])
+        value = question.type.admit(given)
     except ValueError as error:
-        why = refusal(question, case.noted[rule.name], error)
+        why = refusal(question, plain(given), error)
         return Verdict("abstain", None, [f"{rule.part.label} was refused: {why}", *reasons])
     return Verdict("ok", value, reasons or [f"{rule.part.label} reads no facts"])
 
@@ -73,7 +92,11 @@ def of_model(question: PlannedQuestion, record: dict[str, Any]) -> Verdict:
         value = question.type.admit(record["value"])
     except ValueError as error:
         return Verdict("abstain", None, [f"{name} was refused: {error}"])
-    said = f"finds it {value['status']}" if question.type.name == "solution" else f"proposes {show(value)}"
+    said = (
+        f"finds it {value['status']}"
+        if question.type.name == "solution"
+        else f"proposes {show(question.type.gist(value) if question.type.inner else value)}"
+    )
     why = record.get("why") if question.mask.names.isdisjoint(question.inputs) else None
     return Verdict("ok", value, [f"{name} {said}" + (f": {why}" if why else "")])
 

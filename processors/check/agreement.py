@@ -103,7 +103,7 @@ def enforce(plan: Plan, case: Case) -> None:
     for name, asked_of in plan.constraints.items():
         if len(left := [question for question in asked_of if question.name not in answers]) == 1:
             question, verdict = left[0], case.verdicts[left[0].name]
-            options = verdict.allowed or (question.type.options if question.type.name != "labels" else ())
+            options = verdict.allowed or (question.type.options if question.type.is_one_option else ())
             agreeing = [value for value in options if not _breach(plan, case, name, answers | {question.name: value})]
             if 0 < len(agreeing) < len(options):
                 case.verdicts[question.name] = verdict._replace(allowed=agreeing)

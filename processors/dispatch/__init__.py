@@ -5,10 +5,12 @@ from typing import Any
 
 from vouchline.processors.around import Around
 from vouchline.processors.case import Case
-from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.agreement import enforce
+from vouchline.processors.check.quotes import Evidence, own_evidence, read_evidence
 from vouchline.processors.dispatch.gating import Visit
 from vouchline.processors.dispatch.sharing import share
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.values import dump
 
 
@@ -42,7 +44,30 @@ def dispatch(plan: Plan, cases: Sequence[Case], around: Around) -> None:
                 case.answers[name] |= learned.get("answer", ())
                 if "calibration" in learned:
                     case.answers[name]["calibration"] = learned["calibration"]
+        for question in plan.citing:
+            if evidence := _evidence(plan, question, case):
+                case.answers[question.name]["evidence"] = evidence
         case.steps.append(("dispatch", dump(found)))
+
+
+def _evidence(plan: Plan, question: PlannedQuestion, case: Case) -> list[Evidence]:
+    """An abstention has what was read for it, and a forced answer what its failed checks read."""
+    answer, learned, names = case.answers[question.name], case.learned.get(question.name), question.quoted
+    quotes: list[Evidence] = []
+    if answer["status"] == "forced":
+        behind = plan.behind(check.name for check in question.checks if case.facts.get(check.name) is False)
+        names = tuple(name for name in names if name in behind)
+    elif answer["status"] == "ok":
+        proposal = learned and (learned["rounds"][-1]["proposal"] if answer["by"] == "s2" else learned["s1"])
+        quotes = own_evidence(question, case, proposal)
+    for name in names:
+        quotes += [
+            quote | {"text": MASK} if name in plan.mask.names else quote for quote in read_evidence(plan, case, [name])
+        ]
+    hidden = [
+        q | {"text": MASK if q["of"] in plan.mask.names else plan.mask.within(case.facts, q["text"])} for q in quotes
+    ]
+    return [quote for place, quote in enumerate(hidden) if quote not in hidden[:place]]
 
 
 def _pass_gates(plan: Plan, case: Case, around: Around) -> dict[str, Any]:

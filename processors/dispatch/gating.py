@@ -7,7 +7,7 @@ from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.check import of_model
 from vouchline.processors.learning.model import group_of
-from vouchline.processors.learning.proposals import NEAR_TIE, lead, slice_of, spent_on
+from vouchline.processors.learning.proposals import NEAR_TIE, concur, lead, slice_of, spent_on
 from vouchline.processors.risk.gate import Gate, cautious
 
 _TIE = "the best two options are a near tie"
@@ -85,7 +85,7 @@ class Visit:
         elif not rounds[-1]["objection"]:
             slow = rounds[-1]["proposal"]
             self._reasons += of_model(self._question, slow).reasons
-            risk = referral["route"][slow["value"] != self._s1["value"]]
+            risk = referral["route"][not concur(self._question.type, slow, self._s1)]
             if lead(slow) < NEAR_TIE:
                 self._reasons.append(_TIE)
             elif risk is None:
@@ -96,14 +96,14 @@ class Visit:
 
     def _answer(self, proposal: Record, by: str, error: float) -> bool:
         """Whether the promise has room for a proposal, which settles it. `error` is its risk on a familiar input."""
-        answer = {"by": by, "confidence": proposal["confidence"]}
+        answer, value = {"by": by, "confidence": proposal["confidence"]}, self._question.type.admit(proposal["value"])
         if self._promise:
             risk = cautious(error, self._unfamiliar, self._learning.caution)
             if self._gate and not self._gate.admit(risk):
                 strange = ", as it may be of a class that was never seen," * (risk > 2 * error)
                 self._reasons.append(f"its risk {risk:.2g}{strange} is over the gate's {self._gate.threshold:.2g}")
                 return False
-            if self._hold(proposal["value"], risk):
+            if self._hold(value, risk):
                 return True
             self._reasons.append(f"its risk {risk:.2g} fits {self._promise.kind} {self._promise.limit:g}")
             answer |= {"confidence": round((1 - self._unfamiliar) * (1 - error), 6), "promise": self._terms(risk)}
@@ -113,7 +113,7 @@ class Visit:
             return False
         self._learned["answer"] = answer
         self._learned.pop("review", None)
-        self._case.verdicts[self._question.name] = Verdict("ok", proposal["value"], self._reasons)
+        self._case.verdicts[self._question.name] = Verdict("ok", value, self._reasons)
         if self._s1["draw"] < self._learning.audit:
             self._learned["review"] = self._review() | {"audit": self._learning.audit}
         return True

@@ -1,11 +1,15 @@
 """Joining a label to its case. The first ruling on an open review makes the next revision."""
 
+import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from vouchline.processors.case import Case
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.dispatch.rulings import open_questions, revise
 from vouchline.processors.dockets import MAX_LABELS, Dockets
+from vouchline.processors.documents.grounding import flaw, locate
 from vouchline.schemas import chain
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import InvalidEvent
@@ -23,17 +27,24 @@ class Revision(NamedTuple):
     echo: Any
 
 
-def entry_of(case: Case, decision: dict[str, Any], at: int) -> Entry:
+def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry:
     """What labels need to know of a decided case. One with an open question has a `review`."""
     entry: Entry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
     if case.learned:
-        entry["rows"] = {name: case.noted[f"{name}.rule"] for name in case.learned}
+        entry["rows"] = {
+            q.name: case.noted[q.rule.name] for q in plan.learned if q.name in case.learned and not q.source
+        }
         staked = {name: learned for name, learned in case.learned.items() if "stake" in learned}
         entry["stakes"] = {q: one["stake"] | {"group": one["met"]["group"], "decided": at} for q, one in staked.items()}
     if questions := open_questions(case):
         review = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
         review |= {"questions": questions, "event": parse(case.event)}
         entry |= {"review": review, "decision": decision, "seq": case.seq}
+        if spans := {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}:
+            entry["quoting"] = {
+                "of": spans,
+                "texts": {source: case.facts.get(source) or "" for source in spans.values()},
+            }
     return entry
 
 
@@ -60,6 +71,21 @@ def typed(label: Label, types: Mapping[str, AnswerType]) -> Label:
         raise InvalidEvent(f"value: {error}") from None
 
 
+def _located(entry: Entry, label: Label) -> Label:
+    """A ruling becomes the answer, so a span must be a quote too."""
+    quoting, value = entry.get("quoting", {"of": {}}), label.value
+    if label.question not in quoting["of"] or not isinstance(value, dict):
+        return label
+    text = quoting["texts"][quoting["of"][label.question]]
+    span = (value["start"], value["end"]) if "start" in value else locate(value["text"], text)
+    if not span and type(value["value"]) is not bool and re.fullmatch(r"-?[\d.]+", str(value["value"])):
+        span = locate(Decimal(str(value["value"])), text)
+    if not span or ("start" in value and flaw(value, text)):
+        raise InvalidEvent(f"the ruling {show(value['text'])} is no quote of {quoting['of'][label.question]}")
+    quote = {"text": text[slice(*span)], "start": span[0], "end": span[1], "value": value["value"]}
+    return label.model_copy(update={"value": quote})
+
+
 def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision | None] | None:
     """The joined record and the revision, if it makes one. None for a label that was joined before."""
     if label.question not in entry["values"]:
@@ -71,7 +97,7 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     answer = entry["values"][label.question]
     question = entry.get("review", {}).get("questions", {}).get(label.question)
     rules = label.kind == "ruling" and question is not None
-    revision = _revise(entry, label, at) if rules else None
+    revision = _revise(entry, _located(entry, label), at) if rules else None
 
     # A retraction takes back its source's labels, and is itself forgotten when that source speaks again.
     retracting = label.kind == "retract"
@@ -83,10 +109,14 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     return joined | {"conflict": None if retracting else _conflict(standing, label)}, revision
 
 
-def verdict_on(entry: Entry, label: Label) -> dict[str, Any] | None:
+def verdict_on(entry: Entry, label: Label, kind: AnswerType) -> dict[str, Any] | None:
     """What the first label on an answer that the gate passed tells the slow loop."""
     stake = label.kind != "retract" and entry.get("stakes", {}).pop(label.question, None)
-    return {"question": label.question, "wrong": stake.pop("value") != label.value, **stake} if stake else None
+    return (
+        {"question": label.question, "wrong": not kind.agrees(stake.pop("value"), label.value), **stake}
+        if stake
+        else None
+    )
 
 
 def standing_answer(entry: Entry, question: str) -> Any:
@@ -112,6 +142,6 @@ def _revise(entry: Entry, label: Label, at: int) -> Revision:
     entry["values"][label.question] = label.value
     entry |= {"decision": decision, "review": review | {"questions": still_open}, "seq": entry["seq"] + 1}
     if not still_open:
-        for name in ("review", "decision", "echo"):
+        for name in ("review", "decision", "echo", "quoting"):
             entry.pop(name, None)
     return Revision(trace, decision, entry.get("review"), echo)

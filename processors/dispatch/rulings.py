@@ -18,6 +18,8 @@ def open_questions(case: Case) -> dict[str, dict[str, Any]]:
         if shown or verdict.status == "abstain":
             questions[name] = {"reasons": verdict.reasons, "allowed": verdict.allowed}
             questions[name] |= {"candidates": [], "shortlist": None, "audit": None} | shown
+            if evidence := case.answers[name].get("evidence"):
+                questions[name]["evidence"] = evidence
     return questions
 
 
@@ -31,5 +33,6 @@ def revise(answers: Answers, label: Label, allowed: list[Any] | None) -> tuple[A
         )
     reasons = [f"ruled by {label.by or 'a person'}", *before["reasons"]]
     ruled = {"value": label.value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
+    ruled |= {"evidence": before["evidence"]} if "evidence" in before else {}
     answers = answers | {label.question: ruled}
     return answers, dump({"label": label.model_dump(exclude_none=True), "answers": answers})

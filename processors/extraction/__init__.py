@@ -8,13 +8,16 @@ from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.check.hard import could_matter
+from vouchline.processors.documents.extraction import AROUND
 from vouchline.processors.evaluation import evaluate, evaluate_each
 from vouchline.schemas.values import dump
 
 _OPENING = b'{"event":'
 
 
-def extract(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
+def extract(plan: Plan, cases: Sequence[Case], around: Around) -> None:
+    for case in cases if plan.extractions else ():
+        case.facts[AROUND] = around
     evaluate(plan, plan.first, cases)
     if plan.any_costly:
         evaluate_each(plan, cases, _costly_checks)

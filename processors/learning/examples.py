@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, create_model
 
-from vouchline.processors.around import Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.decision import open_rules
 from vouchline.processors.evaluation import evaluate_each
+from vouchline.processors.learning.live import Live
+from vouchline.processors.learning.models import Models
 from vouchline.processors.pipeline import Pipeline
 from vouchline.processors.state import Memory
 from vouchline.schemas.errors import InvalidEvent
@@ -28,13 +29,16 @@ class ExampleReader:
 
     def __init__(self, pipeline: Pipeline, id_field: str) -> None:
         self._pipeline, self._memory, self._count = pipeline, Memory(), 0
+        self._kinds = {one.name: one.type for one in pipeline.plan.learned} | {
+            one.name: one.kind for one in pipeline.plan.trainable
+        }
         self._id = id_field if id_field in pipeline.reader.model.model_fields else None
 
     @property
     def columns(self) -> type[BaseModel]:
         """What a spreadsheet of examples has: the event's fields, the id optional, and the answers."""
-        model, answers = self._pipeline.reader.model, self._pipeline.plan.learned
-        fields: dict[str, Any] = {question.name: (str, None if answers[1:] else ...) for question in answers}
+        model, only = self._pipeline.reader.model, len(self._kinds) == 1
+        fields: dict[str, Any] = dict.fromkeys(self._kinds, (str, ... if only else None))
         if self._id:
             fields[self._id] = (model.model_fields[self._id].annotation, None)
         return create_model("Example", __base__=model, **fields)
@@ -42,12 +46,12 @@ class ExampleReader:
     def read(self, row: Mapping[str, Any] | bytes) -> Example:
         pipeline, fields, answers = self._pipeline, read_object(to_json(row)), {}
         self._count += 1
-        for question in pipeline.plan.learned:
-            if (given := fields.pop(question.name, None)) not in (None, ""):
+        for name, kind in self._kinds.items():
+            if (given := fields.pop(name, None)) not in (None, ""):
                 try:
-                    answers[question.name] = question.type.read(given)
+                    answers[name] = kind.read(given)
                 except ValueError as error:
-                    raise InvalidEvent(f"{question.name}: {error}") from None
+                    raise InvalidEvent(f"{name}: {error}") from None
         if self._id:
             field = pipeline.reader.model.model_fields[self._id]
             fields.setdefault(json_name(self._id, field), self._count if field.annotation is int else str(self._count))
@@ -57,8 +61,8 @@ class ExampleReader:
         return Example(pipeline.open(event, str(self._count), self._memory), answers)
 
 
-def prepare(pipeline: Pipeline, examples: Sequence[Example]) -> None:
+def prepare(pipeline: Pipeline, examples: Sequence[Example], models: Models) -> None:
     """Compute each question's row, wherever its hard checks would let a model be asked."""
     cases = [example.case for example in examples]
-    pipeline.run(cases, ["extraction"], Recorded(()))
+    pipeline.run(cases, ["extraction"], Live(models, Memory()))
     evaluate_each(pipeline.plan, cases, open_rules)

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.documents.extraction import AROUND, Extraction
+from vouchline.processors.evaluation import evaluate
 from vouchline.processors.learning.examples import Example, prepare
 from vouchline.processors.learning.fitting import Fitting, Labelled
-from vouchline.processors.learning.models import declared, version_of
+from vouchline.processors.learning.live import Live
+from vouchline.processors.learning.models import Models, declared, declared_of, version_of
 from vouchline.processors.learning.promotion import gates, mark_of
 from vouchline.processors.learning.report import report
 from vouchline.processors.pipeline import Pipeline
+from vouchline.processors.state import Memory
 from vouchline.schemas.artifacts import read_artifact, write_artifact
 from vouchline.schemas.errors import VouchlineError
 
@@ -65,8 +70,12 @@ def fit(
     home: Path,
 ) -> Fit:
     """`held` are the examples to calibrate on. With none, they are drawn from the others."""
-    prepare(pipeline, [*examples, *held, *holdout])
-    questions, lines, promised = {}, list[str](), True
+    models, facts, questions, lines, promised = Models(pipeline), {}, {}, list[str](), True
+    for extraction in pipeline.plan.trainable:
+        facts[extraction.name], count = _train(pipeline, extraction, examples, models)
+        models.chains[extraction.name] = extraction.chain.restore(None, facts[extraction.name])
+        lines.append(f"{extraction.name}: its extractor is trained on {count:,} texts")
+    prepare(pipeline, [*examples, *held, *holdout] if pipeline.plan.learned else [], models)
     for question in pipeline.plan.learned:
         given = sum(question.name in example.answers for example in [*examples, *held])
         if not given and not question.learning.promise and any(example.answers for example in examples):
@@ -87,7 +96,7 @@ def fit(
             "trained_on": marks[: len(marks) * fitting.trains],
         }
         lines, promised = lines + own, promised and all(fitting.policies.values())
-    document = {"app": pipeline.app, "questions": questions}
+    document = {"app": pipeline.app, "questions": questions, **({"facts": facts} if facts else {})}
     artifact, incumbent = write_artifact(document), _incumbent(home)
     met = list(gates(pipeline, artifact, incumbent, holdout or [*examples, *held])) if incumbent or holdout else []
     if refused := [gate.line for gate in met if not gate.passed]:
@@ -95,6 +104,20 @@ def fit(
     return Fit(
         artifact, promised, lines + [f"{'Passed' if ok else 'FAILED'}: {line}" for ok, line in met], home, refused
     )
+
+
+def _train(
+    pipeline: Pipeline, extraction: Extraction, examples: Sequence[Example], models: Models
+) -> tuple[dict[str, Any], int]:
+    name, source = extraction.name, extraction.chain.source
+    for case, _ in examples:
+        case.facts[AROUND] = Live(models, Memory())
+    evaluate(pipeline.plan, (source,), [case for case, _ in examples])
+    usable = [(case.facts, answers[name]) for case, answers in examples if name in answers and source in case.facts]
+    if len(usable) < _FEWEST:
+        raise VouchlineError(f"there are too few examples to fit {name}: {len(usable)} rows have that column")
+    state = extraction.chain.train(None, [facts for facts, _ in usable], [answer for _, answer in usable])
+    return state | {"declared": declared_of(extraction)}, len(usable)
 
 
 def _incumbent(home: Path) -> bytes | None:

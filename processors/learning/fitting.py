@@ -14,14 +14,17 @@ import numpy as np
 from vouchline.processors.around import Feedback, Record, Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.check import of_model
 from vouchline.processors.check.answers import objection
-from vouchline.processors.learning.model import Model, evidence, group_of, risk_of, strangeness, task_of
-from vouchline.processors.learning.proposals import NEAR_TIE, lead, record_of, safely, slice_of
-from vouchline.processors.models.protocol import Spent, Trainable, train
+from vouchline.processors.check.quotes import rejection
+from vouchline.processors.learning.model import Model, evidence, group_of, risk_of, steadily, strangeness, task_of
+from vouchline.processors.learning.proposals import NEAR_TIE, concur, is_right, lead, record_of, slice_of
+from vouchline.processors.models.protocol import Spent, train, trains
 from vouchline.processors.repair import rethink
 from vouchline.processors.risk.bounds import conformal_cut, fewest
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
+from vouchline.schemas.answers import AnswerType
 
 SHORTLIST = 0.9
 """The chance that a review's short list holds the true answer."""
@@ -42,16 +45,20 @@ class Tried:
     true_score: float
     slice: str
     forced: bool
+    kind: AnswerType
     risk: float = 1.0
     rounds: Sequence[Record] = ()
+
+    def is_right(self, proposal: Record) -> bool:
+        return is_right(self.kind, proposal, self.answer)
 
     @property
     def trial(self) -> Trial:
         risk = self.risk if self.slice in ("unsure", "unfamiliar") else math.inf
-        wrong = self.record["value"] != self.answer
+        wrong = not self.is_right(self.record)
         if not self.rounds or self.rounds[-1]["objection"] or lead(slow := self.rounds[-1]["proposal"]) < NEAR_TIE:
             return Trial(risk, wrong, self.slice)
-        return Trial(risk, wrong, self.slice, True, slow["value"] != self.answer, slow["value"] == self.record["value"])
+        return Trial(risk, wrong, self.slice, True, not self.is_right(slow), concur(self.kind, slow, self.record))
 
 
 class Fitting:
@@ -62,7 +69,7 @@ class Fitting:
     ) -> None:
         self._plan, self.question, learning = plan, question, question.learning
         self._task = replace(task_of(question, [answer for _, answer in [*examples, *held]]), memo={})
-        self.trains = any(isinstance(decider, Trainable) for decider in (learning.using, learning.slow))
+        self.trains = any(trains(decider) for decider in (learning.using, learning.slow))
         self.training = random.Random(seed).sample(examples, len(examples))
         if not held:
             count = self._calibrating(len(examples))
@@ -102,7 +109,7 @@ class Fitting:
 
     def _train(self, examples: Sequence[Labelled]) -> tuple[Record, Model]:
         learning = self.question.learning
-        rows, answers = self._rows(examples), [answer for _, answer in examples]
+        rows, answers = self._rows(examples), [self.question.type.taught(answer) for _, answer in examples]
         fitted: Record = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
             fitted[name] = decider and train(decider, self._task, rows, answers)
@@ -114,13 +121,16 @@ class Fitting:
     def _try(self, model: Model, examples: Sequence[Labelled]) -> list[Tried]:
         tried = []
         for (case, answer), proposal in zip(
-            examples, safely(model.using, self._task, self._rows(examples)), strict=True
+            examples, steadily(model.using, self._task, self._rows(examples)), strict=True
         ):
             record = record_of(proposal, model.using.fingerprint)
-            objected = None if proposal.failure else objection(self._plan, self.question, case, record["value"], {})
-            slice = slice_of(record, not (proposal.failure or objected))
+            verdict, kind = of_model(self.question, record), self.question.type
+            stands = verdict.status == "ok" and not rejection(self._plan, self.question, case, verdict.value, record)
+            objected = objection(self._plan, self.question, case, verdict.value, {}) if stands else None
+            slice = slice_of(record, stands and not objected)
+            true_score = proposal.scores.get(answer, -math.inf) if proposal.scores else -math.inf
             forced = objected is not None and objected.status == "forced"
-            tried.append(Tried(case, answer, record, proposal.scores.get(answer, -math.inf), slice, forced))
+            tried.append(Tried(case, answer, record, true_score, slice, forced, kind))
         return tried
 
     def _choose(self, draft: Model) -> dict[str, Policy | None]:
@@ -169,6 +179,6 @@ def _risk_weights(tuning: Sequence[Tried]) -> dict[str, list[float]]:
     for tried in tuning:
         if "failure" not in tried.record:
             source, odds, features = evidence(tried.record)
-            sources[source].append([tried.record["value"] != tried.answer, odds, *features])
+            sources[source].append([not tried.is_right(tried.record), odds, *features])
     tables = {source: np.array(rows) for source, rows in sorted(sources.items())}
     return {source: correction(table[:, 2:], table[:, 0], table[:, 1]) for source, table in tables.items()}

@@ -8,6 +8,8 @@ from vouchline.processors.around import Claim, Feedback, Record
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.dispatch.ledgers import allot
+from vouchline.processors.documents.chain import Chain
+from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.learning.model import group_of
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Spent
@@ -24,6 +26,9 @@ _MS = timedelta(milliseconds=1)
 class Live:
     def __init__(self, models: Models, state: State) -> None:
         self.models, self._state, self.turn = models, state, threading.Lock()
+
+    def chain(self, extraction: Extraction) -> Chain:
+        return self.models.chains[extraction.name]
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
         return self.models.of[question.name].propose(cases)

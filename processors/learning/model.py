@@ -11,8 +11,12 @@ from typing import Any
 from vouchline.processors.around import Feedback, Record
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
-from vouchline.processors.learning.proposals import lead, record_of, safely
+from vouchline.processors.documents.chain import Chain
+from vouchline.processors.documents.grounding import locate
+from vouchline.processors.documents.instructions import STEERED, without_instructions
+from vouchline.processors.learning.proposals import concur, lead, record_of, safely
 from vouchline.processors.models.protocol import (
+    Decider,
     Lesson,
     Objection,
     Proposal,
@@ -26,6 +30,7 @@ from vouchline.processors.models.protocol import (
 )
 from vouchline.processors.waiting import in_thread
 from vouchline.schemas.masks import MASK
+from vouchline.schemas.quotes import Quote
 from vouchline.schemas.values import plain, show
 
 _GRACE = 1.0  # seconds past its allowance, for a slow decider to report what it spent
@@ -34,8 +39,23 @@ _GRACE = 1.0  # seconds past its allowance, for a slow decider to report what it
 def task_of(question: PlannedQuestion, seen: Sequence[Any] = ()) -> Task:
     """`seen` are the answers in the examples. Only a `str` question takes its options from them."""
     learning = question.learning
-    options = in_order(question.type.options or {*seen, *learning.meanings})
-    return Task(question.name, options, question.inputs, learning.about, learning.meanings)
+    kind = question.type
+    options = () if kind.is_object else in_order(kind.options or {*seen, *learning.meanings})
+    return Task(question.name, options, question.inputs, learning.about, learning.meanings, kind, question.source)
+
+
+def steadily(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+    """Where a document has instructions, the decider is asked again without them, and must say the same."""
+    proposals, source = safely(decider, task, rows), task.source
+    if source is None or isinstance(decider, Chain):  # which sees to that itself
+        return proposals
+    for place, (row, proposal) in enumerate(zip(rows, proposals, strict=True)):
+        if row.get(source) and not proposal.failure and (calm := without_instructions(row[source])) != row[source]:
+            (again,) = safely(decider, task, [{**row, source: calm}])
+            same = concur(task.kind, *({"value": plain(one.value)} for one in (proposal, again))) and not again.failure
+            failure = None if same else Objection("steered", STEERED)
+            proposals[place] = replace(proposal, failure=failure, spent=proposal.spent + again.spent)
+    return proposals
 
 
 def group_of(question: PlannedQuestion, case: Case) -> str:
@@ -79,7 +99,7 @@ class Model:
 
     def propose(self, cases: Sequence[Case]) -> list[Record]:
         with self._lock:
-            proposals = safely(self.using, self.task, [case.noted[self._question.rule.name] for case in cases])
+            proposals = steadily(self.using, self.task, [case.noted[self._question.rule.name] for case in cases])
         return [self._assess(proposal, case) for proposal, case in zip(proposals, cases, strict=True)]
 
     def _assess(self, proposal: Proposal, case: Case) -> Record:
@@ -116,13 +136,17 @@ class Model:
         slow, started = self.slow, time.monotonic()
         task, row = self._posed(case, replace(self.task, feedback=feedback, allowance=allowance))
         try:
-            found, error = in_thread(lambda: safely(slow, task, [row]), task.question).result(
+            found, error = in_thread(lambda: steadily(slow, task, [row]), task.question).result(
                 allowance.seconds + _GRACE
             )
             proposal = Proposal(failure=Objection("unavailable", str(error))) if error else found[0]
         except TimeoutError:
             proposal = Proposal(failure=Objection("unavailable", f"it gave no answer in {allowance.seconds:g} s"))
         spent = replace(proposal.spent, calls=proposal.spent.calls or 1, seconds=round(time.monotonic() - started, 3))
+        text = case.facts.get(task.source or "")
+        if text and text != row[task.source or ""]:  # its offsets are those of the masked text
+            moved = [Quote.at(text, *span) if (span := locate(one.text, text)) else one for one in proposal.evidence]
+            proposal = replace(proposal, evidence=moved)
         return record_of(replace(proposal, spent=spent), slow.fingerprint)
 
     def digest(self, row: Row) -> Any:
@@ -141,7 +165,11 @@ class Model:
             # An option that only lessons brought goes with the last of them.
             replaced = self._new_answers.pop(name, None) is not None
             # With no options the answer is free text, and stays so.
-            if lesson and self._question.type.admit(lesson.answer) not in self._known and self._known:
+            if (
+                lesson
+                and self._question.type.taught(self._question.type.read(lesson.answer)) not in self._known
+                and self._known
+            ):
                 self._new_answers[name] = lesson.answer
             if replaced or (lesson and lesson.answer not in self.task.options):
                 self.task = task_of(self._question, [*self._known, *self._new_answers.values()])

@@ -4,6 +4,7 @@ import logging
 from hashlib import sha256
 
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.learning.model import Model, task_of
 from vouchline.processors.models.protocol import Lesson, fingerprint_of
 from vouchline.processors.pipeline import Pipeline
@@ -30,8 +31,13 @@ def declared(pipeline: Pipeline, question: PlannedQuestion) -> str:
     code += [learning.rounds] if learning.promise and learning.slow else []
     code += sorted(question.mask.names) if learning.slow else []
     deciders = [decider and decider.fingerprint for decider in (learning.using, learning.slow)]
+    code += [repr(task.kind.settings), task.source, question.needs_evidence] * bool(task.kind.settings or task.source)
     asked = task.options, task.inputs, task.about, list(map(task.meaning, task.options))
     return fingerprint_of("question", asked, learning.promise, learning.per, deciders, code)
+
+
+def declared_of(extraction: Extraction) -> str:
+    return fingerprint_of("fact", extraction.chain.fingerprint, repr(extraction.chain.wanted.type))
 
 
 class Models:
@@ -41,6 +47,7 @@ class Models:
         self.unsuited: list[str] = []
         unfit = "it has not been fitted; run `vouchline fit`"
         self.of = {question.name: Model(question, None, unfit=unfit) for question in pipeline.plan.learned}
+        self.chains = {name: extraction.chain for name, extraction in pipeline.plan.extractions.items()}
         self._lessons: dict[tuple[str, str], Lesson] = {}
 
     def load(self, artifact: bytes) -> None:
@@ -48,7 +55,14 @@ class Models:
         self.unsuited = []
         from vouchline.schemas.artifacts import read_artifact  # only an app that learns pays for numpy
 
-        questions, self.version = read_artifact(artifact)["questions"], version_of(artifact)
+        document, self.version = read_artifact(artifact), version_of(artifact)
+        questions = document["questions"]
+        for extraction in self._pipeline.plan.trainable:
+            fitted = document.get("facts", {}).get(extraction.name, {})
+            if fitted.get("declared") == declared_of(extraction):
+                self.chains[extraction.name] = extraction.chain.restore(None, fitted)
+            else:
+                self.unsuited.append(f"{extraction.name}: it was fitted for another type or other extractors")
         secret = sha256(b"audit" + artifact).digest()
         for question in self._pipeline.plan.learned:
             if not (fitted := questions.get(question.name, {})) and not question.learning.promise:
@@ -69,6 +83,8 @@ class Models:
 
     def warm(self, slow: bool) -> None:
         """Load what System 1, or the slow path, will need. A missing model shows here, and not at an event."""
+        for chain in () if slow else self.chains.values():
+            chain.warm()
         for model in self.of.values():
             decider = model.slow if slow else model.using
             if decider and decider.fingerprint and (warm := getattr(decider, "warm", None)):

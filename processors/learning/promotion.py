@@ -11,7 +11,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.learning.examples import Example
 from vouchline.processors.learning.model import Model
 from vouchline.processors.learning.models import Models
-from vouchline.processors.learning.proposals import slice_of
+from vouchline.processors.learning.proposals import is_right, slice_of
 from vouchline.processors.pipeline import Pipeline
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
@@ -47,14 +47,9 @@ def gates(pipeline: Pipeline, candidate: bytes, incumbent: bytes | None, rows: S
         held = [one for one in held if mark_of(question, one[0]) not in seen] or held
         records = _proposals(models[0], held)
         if question.learning.promise:
-            yield _calibration(question, _is_certified(documents[0][name]), records, held)
+            yield _calibration(question, documents[0][name]["certified"], records, held)
         if not models[1].unfit:
-            yield _held_out(name, records, _proposals(models[1], held), held)
-
-
-def _is_certified(fitted: dict[str, Any]) -> bool:
-    """The file of an earlier release does not say."""
-    return bool(fitted.get("certified", True))
+            yield _held_out(question, records, _proposals(models[1], held), held)
 
 
 def _proposals(model: Model, held: Sequence[tuple[Case, Any]]) -> list[dict[str, Any]]:
@@ -69,7 +64,7 @@ def _calibration(
     if not certified:
         return Gate(False, f"{question.name}, {_UNCERTIFIED}")
     wrong = [
-        record["value"] != answer
+        not is_right(question.type, record, answer)
         for record, (_, answer) in zip(records, held, strict=True)
         if slice_of(record, "failure" not in record) != "near tie" and record["risk"] <= record.get("limit", -1)
     ]
@@ -80,12 +75,18 @@ def _calibration(
 
 
 def _held_out(
-    name: str, new: Sequence[dict[str, Any]], old: Sequence[dict[str, Any]], held: Sequence[tuple[Case, Any]]
+    question: PlannedQuestion,
+    new: Sequence[dict[str, Any]],
+    old: Sequence[dict[str, Any]],
+    held: Sequence[tuple[Case, Any]],
 ) -> Gate:
     """A sign test on the rows that only one of the two gets right."""
+    name, kind = question.name, question.type
     if not held:
         return Gate(False, f"{name}, held-out gate: no row of the holdout has that column and reaches the model")
-    right = [(a["value"] == answer, b["value"] == answer) for a, b, (_, answer) in zip(new, old, held, strict=True)]
+    right = [
+        (is_right(kind, a, answer), is_right(kind, b, answer)) for a, b, (_, answer) in zip(new, old, held, strict=True)
+    ]
     won, lost = right.count((True, False)), right.count((False, True))
     worse = lost > won and (lost - won > _MOST_LOST * len(held) or bdtrc(lost - 1, lost + won, 0.5) < _LEVEL)
     shares = [sum(column) / len(held) for column in zip(*right, strict=True)]
@@ -97,7 +98,7 @@ def _held_out(
 def refusals(artifact: bytes, replacing: bool) -> list[str]:
     """The gates that it failed when it was fitted. A first model need not be certified: it then answers nothing."""
     document = read_artifact(artifact)
-    uncertified = [name for name, fitted in document["questions"].items() if replacing and not _is_certified(fitted)]
+    uncertified = [name for name, fitted in document["questions"].items() if replacing and not fitted["certified"]]
     return (
         []
         if document.get("forced")

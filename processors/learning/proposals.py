@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from heapq import nlargest
 from typing import Any
 
-from vouchline.processors.around import Record
 from vouchline.processors.models.protocol import Decider, Objection, Proposal, Row, Spent, Task
+from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import Unavailable
+from vouchline.schemas.quotes import NOT_STATED
 from vouchline.schemas.values import clip, dump, parse, plain, show
+
+Record = dict[str, Any]
 
 NEAR_TIE = 0.05
 """The least by which the best score must lead the next."""
@@ -18,7 +21,7 @@ NEAR_TIE = 0.05
 def safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
     try:
         proposals = decider.propose(task, [dict(row) for row in rows])
-        sound = [_sound(proposal, task) for proposal, _ in zip(proposals, rows, strict=True)]
+        sound = [_ranked(_sound(proposal, task), task) for proposal, _ in zip(proposals, rows, strict=True)]
         parse(dump([record_of(proposal, "") for proposal in sound]))  # what no trace can hold must fail here
         return sound
     except Unavailable:
@@ -38,11 +41,42 @@ def _sound(proposal: Proposal, task: Task) -> Proposal:
         failure = Objection("unreadable", "its confidence, novelty or scores are out of range")
     elif value is None:
         failure = Objection("declined", "it gave no answer")
-    elif task.options and not any(type(option) is type(value) and option == value for option in task.options):
+    elif (
+        task.options
+        and not (task.kind.top and type(value) is list)
+        and not any(type(option) is type(value) and option == value for option in task.options)
+    ):
         failure = Objection("no such option", f"{show(value)} is not an option")
     else:
         return proposal
     return Proposal(value, failure=failure, spent=proposal.spent, by=proposal.by, parts=proposal.parts)
+
+
+def _ranked(proposal: Proposal, task: Task) -> Proposal:
+    """A ranking is right if it has the true option, so its confidence is that of all its options together."""
+    if not task.kind.top or proposal.failure or isinstance(proposal.value, list) or proposal.value == NOT_STATED:
+        return proposal
+    others = [
+        (option, score) for option, score in proposal.scores.items() if option not in (proposal.value, NOT_STATED)
+    ]
+    best = nlargest(task.kind.top - 1, others, key=lambda scored: scored[1])
+    confidence = proposal.confidence and min(proposal.confidence + sum(max(score, 0) for _, score in best), 1.0)
+    return replace(proposal, value=[proposal.value, *(option for option, _ in best)], confidence=confidence, scores={})
+
+
+def is_right(kind: AnswerType, proposal: Record, label: Any) -> bool:
+    try:
+        return "failure" not in proposal and kind.agrees(kind.admit(proposal["value"]), label)
+    except ValueError:
+        return False
+
+
+def concur(kind: AnswerType, one: Record, other: Record) -> bool:
+    """Whether two proposals give the same answer."""
+    try:
+        return kind.agrees(kind.admit(one["value"]), kind.admit(other["value"]))
+    except ValueError:
+        return False
 
 
 def record_of(proposal: Proposal, fingerprint: str) -> Record:
@@ -58,6 +92,8 @@ def record_of(proposal: Proposal, fingerprint: str) -> Record:
         "novelty": proposal.novelty is not None and max(round(float(proposal.novelty), 6), 1e-6),
         "why": _text(proposal.why),
         "spent": proposal.spent != Spent() and asdict(proposal.spent),
+        "evidence": [{"text": quote.text, "start": quote.start, "end": quote.end} for quote in proposal.evidence],
+        "sections": [[int(start), int(end)] for start, end in proposal.sections],
         "parts": [record_of(part, "") for part in proposal.parts],
     }
     return record | {name: value for name, value in extras.items() if value}

@@ -16,10 +16,11 @@ def report(fit: Fitting, given: int) -> Iterator[str]:
     """`given` is how many rows had an answer to the question."""
     learning, held = fit.question.learning, fit.calibration
     used = f"{len(fit.training):,} to {'train and ' * fit.trains}tune, {len(held):,} to calibrate"
-    yield f"{fit.question.name}: {len(fit.fitted['options']):,} options; {given:,} examples, {used}"
+    options = f"{len(fit.fitted['options']):,} options; " * bool(fit.fitted["options"])
+    yield f"{fit.question.name}: {options}{given:,} examples, {used}"
     if left_out := given - len(fit.training) - len(held):
         yield f"  {left_out:,} are left out, as a hard check or a fact with no result keeps them from the model."
-    right = sum(tried.record["value"] == tried.answer for tried in held)
+    right = sum(tried.is_right(tried.record) for tried in held)
     yield f"  System 1 is right on {right / max(len(held), 1):.1%} of the calibration examples."
     if type(fit.model.using).__str__ is not object.__str__:
         yield from (f"    {line}" for line in str(fit.model.using).splitlines())

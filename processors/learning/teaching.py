@@ -25,4 +25,4 @@ def lesson_from(pipeline: Pipeline, trace: Trace, question: str, value: Any) -> 
         return None
     case = reopen(pipeline, trace.case, entries)
     evaluate(pipeline.plan, (learned.rule.name,), [case])
-    return Lesson(case.noted[learned.rule.name], answer)
+    return None if learned.type.is_object else Lesson(case.noted[learned.rule.name], learned.type.taught(answer))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.values import dump
 
 Row = Mapping[str, Any]
@@ -16,7 +18,7 @@ State = dict[str, Any]
 InputKind = Literal["text", "number", "category"]
 
 
-Fault = Literal["unavailable", "unreadable", "declined", "no such option", "no such quote", "failed check"]
+Fault = Literal["unavailable", "unreadable", "declined", "no such option", "no such quote", "steered", "failed check"]
 SolverFault = Literal[
     "syntax", "undefined", "unsat", "empty", "not one value", "ambiguous", "over limit", "dropped requirement"
 ]
@@ -26,7 +28,7 @@ class Objection(NamedTuple):
     """Why a proposal was not taken."""
 
     kind: Fault | SolverFault
-    """A model that is unavailable, or declines, is not asked again. The others are fed back to it."""
+    """A model that is unavailable, declines or was steered is not asked again. The others are fed back to it."""
     detail: str
 
 
@@ -52,6 +54,10 @@ class Task:
     about: str = ""
     """The question in words."""
     meanings: Mapping[Any, str] = field(default_factory=dict)
+    kind: AnswerType = AnswerType("text")  # noqa: RUF009 (it is frozen)
+    """A ranking is made from the scores of one option. An estimate has a number as its answer, and no options."""
+    source: str | None = None
+    """The input that is a document, of which a proposal may give quotes as evidence."""
     feedback: tuple[tuple[Any, Objection], ...] = ()
     """On the slow path, each earlier answer to this one row, and why it was refused."""
     allowance: Spent | None = None
@@ -82,6 +88,10 @@ class Proposal:
     """Set by a decider that passes on another's proposal: the fingerprint of that one."""
     parts: tuple["Proposal", ...] = ()
     """The proposals that it was made from, each with its `by`."""
+    evidence: Sequence[Quote[Any]] = ()
+    """Of the task's `source`."""
+    sections: Sequence[Span] = ()
+    """What it read of that, if not all."""
 
     @classmethod
     def best_of(cls, scores: Mapping[Any, float], **rest: Any) -> "Proposal":
@@ -139,6 +149,10 @@ def in_order(options: Iterable[Any]) -> tuple[Any, ...]:
 
 def is_remote(decider: Decider) -> bool:
     return bool(getattr(decider, "remote", False))
+
+
+def trains(decider: object) -> bool:
+    return isinstance(decider, Trainable) and getattr(decider, "trains", True)
 
 
 def train(decider: Decider, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:

@@ -8,6 +8,7 @@ from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check import of_model
 from vouchline.processors.check.answers import objection
+from vouchline.processors.check.quotes import rejection
 from vouchline.processors.learning.proposals import spent_on
 from vouchline.processors.models.protocol import Objection, Spent
 from vouchline.schemas.values import dump
@@ -31,7 +32,7 @@ def rethink(plan: Plan, question: PlannedQuestion, case: Case, grant: Record, ar
         proposal = around.consult(question, case, feedback, allowance)
         refused = _objection(plan, question, case, proposal)
         rounds.append({"proposal": proposal, "objection": refused})
-        if refused is None or refused.kind in ("unavailable", "declined"):
+        if refused is None or refused.kind in ("unavailable", "declined", "steered"):
             break
         feedback += ((proposal["value"], refused),)
     return rounds
@@ -49,6 +50,8 @@ def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: Reco
     verdict = of_model(question, proposal)
     if verdict.status != "ok":
         return Objection("no such option", verdict.reasons[0])
+    if question.cites and (why := rejection(plan, question, case, verdict.value, proposal)):
+        return Objection("no such quote", why)
     confirms = getattr(question.learning.slow, "confirms", None) if case.past_failures is not None else None
     if confirms and not confirms(case.noted[question.rule.name], verdict.value):
         return Objection("failed check", "clingo does not confirm the stored solution or conflict")

@@ -54,7 +54,8 @@ def publish(arguments: Namespace) -> int:
     refused = refusals(artifact, replacing=bool(published.versions))
     if arguments.holdout:
         (rows,) = _examples(app, "published", arguments.holdout)
-        examples.prepare(app._pipeline, rows)
+        app._fit = artifact
+        examples.prepare(app._pipeline, rows, app._models)
         met = list(gates(app._pipeline, artifact, published.artifact(), rows))
         print_lines(f"Passed: {gate.line}" for gate in met if gate.passed)
         refused += [gate.line for gate in met if not gate.passed]

@@ -110,7 +110,7 @@ def _of_receipt(receipt: Receipt, trusted: list[str], as_json: bool) -> int:
         return FOUND
     entries = read_chain(receipt.trace)
     opening, last = entries[0].values(), entries[-1]
-    answers = {name: Answer(**answer) for name, answer in last.values().get("answers", {}).items()}
+    answers = {name: Answer.of(answer) for name, answer in last.values().get("answers", {}).items()}
     if as_json:
         told = {"ok": True, "app": signed.app, "case": receipt.case, "status": finding.status, "id": opening.get("id")}
         print_json(

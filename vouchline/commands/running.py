@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     for unseen in app.manifest["unseen"]:
         log.info("not fingerprinted, in %s", unseen)
     plan = app._pipeline.plan
-    if any(question.type.name != "solution" for question in plan.learned):
+    if plan.trainable or any(question.type.name != "solution" for question in plan.learned):
         keep_published(app, reader, topics)
     key = (arguments.key or app._key).absolute()
     signs = bool(arguments.key or key.exists() or os.environ.get(KEY_VARIABLE))

@@ -1,0 +1,1 @@
+"""Reading values from text as quotes: extractors, their chain, and what makes a quote literal."""
