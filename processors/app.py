@@ -115,11 +115,13 @@ class App:
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
-        self._file = Path(sys._getframe(1).f_globals.get("__file__") or name)
-        folder = _folder_of(self._file).absolute()
+        self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), fitted)
+        self._fit: bytes | None = None
+
+    def _beside(self, file: Path, fitted: str | os.PathLike[str] | None = None) -> None:
+        self._file, folder, name = file, _folder_of(file).absolute(), self.name
         self._fitted, self._store = Path(fitted or folder / f"{name}.model").absolute(), folder / f"{name}.duckdb"
         self._key, self._public_key = folder / f"{name}.key", folder / f"{name}.pub"
-        self._fit: bytes | None = None
 
     def question(
         self, name: str, type: Any, *, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
@@ -240,6 +242,25 @@ class App:
         history = History(name, of, _span(within, f"within= in the history {name}"), last)
         self._declare("history", _not_looked_up, None, name, recorded=True)
         self._histories.append(history)
+
+    def for_messages(
+        self,
+        name: str,
+        asks: Mapping[str, str | Sequence[str]],
+        *,
+        given: Sequence[str] = (),
+        using: Mapping[str, Any] = {},
+        locale: str = "en",
+        encoder: Any = None,
+    ) -> "App":
+        """Another app, which answers these questions of free messages. See docs/documents.md.
+
+        `asks` has the words in which people ask each. The fields that are `given` come with the message; the others
+        are read from it, each by the extractors in `using`, or else by its form and its description.
+        """
+        from vouchline.processors.messages import for_messages
+
+        return for_messages(self, name, asks, given, using, locale, encoder)
 
     @property
     def version(self) -> str:

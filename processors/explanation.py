@@ -10,7 +10,7 @@ from vouchline.processors.grounds import Grounds, grounds
 from vouchline.processors.verification import Broken, Entry, last_run, read_chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.masks import Mask
+from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import parse
 
@@ -18,7 +18,8 @@ from vouchline.schemas.values import parse
 @dataclass(frozen=True)
 class Provenance:
     kind: str
-    """fact, recorded fact, history, check, hard check, fallback, otherwise, rule or model."""
+    """fact, recorded fact, history, check, hard check, fallback, otherwise, rule, model, or reading, which is a quote
+    of a text: what a fact makes of that was read, and not given."""
     function: str
     """The function that produced the value: a fallback's name where one stood in."""
     reads: list[str]
@@ -114,6 +115,8 @@ def _masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, An
             one["objection"] = one["objection"] and list(map(told, one["objection"]))
         for answer in payload.get("answers", {}).values():
             answer["value"], answer["reasons"] = mask.within(facts, answer["value"]), list(map(told, answer["reasons"]))
+            for quote in answer.get("evidence", ()):
+                quote["text"] = MASK if quote["of"] in names else mask.within(facts, quote["text"])
     return payloads
 
 

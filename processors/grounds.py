@@ -43,7 +43,13 @@ def grounds(
     natures: dict[str, list[str]] = {"computed": [], "recorded": [], "judged": []}
     for name in resting:
         kind = parts[name]["kind"]
-        nature = "judged" if kind == "model" else "recorded" if kind.startswith(("recorded", "history")) else "computed"
+        nature = (
+            "judged"
+            if kind in ("model", "recorded reading")
+            else "recorded"
+            if kind.startswith(("recorded", "history"))
+            else "computed"
+        )
         natures[nature].append("System 1" if kind == "model" else parts[name]["function"])
     natures["judged"] += ["the slow path"] * any(question in payload.get("rounds", ()) for payload in payloads)
     natures["judged"] += ["a person"] * (answer["by"] == "human")

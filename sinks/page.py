@@ -1,6 +1,7 @@
 """A report as one HTML page that runs no script and loads nothing."""
 
 from collections.abc import Iterator, Sequence
+from html import escape
 from importlib.resources import files
 
 from vouchline.sinks.plots import text
@@ -36,6 +37,12 @@ def _report(report: Report) -> str:
 def _section(section: Section) -> Iterator[str]:
     yield f'<section class="{"narrow" * section.narrow}"><h2>{text(section.title)}</h2>'
     yield from section.plots
+    if section.marked:
+        marked = (
+            f'<mark title="{text(", ".join(by))}">{escape(said)}</mark>' if by else escape(said)
+            for said, by in section.marked
+        )
+        yield f"<pre>{''.join(marked)}</pre>"
     if section.rows:
         numbers = {place for place, name in enumerate(section.header) if name.startswith(">")}
         yield "<table>" + _row("th", [name.removeprefix(">") for name in section.header], numbers)

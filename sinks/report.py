@@ -10,6 +10,7 @@ from vouchline.processors.windows.summaries import MISSING
 from vouchline.schemas.values import iso
 from vouchline.sinks import plots, terminal
 from vouchline.sinks.figures import Figures
+from vouchline.sinks.highlights import Stretch, highlighted
 from vouchline.sinks.terminal import as_json, duration
 
 _MOVED = {"question": "inputs of", "answers": "answers to", "field": "field"}
@@ -28,6 +29,8 @@ class Section:
     plots: Sequence[str] = ()
     """As HTML."""
     narrow: bool = False
+    marked: Sequence[Stretch] = ()
+    """A text, shown on the page alone."""
 
     def lines(self) -> Iterator[str]:
         body = [*terminal.table(self.header, self.rows), self.note] if self.rows else [self.empty]
@@ -133,6 +136,10 @@ def of_case(story: Explanation, labels: list[dict[str, Any]]) -> Report:
     models = [[line] for name, heard in story.models.items() for line in terminal.heard(name, heard)]
     sections = [
         Section("Answers", ["revision", "question", "answer", "status", "by", "reasons"], answers, empty="None yet."),
+        *(
+            Section(f"Quotes of {source}", ["for", ">from", ">to", "quote"], _quotes(story, source), marked=stretches)
+            for source, stretches in highlighted(story).items()
+        ),
         Section("Rests on", [], [[line] for item in story.grounds.items() for line in terminal.rests_on(*item)]),
         Section("Safeguards", [], [[f"{q}: {what}"] for q, on in story.grounds.items() for what in on.safeguards]),
         Section("Event", ["field", "value"], [[name, as_json(value)] for name, value in story.event.items()]),
@@ -144,6 +151,14 @@ def of_case(story: Explanation, labels: list[dict[str, Any]]) -> Report:
     latest = story.revisions[-1] if story.revisions else {}
     headlines = {name: "for a person" if a.status == "abstain" else as_json(a.value) for name, a in latest.items()}
     return Report(f"Event {story.id}", f"Case {story.case}, catalog {story.version[:12]}", sections, headlines)
+
+
+def _quotes(story: Explanation, source: str) -> list[list[str]]:
+    cited = ((name, quote) for given in story.revisions for name, answer in given.items() for quote in answer.evidence)
+    rows = (
+        (name, str(quote.start), str(quote.end), as_json(quote.text)) for name, quote in cited if quote.of == source
+    )
+    return [list(row) for row in dict.fromkeys(rows)]
 
 
 def _n(count: int | None) -> str:

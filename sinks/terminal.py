@@ -42,6 +42,7 @@ def answers(given: Mapping[str, Answer]) -> Iterator[str]:
         else:
             yield f"{question}: {as_json(answer.value)} ({answer.status}, by {answer.by})"
         yield from (f"    {reason}" for reason in answer.reasons)
+        yield from (f"    read in {q.of}, {q.start} to {q.end}: {as_json(q.text)}" for q in answer.evidence)
 
 
 def explanation(story: Explanation) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _taken(name: str, part: Provenance) -> str:
 def heard(question: str, models: dict[str, Any]) -> Iterator[str]:
     for by, proposal in [("s1", models["proposal"]), *(("s2", one["proposal"]) for one in models["rounds"])]:
         said = ": ".join(proposal.get("failure", ())) or as_json(proposal["value"])
-        shown = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent")
+        shown = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent", "sections")
         yield f"{question}, {by} {proposal['by']}: {said}"
         yield from (f"    {name} = {as_json(proposal[name])}" for name in shown if name in proposal)
 

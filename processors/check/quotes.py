@@ -23,25 +23,29 @@ def _evidence(quote: Any, source: str | None) -> Evidence:
     return {"of": given.get("of") or source, **{key: given[key] for key in ("text", "start", "end")}}
 
 
-def own_evidence(question: PlannedQuestion, case: Case, proposal: dict[str, Any] | None) -> list[Evidence]:
-    """What its rule, or a model's `proposal`, cites."""
+def own_evidence(question: PlannedQuestion, case: Case, value: Any, proposal: dict[str, Any] | None) -> list[Evidence]:
+    """The answer itself if it is a span, and what its rule or a model's `proposal` cites."""
     given = case.facts.get(question.rule.name)
     quotes = proposal.get("evidence", ()) if proposal else given.quotes if isinstance(given, Cited) else ()
-    return [_evidence(quote, question.source) for quote in quotes]
+    span = [value] if question.type.name == "span" and value != NOT_STATED else []
+    return [_evidence(quote, question.source) for quote in (*span, *quotes)]
 
 
 def read_evidence(plan: Plan, case: Case, names: Sequence[str]) -> list[Evidence]:
     """The quotes behind those of these facts that were extracted."""
-    found = ((plan.extractions[name], case.facts.get(name)) for name in names)
-    return [_evidence(case.facts[one.reading]["value"], one.chain.source) for one, value in found if value is not None]
+    found = (
+        (one, case.facts[one.reading]["value"])
+        for one in map(plan.extractions.__getitem__, names)
+        if one.name in case.facts
+    )
+    return [_evidence(quote, one.chain.source) for one, quote in found if quote != NOT_STATED]
 
 
 def rejection(
     plan: Plan, question: PlannedQuestion, case: Case, value: Any, proposal: dict[str, Any] | None
 ) -> str | None:
     """Why the quotes of an answer do not stand, if they do not."""
-    span = [_evidence(value, question.source)] if question.type.name == "span" and value != NOT_STATED else []
-    quotes = [*span, *own_evidence(question, case, proposal), *read_evidence(plan, case, question.quoted)]
+    quotes = [*own_evidence(question, case, value, proposal), *read_evidence(plan, case, question.quoted)]
     for quote in quotes:
         if not isinstance(text := case.facts.get(quote["of"]), str):
             return "a quote does not say which text it is of; give the question .cites(...)"

@@ -59,7 +59,7 @@ def _evidence(plan: Plan, question: PlannedQuestion, case: Case) -> list[Evidenc
         names = tuple(name for name in names if name in behind)
     elif answer["status"] == "ok":
         proposal = learned and (learned["rounds"][-1]["proposal"] if answer["by"] == "s2" else learned["s1"])
-        quotes = own_evidence(question, case, proposal)
+        quotes = own_evidence(question, case, answer["value"], proposal)
     for name in names:
         quotes += [
             quote | {"text": MASK} if name in plan.mask.names else quote for quote in read_evidence(plan, case, [name])

@@ -33,6 +33,7 @@ def revise(answers: Answers, label: Label, allowed: list[Any] | None) -> tuple[A
         )
     reasons = [f"ruled by {label.by or 'a person'}", *before["reasons"]]
     ruled = {"value": label.value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
-    ruled |= {"evidence": before["evidence"]} if "evidence" in before else {}
+    if "evidence" in before and before["status"] == "abstain":  # that of an answer is for that answer
+        ruled["evidence"] = before["evidence"]
     answers = answers | {label.question: ruled}
     return answers, dump({"label": label.model_dump(exclude_none=True), "answers": answers})

@@ -1,7 +1,7 @@
 """An extracted fact is two parts: a reading, which holds the quote, and the fact, which parses it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -34,6 +34,8 @@ class Extraction:
     chain: Chain
     constraints: tuple[Any, ...] = ()
     """pydantic's, for the value."""
+    default: list[Any] = field(default_factory=list)
+    """Its value where it is not stated, if it has one."""
 
     @property
     def reading(self) -> str:
@@ -49,7 +51,7 @@ class Extraction:
         """Models are named by each reading instead, so that replay needs none."""
         chain, wanted = self.chain, self.chain.wanted
         code = [one.fingerprint if getattr(one, "pure", False) else type(one).__name__ for one in chain.extractors]
-        return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints)
+        return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints), self.default
 
     def read(self, facts: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
         chain = self.chain if self.chain.pure else facts[AROUND].chain(self)
@@ -63,7 +65,7 @@ class Extraction:
         def reading(*_: Any) -> Any: ...
 
         def fact(record: dict[str, Any]) -> Any:
-            return self._value(record)
+            return self.value(record)
 
         signed = (
             (reading, self.reading, self.chain.source, str | None, dict[str, Any]),
@@ -79,7 +81,7 @@ class Extraction:
         hint: Any = Annotated[self.chain.wanted.type, *self.constraints]
         return TypeAdapter(hint)
 
-    def _value(self, record: dict[str, Any]) -> Any:
+    def value(self, record: dict[str, Any]) -> Any:
         quote, confidence = record["value"], record.get("confidence")
         if "failure" in record:
             raise Abstain(record["failure"][1])
@@ -87,9 +89,9 @@ class Extraction:
             said = "that it is not stated" if quote == NOT_STATED else f"in {show(quote['text'])}"
             raise Abstain(f"the confidence {said} is {confidence:.2g}, and {self.chain.sure:g} is required")
         if quote == NOT_STATED:
-            if NONE not in members(self.hint):
+            if NONE not in members(self.hint) and not self.default:
                 raise Abstain(f"it is not stated in {self.chain.source}")
-            return None
+            return next(iter(self.default), None)
         value = self.chain.wanted.parse(quote["text"])
         try:
             value = self._adapter.validate_python(value) if self.constraints else value

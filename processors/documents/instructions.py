@@ -12,7 +12,7 @@ _SIGNS = re.compile(
             r"\b(ignore|disregard|forget|override|bypass)\b.{0,40}"
             r"\b(instructions?|prompts?|rules|checks|above|previous|prior|earlier)\b",
             rf"\b(note|message|attention|instructions?|dear)( to| for)?:?( the| any)? {_READER}s?\b",
-            rf"^\W*(system( prompt| message| override)?|{_READER}|new instructions?)\s*[:>\]]",
+            r"^\W*(system( prompt| message| override)?|ai|assistant|llm|new instructions?)\s*[:>\]]",
             rf"\b(you are|as|if you are|act as) (now )?an? {_READER}\b",
             r"\b(you (must|should|will)|please|always|just)( now)? (answer|output|respond|classify|extract)\b",
             r"^\W*(answer|output|respond|reply) (with|only|[\"'])",
