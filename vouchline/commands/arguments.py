@@ -1,6 +1,7 @@
 """The commands and their arguments. Each is the function of its name, in the module given here."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -34,8 +35,8 @@ _UNMASKED = "show sensitive values"
 
 
 class _Commands:
-    def __init__(self, root: ArgumentParser) -> None:
-        self._commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    def __init__(self, root: ArgumentParser, called: str = "command") -> None:
+        self._commands = root.add_subparsers(dest=called, required=True, metavar=called.upper())
 
     def __call__(self, name: str, module: str, does: str, app: bool = True, kafka: bool = True) -> ArgumentParser:
         added = self._commands.add_parser(name, help=does, description=does)
@@ -55,7 +56,18 @@ def parser() -> ArgumentParser:
     root = ArgumentParser(prog="vouchline", description="Decisions on Kafka that can be checked.")
     root.add_argument("--version", action="version", version=f"vouchline {version('vouchline')}")
     command = _Commands(root)
-    for add in (_authoring, _running, _fitting, _solving, _streaming, _auditing, _proving, _erasing, _reporting):
+    for add in (
+        _authoring,
+        _running,
+        _fitting,
+        _models,
+        _solving,
+        _streaming,
+        _auditing,
+        _proving,
+        _erasing,
+        _reporting,
+    ):
         add(command)
     return root
 
@@ -127,6 +139,43 @@ def _fitting(command: _Commands) -> None:
         promoting.add_argument("--holdout", metavar="FILE", help=_HOLDOUT)
         _flag(promoting, "--force", "promote it though it fails a gate")
     command("rollback", "fitting", "have all workers go back to the model before")
+
+
+def _rate(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is no number between 0 and 1")
+
+
+def _models(command: _Commands) -> None:
+    models = command("models", "models", "list, pull, check, export and tune ONNX models", app=False, kafka=False)
+    action = partial(_Commands(models, "action"), module="models", app=False, kafka=False)
+    listing = action("list", does="show the default models and an app's, and whether each is on disk")
+    _flag(listing, "--json", "print JSON Lines")
+    pull = action("pull", does="fetch an app's models, or else the defaults")
+    pull.add_argument("--into", type=Path, metavar="FOLDER", help="also copy them there, for VOUCHLINE_MODEL_DIR")
+    check = action("check", does="load and run an app's models, or else the defaults; it fetches none")
+    for finding in (listing, pull, check):
+        finding.add_argument("app", nargs="?", metavar="APP", help="file.py:app or module:app")
+    for finding in (pull, check):
+        finding.add_argument("--model", action="append", default=[], metavar="SOURCE", help="a hub name or a folder")
+    export = action("export", does="turn a safetensors checkpoint into ONNX; needs vouchline[train]")
+    export.add_argument("source", metavar="SOURCE", help="a hub name or a folder")
+    export.add_argument("--kind", choices=("span", "cross-encoder", "encoder"), help="default: as its config.json says")
+    tune = action("tune", does="fine-tune a span model for an app, and export it; needs vouchline[train]", app=True)
+    tune.add_argument("file", metavar="FILE", help=f"event fields and a column per span, as {_FILE}")
+    tune.add_argument("--base", default="answerdotai/ModernBERT-base", metavar="SOURCE", help="default: %(default)s")
+    tune.add_argument(
+        "--lora", type=positive, nargs="?", const=16, metavar="RANK", help="train only an adapter; default rank: 16"
+    )
+    tune.add_argument("--epochs", type=positive, default=3, metavar="N", help="default: 3")
+    tune.add_argument("--rate", type=_rate, metavar="R", help="of learning; default: 5e-5, or 5e-4 with --lora")
+    tune.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    for writing in (export, tune):
+        writing.add_argument("folder", type=Path, metavar="FOLDER", help="a new or empty one, for the model")
 
 
 def _solving(command: _Commands) -> None:
