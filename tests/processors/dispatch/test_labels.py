@@ -23,7 +23,7 @@ def under_review(checks, severity=()):
     case = pipeline.open(pipeline.reader.read(to_json(ORDER), "", 0), new_case(0), Memory())
     pipeline.run([case], STAGES, app._live)
     trace = Trace(case.id, pipeline.seal(case, 0))
-    return app, entry_of(case, pipeline.decision(case, 0), 0), trace
+    return app, entry_of(pipeline.plan, case, pipeline.decision(case, 0), 0), trace
 
 
 def rule(entry, value):
