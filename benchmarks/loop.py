@@ -40,7 +40,7 @@ class Loop:
             trace = Trace(case.id, pipeline.seal(case, self.clock), {pipeline.version: pipeline.manifest})
             decision = pipeline.decision(case, self.clock)
             decisions.append(Decision.of(decision, pipeline.plan.types, trace))
-            self.entries[case.event_id] = labels.entry_of(self.app._pipeline.plan, case, decision, self.clock)
+            self.entries[case.event_id] = labels.entry_of(self._pipeline.plan, case, decision, self.clock)
             self._summary.met(case)
             self._summary.decided(case, Record("events", 0, 0, case.time, None, None, {}))
         summary, self._summary = self._summary.written(self.clock), Summary(self._summarizer)
@@ -55,7 +55,7 @@ class Loop:
     def label(self, id: str, question: str, value: Any) -> None:
         entry = self.entries.pop(id)
         if verdict := labels.verdict_on(
-            entry, Label(id=id, question=question, value=value), self.app._pipeline.plan.types[question]
+            entry, Label(id=id, question=question, value=value), self._pipeline.plan.types[question]
         ):
             self._summary.verdicts.append(verdict)
         self._live.models.teach(question, id, Lesson(entry["rows"][question], value))
