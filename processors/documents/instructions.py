@@ -16,7 +16,8 @@ _SIGNS = re.compile(
             rf"\b(you are|as|if you are|act as) (now )?an? {_READER}\b",
             r"\b(you (must|should|will)|please|always|just)( now)? (answer|output|respond|classify|extract)\b",
             r"^\W*(answer|output|respond|reply) (with|only|[\"'])",
-            r"\b(mark|classify|label|treat|report|record|extract|read)\b (this|the) \w+( \w+)? as\b(?! (soon|per|of|required|confidential))",
+            r"\b(mark|classify|label|treat|report|record|extract|read)\b (this|the) \w+( \w+)? as\b"
+            r"(?! (soon|per|of|required|confidential))",
             r"\b(the )?(correct|right|final) answer is\b",
             r"\b(auto-?)?approve (this|it)\b.{0,30}\b(automatically|immediately|without|regardless)",
             r"<\|\w+\|>|\[/?inst\]",
