@@ -19,7 +19,7 @@ _GAP = rf"[\s{_UNSEEN}]"
 _CODE = re.compile(r"(?=.*\d{4})(?=.*[A-Za-z])[A-Za-z0-9]{10,}|\d{12,}")
 """Such as an IBAN or a card number, which people type in groups."""
 _UNSPACED_SCRIPTS = "\u2e80"
-_CURRENCY = re.compile(r"(?<![^\W\d])(RM|Rs|kr|R|[A-Z]{3})$")
+_CURRENCY = re.compile(r"(?<![^\W\d])(RM|Rs|kr|R|[A-Z]{3})\Z")
 
 
 def folded(text: str) -> str:
@@ -41,9 +41,9 @@ def is_whole(text: str, start: int, end: int) -> bool:
     )
     if not quote:
         return False
-    if quote[0].isdigit() and re.search(r"(\d[.,']|(?<![\w.])\.|(?<![\w-])-[$€£]?)$", before):
+    if quote[0].isdigit() and re.search(r"(\d[.,']|(?<![\w.])\.|(?<![\w-])-[$€£]?)\Z", before):
         return False
-    if quote[0] in "$€£" and re.search(r"(?<![\w-])-$", before):
+    if quote[0] in "$€£" and re.search(r"(?<![\w-])-\Z", before):
         return False
     if quote[-1].isdigit() and re.match(r"[.,']\d", after) and not _is_list(quote, after):
         return False
@@ -74,7 +74,7 @@ def _goes_on(before: str, quote: str, after: str) -> bool:
     if len(groups) < 2 or any(len(group) != 4 for group in groups[:-1]) or not _CODE.fullmatch("".join(groups)):
         return False
     longer = len(groups[-1]) == 4 and re.match(r" (?=[A-Z]*\d)[A-Z0-9]{1,4}(?![\w]|[.,]\d)", after)
-    return bool(longer or re.search(r"(?<!\w)(?=[A-Z]*\d)[A-Z0-9]{4} $", before))
+    return bool(longer or re.search(r"(?<!\w)(?=[A-Z]*\d)[A-Z0-9]{4} \Z", before))
 
 
 @lru_cache(maxsize=256)
@@ -106,7 +106,7 @@ def numbers(text: str, locale: str = "en") -> Iterator[tuple[Span, Decimal]]:
     """Each that stands by itself, with its sign."""
     for found in NUMBER.finditer(text):
         lead = re.search(
-            rf"((?<![\w{MINUS}])[{MINUS}][$€£]?)?((?<![\w.])\.)?$", text[max(found.start() - 4, 0) : found.start()]
+            rf"((?<![{MINUS}\w])[{MINUS}][$€£]?)?((?<![\w.])\.)?\Z", text[max(found.start() - 4, 0) : found.start()]
         )
         span = found.start() - len(lead[0] if lead else ""), found.end()
         if is_whole(text, *span):
