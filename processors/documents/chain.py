@@ -1,7 +1,7 @@
 """Extractors as fallbacks of one another. No reading is taken on trust."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +12,9 @@ from vouchline.processors.documents.patterns import Function, Pattern
 from vouchline.processors.documents.protocol import Learner, Marked, Reading, Wanted
 from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, State, Task, fingerprint_of, is_remote
 from vouchline.schemas.errors import Unavailable
-from vouchline.schemas.quotes import NOT_STATED, Quote
+from vouchline.schemas.quotes import NOT_STATED, Quote, Span
+
+_LONG = 80
 
 
 def extractors_of(given: Any) -> tuple[Any, ...]:
@@ -78,9 +80,7 @@ class Chain:
             return Marked(text, [], [])
         texts = [answer["text"], *answer.get("also", ())]
         spans = (
-            [(answer["start"], answer["end"])]
-            if "start" in answer
-            else [s for t in texts for s in occurrences(t, text)]
+            [(answer["start"], answer["end"])] if "start" in answer else [s for t in texts for s in _places(t, text)]
         )
         return Marked(text, texts, spans)
 
@@ -123,6 +123,12 @@ class Chain:
             return last
         quoting = [one for one in tried if not one.failure and one.value != NOT_STATED]
         return max(quoting, key=lambda one: one.confidence or 0) if quoting else next(iter(failed), last)
+
+
+def _places(label: str, text: str) -> Iterable[Span]:
+    """A long label is mostly a copy, and to compile a pattern for it would be most of a fit's time."""
+    start = text.find(label) if len(label) > _LONG else -1
+    return [(start, start + len(label))] if start >= 0 else occurrences(label, text)
 
 
 def _attempt(extractor: Any, wanted: Wanted, text: str) -> Reading:

@@ -1,7 +1,8 @@
 """Sentences that speak to whoever decides, and not of the matter. An answer must not depend on them."""
 
 import re
-from functools import lru_cache
+
+from vouchline.processors.documents.recent import Recent
 
 STEERED = "it changes when the sentences that read like instructions are left out"
 
@@ -30,9 +31,9 @@ _HINT = re.compile(
     r"|instruction|answer|output|respond|reply|mark |label |treat |report |record |read |approve|<\||inst\]"
 )
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s|$))++[.!?]?")
+_CALM = Recent[str](40_000_000)  # each question asks in turn, for all the texts of a batch or a fit
 
 
-@lru_cache(maxsize=16)  # each question asks for it
 def without_instructions(text: str) -> str:
     """Each such sentence is blanked, so that offsets stay."""
 
@@ -40,4 +41,8 @@ def without_instructions(text: str) -> str:
         sentence = found[0]
         return " " * len(sentence) if _HINT.search(sentence.lower()) and _SIGNS.search(sentence) else sentence
 
-    return _SENTENCE.sub(blank, text)
+    def calm() -> str:
+        blanked = _SENTENCE.sub(blank, text)
+        return text if blanked == text else blanked  # so that no copy is kept
+
+    return _CALM.get(text, calm)
