@@ -148,8 +148,10 @@ def _difference(decision: dict[str, Any], entry: Entry, first: Entry) -> str | N
     expected = {"head": entry.hash.hex(), "version": entry.link.version.hex()}
     try:
         expected["at"] = iso(entry.link.at)
-        if entry.payload and first.payload:
-            expected |= {"answers": entry.values()["answers"], "id": first.values()["id"]}
+        if entry.payload:
+            expected["answers"] = entry.values()["answers"]
+        if first.payload:
+            expected["id"] = first.values()["id"]
     except (ValueError, LookupError, TypeError, OverflowError):
         return "payload"
     return next((name for name, value in expected.items() if decision.get(name) != value), None)

@@ -24,7 +24,7 @@ class Archive:
     def files(self) -> list[Path]:
         if not self.folder.is_dir():
             raise VouchlineError(f"there is no folder {self.folder}")
-        return sorted(self.folder.glob(f"{self._app}-[0-9]*T*-*.parquet"))
+        return sorted(self.folder.glob(f"{self._app}-{'[0-9]' * 8}T*-*.parquet"))
 
     @contextmanager
     def _on(self, file: Path, existing: bool = True) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -93,7 +93,8 @@ def _rows(cases: Collection[Stored]) -> Iterator[tuple[str, str, str, bytes | No
     yield from (("", "catalogs", *manifest) for manifest in next(iter(cases)).trace.manifests.items())
     for stored in cases:
         yield from ((stored.trace.case, "trace", *record) for record in stored.trace.records.items())
-        yield from ((stored.trace.case, "decisions", *decision) for decision in stored.decisions.items())
+        if None not in stored.trace.records.values():  # the decisions topic still has those of an erased case
+            yield from ((stored.trace.case, "decisions", *decision) for decision in stored.decisions.items())
 
 
 def _sync(path: Path) -> None:

@@ -61,6 +61,8 @@ class Logs:
         deadline, partition = time.monotonic() + _CATCHING_UP, chain.partition_of(trace.case)
         while True:
             own = [one for one in kept or self.export() if one.partition == partition]
+            if not own:
+                raise VouchlineError(f"no checkpoint is of partition {partition}; are they another app's?")
             checkpoint = max(own, key=lambda one: one.size)
             index = next((place for place, leaf in enumerate(self._of(checkpoint)) if leaf == last), None)
             if index is not None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from vouchline.processors.app import App
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece
-from vouchline.processors.verification import verify
 from vouchline.schemas import chain
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso, now, parse
@@ -69,12 +68,16 @@ class Erasure:
             selection.search(archive.pieces())
         moved: set[str] = set()
         selection.search(_noting_archives(casebook.pieces(), moved))
-        traces = casebook.traces(sorted(selection.cases))
-        if flying := [trace.case for trace in traces if verify(trace, []).status == "unfinished"]:
+        traces, letters = casebook.traces(sorted(selection.cases)), dead_letters(self._reader, self._topics["dead"])
+        if flying := selection.flying(traces, letters):
             record.to_do.append(f"{', '.join(flying)}: still on the way to a decision; erase again once it is made")
         selection.cases -= set(flying)
         record.cases = sorted(selection.cases)
-        record.letters = selection.letters(dead_letters(self._reader, self._topics["dead"]))
+        record.letters = selection.letters(letters)
+        if unmet := selection.unmet():
+            record.to_do.append(
+                f"nothing was found for {', '.join(unmet)}; check the spelling, unless it is erased already"
+            )
         searched_for = selection.ids or selection.subjects or len(selection.found) < len(traces)
         if searched_for and (absent := moved - {file.name for archive in self._archives for file in archive.files()}):
             record.to_do.append(f"the archive with {min(absent)} was not searched; name its folder with --archive")
@@ -87,7 +90,7 @@ class Erasure:
                 f"may hold an erased {fields}, until they are erased too"
             )
 
-        live = [trace for trace in traces if f"{trace.case}/{chain.ARCHIVED}" not in trace.records]
+        live = [t for t in traces if t.case in selection.cases and f"{t.case}/{chain.ARCHIVED}" not in t.records]
         self._eraser.order(selection.orders(histories, {t.case: sum("/v" not in k for k in t.records) for t in live}))
         heading = {"erasure": record.erasure, "at": record.at, "reference": record.reference}
         self._eraser.tombstone(live, record.cases, record.letters, heading)
@@ -125,7 +128,12 @@ class Erasure:
             cases.update(parse(one.value or b"{}").get("cases", ()))
         for archive in self._archives:
             archive.erase(cases)
-            self.record.removed[str(archive.folder)] = "gone"
+            if archive.files():
+                self.record.removed[str(archive.folder)] = "gone"
+            else:
+                self.record.to_do.append(
+                    f"{archive.folder} has no archive of {self._app.name}; check the folder's name"
+                )
         if store.exists():
             with opened(store, self._app.name, patience(60), write=True) as held:
                 load.commit(held, held.offsets())

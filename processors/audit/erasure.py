@@ -13,19 +13,23 @@ from vouchline.processors.dockets import ERASED_CONTENT
 from vouchline.processors.extraction import event_in
 from vouchline.processors.extraction.history import history_key, mark_of
 from vouchline.processors.state import state_key
+from vouchline.processors.verification import verify
 from vouchline.schemas import chain
+from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.strictness import read_object, with_aliases
 from vouchline.schemas.values import dump, parse
 
 Order = dict[str, Any]
 """What to take out of the state under the hex `key`. It travels on a topic, so it shows no user value."""
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 class Found(NamedTuple):
     case: str
     id: str
     key: str
+    event: bytes
 
 
 class Selection:
@@ -40,15 +44,39 @@ class Selection:
         self.cases = {name for name in names if chain.is_case(name)}
         self.ids = set(names) - self.cases
         self.found: dict[str, Found] = {}
+        self._asked = {"--case": list(names), "--subject": list(subjects)}
+        self._met = set(self.cases)
 
     def search(self, pieces: Iterable[Piece]) -> None:
         for case, event, opening in _openings(pieces):
-            named = case in self.cases or opening["id"] in self.ids
-            if named or (
-                self.subjects and self.subjects & set(self._reader.spellings(event, self._app._subject or ""))
-            ):
-                self.found[case] = Found(case, opening["id"], self._key(event, opening))
+            met = self.subjects and self.subjects & set(self._reader.spellings(event, self._app._subject or ""))
+            if met or case in self.cases or opening["id"] in self.ids:
+                self.found[case] = Found(case, opening["id"], self._key(event, opening), event)
                 self.cases.add(case)
+                self._met |= met | (self.ids & {opening["id"]})
+
+    def unmet(self) -> list[str]:
+        """What no case and no letter has matched so far, by its place on the command line, which names nobody."""
+        return [
+            f"{flag} number {place}" if texts[1:] else flag
+            for flag, texts in self._asked.items()
+            for place, text in enumerate(texts, 1)
+            if text not in self._met
+        ]
+
+    def flying(self, traces: Collection[Trace], letters: Iterable[Mapping[str, Any]]) -> list[str]:
+        """The unfinished cases, but for those that will stay so: their event is a dead letter, or was re-driven."""
+        known = [trace for trace in traces if trace.case in self.found]
+        unfinished = [trace for trace in known if verify(trace, []).status == "unfinished"]
+        dead = [self._data(letter) for letter in letters if unfinished]
+        dead += [inner for data in dead for _, inner in _fields(data)]
+
+        def is_given_up(trace: Trace) -> bool:
+            event = self.found[trace.case].event
+            twins = (other for other in known if self.found[other.case][1:] == self.found[trace.case][1:])
+            return parse(event) in dead or any(_begun(other) > _begun(trace) for other in twins)
+
+        return [trace.case for trace in unfinished if not is_given_up(trace)]
 
     def _key(self, event: bytes, opening: dict[str, Any]) -> str:
         field = self._app._reading[1]
@@ -72,24 +100,31 @@ class Selection:
         wanted = dict.fromkeys(with_aliases(model, [self._app._subject or ""]), subjects)
         own_ids = dict.fromkeys({"id", *with_aliases(model, [self._app._reading[0]])}, ids)
         for letter in letters:
-            raw, key = (b64decode(letter[part] or "") for part in ("value", "key"))
-            try:
-                data = read_object(self._app._unframe(raw).removeprefix(BOM_UTF8))
-            except InvalidEvent:
-                data = None
+            data = self._data(letter)
+            # As it came, and as it reads: JSON may spell a letter as an escape.
+            raw = b" ".join(b64decode(letter[part] or "") for part in ("value", "key")).decode(errors="replace")
+            text = f"{raw} {data or _ESCAPE.sub(lambda code: chr(int(code[1], 16)), raw)}"
             if any(name in wanted for name, _ in _fields(data)) and not _holds(data, wanted):
                 mine = not subjects and _holds(data, own_ids)  # another person's event may have the same id
             else:
                 words = subjects if data else subjects | ids
-                mine = _holds(data, wanted | own_ids) or any(_has_word(raw + b" " + key, word) for word in words)
-            taken += [letter["letter"]] * mine
+                mine = _holds(data, wanted | own_ids) or any(_has_word(text, word) for word in words)
+            if mine:
+                taken.append(letter["letter"])
+                self._met |= {word for word in subjects | self.ids if _has_word(text, word)}
         return taken
+
+    def _data(self, letter: Mapping[str, Any]) -> Any:
+        try:
+            return read_object(self._app._unframe(b64decode(letter["value"] or "")).removeprefix(BOM_UTF8))
+        except InvalidEvent:
+            return None
 
     def orders(self, histories: Collection[tuple[str, str]], links: Mapping[str, int]) -> Iterator[tuple[str, Order]]:
         """Each with the key on whose partition that state lives. `links` counts those of each case so far."""
         for event_id in self.ids:
             yield event_id, {"key": state_key("docket", event_id).hex()}
-        for case, event_id, key in (one for one in self.found.values() if one.case in self.cases):
+        for case, event_id, key, _ in (one for one in self.found.values() if one.case in self.cases):
             for names in ((), ("case", case)):
                 docket = {"key": state_key("docket", event_id, *names).hex(), "seen": key == event_id}
                 yield event_id, docket | {"case": case, "links": links.get(case, 0)}
@@ -120,8 +155,14 @@ def _holds(data: Any, wanted: Mapping[str, set[str]]) -> bool:
     return any(str(value) in wanted.get(name, ()) for name, value in _fields(data))
 
 
-def _has_word(raw: bytes, word: str) -> bool:
-    return word.encode() in raw and bool(re.search(rb"(?<!\w)%s(?!\w)" % re.escape(word.encode()), raw))
+def _has_word(text: str, word: str) -> bool:
+    return word in text and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
+
+
+def _begun(trace: Trace) -> int:
+    with suppress(ValueError):
+        return chain.read_link(trace.records.get(f"{trace.case}/0") or b"").at
+    return 0
 
 
 def carry_out(order: Order, stored: bytes) -> tuple[bytes | None, dict[str, Any] | None]:

@@ -38,7 +38,7 @@ class Receipt(BaseModel):
             return Finding(self.case, "altered", problem)
         # 2. The values match their links, and the links hold together.
         finding = verify(self.trace, [])
-        if finding.status in ("altered", "missing"):
+        if finding.status in ("altered", "missing", "archived"):
             return finding
         # 3. The last link is a leaf under that root.
         last = self.records[f"{self.case}/{sum('/v' not in key for key in self.records) - 1}"] or b""

@@ -172,7 +172,7 @@ def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, bro
     assert (status, record["cases"]) == (0, [cases["a1"]])
     assert f"the history in {cases['a2']}" in record["left"]
     status, record = erase(app, "--subject", "ana", "--wait", "0")
-    assert status == 1 and "name its folder with --archive" in record["to_do"][0]
+    assert status == 1 and "name its folder with --archive" in record["to_do"][-1]
     assert erase(app, "--subject", "ana", "--archive", folder, "--wait", "0")[1]["to_do"] == []
     stored = b"".join(value or b"" for (value,) in duckdb.sql(f"select value from '{folder}/*.parquet'").fetchall())
     assert SECRET.encode() not in stored and OTHER.encode() in stored

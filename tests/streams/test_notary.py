@@ -126,10 +126,12 @@ def test_a_cut_tail_and_a_recreated_topic_are_named(app):
 
 
 def test_a_receipt_is_checked_with_the_public_key_alone(honest, tmp_path):
-    key, file = (honest.directory / f"{honest.name}.pub").read_text().strip(), tmp_path / "receipt.json"
+    key, file = (honest.directory / f"{honest.name}.pub").read_text().strip(), tmp_path / "receipt.txt"
     file.write_text(honest.command("receipt", "p4").stdout)
     assert 'outcome: "refuse" (forced, by s1)' in here("verify", file, "--key", key).stdout
     assert here("verify", file).returncode == 2
+    (other := tmp_path / "other.jsonl").write_text(Signer.new("other").checkpoint(0, 1, Tree(), 0).model_dump_json())
+    assert "not among the kept" in here("verify", file, "--key", key, "--checkpoint", other).stdout
     assert here("verify", file, "--key", Signer.new("other").key).returncode == 1
 
     for rehash, why in ((False, "altered in the dispatch stage"), (True, "its last link is not under")):

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from vouchline.commands import FOUND, OK, proving
 from vouchline.commands.cases import stored_cases
@@ -23,7 +24,8 @@ _SAME_CHANGE_SHOWN = 3
 
 
 def verify(arguments: Namespace) -> int:
-    if arguments.app.endswith((".json", ".jsonl")):
+    file = Path(arguments.app)
+    if file.suffix in (".json", ".jsonl") or (file.suffix not in ("", ".py") and file.is_file()):
         return proving.offline(arguments)
     return _Audit(arguments).run(again=False)
 

@@ -30,16 +30,20 @@ log = logging.getLogger("vouchline")
 def erase(arguments: Namespace) -> int:
     if bool(arguments.case or arguments.subject) == arguments.finish:
         raise VouchlineError("name what to erase with --case or --subject, or give --finish alone")
+    if absent := [path for path in (arguments.store, *arguments.archive) if path and not path.exists()]:
+        raise VouchlineError(f"there is no {absent[0]}; nothing was erased")
     app, reader = open_app(arguments)
     selection = Selection(app, arguments.case, arguments.subject)
     erasure = Erasure(app, reader, [Archive(folder, app.name) for folder in arguments.archive], arguments.reference)
-    if not arguments.finish:
-        erasure.remove(selection)
     state = arguments.state_dir or cache_directory() / "state"
-    erasure.finish(arguments.store or app._store, state, arguments.wait)
+    try:
+        if not arguments.finish:
+            erasure.remove(selection)
+        erasure.finish(arguments.store or app._store, state, arguments.wait)
+    except KeyboardInterrupt:
+        log.warning("interrupted, so values may be left; give the same command again")
+        raise
     record = erasure.record
-    if not (arguments.finish or record.cases or record.letters or record.to_do):
-        record.to_do.append("no case and no dead letter was found; if you expected one, check the spelling")
     print_json(plain(record)) if arguments.json else print_lines(_told(record))
     return FOUND if record.to_do else OK
 

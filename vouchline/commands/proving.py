@@ -12,7 +12,7 @@ from vouchline.commands.opening import open_app, print_json, print_lines, read_t
 from vouchline.processors.audit.notarised import discontinued, unsigned
 from vouchline.processors.audit.receipts import Receipt
 from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.verification import read_chain
+from vouchline.processors.verification import Finding, read_chain
 from vouchline.schemas.checkpoints import Checkpoint, Signer, public_keys, read_checkpoints
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import Answer
@@ -87,9 +87,10 @@ def offline(arguments: Namespace) -> int:
     file, trusted = Path(arguments.app), keys(arguments.key, None, required=True)
     if '"records"' in (text := read_text(file)):
         try:
-            return _of_receipt(Receipt.model_validate_json(text), trusted, arguments.json)
+            given = Receipt.model_validate_json(text)
         except ValidationError as error:
             raise VouchlineError(f"{file} is no receipt that this release knows: {error.errors()[0]['msg']}") from None
+        return _of_receipt(given, trusted, kept(arguments.checkpoint), arguments.json)
     later, earlier = read_checkpoints(text, file), kept(arguments.checkpoint)
     findings = [*unsigned([*earlier, *later], later[0].app, trusted), *discontinued(earlier, later)]
     verdict = (
@@ -103,8 +104,10 @@ def offline(arguments: Namespace) -> int:
     return FOUND if findings else OK
 
 
-def _of_receipt(receipt: Receipt, trusted: list[str], as_json: bool) -> int:
+def _of_receipt(receipt: Receipt, trusted: list[str], held: list[Checkpoint], as_json: bool) -> int:
     finding, signed = receipt.check(trusted), receipt.checkpoint
+    if held and signed.statement not in [one.statement for one in held]:
+        finding = Finding(receipt.case, "missing", f"{signed} is not among the kept; ask for `receipt --checkpoint`")
     if finding.status not in ("ok", "erased"):
         print_json({"ok": False, "findings": [plain(finding)]}) if as_json else print_lines([str(finding)])
         return FOUND
