@@ -26,9 +26,9 @@ outcome = app.question("outcome", Literal["pay", "hold", "refuse"])
 
 @app.fact
 def words(note: str) -> int:
-    if note == "kill":
+    if note.encode() == b"kill":  # as bytes, or `explain` would try the word
         os.abort()
-    if note == "hang":
+    if note.encode() == b"hang":
         time.sleep(600)
     if note == "unsure":
         raise Abstain("the note is unclear")

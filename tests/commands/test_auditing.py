@@ -41,7 +41,7 @@ def test_an_altered_value_is_found_and_named(app):
     assert app.command("verify").returncode == app.command("explain", "large").returncode == 1
     finding, summary = app.command("replay", "--json").json()
     assert finding.items() >= {"status": "altered", "stage": "extraction", "fact": "within_limit"}.items()
-    assert summary == {"cases": 2, "statuses": {"ok": 1, "altered": 1}}
+    assert summary == {"cases": 2, "statuses": {"ok": 1, "altered": 1}, "signed": 0}
 
 
 def test_erased_values_are_told_from_a_missing_link(app):
