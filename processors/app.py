@@ -19,7 +19,7 @@ from vouchline.processors.catalog.hints import Fit, fit
 from vouchline.processors.catalog.parts import History, Kind, Part, name_of
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.questions import Form, Function, Question, decorator
-from vouchline.processors.changes.nearest import nearest
+from vouchline.processors.changes.nearest import nearest_in_time
 from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.documents.chain import Chain, extractors_of
 from vouchline.processors.documents.extraction import Extraction, value_type
@@ -366,7 +366,7 @@ class App:
         if story.version != self.version or not story.revisions:
             return story
         fixed = [self._reading[0], *(self._reading[1:3] if self._histories else ())]
-        return replace(story, flips=nearest(Rerun(self._pipeline, self._models, trace), fixed, unmasked))
+        return replace(story, flips=nearest_in_time(Rerun(self._pipeline, self._models, trace), fixed, unmasked))
 
     @cached_property
     def _pipeline(self) -> Pipeline:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from itertools import combinations, product
 from typing import Any
 
@@ -9,6 +10,7 @@ from vouchline.processors.changes.axes import Axis, axes_of
 from vouchline.processors.changes.rerun import ABSENT, Rerun
 from vouchline.processors.explanation import Change, WhatIf
 from vouchline.processors.extraction import event_in
+from vouchline.processors.waiting import in_thread
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.events import to_json
 from vouchline.schemas.masks import MASK
@@ -20,7 +22,17 @@ Moves = Mapping[Axis, int]
 """How many steps along each."""
 
 
-def nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
+def nearest_in_time(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
+    """The app's code meets inputs that no event ever had, so it may hang on one. Then nothing is told."""
+    with suppress(TimeoutError):
+        found, error = in_thread(lambda: _nearest(rerun, fixed, unmasked), "what-if").result(3 * _SECONDS)
+        if error:
+            raise error
+        return dict(found)
+    return {}
+
+
+def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
     """By question, for each field that can flip it alone; or else for two together. The smallest come first."""
     found, same = {}, rerun.run()
     for question in rerun.pipeline.plan.questions:
