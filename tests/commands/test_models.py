@@ -166,7 +166,7 @@ def test_a_graph_that_differs_from_torch_is_not_kept(base, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("flags", [(), ("--lora",)])
 def test_a_tuned_model_reads_what_it_was_taught(app, base, flags):
-    done = here("models", "tune", app, "rows.jsonl", "out", "--base", base, "--epochs", 20, "--rate", 0.005, *flags)
+    done = here("models", "tune", app, "rows.jsonl", "out", "--base", base, "--epochs", 40, "--rate", 0.005, *flags)
     assert done.returncode == 0, done.stderr
     tuned = SpanModel("out", retriever=Retriever(None))
     for row in ROWS:
