@@ -1,5 +1,7 @@
 """The models that can propose an answer, and what is needed to write another. See docs/deciders.md."""
 
+from vouchline.processors.documents.on_sections import OnSections
+from vouchline.processors.documents.support import Unsupported
 from vouchline.processors.models.agreement import Agreement
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
@@ -20,12 +22,14 @@ __all__ = [
     "Decider",
     "Head",
     "Objection",
+    "OnSections",
     "Proposal",
     "Regressor",
     "Route",
     "RuleList",
     "Spent",
     "Task",
+    "Unsupported",
     "Vote",
     "check_decider",
 ]
