@@ -30,6 +30,8 @@ def squeezed(text: str) -> str:
 def split(dev: bool) -> tuple[list[Row], list[Row], list[Row]]:
     rows = [json.loads(line) for line in (DATA / "sroie" / "receipts.jsonl").read_text().splitlines()]
     random.Random(0).shuffle(rows)
+    # Those with a label that cannot be read go to training, since `max_error` needs 149 to calibrate on.
+    rows[:POOL] = sorted(rows[:POOL], key=lambda row: labelled([row])[0].keys() >= FIELDS.keys())
     scored, used = (rows[TRAIN:POOL], rows[:TRAIN]) if dev else (rows[POOL:], rows[:POOL])
     texts, companies = {row["text"] for row in used}, {squeezed(row["company"]) for row in used}
     for row in scored:  # a name that is merely spelt otherwise has been seen
@@ -80,12 +82,12 @@ def marks(rows: list[Row], answers: dict[str, Any], fields: Any) -> dict[str, fl
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    train, calibration, scored = split("--dev" in sys.argv)
-    unseen, answers, speeds = [row for row in scored if row["unseen"]], {}, {}
     with scratch_broker() as (kafka, directory):
         os.environ["RECEIPT_MODELS"] = str(directory)
         from benchmarks.receipts import FIELDS, LOCALE
 
+        train, calibration, scored = split("--dev" in sys.argv)
+        unseen, answers, speeds = [row for row in scored if row["unseen"]], {}, {}
         for name in ("always", "max_error", "max_risk"):
             stream = Stream(kafka.bootstrap, f"benchmarks.receipts:{name}", directory / name)
             fit = stream.app.fit(labelled(train), calibration=labelled(calibration))
