@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vouchline.processors.risk.bounds import Flags, certified
+from vouchline.processors.risk.bounds import Flags, certified, fewest
 from vouchline.processors.risk.gate import Promise
 
 Mode = Literal["person", "agreement", "slow"]
@@ -70,6 +70,10 @@ def choose(promise: Promise, tuning: Trials, calibration: Trials, floor: float) 
             best = -loss
     if promise.kind == "max_risk":
         ordered = _without_detours(ordered, tuning, promise.limit * len(tuning.risk))
+    else:
+        # The tests stop at the first that fails, and one that answers too few cases would fail with no mistake.
+        enough = fewest(promise) / max(len(calibration.risk), 1)
+        ordered = [policy for policy in ordered if tuning.outcome(policy)[0].mean() >= enough] or ordered[-1:]
     count = certified(promise, map(calibration.outcome, ordered))
     return ordered[count - 1] if count else None
 
