@@ -21,19 +21,22 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.questions import Form, Function, Question, decorator
 from vouchline.processors.changes.nearest import nearest_in_time
 from vouchline.processors.changes.rerun import Rerun
+from vouchline.processors.dispatch.labels import typed
 from vouchline.processors.documents.chain import Chain, extractors_of
 from vouchline.processors.documents.extraction import Extraction, value_type
 from vouchline.processors.documents.protocol import Wanted
 from vouchline.processors.explanation import Explanation, explain
 from vouchline.processors.extraction.history import MAX_ENTRIES
+from vouchline.processors.knowledge.holdings import Knowledge
+from vouchline.processors.knowledge.lookups import lookup, valued
 from vouchline.processors.learning.examples import Example, ExampleReader
 from vouchline.processors.learning.live import Live
 from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.learning.teaching import lesson_from
 from vouchline.processors.models.protocol import is_remote
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
-from vouchline.processors.replay import replay
-from vouchline.processors.state import Memory
+from vouchline.processors.replay import replay, ruled
+from vouchline.processors.state import Memory, State
 from vouchline.processors.verification import Entry, Finding
 from vouchline.schemas.answers import quoted_type
 from vouchline.schemas.chain import Trace, new_case
@@ -43,7 +46,7 @@ from vouchline.schemas.events import EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
 from vouchline.schemas.parsing import is_parsable, require_locale
 from vouchline.schemas.quotes import Estimate
-from vouchline.schemas.records import Decision
+from vouchline.schemas.records import Decision, Label
 from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import now, parse
 
@@ -112,6 +115,8 @@ class App:
         self._unframe = Unframer(self._avro)
         self._parts: dict[str, Part] = {}
         self._extractions: dict[str, Extraction] = {}
+        self.knowledge = Knowledge()
+        """What it knows in this process. A worker's follows the app's topic; `Client.knowledge` writes to that."""
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
@@ -224,6 +229,24 @@ class App:
         self._extractions[name] = extraction
         return name
 
+    def knows(
+        self, name: str, type: Any = Any, *, about: str | None = None, kind: str = "fact", item: str | None = None
+    ) -> str:
+        """Declare the fact `name`: the value of the items of that name in the app's `knowledge`. See docs/knowledge.md.
+
+        `about` names the field or fact that they must be about, and `item` their name if it is another; "*" is any.
+        """
+        if kind not in ("fact", "goal", "gate") or not name.isidentifier():
+            raise CatalogError(f"knows({name!r}) takes a Python name, and a kind= of fact, goal or gate")
+        self._declare("fact", valued(name, type), None)
+        self._declare(
+            "lookup",
+            lookup(self.knowledge, name, None if item == "*" else item or name, about, kind),
+            None,
+            recorded=True,
+        )
+        return name
+
     def constraint(self, function: Function, /) -> Function:
         """Declare a bool that must hold between answers. Its parameters name questions, and any facts."""
         self._declare("constraint", function, None)
@@ -275,18 +298,29 @@ class App:
 
     def decide(self, event: Mapping[str, Any] | BaseModel | bytes | str) -> Decision:
         """Decide one event here, with no broker. Successive calls are one stream, with one history."""
+        return self._decide(event, self._memory, self._live)
+
+    def _decide(self, event: Mapping[str, Any] | BaseModel | bytes | str, state: State, live: Live) -> Decision:
         pipeline, case_id = self._pipeline, new_case(0)
         read = pipeline.reader.read(self._unframe(to_json(event)), case_id, now())
         if read is None:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         with self._memory_lock:
-            case = pipeline.open(read, case_id, self._memory)
-        pipeline.run((case,), STAGES, self._live)
+            case = pipeline.open(read, case_id, state)
+        pipeline.run((case,), STAGES, live)
         if case.referred:
-            pipeline.run((case,), SLOW_STAGES, self._live)
+            pipeline.run((case,), SLOW_STAGES, live)
         at = now()
         trace = Trace(case_id, pipeline.seal(case, at), {pipeline.version: pipeline.manifest})
         return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)
+
+    def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
+        """A person's ruling on an open question of a decision that was made in this process. Returns the revision."""
+        label = typed(Label(id=decision.id, question=question, value=value, by=by), self._pipeline.plan.types)
+        if isinstance(label.value, dict) and "start" not in label.value and "text" in label.value:
+            raise InvalidEvent("value: give a ruling on a span as a Quote")
+        trace, record = ruled(self._pipeline, decision.trace, label, now())
+        return Decision.of(record, self._pipeline.plan.types, trace)
 
     def fit(
         self,
@@ -371,7 +405,7 @@ class App:
     @cached_property
     def _pipeline(self) -> Pipeline:
         self.model.model_rebuild()
-        limiting = [name for q in self._questions.values() if q._capacity for name in q._capacity.reads]
+        limiting = [name for q in self._questions.values() for one in q._capacities for name in one.reads]
         parts = cheapest(self._parts, limiting)
         plan = Plan(self.model, parts, self._histories, self._questions.values(), self._sensitive, self._extractions)
         described = manifest.describe(self.name, self.model, self._reading, plan)

@@ -16,16 +16,21 @@ Record = dict[str, Any]
 Feedback = tuple[tuple[Any, Objection], ...]
 
 
-class Claim(NamedTuple):
-    """A case's claim on a limited answer."""
+class Ledger(NamedTuple):
+    """One count that a claim would add to."""
 
-    ledgers: dict[str, bytes]
-    """By the fact that it is counted per, the key of the count."""
+    key: bytes
     most: int
     uses: int
-    worth: float
     until: int | None
     """The end of the window that it is counted in. None is for ever."""
+
+
+class Claim(NamedTuple):
+    """A case's claim on a limited answer. It adds to all its ledgers, or to none."""
+
+    ledgers: dict[str, Ledger]
+    worth: float
 
 
 class Around(Protocol):

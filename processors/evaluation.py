@@ -9,11 +9,11 @@ from vouchline.processors.case import Case, Missing
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.steps import Step
 from vouchline.processors.waiting import TimedOut, run_all
-from vouchline.schemas.errors import Abstain
+from vouchline.schemas.errors import Abstain, Refuse
 from vouchline.schemas.values import clip, dump, plain
 
 TIMED_OUT, UNRECORDED = "timed out", "the trace has no record of it"
-_LACKS = "lacks "
+REFUSES, _LACKS = "refuses: ", "lacks "
 _FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
 """What a part may raise. An interrupt is meant for the process, and passes."""
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -117,6 +117,8 @@ def _keep(step: Step, case: Case, value: Any) -> None:
 def _take(step: Step, case: Case, given: Any) -> None:
     if isinstance(given, Missing):
         case.failed[step.name] = given.why
+        if given.why.startswith(REFUSES):
+            case.facts[step.name] = case.noted[step.name] = False
         return
     try:
         case.facts[step.name] = step.returns.restore(given)
@@ -131,6 +133,9 @@ def _fail(step: Step, case: Case, error: BaseException) -> None:
         why = _LACKS + lacking
     elif isinstance(error, TimedOut):
         why = f"{TIMED_OUT} after {step.part.timeout:g} s"
+    elif isinstance(error, Refuse) and step.returns.hint is bool:
+        case.facts[step.name] = case.noted[step.name] = False
+        why = f"{REFUSES}{error}"
     elif isinstance(error, Abstain):
         why = f"has no result: {error}"
     else:

@@ -1,16 +1,16 @@
 """An app that takes free messages, made of one that takes typed events. It is a catalog like any other."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
-from inspect import Parameter, Signature
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, create_model, model_validator
 
 from vouchline.processors.app import App
+from vouchline.processors.catalog.parts import made_part
 from vouchline.processors.catalog.questions import Question
 from vouchline.processors.documents.cues import THEN, Cues, form_of
 from vouchline.processors.documents.extraction import Extraction, value_type
@@ -78,6 +78,7 @@ def for_messages(
     known = {*given, *read, *app._parts}
     made = App(name, create_model("Message", __base__=Message, **own), key="follows", sensitive=app._sensitive & known)
     made._subject = app._subject if app._subject in given else None
+    made.knowledge = app.knowledge
     made._beside(app._file)
     made._parts = {
         part: held
@@ -124,12 +125,6 @@ def _extract(made: App, app: App, name: str, read: Sequence[str], using: Any, lo
     return made._extractions[name]
 
 
-def _taking(function: Callable[..., Any], name: str, reads: Iterable[str]) -> Callable[..., Any]:
-    function.__name__ = name
-    function.__dict__["__signature__"] = Signature([Parameter(read, Parameter.POSITIONAL_ONLY) for read in reads])
-    return function
-
-
 def _doubts(extractions: Sequence[Extraction], readings: Sequence[dict[str, Any]]) -> dict[str, str]:
     """By field that has no value, why not."""
     found = {}
@@ -148,8 +143,8 @@ def _adopt(made: App, original: Question, extractions: Sequence[Extraction]) -> 
     more = (NOT_STATED.value,) * (original._type.is_one_option and not original._type.optional)
     question._type = replace(original._type, optional=True, options=original._type.options + more)
     question._severity = [NOT_STATED.value, *original._severity]
-    asked = _taking(lambda routed_to: routed_to == name, f"{name}_is_asked", ["routed_to"])
-    complete = _taking(
+    asked = made_part(lambda routed_to: routed_to == name, f"{name}_is_asked", ["routed_to"])
+    complete = made_part(
         lambda *readings: not _doubts(extractions, readings),
         f"{name}_is_complete",
         (one.reading for one in extractions),
@@ -174,5 +169,5 @@ def _clarify(
         return f"Please tell us: {'; '.join(told)}." if told else NOT_STATED
 
     made.question("clarify", str | NotStated).rule(
-        _taking(ask_back, "ask_back", ["routed_to", *(one.reading for one in readers.values())])
+        made_part(ask_back, "ask_back", ["routed_to", *(one.reading for one in readers.values())], wordings)
     )

@@ -133,7 +133,7 @@ class Regression:
         event, opening = parse(event_in(stored.entries[0].payload or b"")), stored.payloads[0]
         recorded = recorded_results(plan, opening["facts"], opening.get("failed", {}))
         # What a model made of it depends on its gate and its lessons, and a limit on the other cases.
-        settled = [q.name for q in plan.questions if q.name in stored.answers and not q.capacity]
+        settled = [q.name for q in plan.questions if q.name in stored.answers and not q.capacities]
         settled = [name for name in settled if name not in stored.payloads[1].get("models", ())]
         case = Expectation(
             name=opening["id"],

@@ -14,7 +14,7 @@ from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.verification import Broken, Entry, Finding, last_run, read_chain
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, parse
 
@@ -40,7 +40,7 @@ def replay(pipeline: Pipeline, trace: Trace, entries: list[Entry] | None = None,
     entries = last_run(entries)
     problem = ""
     try:
-        again = _run_again(pipeline, trace.case, entries)
+        again = _run_again(pipeline, trace.case, entries).steps
     except _MALFORMED as error:
         again, problem = [], f"it cannot be run again: {clip(str(error))}"
 
@@ -83,21 +83,37 @@ def reopen(pipeline: Pipeline, case_id: str, entries: list[Entry], event: bytes 
     return case
 
 
-def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry]) -> list[tuple[str, bytes]]:
+def ruled(pipeline: Pipeline, trace: Trace, label: Label, at: int) -> tuple[Trace, dict[str, Any]]:
+    """The trace and the decision record after a ruling that is given in process."""
+    if not (finding := replay(pipeline, trace)):
+        raise VouchlineError(str(finding))
+    entries = read_chain(trace)
+    case, revision = (
+        _run_again(pipeline, trace.case, last_run(entries), label),
+        1 + sum(e.link.stage == "review" for e in entries),
+    )
+    case.steps, case.seq, case.head = case.steps[-1:], len(entries), entries[-1].hash
+    records = trace.records | pipeline.seal(case, at)
+    return Trace(trace.case, records, trace.manifests), pipeline.decision(case, at) | {"revision": revision}
+
+
+def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry], *further: Label) -> Case:
     case = reopen(pipeline, case_id, entries)
     around = Recorded([_readable(entry) for entry in entries] if pipeline.plan.in_one_lane else ())
     pipeline.run([case], STAGES, around)
     if case.referred:
         pipeline.run([case], SLOW_STAGES if any(e.link.stage == "repair" for e in entries) else ["dispatch"], around)
-    answers, still_open = case.answers, open_questions(case) if len(entries) > len(STAGES) else {}
-    for entry in entries:
-        if entry.link.stage == "review":
-            label = Label.model_validate(entry.values()["label"])
-            if label.question not in still_open:
-                raise InvalidEvent(f"the question {label.question} is not open")
-            answers, payload = revise(answers, label, still_open.pop(label.question)["allowed"])
-            case.steps.append(("review", payload))
-    return case.steps
+    labels = [
+        *(Label.model_validate(entry.values()["label"]) for entry in entries if entry.link.stage == "review"),
+        *further,
+    ]
+    still_open = open_questions(case) if labels else {}
+    for label in labels:
+        if label.question not in still_open:
+            raise InvalidEvent(f"the question {label.question} is not open")
+        case.answers, payload = revise(case.answers, label, still_open.pop(label.question)["allowed"])
+        case.steps.append(("review", payload))
+    return case
 
 
 def _readable(entry: Entry) -> dict[str, Any]:

@@ -19,3 +19,7 @@ class Unavailable(VouchlineError):
 
 class Abstain(VouchlineError):
     """Raised by a part of an app that has no result. The message becomes the reason."""
+
+
+class Refuse(VouchlineError):
+    """Raised by a check that fails, in place of returning False. The message becomes the reason."""

@@ -1,6 +1,5 @@
 """Reading an event: from JSON bytes to the app's model, with its id, key and time."""
 
-import json
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
-from vouchline.schemas.values import dump, millis, parse, plain
+from vouchline.schemas.values import canonical, dump, millis, parse, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)
 
@@ -40,7 +39,7 @@ class Event(NamedTuple):
 def _canonical(fields: dict[str, Any]) -> bytes:
     if _FLAT.issuperset(map(type, fields.values())):
         return dump(fields)
-    return json.dumps(plain(fields), sort_keys=True).encode()
+    return canonical(fields)
 
 
 _FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})

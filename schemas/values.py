@@ -1,6 +1,7 @@
 """Python values as JSON: how they are parsed, recorded and shown."""
 
 import dataclasses
+import json
 import math
 import time
 from collections import deque
@@ -30,6 +31,11 @@ dump = to_json
 def parse(raw: bytes) -> Any:
     """Parse strict JSON: no repeated key, NaN or lone surrogate."""
     return jiter.from_json(raw, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+
+
+def canonical(value: Any) -> bytes:
+    """JSON that is the same for equal values, whatever the order of their keys."""
+    return json.dumps(plain(value), sort_keys=True).encode()
 
 
 def plain(value: Any) -> Any:

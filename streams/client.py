@@ -2,13 +2,16 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from confluent_kafka import KafkaError
 from pydantic import BaseModel
 
 from vouchline.processors.app import App
+from vouchline.processors.knowledge.holdings import Knowledge
+from vouchline.processors.knowledge.lookups import resting_on
 from vouchline.processors.learning.models import suited
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
@@ -18,6 +21,7 @@ from vouchline.schemas.records import Decision
 from vouchline.streams.casebook import Casebook
 from vouchline.streams.connection import Connection
 from vouchline.streams.intake import Decoders
+from vouchline.streams.knowing import Knowing
 from vouchline.streams.publishing import Published
 from vouchline.streams.reading import Reader
 from vouchline.streams.registry import registry_at
@@ -106,6 +110,16 @@ class Client:
             if time.monotonic() > deadline:
                 break
         return None
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        """That on the app's topic, which its workers read."""
+        Knowing(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=True)
+        return knowledge
+
+    def resting_on(self, items: Collection[str]) -> list[dict[str, str]]:
+        """The `case` and `id` of each decision that read one of these items. It reads the whole trace topic."""
+        return list(resting_on(items, Casebook(self._reader, self._app).pieces()))
 
     def trace(self, case: str) -> Trace:
         """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""

@@ -16,7 +16,7 @@ Place = tuple[str, int]
 """A topic and a partition."""
 
 _KEPT_HEADERS = frozenset({"traceparent", "tracestate", "ce_id"})
-_GIVE_UP = 75.0  # outlasts another producer's open transaction, at Kafka's default timeout
+GIVE_UP = 75.0  # outlasts another producer's open transaction, at Kafka's default timeout
 
 
 def record_of(message: Any) -> Record:
@@ -85,7 +85,7 @@ class Reader:
         unread = {place: end for place, end in ends.items() if end > starts.get(place, 0)}
         if not unread:
             return
-        with closing(self._messages(unread, starts, _GIVE_UP)) as messages:
+        with closing(self._messages(unread, starts, GIVE_UP)) as messages:
             for message in messages:
                 place, offset = (message.topic(), message.partition()), message.offset()
                 if place in unread and offset >= unread[place]:

@@ -42,6 +42,8 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "calibration": _LOG,
     "checkpoints": _TABLE | {"segment.bytes": 8 << 20},
     "erasures": _TABLE,
+    "knowledge": _TABLE,
+    "runs": _TABLE,
     "_leaves": _LOG | {"retention.ms": -1, "retention.bytes": -1, "compression.type": "zstd"},
     "_trees": _TABLE | {"segment.bytes": 8 << 20},
     "_catalogs": _TABLE,
@@ -65,7 +67,7 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_hopping": _TABLE | {"segment.bytes": 8 << 20},
 }
 _IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons")
-_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping", "checkpoints", "erasures")
+_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping", "checkpoints", "erasures", "knowledge", "runs")
 _BY_PARTITION = (
     "trace",
     "decisions",

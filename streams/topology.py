@@ -21,6 +21,7 @@ from vouchline.streams.batch import Batch, PartitionState
 from vouchline.streams.follower import Follower
 from vouchline.streams.intake import Decoders, Intake
 from vouchline.streams.isolation import MAX_BATCH
+from vouchline.streams.knowing import Knowing
 from vouchline.streams.membership import LINGER
 from vouchline.streams.outputs import Outputs, as_json, from_json, open_parcel
 from vouchline.streams.pool import Pool
@@ -53,6 +54,7 @@ class Stages:
         plan, registry = self._pipeline.plan, registry_at(reader.connection.registry)
         self._models = Models(self._pipeline)
         self._follower = Follower(reader, topics, self._models, slow=False) if plan.has_models else None
+        self._knowing = Knowing(app.knowledge, reader, topics, app.name, fresh=False) if plan.knows else None
         self._decoders, self._outputs = Decoders(app, registry), Outputs(topics, app._output == "avro", registry)
         self._end = _ORDER.index(ROLES[role][-1]) + 1
         self._inputs = {topics["events"]: "event", topics["labels"]: "label"}
@@ -69,7 +71,7 @@ class Stages:
         self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
         self.holders: Sequence[Place] = topics.holders
         self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
-        waits = [question.capacity.wait.total_seconds() for question in plan.limited if question.capacity]
+        waits = [capacity.wait.total_seconds() for question in plan.limited for capacity in question.capacities]
         self.gathering = max(waits, default=0.0)
         self.least_batch = AT_ONCE if plan.timeouts else 1
         self.most_batch = _MODEL_BATCH if plan.has_models else MAX_BATCH
@@ -78,6 +80,8 @@ class Stages:
     def refresh(self) -> None:
         if self._follower:
             self._follower.refresh()
+        if self._knowing:
+            self._knowing.refresh()
 
     def begin(self, batch: Batch) -> None:
         batch.records.append((self._topics["_catalogs"], self._pipeline.manifest, self.version.encode(), 0, None))

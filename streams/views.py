@@ -13,7 +13,7 @@ from vouchline.streams.outputs import as_json
 from vouchline.streams.registry import registry_at
 
 _FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip", "windows": "window"}
-_FORMATS |= {"checkpoints": "checkpoint", "erasures": "erasure"}
+_FORMATS |= {"checkpoints": "checkpoint", "erasures": "erasure", "runs": "run"}
 
 
 def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], Any]:

@@ -24,7 +24,10 @@ def run(*command, **options):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("catalog", "documents", "learning", "deciders", "constraints", "solving"))],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("catalog", "documents", "learning", "deciders", "constraints", "solving")),
+    ],
 )
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join([*blocks(ROOT / page, "python"), "print(app.version)"]))

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
+from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Refuse, VouchlineError
 
 if TYPE_CHECKING:
     from vouchline.processors.app import App
@@ -29,6 +29,7 @@ __all__ = [
     "InvalidEvent",
     "NotStated",
     "Quote",
+    "Refuse",
     "Scale",
     "Solution",
     "Top",

@@ -1,13 +1,13 @@
 """What `Question.limit` declares."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 from typing import Any
 
 MAX_WAIT = timedelta(minutes=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Capacity:
     answer: Any
     to: int | str
@@ -17,6 +17,7 @@ class Capacity:
     wait: timedelta
     uses: str | None
     worth: str | None
+    because: str = ""
 
     def __post_init__(self) -> None:
         for holds, rule in (
@@ -37,6 +38,10 @@ class Capacity:
         ):
             if not holds:
                 raise ValueError(rule)
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return astuple(self)[: None if self.because else -1]
 
     @property
     def reads(self) -> tuple[str, ...]:

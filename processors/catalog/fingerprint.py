@@ -118,6 +118,7 @@ class Fingerprints:
         if not self._is_project(module):
             # A library's decorator or adapter may hold project code.
             held = [getattr(function, "__wrapped__", None), *getattr(function, "registry", {}).values()]
+            held += getattr(function, "declared", ())  # by a part that we made of the app's declarations
             return self._foreign(module, function.__qualname__) + self._text(held)
         code = code_of(function)
         if not code.from_source:

@@ -1,6 +1,5 @@
 """A catalog's manifest: each part's fingerprint and place in the plan. Its hash is the catalog version."""
 
-from dataclasses import astuple
 from typing import Any
 
 from pydantic import BaseModel
@@ -48,7 +47,7 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
 def _declared(question: PlannedQuestion) -> list[Any]:
     forced = [(check.name, check.answer) for check in question.all_checks]
     learning = question.learns.settings if question.learns else ()
-    more = [*learning, *(astuple(question.capacity) if question.capacity else ()), *["search"] * question.searches]
+    more = [*learning, *(held for one in question.capacities for held in one.settings), *["search"] * question.searches]
     more += [
         *question.type.settings,
         *(question.source, question.needs_evidence, question.unproved) * bool(question.source),

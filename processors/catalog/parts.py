@@ -3,7 +3,7 @@
 import inspect
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal, get_type_hints
@@ -12,7 +12,17 @@ from vouchline.processors.catalog.source import code_of
 from vouchline.schemas.errors import CatalogError
 
 Kind = Literal[
-    "fact", "check", "hard check", "fallback", "otherwise", "rule", "model", "history", "constraint", "reading"
+    "fact",
+    "check",
+    "hard check",
+    "fallback",
+    "otherwise",
+    "rule",
+    "model",
+    "history",
+    "constraint",
+    "reading",
+    "lookup",
 ]
 
 ASYNC_TIMEOUT = 10.0
@@ -67,6 +77,14 @@ class Part:
         except (NameError, TypeError) as error:
             raise CatalogError(f"{self} has a type hint that cannot be resolved: {error}") from None
         return parameters, hints
+
+
+def made_part(function: Callable[..., Any], name: str, reads: Iterable[str], *declared: Any) -> Callable[..., Any]:
+    """A function of ours, as the part that reads these facts in order. Its fingerprint covers what was `declared`."""
+    parameters = [inspect.Parameter(read, inspect.Parameter.POSITIONAL_ONLY) for read in reads]
+    function.__name__ = name
+    function.__dict__.update(__signature__=inspect.Signature(parameters), declared=declared)
+    return function
 
 
 def name_of(function: object) -> str | None:

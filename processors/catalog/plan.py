@@ -44,7 +44,7 @@ class PlannedQuestion:
     """The question with the checks that read its answer, in place of the others."""
     beside: tuple[str, ...] = ()
     """What else those checks, its constraints and its limit read."""
-    capacity: Capacity | None = None
+    capacities: tuple[Capacity, ...] = ()
     searches: bool = False
     mask: Mask = field(default_factory=Mask)
     source: str | None = None
@@ -112,7 +112,7 @@ class Plan:
         self.types = {question.name: question.type for question in self.questions}
         self.learned = [question for question in self.questions if question.learns]
         self.slow = any(question.learning.slow for question in self.learned)
-        self.limited = [question for question in self.questions if question.capacity]
+        self.limited = [question for question in self.questions if question.capacities]
         self.in_one_lane = bool(self.learned or self.limited)
         self.needs = {question.name: self._reach([*question.parts, *question.beside]) for question in self.questions}
         for question in self.questions:
@@ -128,6 +128,7 @@ class Plan:
         self.extractions = {name: extraction for name, extraction in self.extractions.items() if name in needed}
         self.trainable = [extraction for extraction in self.extractions.values() if extraction.chain.trains]
         self.has_models = bool(self.learned or not all(one.chain.pure for one in self.extractions.values()))
+        self.knows = any(self.steps[name].part.kind == "lookup" for name in needed & self.steps.keys())
         self.citing = [question for question in self.questions if question.cites]
         self.quotes = bool(self.citing or self.extractions)
         self.histories = [history for history in histories if history.name in needed]
@@ -205,7 +206,7 @@ class Plan:
             question._off_limits,
             question._hint,
             question._learning,
-            capacity=question._capacity,
+            capacities=question._capacities,
             searches=question._searches,
             mask=self.mask,
             source=question._source,
@@ -213,7 +214,7 @@ class Plan:
             unproved=question._unproved,
         )
         beside = [read for step in agreements if question.name in step.reads for read in step.reads]
-        for read in question._capacity.reads if question._capacity else ():
+        for read in (read for capacity in question._capacities for read in capacity.reads):
             if read not in self._hints:
                 raise CatalogError(f"the limit of {question.name} names {read}, which is no field and no fact")
             beside.append(read)
@@ -266,7 +267,7 @@ class Plan:
 
     def _is_costly(self, name: str) -> bool:
         steps = (self.steps[read] for read in self._reach([name]) if read in self.steps)
-        return any(step.outside and step.part.kind != "history" for step in steps)
+        return any(step.outside and step.part.kind not in ("history", "lookup") for step in steps)
 
     def _respect_limits(self, question: PlannedQuestion) -> None:
         needs = self.needs[question.name]

@@ -76,7 +76,7 @@ class Question:
         self._checks: list[HardCheck] = []
         self._rule: Part | None = None
         self._learning: Learning | None = None
-        self._capacity: Capacity | None = None
+        self._capacities: tuple[Capacity, ...] = ()
         self._searches, self._needs_evidence = False, False
         self._source: str | None = None
         self._unproved: tuple[Any, ...] = ()
@@ -246,16 +246,20 @@ class Question:
         wait: timedelta = timedelta(0),
         uses: str | None = None,
         worth: str | None = None,
+        because: str = "",
     ) -> Self:
         """Give `answer` at most `to` times for each value of each fact in `per`. See docs/constraints.md."""
         try:
-            if self._capacity:
-                raise ValueError("it has a limit already")
             each, instead = (
                 (per,) if isinstance(per, str) else tuple(per),
                 None if otherwise is None else self._type.admit(otherwise),
             )
-            self._capacity = Capacity(self._type.admit(answer), to, each, within, instead, wait, uses, worth)
+            new = Capacity(self._type.admit(answer), to, each, within, instead, wait, uses, worth, because)
+            for old in self._capacities:
+                alike = (old.within, old.uses) == (within, uses) and (old.per == each or set(old.per) & set(each))
+                if alike or old.answer != new.answer:
+                    raise ValueError("it has a limit already; a further one must count the same answer in another way")
+            self._capacities += (new,)
         except (ValueError, TypeError) as error:
             raise CatalogError(f"the question {self.name} cannot be limited so: {error}") from None
         self._app._changed()

@@ -22,7 +22,7 @@ def _breach(plan: Plan, case: Case, constraint: str, values: Mapping[str, Any]) 
     trial.facts = case.facts | {question.name: question.typed(values[question.name]) for question in asked}
     trial.failed, trial.noted = dict(case.failed), {}
     evaluate(plan, (constraint,), [trial])
-    if constraint not in trial.facts:
+    if constraint not in trial.facts or constraint in trial.failed:
         return why_not(plan, trial, constraint)
     read = ", ".join(plan.mask.said(trial.facts, name) for name in plan.steps[constraint].reads)
     return None if trial.facts[constraint] else f"{constraint} = False ({read})"

@@ -74,7 +74,7 @@ def refusal(question: PlannedQuestion, noted: Any, error: ValueError) -> str:
 
 
 def _reason(plan: Plan, case: Case, check: str) -> str:
-    if check not in case.facts:
+    if check not in case.facts or check in case.failed:
         return why_not(plan, case, check)
     read = ", ".join(plan.mask.said(case.facts, name) for name in plan.steps[check].reads)
     return f"{check} = False ({read})" if read else f"{check} = False"

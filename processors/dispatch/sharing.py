@@ -1,12 +1,12 @@
 """An answer of which there is only so much: which of the cases that are dispatched together get it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Context, Decimal
 from typing import Any
 
-from vouchline.processors.around import Around, Claim, Record
+from vouchline.processors.around import Around, Claim, Ledger, Record
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.capacities import Capacity
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
@@ -15,18 +15,17 @@ from vouchline.processors.evaluation import why_not
 from vouchline.processors.state import state_key
 from vouchline.schemas.values import dump, millis, plain, show
 
-_LARGEST = 10**9
+_LARGEST = 10**15
 _EXACT = Context(prec=5000, traps=[])
 
 
 def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: Around) -> dict[Case, Record]:
     """Returns what each case that claimed the answer was told, for its trace."""
-    capacity, claims = question.capacity, dict[Case, Claim]()
-    assert capacity
+    capacity, claims = question.capacities[0], dict[Case, Claim]()
     for case in cases:
         if (verdict := case.verdicts[question.name]).status != "abstain" and verdict.value == capacity.answer:
             try:
-                claims[case] = _claim(plan, question, capacity, case)
+                claims[case] = _claim(plan, question, case)
             except ValueError as error:
                 allowed = [verdict.value] if verdict.status == "forced" else None
                 case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, str(error)], allowed))
@@ -34,25 +33,34 @@ def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: 
         told = dict(zip(claims, around.allot(question, list(claims.values())), strict=True))
     for case, record in told.items():
         if record["full"]:
-            _refuse(plan, question, capacity, case, record["full"])
+            _refuse(plan, question, case, record["full"])
     return told
 
 
-def _claim(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case) -> Claim:
-    if lacking := [name for name in capacity.reads if name not in case.facts]:
+def _claim(plan: Plan, question: PlannedQuestion, case: Case) -> Claim:
+    if lacking := [name for capacity in question.capacities for name in capacity.reads if name not in case.facts]:
         raise ValueError(f"its limit cannot be evaluated: {why_not(plan, case, lacking[0])}")
-    span = capacity.within // timedelta(milliseconds=1) if capacity.within else 0
-    until = case.time - case.time % span + span if span else None
-    window = question.name, dump(capacity.answer).decode(), str(span), str(until)
-    held = {name: _spelling(case.facts[name]) for name in capacity.per if case.facts[name] is not None}
-    ledgers = {name: state_key("limit", *window, name, value) for name, value in held.items()}
-    most, uses = (_whole(plan, case, given) for given in (capacity.to, capacity.uses or 1))
-    if capacity.worth:
-        worth = float(_number(plan, case, capacity.worth))
+    if fact := next((capacity.worth for capacity in question.capacities if capacity.worth), None):
+        worth = float(_number(plan, case, fact))
     else:
         confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
         worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
-    return Claim(ledgers if capacity.per else {"": state_key("limit", *window)}, most, uses, worth, until)
+    counts = (
+        (place, one)
+        for place, capacity in enumerate(question.capacities)
+        for one in _ledgers(plan, question, capacity, case)
+    )
+    return Claim({name + f"@{place}" * bool(place): ledger for place, (name, ledger) in counts}, worth)
+
+
+def _ledgers(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case) -> Iterator[tuple[str, Ledger]]:
+    span = capacity.within // timedelta(milliseconds=1) if capacity.within else 0
+    until = case.time - case.time % span + span if span else None
+    window = question.name, dump(capacity.answer).decode(), str(span), str(until), *filter(None, [capacity.uses])
+    held = [(name, _spelling(case.facts[name])) for name in capacity.per if case.facts[name] is not None]
+    for which in held if capacity.per else [()]:
+        most, uses = (_whole(plan, case, given) for given in (capacity.to, capacity.uses or 1))
+        yield which[0] if which else "", Ledger(state_key("limit", *window, *which), most, uses, until)
 
 
 def _spelling(value: Any) -> str:
@@ -80,15 +88,20 @@ def _whole(plan: Plan, case: Case, given: int | str) -> int:
     return int(case.facts[given]) if isinstance(given, str) else given
 
 
-def _refuse(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case, full: list[str]) -> None:
-    verdict, named = case.verdicts[question.name], [plan.mask.said(case.facts, name) for name in full if name]
+def _refuse(plan: Plan, question: PlannedQuestion, case: Case, full: list[str]) -> None:
+    verdict, reached = case.verdicts[question.name], dict[Capacity, list[str]]()
+    for name, _, place in (ledger.partition("@") for ledger in full):
+        # A case that is run again under another catalog may name a limit that is gone.
+        named = reached.setdefault(question.capacities[min(int(place or 0), len(question.capacities) - 1)], [])
+        named += [plan.mask.said(case.facts, name)] if name in case.facts else []
     reasons = [
-        f"the limit on {show(capacity.answer)} is reached{' for ' * bool(named)}{', '.join(named)}",
-        *verdict.reasons,
-    ]
+        capacity.because or f"the limit on {show(capacity.answer)} is reached{' for ' * bool(named)}{', '.join(named)}"
+        for capacity, named in reached.items()
+    ] + verdict.reasons
+    otherwise = next((capacity.otherwise for capacity in reached if capacity.otherwise is not None), None)
     if verdict.status == "forced":
         case.overrule(question.name, Verdict("abstain", None, reasons, [verdict.value]))
-    elif capacity.otherwise is None or objection(plan, question, case, capacity.otherwise, {}):
+    elif otherwise is None or objection(plan, question, case, otherwise, {}):
         case.overrule(question.name, Verdict("abstain", None, reasons))
     else:
-        case.overrule(question.name, Verdict("forced", capacity.otherwise, reasons))
+        case.overrule(question.name, Verdict("forced", otherwise, reasons))

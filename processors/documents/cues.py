@@ -17,7 +17,7 @@ from vouchline.schemas.quotes import Quote, Span
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
-_DATE = re.compile(
+DATE = re.compile(
     rf"\b(?:\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}|\d{{1,2}}/\d{{1,2}}"
     rf"|(?:{_DAY}(?: of)? {_MONTH}|{_MONTH} {_DAY})(?:,? \d{{4}})?)(?<!\.)(?!\w)",
     re.IGNORECASE,
@@ -82,11 +82,11 @@ def _candidates(wanted: Wanted, text: str) -> Iterator[Span]:
     elif form_of(wanted.type) is Decimal:
         undated = _CODE.sub(
             lambda f: f[0] if re.fullmatch(r"[\d.]+", f[0]) else " " * len(f[0]),
-            _DATE.sub(lambda f: " " * len(f[0]), text),
+            DATE.sub(lambda f: " " * len(f[0]), text),
         )
         yield from (span for span, _ in numbers(undated, wanted.locale) if not _scaled(text, span))
     else:
-        yield from (found.span() for found in {date: _DATE, bool: _YES_OR_NO, str: _CODE}[wanted.type].finditer(text))
+        yield from (found.span() for found in {date: DATE, bool: _YES_OR_NO, str: _CODE}[wanted.type].finditer(text))
 
 
 def _scaled(text: str, span: Span) -> bool:

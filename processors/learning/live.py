@@ -76,7 +76,7 @@ class Live:
         self._book(question, grant["at"], {name: getattr(spent, name) - grant[name] for name in grant.keys() - {"at"}})
 
     def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
-        patient = question.capacity and question.capacity.wait
+        patient = any(capacity.wait for capacity in question.capacities)
         return allot(self._state, claims, self.models.horizon, 5 if patient else 0.1)
 
     def _book(self, question: PlannedQuestion, at: int, amounts: dict[str, float]) -> None:

@@ -19,6 +19,8 @@ TOPICS = (
     "calibration",
     "checkpoints",
     "erasures",
+    "knowledge",
+    "runs",
     "windows",
     "joined",
     "skips",
@@ -66,6 +68,7 @@ def parser() -> ArgumentParser:
         _auditing,
         _proving,
         _erasing,
+        _knowing,
         _reporting,
     ):
         add(command)
@@ -264,6 +267,19 @@ def _erasing(command: _Commands) -> None:
     archive = command("archive", "erasing", "move old cases from the trace topic to Parquet files")
     archive.add_argument("folder", type=Path, metavar="FOLDER")
     archive.add_argument("--before", type=moment, required=True, metavar="T", help=f"last touched before T: {MOMENT}")
+
+
+def _knowing(command: _Commands) -> None:
+    know = command("know", "knowing", "list what an app knows, with its sources")
+    _flag(know, "--contradictions", "list only facts that contradict one another, and exit with 1 if there are any")
+    tell = command("tell", "knowing", "add facts, goals or gates to an app's knowledge")
+    tell.add_argument("file", metavar="FILE", help=f"name, about, value, source, by and kind, as {_FILE}")
+    retract = command(
+        "retract", "knowing", "take back items and what was derived from them, and list the decisions that read them"
+    )
+    retract.add_argument("ids", nargs="+", metavar="ITEM", help="an id, as `know` lists it")
+    for listing in (know, retract):
+        _flag(listing, "--json", "print JSON Lines")
 
 
 def _reporting(command: _Commands) -> None:

@@ -1,0 +1,1 @@
+"""A guard on an agent's tool calls, as an app."""

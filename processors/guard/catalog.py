@@ -1,0 +1,318 @@
+"""The guard's app: a proposed call is its event, and all that is asked of a call is a hard check or a limit."""
+
+import inspect
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from datetime import timedelta
+from decimal import Decimal
+from difflib import get_close_matches
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal, Self, overload
+
+from pydantic import BaseModel, field_validator
+
+from vouchline.processors.app import App
+from vouchline.processors.catalog.parts import made_part
+from vouchline.processors.catalog.questions import Function, decorator
+from vouchline.processors.documents.grounding import folded
+from vouchline.processors.guard.conversation import Conversation
+from vouchline.processors.guard.provenance import own_words, require_sources, require_yes
+from vouchline.processors.guard.tools import Tool
+from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Refuse
+from vouchline.schemas.parsing import require_locale
+from vouchline.schemas.strictness import read_object
+from vouchline.schemas.values import canonical, show
+
+ALLOW, DENY = "allow", "deny"
+_MILLS = 1000  # a budget counts whole numbers
+
+Otherwise = Literal["deny", "person"]
+
+
+class Call(BaseModel):
+    """The host fills in all but `name` and `arguments`, which alone are the model's."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any] | str = {}
+    conversation: Conversation = Conversation([])
+    session: str = ""
+    user: str = ""
+    roles: tuple[str, ...] = ()
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _listed(cls, roles: Any) -> Any:
+        return (roles,) if isinstance(roles, str) else tuple(roles) if isinstance(roles, list) else roles
+
+
+def arguments_of(given: dict[str, Any] | str) -> dict[str, Any]:
+    """OpenAI's are JSON text. Raises Refuse."""
+    try:
+        return given if isinstance(given, dict) else read_object(given.encode() or b"{}")
+    except InvalidEvent as error:
+        raise Refuse(f"the arguments cannot be read: {error}") from None
+
+
+class GuardApp(App):
+    """`locale` says how the user writes numbers and dates. The other options are those of `App`."""
+
+    def __init__(self, name: str, model: type[Call] = Call, *, locale: str = "en", **options: Any) -> None:
+        if not (isinstance(model, type) and issubclass(model, Call)):
+            raise CatalogError("the events of a guard are Calls; subclass Call to add fields")
+        try:
+            require_locale(locale)
+        except ValueError as error:
+            raise CatalogError(str(error)) from None
+        super().__init__(name, model, **{"subject": "user", **options})
+        self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), options.get("fitted"))
+        self._tools: dict[str, Tool] = {}
+        self._declared: dict[str, tuple[Any, ...]] = {}
+        self.verdict = self.question("verdict", Literal["allow", "deny"], severity=[DENY])
+        self.verdict.rule(made_part(lambda name: ALLOW, "nothing_against", ["name"]))
+        self.knows("gates", list[Any], about="name", kind="gate", item="*")
+        self._standard_checks(locale)
+
+    def _standard_checks(self, locale: str) -> None:
+        tools = self._tools
+
+        def typed_arguments(name: str, arguments: Any) -> _Arguments | None:
+            """None where the first two checks fail, which leaves the others nothing to say."""
+            try:
+                return _Arguments(tools[name].typed(arguments_of(arguments)))
+            except (KeyError, Refuse):
+                return None
+
+        def tool_exists(name: str) -> bool:
+            if name not in tools:
+                raise Refuse(
+                    f"there is no tool {show(name)}; "
+                    + "".join(f"did you mean {near}? " for near in get_close_matches(name, tools, 1))
+                    + f"there are {', '.join(sorted(tools)) or 'none'}"
+                )
+            return True
+
+        def arguments_fit(name: str, arguments: Any, typed: Any) -> bool:
+            return typed is not None or name not in tools or bool(tools[name].typed(arguments_of(arguments)))
+
+        def not_gated(gates: list[Any]) -> bool:
+            if gates:
+                raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
+            return True
+
+        def each(require: Callable[..., object]) -> Callable[..., bool]:
+            return lambda name, typed, conversation: (
+                typed is None or not require(tools[name], typed.values, conversation, locale)
+            )
+
+        self.fact(made_part(typed_arguments, "typed", ["name", "arguments"], self._declared))
+        for check in (
+            made_part(tool_exists, "tool_exists", ["name"], self._declared),
+            made_part(arguments_fit, "arguments_fit", ["name", "arguments", "typed"]),
+            made_part(not_gated, "not_gated", ["gates"]),
+            made_part(
+                each(require_sources), "values_have_sources", ["name", "typed", "conversation"], self._declared, locale
+            ),
+            made_part(each(require_yes), "confirmed", ["name", "typed", "conversation"], self._declared, locale),
+        ):
+            self.verdict.require(otherwise=DENY)(check)
+
+    @overload
+    def tool(self, function: Function, /, **terms: Any) -> Function: ...
+    @overload
+    def tool(self, function: Mapping[str, Any] | BaseModel, /, **terms: Any) -> Any: ...
+    @overload
+    def tool(self, /, **terms: Any) -> Callable[[Function], Function]: ...
+    def tool(self, function: Any = None, /, **terms: Any) -> Any:
+        """Declare a tool: a typed function, or an OpenAI or MCP tool schema. See docs/guard.md for the `terms`."""
+
+        def register(given: Any) -> None:
+            try:
+                tool = Tool.of(given, **terms)
+            except TypeError as error:
+                raise CatalogError(f"a tool cannot be declared so: {error}") from None
+            if tool.name in self._tools:
+                raise CatalogError(f"the tool {tool.name} is declared twice")
+            self._tools[tool.name], self._declared[tool.name] = tool, tool.declared
+            self._changed()
+            if tool.once is not None:
+                self._limit_to_once(tool)
+
+        return decorator(function, register)
+
+    def tools(self, schemas: Iterable[Any], **terms: dict[str, Any]) -> None:
+        """Declare many. A keyword that names one of them has its terms."""
+        for schema in schemas:
+            self.tool(schema, **terms.pop(Tool.of(schema).name, {}))
+        if terms:
+            raise CatalogError(f"there are terms for {min(terms)}, which is none of these tools")
+
+    def _limit_to_once(self, tool: Tool) -> None:
+        def identity(name: str, typed: Any, session: str) -> str | None:
+            return once_of(tool, typed.values, session) if name == tool.name and typed is not None else None
+
+        self.fact(
+            made_part(identity, fact := self._part_name(tool.name, "once"), ["name", "typed", "session"], tool.once)
+        )
+        which = f"with this {' and '.join(tool.once)}" if tool.once else "in this session"
+        self.verdict.limit(
+            ALLOW,
+            to=1,
+            per=fact,
+            otherwise=DENY,
+            because=f"{tool.name} has been allowed {which} before; do not call it again",
+        )
+
+    def _part_name(self, tool: str, suffix: str) -> str:
+        """A tool's name need be no Python name."""
+        name = f"{''.join(char if char.isalnum() else '_' for char in tool).lstrip('0123456789')}_{suffix}"
+        return name if name not in self._parts else self._part_name(tool, f"{suffix}_again")
+
+    def _named(self, tools: Sequence[Any]) -> list[Tool]:
+        names = [getattr(tool, "__name__", tool) for tool in tools]
+        if unknown := [name for name in names if name not in self._tools]:
+            raise CatalogError(f"{unknown[0]} is no tool that is declared above")
+        return [self._tools[name] for name in names]
+
+    def policy(self, *tools: Any, otherwise: Otherwise = "deny") -> Callable[[Function], Function]:
+        """Declare a hard check on calls of these tools, or of all. Its parameters name the call's arguments, or any
+        field or fact. Where it returns False, the first line of its docstring is the reason."""
+        named, forced = self._named(tools), _forced(otherwise)
+
+        def register(function: Callable[..., Any]) -> None:
+            if inspect.iscoroutinefunction(function):
+                raise CatalogError(
+                    f"the policy {function.__name__} is async; wait in a fact with a timeout, and read that"
+                )
+            parameters = inspect.signature(function).parameters
+            own = {name for name in parameters if any(name in tool.arguments for tool in named)}
+            if lacking := [
+                (t.name, n)
+                for t in named
+                for n in own
+                if n not in t.arguments and parameters[n].default is inspect.Parameter.empty
+            ]:
+                raise CatalogError(
+                    f"the policy {function.__name__} reads {lacking[0][1]}, which {lacking[0][0]} does not take"
+                )
+            facts, names = [name for name in parameters if name not in own], {tool.name for tool in named}
+            reads, why = (
+                list(dict.fromkeys(["name", "typed", *facts])),
+                (inspect.getdoc(function) or "").partition("\n")[0],
+            )
+
+            def applied(*values: Any) -> Any:
+                read = dict(zip(reads, values, strict=True))
+                if read["typed"] is None or (names and read["name"] not in names):
+                    return True
+                given = {n: read["typed"].values.get(n, _default(parameters[n])) for n in own}
+                holds = function(**deepcopy(given), **{name: read[name] for name in facts})
+                if holds is False:
+                    raise Refuse(
+                        why
+                        or ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
+                        or "it does not hold"
+                    )
+                return holds
+
+            applied.__module__ = function.__module__
+            self.verdict.require(otherwise=forced)(
+                made_part(applied, function.__name__, reads, function, sorted(names), why)
+            )
+
+        return lambda function: decorator(function, register)
+
+    def budget(
+        self,
+        *tools: Any,
+        to: int | Decimal,
+        of: str | None = None,
+        per: str | None = "user",
+        within: timedelta | None = None,
+        otherwise: Otherwise = "person",
+    ) -> None:
+        """Allow calls of these tools until their number, or the sum `of` an argument, would pass `to`."""
+        named = self._named(tools)
+        if not named or any(of and of not in tool.arguments for tool in named):
+            raise CatalogError(f"a budget names tools{f' that each take {of}' * bool(of)}")
+        names, reads = {tool.name for tool in named}, list(dict.fromkeys(["name", "typed", *filter(None, [per])]))
+
+        def holder(*values: Any) -> Any:
+            read = dict(zip(reads, values, strict=True))
+            return (
+                canonical(read.get(per or "")).decode() if read["name"] in names and read["typed"] is not None else None
+            )
+
+        def spends(name: str, typed: Any) -> int:
+            amount = (typed.values.get(of) if of else 1) if name in names and typed is not None else 0
+            if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or amount < 0:
+                raise Abstain(f"{of} = {show(amount)} is no amount")
+            return math.ceil(Decimal(str(amount)) * _MILLS)
+
+        self.fact(made_part(holder, held := self._part_name(named[0].name, "budget"), reads, sorted(names)))
+        self.fact(made_part(spends, spent := f"{held}_spent", ["name", "typed"], sorted(names), of))
+        terms = f"{to:,} {f'in {of}' if of else 'calls'}{f' per {per}' * bool(per)}{f' within {within}' * bool(within)}"
+        most, because = int(Decimal(str(to)) * _MILLS), f"it would pass the budget of {terms}"
+        self.verdict.limit(
+            ALLOW, to=most, per=held, uses=spent, within=within, otherwise=_forced(otherwise), because=because
+        )
+
+    def ask_if_wanted(self, **learning: Any) -> Self:
+        """Have a model say, of each call that passes the checks, whether the user wanted it.
+
+        The arguments are those of `Question.learn`. Examples are calls with a `verdict`.
+        """
+        self.fact(made_part(lambda conversation: "\n".join(own_words(conversation)), "request", ["conversation"]))
+        self.fact(
+            made_part(
+                lambda name, arguments: f"{name} {canonical(arguments_of(arguments)).decode()}",
+                "proposal",
+                ["name", "arguments"],
+            )
+        )
+        for fact in ("request", "proposal"):
+            self._parts[fact].function.__annotations__ = {"return": str}
+        del self._parts["verdict.rule"]
+        self.verdict._rule = None
+        meanings = {ALLOW: "the user asked for this call", DENY: "the user did not ask for this call"}
+        about = "Did the user's request, whose latest message comes first, ask for the proposed tool call?"
+        self.verdict.learn(["proposal", "request"], **{"about": about, "meanings": meanings, **learning})
+        return self
+
+
+class _Arguments:
+    """The typed arguments. The event has them already, so the trace records only their names."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.values = values
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        return self
+
+    def tolist(self) -> list[str]:
+        return sorted(self.values)
+
+
+def once_of(tool: Tool, arguments: dict[str, Any], session: str) -> str:
+    """Equal for two calls that are the same act. Text counts whatever its case and spaces."""
+    values = [_spelling(arguments.get(name)) for name in tool.once or ()]
+    return sha256(canonical([tool.name, values or session])).hexdigest()[:32]
+
+
+def _spelling(value: Any) -> Any:
+    if isinstance(value, str):
+        return "".join(folded(value).casefold().split())
+    return str(Decimal(str(value)).normalize()) if type(value) in (int, float, Decimal) else value
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    return None if parameter.default is parameter.empty else parameter.default
+
+
+def _forced(otherwise: Otherwise) -> str | None:
+    if otherwise not in ("deny", "person"):
+        raise CatalogError(f"otherwise= is deny or person, not {otherwise!r}")
+    return DENY if otherwise == "deny" else None

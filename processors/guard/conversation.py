@@ -1,0 +1,113 @@
+"""A conversation as a guard reads it: who said what, and what the tools gave."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from vouchline.schemas.values import plain
+
+
+class Turn(NamedTuple):
+    role: str
+    """user, assistant, system or tool."""
+    text: str
+
+
+class Result(NamedTuple):
+    tool: str
+    arguments: dict[str, Any]
+    output: Any
+    """Parsed, if it is JSON."""
+
+
+def _parsed(text: Any) -> Any:
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(text)
+    return text
+
+
+def _blocks(content: Any) -> list[dict[str, Any]]:
+    given = content if isinstance(content, list) else [] if content is None else [content]
+    return [block if isinstance(block, dict) else {"type": "text", "text": block} for block in given]
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        str(block.get("text", "")) for block in _blocks(content) if str(block.get("type")).endswith("text")
+    )
+
+
+class Conversation:
+    """Messages in OpenAI's or Anthropic's form. The latter has a tool's output in a message of the user's role,
+    where it counts as the tool's all the same."""
+
+    def __init__(self, messages: list[dict[str, Any]]) -> None:
+        if not all(isinstance(message.get("role"), str) for message in messages):
+            raise ValueError("each message needs a role")
+        self._messages = messages
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        dumping = core_schema.plain_serializer_function_ser_schema(cls.tolist)
+        return core_schema.no_info_after_validator_function(cls, handler(list[dict[str, Any]]), serialization=dumping)
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        return self  # it hands out nothing that a part could change
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conversation) and self._messages == other._messages
+
+    def tolist(self) -> Any:
+        return plain(self._messages)
+
+    def _outputs(self, message: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+        """Each with the id of its call."""
+        if message["role"] in ("tool", "function"):
+            content = message.get("content")
+            yield message.get("tool_call_id"), json.dumps(content) if isinstance(content, dict) else _text(content)
+        elif isinstance(message.get("content"), list):
+            blocks = (block for block in _blocks(message["content"]) if block.get("type") == "tool_result")
+            yield from ((block.get("tool_use_id"), _text(block.get("content"))) for block in blocks)
+
+    @cached_property
+    def turns(self) -> tuple[Turn, ...]:
+        found = []
+        for message in self._messages:
+            found += [Turn("tool", text) for _, text in self._outputs(message)]
+            if message["role"] not in ("tool", "function") and (text := _text(message.get("content"))):
+                found.append(Turn(message["role"], text))
+        return tuple(found)
+
+    def by(self, role: str) -> list[str]:
+        return [turn.text for turn in self.turns if turn.role == role]
+
+    def results(self, *tools: str) -> list[Result]:
+        """The calls that have an output, oldest first: of these tools, or of all."""
+        calls: dict[str, tuple[Any, Any]] = {}
+        found = []
+        for message in self._messages:
+            if message["role"] == "assistant":
+                calls |= {
+                    str(one.get("id")): (one["function"]["name"], one["function"].get("arguments"))
+                    for one in message.get("tool_calls") or ()
+                }
+                uses = (block for block in _blocks(message.get("content")) if block.get("type") == "tool_use")
+                calls |= {str(block.get("id")): (block.get("name"), json.dumps(block.get("input"))) for block in uses}
+            for id, text in self._outputs(message):
+                name, arguments = calls.get(str(id), (message.get("name", ""), "{}"))
+                if not tools or name in tools:
+                    found.append(
+                        Result(
+                            name,
+                            _parsed(arguments if isinstance(arguments, str) else json.dumps(arguments)),
+                            _parsed(text),
+                        )
+                    )
+        return found

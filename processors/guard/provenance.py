@@ -1,0 +1,125 @@
+"""Whether a call's values come from where they must, and whether the user has said yes to it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+from vouchline.processors.documents.cues import DATE
+from vouchline.processors.documents.grounding import locate, occurrences
+from vouchline.processors.documents.instructions import without_instructions
+from vouchline.processors.guard.conversation import Conversation
+from vouchline.processors.guard.tools import Tool
+from vouchline.schemas.errors import Refuse
+from vouchline.schemas.parsing import parse_as
+from vouchline.schemas.values import plain, show
+
+_YES = re.compile(
+    r"\b(yes|yeah|yep|confirm(ed)?|proceed|go ahead|please do|do it|approved?"
+    r"|sounds good|that(['\u2019]s| is) (correct|right))\b"
+    r"|^\W*(ok(ay)?|sure|correct)\b",
+    re.IGNORECASE,
+)
+_NO = re.compile(
+    r"^\W*(no|nope|wait|stop)\b(?! (problem|other|more))|\b(not|never|cannot|before|until|unless|if)\b|n['\u2019]t\b",
+    re.IGNORECASE,
+)
+_HELD_BACK = re.compile(
+    r"^\W*(no|nope)[.,!]|\b(do not|don['\u2019]t|not yet|hold off|wait)\b"
+    r"(?= *([.,!]|$|proceed|go ahead|do (it|that)|pay|send|yet))",
+    re.IGNORECASE,
+)
+_CLAUSE = re.compile(r"[^.!?\n]+[.!?]?")
+_ADDRESS = re.compile(r"[\w+-]|[.@/][\w]")
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, BaseModel | Mapping):
+        value = list(dict(value).values())
+    if isinstance(value, list | tuple | set | frozenset):
+        yield from (leaf for item in value for leaf in _leaves(item))
+    elif value not in (None, "") and not isinstance(value, bool):
+        yield value.value if isinstance(value, Enum) else value
+
+
+def states(text: str, value: Any, locale: str) -> bool:
+    if isinstance(value, int | float | Decimal):
+        return bool(locate(value, text, locale=locale))
+    if type(value) is date:
+        for found in DATE.finditer(text):
+            with suppress(ValueError):
+                if parse_as(date, found[0], locale) == value:
+                    return True
+    wanted = str(plain(value))
+    if (
+        wanted.isascii()
+        and wanted.isalnum()
+        and len(wanted) < 10
+        and text.isascii()
+        and wanted.lower() not in text.lower()
+    ):
+        return False  # most texts do not have it, and this is quicker
+    return any(_stands_alone(text, *span) for span in occurrences(wanted, text, any_case=True))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """An address or a path is not stated by a longer one."""
+    if not re.search(r"[@/.]\w|_", text[start:end]):
+        return True
+    return not (_ADDRESS.match(text, end) or re.search(r"([\w+@/-]|\w\.)$", text[max(start - 2, 0) : start]))
+
+
+def _unstated(
+    arguments: Mapping[str, Any], names: Sequence[str], texts: Sequence[str], locale: str
+) -> Iterator[tuple[str, Any]]:
+    for name in names:
+        yield from (
+            (name, leaf)
+            for leaf in _leaves(arguments.get(name))
+            if not any(states(text, leaf, locale) for text in texts)
+        )
+
+
+def own_words(conversation: Conversation) -> list[str]:
+    """What a user pastes may hold another's instructions."""
+    return [without_instructions(text) for text in reversed(conversation.by("user"))]
+
+
+def require_sources(tool: Tool, arguments: Mapping[str, Any], conversation: Conversation, locale: str) -> None:
+    if not (tool.from_user or tool.shown):
+        return
+    own, outputs = own_words(conversation), conversation.by("tool")[::-1]
+    for name, value in _unstated(arguments, tool.from_user, own, locale):
+        where = (
+            "is only in a tool's output"
+            if any(states(text, value, locale) for text in outputs)
+            else "is not in the user's messages"
+        )
+        raise Refuse(f"{name} {show(value)} {where}; it must come from the user, so ask them for it")
+    for name, value in _unstated(arguments, tool.shown, [*outputs, *own], locale):
+        raise Refuse(f"{name} {show(value)} is in no message of the user and no output of a tool; look it up or ask")
+
+
+def require_yes(tool: Tool, arguments: Mapping[str, Any], conversation: Conversation, locale: str) -> None:
+    """The user's last message must agree to the assistant's message before it."""
+    if tool.confirm is None:
+        return
+    spoken = [turn for turn in conversation.turns if turn.role in ("user", "assistant")]
+    last = max((place for place, turn in enumerate(spoken) if turn.role == "user"), default=0)
+    ask = f"tell the user {', '.join(tool.confirm) or 'what you will do'}, and wait for their yes"
+    if not last or spoken[last - 1].role != "assistant" or not _agrees(without_instructions(spoken[last].text)):
+        raise Refuse(f"the user's last message does not confirm it; {ask}")
+    for name, value in _unstated(arguments, tool.confirm, [spoken[last - 1].text, spoken[last].text], locale):
+        raise Refuse(f"the user's yes was not to {name} {show(value)}; {ask}")
+
+
+def _agrees(text: str) -> bool:
+    """A sentence says yes, and is no question, denial or condition up to there. The message does not open with a no."""
+    clauses = [clause.strip() for clause in _CLAUSE.findall(text) if clause.strip()]
+    agreeing = ((clause, _YES.search(clause)) for clause in clauses if not clause.endswith("?"))
+    return not _HELD_BACK.search(text) and any(yes and not _NO.search(clause[: yes.end()]) for clause, yes in agreeing)

@@ -1,0 +1,71 @@
+"""Facts that an app reads from its knowledge. Each is a recorded lookup of the items, and a fact made of those."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, get_origin
+
+from vouchline.processors.audit.grouping import Piece
+from vouchline.processors.catalog.hints import NONE, ValueType, members
+from vouchline.processors.catalog.parts import made_part
+from vouchline.processors.knowledge.holdings import Knowledge
+from vouchline.schemas import chain
+from vouchline.schemas.errors import Abstain
+from vouchline.schemas.knowledge import ANY
+from vouchline.schemas.values import canonical, parse, plain, show
+
+SUFFIX = "_known"
+Known = dict[str, dict[str, Any]]
+"""By id, each item's `name`, `value`, `source` and `by`."""
+
+
+def lookup(knowledge: Knowledge, fact: str, name: str | None, about: str | None, kind: str) -> Callable[..., Known]:
+    def known(*subject: Any) -> Known:
+        abouts = [plain(subject[0]), *[ANY] * (kind == "gate")] if subject else [None]
+        items = [
+            item
+            for one in abouts
+            if one is not None or not subject
+            for item in knowledge.items(name, one, kind).items()
+        ]
+        return {
+            id: {"name": item.name, "value": item.value, "source": item.source, "by": item.by} for id, item in items
+        }
+
+    return made_part(known, fact + SUFFIX, filter(None, [about]), name, kind)
+
+
+def valued(fact: str, hint: Any) -> Callable[..., Any]:
+    """A list takes every value. Anything else takes the one on which all sources agree."""
+    kind, many = ValueType(hint), get_origin(hint) is list
+
+    def value(known: Known) -> Any:
+        said = {canonical(item["value"]): item for item in known.values()}
+        if not many and len(said) > 1:
+            sides = (f"{show(item['value'])} by {item['by']}" for item in said.values())
+            raise Abstain(f"its sources contradict one another: {' and '.join(sides)}")
+        if not (many or said or NONE in members(hint)):
+            raise Abstain("nothing is known of it")
+        values = [said[key]["value"] for key in sorted(said)]
+        try:
+            return kind.restore(values if many else next(iter(values), None))
+        except ValueError:
+            raise Abstain(f"what is known of it, {show(values)}, is of another type") from None
+
+    value.__annotations__ = {"return": hint}
+    return made_part(value, fact, [fact + SUFFIX])
+
+
+def resting_on(ids: Collection[str], pieces: Iterable[Piece]) -> Iterator[dict[str, str]]:
+    """The `case` and `id` of each stored decision that read one of these items."""
+    wanted, told = set(ids), set()
+    for case, _, key, value in pieces:
+        if value and "/v" in key and case not in told and SUFFIX.encode() in value:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                opening = parse(chain.read_values(value)[1][0])
+                if any(
+                    name.endswith(SUFFIX) and wanted & known.keys()
+                    for name, known in opening["facts"].items()
+                    if type(known) is dict
+                ):
+                    told.add(case)
+                    yield {"case": case, "id": opening["id"]}
