@@ -26,7 +26,10 @@ def run(*command, **options):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("catalog", "documents", "learning", "deciders", "constraints", "solving")),
+        *(
+            f"docs/{name}.md"
+            for name in ("catalog", "documents", "guard", "knowledge", "learning", "deciders", "constraints", "solving")
+        ),
     ],
 )
 def test_a_pages_python_runs(page, tmp_path):
