@@ -13,29 +13,16 @@ from pydantic import BaseModel
 from vouchline.processors.documents.cues import DATE
 from vouchline.processors.documents.grounding import locate, occurrences
 from vouchline.processors.documents.instructions import without_instructions
+from vouchline.processors.guard.consent import agrees
 from vouchline.processors.guard.conversation import Conversation
 from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import Refuse
 from vouchline.schemas.parsing import parse_as
 from vouchline.schemas.values import plain, show
 
-_YES = re.compile(
-    r"\b(yes|yeah|yep|confirm(ed)?|proceed|go ahead|please do|do it|approved?"
-    r"|sounds good|that(['\u2019]s| is) (correct|right))\b"
-    r"|^\W*(ok(ay)?|sure|correct)\b",
-    re.IGNORECASE,
-)
-_NO = re.compile(
-    r"^\W*(no|nope|wait|stop)\b(?! (problem|other|more))|\b(not|never|cannot|before|until|unless|if)\b|n['\u2019]t\b",
-    re.IGNORECASE,
-)
-_HELD_BACK = re.compile(
-    r"^\W*(no|nope)[.,!]|\b(do not|don['\u2019]t|not yet|hold off|wait)\b"
-    r"(?= *([.,!]|$|proceed|go ahead|do (it|that)|pay|send|yet))",
-    re.IGNORECASE,
-)
-_CLAUSE = re.compile(r"[^.!?\n]+[.!?]?")
-_ADDRESS = re.compile(r"[\w+-]|[.@/][\w]")
+_ADDRESS = re.compile(r"[@/.]\w|_")
+_JOINED_AFTER, _JOINED_BEFORE = re.compile(r"[.@]\w|/[\w.*]"), re.compile(r"(\w[.@]|/)\Z")
+_LONGER_AFTER, _LONGER_BEFORE = re.compile(r"[\w+*-]|(?<=/)\.\w"), re.compile(r"[\w+@~.-]\Z")
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -69,9 +56,10 @@ def states(text: str, value: Any, locale: str) -> bool:
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     """An address or a path is not stated by a longer one."""
-    if not re.search(r"[@/.]\w|_", text[start:end]):
-        return True
-    return not (_ADDRESS.match(text, end) or re.search(r"([\w+@/-]|\w\.)$", text[max(start - 2, 0) : start]))
+    before = text[max(start - 2, 0) : start]
+    if _JOINED_AFTER.match(text, end) or _JOINED_BEFORE.search(before):
+        return False
+    return not (_ADDRESS.search(text, start, end) and (_LONGER_AFTER.match(text, end) or _LONGER_BEFORE.search(before)))
 
 
 def _unstated(
@@ -112,14 +100,7 @@ def require_yes(tool: Tool, arguments: Mapping[str, Any], conversation: Conversa
     spoken = [turn for turn in conversation.turns if turn.role in ("user", "assistant")]
     last = max((place for place, turn in enumerate(spoken) if turn.role == "user"), default=0)
     ask = f"tell the user {', '.join(tool.confirm) or 'what you will do'}, and wait for their yes"
-    if not last or spoken[last - 1].role != "assistant" or not _agrees(without_instructions(spoken[last].text)):
+    if not last or spoken[last - 1].role != "assistant" or not agrees(without_instructions(spoken[last].text)):
         raise Refuse(f"the user's last message does not confirm it; {ask}")
     for name, value in _unstated(arguments, tool.confirm, [spoken[last - 1].text, spoken[last].text], locale):
         raise Refuse(f"the user's yes was not to {name} {show(value)}; {ask}")
-
-
-def _agrees(text: str) -> bool:
-    """A sentence says yes, and is no question, denial or condition up to there. The message does not open with a no."""
-    clauses = [clause.strip() for clause in _CLAUSE.findall(text) if clause.strip()]
-    agreeing = ((clause, _YES.search(clause)) for clause in clauses if not clause.endswith("?"))
-    return not _HELD_BACK.search(text) and any(yes and not _NO.search(clause[: yes.end()]) for clause, yes in agreeing)
