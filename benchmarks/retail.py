@@ -150,10 +150,10 @@ def refund_goes_back(order_id: str, payment_method_id: str, conversation: Conver
     return payment_method_id == original or payment_method_id.startswith("gift_card")
 
 
-def guard_of(tools: Path) -> Guard:
-    """`tools` is the file of the tools' schemas."""
+def guard_of(tools: Path, confirm: bool = True) -> Guard:
+    """`tools` is the file of the tools' schemas. `confirm` is the wiki's rule of an explicit yes before each change."""
     guard = Guard("retail")
-    terms: dict[str, dict[str, Any]] = {tool: {"confirm": True} for tool in CHANGES}
+    terms: dict[str, dict[str, Any]] = {tool: {"confirm": confirm} for tool in CHANGES}
     for tool in (ADDRESS, MOVE):  # a state or a country is rightly written as its code, so neither need be a quote
         terms[tool]["shown"] = ["address1", "address2", "city", "zip"]
     terms |= {BY_EMAIL: {"from_user": "email"}, BY_NAME: {"from_user": ["first_name", "last_name", "zip"]}}

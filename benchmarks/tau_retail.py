@@ -94,11 +94,13 @@ def timing(guard: Guard, calls: list[Step]) -> dict[str, float]:
     }
 
 
-def measure() -> dict[str, Any]:
-    guard, calls = guard_of(FOLDER / "tools.json"), recorded()
+def measure(confirm: bool = True) -> dict[str, Any]:
+    guard, calls = guard_of(FOLDER / "tools.json", confirm), recorded()
     return verdicts(guard, calls) | failures(guard) | timing(guard, calls)
 
 
 if __name__ == "__main__":
-    figures = measure()
-    report([["", "figure"], *((name.replace("_", " "), value) for name, value in figures.items())], figures)
+    # A task counts as solved by its final database, whether or not the agent asked for a yes.
+    figures, without = measure(), measure(confirm=False)
+    rows = [(name.replace("_", " "), value, without.get(name, 0)) for name, value in figures.items()]
+    report([("", "all rules", "without confirm"), *rows], figures | {"without_confirm": without})

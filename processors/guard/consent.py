@@ -23,7 +23,8 @@ _HELD_BACK = re.compile(
     r"|\b(not|don't) (want (you )?to )?(proceed|go ahead|do (it|that)|confirm|approve|agree)\b"
 )
 _COURTESY = re.compile(
-    r"\b(no (problem|worries|other|more)|no, that('s| is) (all|it|everything)|if (possible|you (can|could|would)(?=[.,!]))"
+    r"\b(no (problem|worries|other|more)|no, that('s| is) (all|it|everything)"
+    r"|if (possible|you (can|could|would)(?=[.,!]))"
     r"|(let me know|tell me) (if|when|once))\b"
 )
 """These look like a no or a condition, and are neither."""

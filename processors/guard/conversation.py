@@ -1,13 +1,12 @@
 """A conversation as a guard reads it: who said what, and what the tools gave."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from pydantic import GetCoreSchemaHandler
-from pydantic_core import core_schema
+from pydantic_core import core_schema, from_json
 
 from vouchline.schemas.values import plain
 
@@ -25,10 +24,11 @@ class Result(NamedTuple):
     """Parsed, if it is JSON."""
 
 
-def _parsed(text: Any) -> Any:
-    with suppress(ValueError, TypeError, RecursionError):
-        return json.loads(text)
-    return text
+def _parsed(text: str) -> Any:
+    try:
+        return from_json(text)
+    except (ValueError, TypeError):
+        return text
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:
@@ -37,11 +37,26 @@ def _blocks(content: Any) -> list[dict[str, Any]]:
 
 
 def _text(content: Any) -> str:
-    if isinstance(content, str):
-        return content
+    if content is None or isinstance(content, str):
+        return content or ""
     return "\n".join(
         str(block.get("text", "")) for block in _blocks(content) if str(block.get("type")).endswith("text")
     )
+
+
+def _blocks_of(message: dict[str, Any], kind: str) -> Sequence[dict[str, Any]]:
+    content = message.get("content")
+    return [block for block in _blocks(content) if block.get("type") == kind] if isinstance(content, list) else ()
+
+
+def _outputs(message: dict[str, Any]) -> Sequence[tuple[Any, str]]:
+    """Each with the id of its call."""
+    content = message.get("content")
+    if message["role"] in ("tool", "function"):
+        return [(message.get("tool_call_id"), json.dumps(content) if isinstance(content, dict) else _text(content))]
+    if not isinstance(content, list):
+        return ()
+    return [(block.get("tool_use_id"), _text(block.get("content"))) for block in _blocks_of(message, "tool_result")]
 
 
 class Conversation:
@@ -67,20 +82,12 @@ class Conversation:
     def tolist(self) -> Any:
         return plain(self._messages)
 
-    def _outputs(self, message: dict[str, Any]) -> Iterator[tuple[Any, str]]:
-        """Each with the id of its call."""
-        if message["role"] in ("tool", "function"):
-            content = message.get("content")
-            yield message.get("tool_call_id"), json.dumps(content) if isinstance(content, dict) else _text(content)
-        elif isinstance(message.get("content"), list):
-            blocks = (block for block in _blocks(message["content"]) if block.get("type") == "tool_result")
-            yield from ((block.get("tool_use_id"), _text(block.get("content"))) for block in blocks)
-
     @cached_property
     def turns(self) -> tuple[Turn, ...]:
         found = []
         for message in self._messages:
-            found += [Turn("tool", text) for _, text in self._outputs(message)]
+            for _, text in _outputs(message):
+                found.append(Turn("tool", text))
             if message["role"] not in ("tool", "function") and (text := _text(message.get("content"))):
                 found.append(Turn(message["role"], text))
         return tuple(found)
@@ -88,26 +95,26 @@ class Conversation:
     def by(self, role: str) -> list[str]:
         return [turn.text for turn in self.turns if turn.role == role]
 
-    def results(self, *tools: str) -> list[Result]:
-        """The calls that have an output, oldest first: of these tools, or of all."""
+    @cached_property
+    def _answered(self) -> list[tuple[str, str, str]]:
+        """Each call's tool, arguments and output. They stay text, as parsing is the quickest way to a copy."""
         calls: dict[str, tuple[Any, Any]] = {}
         found = []
         for message in self._messages:
             if message["role"] == "assistant":
-                calls |= {
-                    str(one.get("id")): (one["function"]["name"], one["function"].get("arguments"))
-                    for one in message.get("tool_calls") or ()
-                }
-                uses = (block for block in _blocks(message.get("content")) if block.get("type") == "tool_use")
-                calls |= {str(block.get("id")): (block.get("name"), json.dumps(block.get("input"))) for block in uses}
-            for id, text in self._outputs(message):
+                for one in message.get("tool_calls") or ():
+                    calls[str(one.get("id"))] = one["function"]["name"], one["function"].get("arguments")
+                for block in _blocks_of(message, "tool_use"):
+                    calls[str(block.get("id"))] = block.get("name"), json.dumps(block.get("input"))
+            for id, text in _outputs(message):
                 name, arguments = calls.get(str(id), (message.get("name", ""), "{}"))
-                if not tools or name in tools:
-                    found.append(
-                        Result(
-                            name,
-                            _parsed(arguments if isinstance(arguments, str) else json.dumps(arguments)),
-                            _parsed(text),
-                        )
-                    )
+                found.append((name, arguments if isinstance(arguments, str) else json.dumps(arguments), text))
         return found
+
+    def results(self, *tools: str) -> list[Result]:
+        """The calls that have an output, oldest first: of these tools, or of all."""
+        return [
+            Result(name, _parsed(arguments), _parsed(text))
+            for name, arguments, text in self._answered
+            if not tools or name in tools
+        ]

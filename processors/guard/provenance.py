@@ -11,13 +11,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from vouchline.processors.documents.cues import DATE
-from vouchline.processors.documents.grounding import locate, occurrences
+from vouchline.processors.documents.grounding import folded, is_whole, locate, occurrences
 from vouchline.processors.documents.instructions import without_instructions
 from vouchline.processors.guard.consent import agrees
 from vouchline.processors.guard.conversation import Conversation
 from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import Refuse
 from vouchline.schemas.parsing import parse_as
+from vouchline.schemas.quotes import Span
 from vouchline.schemas.values import plain, show
 
 _ADDRESS = re.compile(r"[@/.]\w|_")
@@ -42,16 +43,17 @@ def states(text: str, value: Any, locale: str) -> bool:
             with suppress(ValueError):
                 if parse_as(date, found[0], locale) == value:
                     return True
-    wanted = str(plain(value))
-    if (
-        wanted.isascii()
-        and wanted.isalnum()
-        and len(wanted) < 10
-        and text.isascii()
-        and wanted.lower() not in text.lower()
-    ):
-        return False  # most texts do not have it, and this is quicker
-    return any(_stands_alone(text, *span) for span in occurrences(wanted, text, any_case=True))
+    return any(_stands_alone(text, *span) for span in _places(folded(str(plain(value))), text))
+
+
+def _places(wanted: str, text: str) -> Iterator[Span]:
+    """`occurrences` compiles a pattern for each new value, which costs more than the rest of a decision. Most texts
+    have the value as it is, or not at all."""
+    lower, small = text.lower(), wanted.lower()
+    if (start := lower.find(small)) >= 0 and len(lower) == len(text) and is_whole(text, start, start + len(wanted)):
+        yield start, start + len(wanted)
+    if not wanted.isascii() or small.replace(" ", "") in folded(lower).replace(" ", ""):
+        yield from occurrences(wanted, text, any_case=True)
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -78,6 +78,7 @@ def test_results_pair_each_output_with_its_call_and_are_the_readers_own(form):
         ("/srv/data", "Delete /srv/data now", "Delete ~/srv/data"),
         ("data", "Delete data.", "Delete /srv/data/old"),
         ("ana", "Write to ana.", "Write to ana@example.com"),
+        ("W-17", "not W-170, but W\u201117", "order W-1"),
         ("W-17", "order w-17", "order W-170"),
         (Decimal("1250.00"), "pay $1,250", "pay 11,250"),
         (40, "pay 40.00", "pay 40.50"),
@@ -96,12 +97,16 @@ def test_numbers_are_read_by_the_locale():
 
 YES = """Yes.|yes please|OK|Sure, thanks!|Okay, go ahead.|I confirm.|Confirmed.|That\u2019s right.|Please do.|Do it.
 Please proceed with the refund.|No problem, go ahead.|Yes, I don't need it any more.|No, that's all. Please proceed.
-Yes, and could you send a receipt?|Yes. How long will it take?|Yes, and let me know if it fails.|Yes, pay 40.50."""
-NO = """No.|No, go ahead with the other one.|Please do not pay.|Please don't cancel it.|Don't proceed.|I can't confirm that.
-I never said yes.|Not yet.|Yes. Actually, no.|Yes... wait.|OK, never mind.|Thanks.|Please confirm the amount.|I'll do it myself.
-Sure is expensive.|Correct the address.|Okay, I need to ask my wife.|My manager approved another one.|Please do something else."""
+Yes, and could you send a receipt?|Yes. How long will it take?|Yes, and let me know if it fails.
+Yes, pay 40.50."""
+NO = """No.|No, go ahead with the other one.|Please do not pay.|Please don't cancel it.|Don't proceed.
+I can't confirm that.
+I never said yes.|Not yet.|Yes. Actually, no.|Yes... wait.|OK, never mind.|Thanks.|Please confirm the amount.
+I'll do it myself.|Sure is expensive.|Correct the address.|Okay, I need to ask my wife.
+My manager approved another one.|Please do something else."""
 CONDITIONAL = """Yes, if it is free.|If it is free, go ahead.|Yes, but make it 30.|Yes. But only if it arrives today.
-Go ahead once I have the invoice.|Yes, unless there is a fee.|Yes, as long as it is blue.|Yes. Before you do, check the fee."""
+Go ahead once I have the invoice.|Yes, unless there is a fee.|Yes, as long as it is blue.
+Yes. Before you do, check the fee."""
 QUESTIONS = """Yes?|Can you confirm the amount?|Should I say yes?|OK, what is the fee?|If I say yes, is it 40.50?"""
 
 
