@@ -47,19 +47,20 @@ def read_object(raw: bytes) -> dict[str, Any]:
         raise InvalidEvent(f"it must be a JSON object, not {_KINDS.get(type(data), 'a number')}")
     if AS_IS.issuperset(map(type, data.values())):
         return data
-    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(data):
-        raise InvalidEvent(TOO_DEEP)
-    if _MAY_NOT_FIT_A_FLOAT.search(raw):
+    if _has_floats(data) and _MAY_NOT_FIT_A_FLOAT.search(raw):
         return MayBeRounded(json.loads(raw, parse_float=_number))
     return data
 
 
-def _too_deep(data: Any) -> bool:
-    level = [data]
+def _has_floats(data: Any) -> bool:
+    """Raises InvalidEvent past the limit on nesting."""
+    level, floats = [data], False
     for _ in range(MAX_DEPTH):
-        inside = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
-        level = [item for item in inside if type(item) in (dict, list)]
-    return bool(level)
+        inside = [item for outer in level for item in (outer.values() if type(outer) is dict else outer)]
+        floats = floats or float in map(type, inside)
+        if not (level := [item for item in inside if type(item) in (dict, list)]):
+            return floats
+    raise InvalidEvent(TOO_DEEP)
 
 
 def _number(text: str) -> float:

@@ -12,12 +12,12 @@ from vouchline.examples.payables import INVENTED, OURS, payment
 AGENT = """
 import os, runpy, sys
 from vouchline import Client
-from vouchline.guard import Runner
 from vouchline.streams.calls import TopicJournal
 
 found = runpy.run_path(sys.argv[1])
 TopicJournal.finish = lambda *_: os.kill(os.getpid(), 9)  # the bank has paid, and nothing records that
-found["app"].runner(Client(found["app"], sys.argv[2])).call(found["payment"]("A-18", found["OURS"], "4800.00"), wait=100)
+runner = found["app"].runner(Client(found["app"], sys.argv[2]))
+runner.call(found["payment"]("A-18", found["OURS"], "4800.00"), wait=100)
 """
 
 

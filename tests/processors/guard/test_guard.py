@@ -199,7 +199,8 @@ guard.runner(sys.argv[1]).call(json.loads(sys.argv[2]))
 def test_a_call_that_a_crash_cut_off_is_not_run_again_until_a_person_settles_it(tmp_path):
     assert subprocess.call([sys.executable, "-c", DYING, tmp_path / "journal", json.dumps(call())]) == -9
     runner = guarding().runner(tmp_path / "journal")
-    assert (unknown := runner.call(call())).status == "unknown"
+    unknown = runner.call(call())
+    assert unknown.status == "unknown"
     assert runner.call(call() | {"conversation": [{"role": "user", "content": "try again"}]}).status == "unknown"
     runner.settle(unknown.key, "it went out")
     assert str(runner.call(call())) == "it went out"
