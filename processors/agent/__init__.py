@@ -1,0 +1,1 @@
+"""An agent that learns what its actions do from their outcomes, and acts on that."""
