@@ -26,11 +26,15 @@ from vouchline.schemas.values import canonical, clip, dump, iso, now, plain
 if TYPE_CHECKING:
     from vouchline.streams.client import Client
 
-__all__ = ["Call", "Conversation", "Guard", "Outcome", "Runner"]
+__all__ = ["Call", "Conversation", "Guard", "NoResult", "Outcome", "Runner"]
 
 _LARGEST_RESULT = 500_000
 Execute = Callable[[str, dict[str, Any], str], Any]
 """Takes a tool's name, its arguments and the idempotency key."""
+
+
+class NoResult(VouchlineError):
+    """Raised by a tool that may have had its effect, as after a timeout. The outcome is `unknown`, not `failed`."""
 
 
 class Guard(GuardApp):
@@ -148,6 +152,9 @@ class Runner:
         if first.state == "started" and (first.attempt == run.attempt or tool.idempotent):
             try:
                 state, result = "done", self._invoke(tool, arguments, run.key)
+            except NoResult as error:
+                why = f"it gave no result ({error}), so it may have had its effect; a person must look"
+                return Outcome("unknown", None, [why], decision, run.key)
             except Exception as error:
                 state, result = "failed", clip(f"{type(error).__name__}: {error}", 1000)
             self._journal.finish(first := first.model_copy(update={"state": state, "result": _storable(result)}))
