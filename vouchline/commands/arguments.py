@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from vouchline.commands.kinds import MOMENT, address, allowance, moment, positive, whole
 
@@ -36,6 +37,16 @@ _HOLDOUT = "examples on which it must do no worse than the model in use"
 _UNMASKED = "show sensitive values"
 
 
+class _Parser(ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A server's command is all that follows `--`. As a positional, argparse would drop a `--` of its own."""
+        if self.get_default("server") is None or "--" not in args:
+            return super().parse_known_args(args, namespace)
+        parsed, unknown = super().parse_known_args(args[: (at := args.index("--"))], namespace)
+        parsed.server = args[at + 1 :]
+        return parsed, unknown
+
+
 class _Commands:
     def __init__(self, root: ArgumentParser, called: str = "command") -> None:
         self._commands = root.add_subparsers(dest=called, required=True, metavar=called.upper())
@@ -55,7 +66,7 @@ class _Commands:
 
 
 def parser() -> ArgumentParser:
-    root = ArgumentParser(prog="vouchline", description="Decisions on Kafka that can be checked.")
+    root = _Parser(prog="vouchline", description="Decisions on Kafka that can be checked.")
     root.add_argument("--version", action="version", version=f"vouchline {version('vouchline')}")
     command = _Commands(root)
     for add in (
@@ -69,6 +80,7 @@ def parser() -> ArgumentParser:
         _proving,
         _erasing,
         _knowing,
+        _proxying,
         _reporting,
     ):
         add(command)
@@ -280,6 +292,33 @@ def _knowing(command: _Commands) -> None:
     retract.add_argument("ids", nargs="+", metavar="ITEM", help="an id, as `know` lists it")
     for listing in (know, retract):
         _flag(listing, "--json", "print JSON Lines")
+
+
+def _proxying(command: _Commands) -> None:
+    proxy = command("proxy", "proxying", "put a guard in front of an MCP server", app=False, kafka=False)
+    proxy.usage = "%(prog)s (APP | --list) [options] (--url URL | -- COMMAND ...)"
+    proxy.set_defaults(server=[])
+    proxy.add_argument("app", nargs="?", metavar="APP", help="file.py:app or module:app")
+    proxy.add_argument("--url", metavar="URL", help="of a streamable-HTTP server; VOUCHLINE_MCP_TOKEN is its token")
+    _flag(proxy, "--list", "print the server's tool schemas, for the guard's tools(), and exit")
+    _flag(proxy, "--declared-only", "hide and deny the tools that the guard does not declare")
+    proxy.add_argument("--timeout", type=positive, default=300, metavar="S", help="for the server; default: 300")
+    host = proxy.add_argument_group("for a call whose _meta does not say")
+    host.add_argument("--conversation", type=Path, metavar="FILE", help="JSON or JSON Lines, read at each call")
+    host.add_argument("--session", default="", metavar="ID")
+    host.add_argument("--user", default="", metavar="NAME")
+    host.add_argument("--role", action="append", default=[], metavar="ROLE", help="may be repeated")
+    rule = command("rule", "proxying", "list the calls that a proxy holds for a person, or rule on one", kafka=False)
+    rule.add_argument("id", nargs="?", metavar="ID", help="as it is listed")
+    rule.add_argument(
+        "ruling", nargs="?", choices=("allow", "deny", "done", "failed"), help="the last two settle an unknown outcome"
+    )
+    rule.add_argument("--by", metavar="NAME", help="who rules")
+    for guarding in (proxy, rule):
+        guarding.add_argument("--journal", type=Path, metavar="FILE", help="default: NAME.journal beside the app")
+        guarding.add_argument("--bootstrap", metavar="HOST:PORT", help="use the workers there; by default, no broker")
+        guarding.add_argument("--kafka-config", metavar="FILE", help="client properties, one name=value a line")
+        guarding.add_argument("--registry", metavar="URL", help="a Confluent schema registry")
 
 
 def _reporting(command: _Commands) -> None:
