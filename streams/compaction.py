@@ -15,7 +15,7 @@ from vouchline.streams.reading import Place, Reader
 from vouchline.streams.topics import SETTINGS, Topics
 from vouchline.streams.transaction import one_off
 
-HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_lessons")
+HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_lessons", "knowledge", "runs")
 DEADLINE = "max.compaction.lag.ms"
 _HASTE = {DEADLINE: "1001", "min.compaction.lag.ms": "0", "file.delete.delay.ms": "0"}
 _KAFKAS_OWN = {"min.compaction.lag.ms": 0, "file.delete.delay.ms": 60_000}

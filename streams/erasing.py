@@ -13,7 +13,7 @@ from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import FORMAT, Record
-from vouchline.schemas.values import dump
+from vouchline.schemas.values import dump, parse
 from vouchline.streams.batch import ANY, Outgoing
 from vouchline.streams.connection import PATIENCE
 from vouchline.streams.outputs import parcel
@@ -74,10 +74,16 @@ class Eraser:
         for key in self._reader.latest(topics["_lessons"]):
             lessons[key.partition(b"/")[0]].append(key)
 
+        results = defaultdict(list)
+        for record in self._reader.whole(topics["runs"]):
+            if record.value and record.key and record.key.endswith(b"/result"):
+                results[parse(record.value)["case"]].append(record.key)
+
         def of_case(case: str) -> Iterator[Outgoing]:
             for key in chain.values_keys(by_case[case]) if case in by_case else ():
                 yield topics["trace"], None, key.encode(), chain.partition_of(case), None
             yield from ((topics["_lessons"], None, key, 0, None) for key in lessons[case.encode()])
+            yield from ((topics["runs"], None, key, 0, None) for key in results[case])
             yield from [(topics["reviews"], None, case.encode(), ANY, None)] * (case.encode() in reviews)
 
         lots: list[Any] = [*((some, []) for some in _in_lots(cases)), *(([], some) for some in _in_lots(letters))]

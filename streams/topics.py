@@ -43,7 +43,7 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "checkpoints": _TABLE | {"segment.bytes": 8 << 20},
     "erasures": _TABLE,
     "knowledge": _TABLE,
-    "runs": _TABLE,
+    "runs": _TABLE | {"delete.retention.ms": _TRACE["delete.retention.ms"]},
     "_leaves": _LOG | {"retention.ms": -1, "retention.bytes": -1, "compression.type": "zstd"},
     "_trees": _TABLE | {"segment.bytes": 8 << 20},
     "_catalogs": _TABLE,

@@ -28,7 +28,17 @@ def run(*command, **options):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("catalog", "documents", "guard", "knowledge", "learning", "deciders", "constraints", "solving")
+            for name in (
+                "catalog",
+                "documents",
+                "agent",
+                "guard",
+                "knowledge",
+                "learning",
+                "deciders",
+                "constraints",
+                "solving",
+            )
         ),
     ],
 )

@@ -8,16 +8,18 @@ from pathlib import Path
 from vouchline.processors.app import App
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece
+from vouchline.processors.knowledge.holdings import Knowledge
 from vouchline.schemas import chain
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso, now, parse
 from vouchline.sinks.archive import Archive
 from vouchline.sinks.loading import Load
 from vouchline.sinks.store import opened, patience
-from vouchline.sinks.terminal import duration
+from vouchline.sinks.terminal import counted, duration
 from vouchline.streams import compaction
 from vouchline.streams.casebook import Casebook
 from vouchline.streams.erasing import Eraser
+from vouchline.streams.knowing import Knowing
 from vouchline.streams.letters import dead_letters
 from vouchline.streams.reading import Reader
 from vouchline.streams.store import drop_idle_copies
@@ -74,6 +76,8 @@ class Erasure:
         selection.cases -= set(flying)
         record.cases = sorted(selection.cases)
         record.letters = selection.letters(letters)
+        if known := self._retract(selection.subjects):
+            record.removed[f"knowledge of the subject, {counted(known, 'item')}"] = "gone"
         if unmet := selection.unmet():
             record.to_do.append(
                 f"nothing was found for {', '.join(unmet)}; check the spelling, unless it is erased already"
@@ -94,6 +98,11 @@ class Erasure:
         self._eraser.order(selection.orders(histories, {t.case: sum("/v" not in k for k in t.records) for t in live}))
         heading = {"erasure": record.erasure, "at": record.at, "reference": record.reference}
         self._eraser.tombstone(live, record.cases, record.letters, heading)
+
+    def _retract(self, subjects: Collection[str]) -> int:
+        Knowing(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=False)
+        ids = [id for id, item in knowledge._held.items() if item.about in subjects]
+        return len(knowledge.retract(*ids)) if ids else 0
 
     def finish(self, store: Path, state: Path, seconds: float) -> None:
         """What follows from all erasures so far. It can be done again."""
