@@ -75,9 +75,9 @@ class Eraser:
             lessons[key.partition(b"/")[0]].append(key)
 
         results = defaultdict(list)
-        for record in self._reader.whole(topics["runs"]):
-            if record.value and record.key and record.key.endswith(b"/result"):
-                results[parse(record.value)["case"]].append(record.key)
+        for run in self._reader.whole(topics["runs"]):
+            if run.value and run.key and run.key.endswith(b"/result"):
+                results[parse(run.value)["case"]].append(run.key)
 
         def of_case(case: str) -> Iterator[Outgoing]:
             for key in chain.values_keys(by_case[case]) if case in by_case else ():
