@@ -74,6 +74,9 @@ def for_messages(
     needs = {q: [f for f in fields if f in plan.needs[q] and f not in (*given, *Message.model_fields)] for q in asks}
     own: dict[str, Any] = {field: (fields[field].annotation, fields[field]) for field in given}
     read = [field for field in fields if any(field in some for some in needs.values())]
+    reused = {*read, *given, *asks, *(part for part in app._parts if any(part in plan.needs[q] for q in asks))}
+    if clash := reused & {"earlier", "message", "routed_to", "clarify", "ask_back"}:
+        raise CatalogError(f"for_messages needs the name {min(clash)} for itself; rename it in {app.name}")
 
     known = {*given, *read, *app._parts}
     made = App(name, create_model("Message", __base__=Message, **own), key="follows", sensitive=app._sensitive & known)
@@ -159,10 +162,12 @@ def _clarify(
     needs: Mapping[str, Sequence[str]],
     readers: Mapping[str, Extraction],
 ) -> None:
+    hidden = sorted(made._sensitive)
+
     def ask_back(routed_to: str | None, *readings: dict[str, Any]) -> str:
         if routed_to is None:
             return "Which do you mean: " + " or ".join(f'"{some[0]}"' for some in wordings.values()) + "?"
-        doubts = _doubts([*readers.values()], readings)
+        doubts = {f: "" if f in hidden else why for f, why in _doubts([*readers.values()], readings).items()}
         told = [
             readers[f].chain.wanted.about + f" ({doubts[f]})" * bool(doubts[f]) for f in needs[routed_to] if f in doubts
         ]

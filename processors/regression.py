@@ -18,9 +18,11 @@ from vouchline.processors.handover import recorded_results
 from vouchline.processors.learning.live import Live
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES
 from vouchline.processors.state import Memory
+from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.masks import MASK
+from vouchline.schemas.quotes import NOT_STATED
 from vouchline.schemas.strictness import describe, read_object, unrounded
 from vouchline.schemas.values import dump, now, parse, show
 
@@ -87,7 +89,7 @@ class Regression:
 
     def _answer(self, question: str, value: Any) -> Any:
         kind = self._plan.types[question]
-        if kind.name == "labels" and isinstance(value, str):  # a cell
+        if kind.name in ("labels", "ranking") and isinstance(value, str) and value.lower() != NOT_STATED:  # a cell
             value = json.loads(value) if value.startswith("[") else [label.strip() for label in value.split(",")]
         try:
             return None if value is None else kind.read(value)
@@ -118,7 +120,7 @@ class Regression:
     def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:
         for question, wanted in expected.expect.items():
             value, reasons = case.answers[question]["value"], case.answers[question]["reasons"]
-            if dump(value) != dump(wanted):
+            if not _meets(self._plan.types[question], value, wanted):
                 if not self._plan.types[question].options:
                     value, wanted = self._plan.mask.within(case.facts, [value, wanted])
                 yield f"{question} is {_said(value)}, and should be {_said(wanted)} ({'; '.join(reasons)})"
@@ -179,6 +181,17 @@ class Regression:
                 return False
         texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
         return stands() and mask.within(facts, texts) == texts
+
+
+def _meets(kind: AnswerType, value: Any, wanted: Any) -> bool:
+    """A span's text, a number for an estimate, or one option of a ranking is judged as a label is."""
+    if kind.top and isinstance(wanted, list) and len(wanted) == 1:
+        return kind.agrees(value, wanted)
+    if isinstance(wanted, dict) and (
+        (kind.name == "span" and "start" not in wanted) or (kind.name == "estimate" and wanted["low"] == wanted["high"])
+    ):
+        return kind.agrees(value, wanted)
+    return dump(value) == dump(wanted)
 
 
 def _blank(value: Any, typed: Any) -> Any:

@@ -138,7 +138,7 @@ class AnswerType:
             if self.name == "estimate" and type(given) in (int, float, str):
                 return self.admit(dict.fromkeys(("value", "low", "high"), given))
             if self.name == "span" and given not in (None, "", []) and not isinstance(given, dict):
-                first, *others = map(str, given if isinstance(given, list) else [given])
+                first, *others = map(self._spelt, given if isinstance(given, list) else [given])
                 return {"text": first, "value": self._label_value(first), **({"also": others} if others else {})}
             spelt = {str(option).lower(): option for option in self.options if type(option) is not str}
             if self.name == "yes/no":
@@ -150,6 +150,12 @@ class AnswerType:
             if self.is_one_option and type(given) in (str, int) and str(given).lower() in spelt:
                 return spelt[str(given).lower()]
             raise
+
+    def _spelt(self, given: Any) -> str:
+        """The JSON number 1.125 is no thousand in any locale."""
+        from babel.numbers import get_decimal_symbol
+
+        return str(given).replace(".", get_decimal_symbol(self.locale)) if type(given) is float else str(given)
 
     def _label_value(self, text: str) -> Any:
         """A label may be written as the document has it, or as JSON would."""

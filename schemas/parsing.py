@@ -14,7 +14,12 @@ from vouchline.schemas.values import show
 
 MINUS = "-\u2212\u2013"
 NUMBER = re.compile(r"\d(?:\d|[.,'\u2019](?=\d)|[\xa0\u202f](?=\d{3}(?!\d)))*", re.ASCII)
-_SCALED = re.compile(r"\s*([²³%]|(k|m|mn|bn|hundred|thousand|million|billion)\b)", re.IGNORECASE)
+SCALE = r"(?:hundred|thousand|[mb]illion|trillion|lakh|crore)s?|mil|mio|mrd|mn|bn"
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+SCALED = re.compile(rf"\s*[%¢]|(?:B|MM|p)\b|\s*(?i:{SCALE}|k|m|cr|cents?|pence|per ?cent)\b")
+_DASH = f"[{MINUS}\u2010\u2011\u2012\u2014]"
+_CURRENCY = r"(?:[A-Z]{0,3}[^\w\s.,:()-]|[A-Z]{1,3}|Rs\.?|kr)"
+_DAYS = re.compile(rf"(?<![\d:])\d\d?(?:st|nd|rd|th)? ?(?:{_DASH}|and) ?\d\d?(?![\d:])")
 _LONGEST = 200
 _BOOL = TypeAdapter(bool)
 
@@ -67,23 +72,33 @@ def _number(hint: Any, text: str, locale: str) -> Any:
     from babel.numbers import parse_decimal
 
     found = list(NUMBER.finditer(text))
-    if len(found) != 1 or _SCALED.match(text, found[0].end()):
+    if len(found) != 1 or SCALED.match(text, found[0].end()) or any(c.isnumeric() for c in NUMBER.sub("", text)):
         raise ValueError("is not one plain number")
     before, digits, after = text[: found[0].start()], found[0][0], text[found[0].end() :]
-    if before.endswith((".", ",")) and not before[-2:-1].isalpha():
+    if before.endswith((".", ",")) and not (before[-2:-1].isalpha() or before.endswith("..")):
         before, digits = before[:-1], f"0{before[-1]}{digits}"
     try:
         # Strict parsing holds the groups of thousands to the locale, and would refuse a leading zero too.
         number = parse_decimal(re.sub(r"^0+(?=\d)", "", digits), locale, strict=not digits.isdigit())
     except ValueError:
         raise ValueError(f"is no number as the locale {locale} writes them") from None
-    negative = re.search(rf"(?<!\w)[{MINUS}]\D{{0,4}}$|[{MINUS}]$", before) or (
-        re.search(r"\(\D{0,4}$", before) and after.startswith(")")
-    )
-    number = number.copy_negate() if negative or re.fullmatch(rf"[{MINUS}]\s*", after) else number
+    number = number.copy_negate() if _is_negative(before, after) else number
     if hint is int and number != int(number):
         raise ValueError("is no whole number")
     return hint(number)
+
+
+def _is_negative(before: str, after: str) -> bool:
+    """A dash may only part a label from its number, and brackets may only repeat one, as in "thirty (30) days"."""
+    if (
+        re.search(rf"(?<![{MINUS}\w])[{MINUS}](?:{_CURRENCY} ?)?\Z", before)
+        or re.fullmatch(rf"[{MINUS}]\s*", after)
+        or (re.fullmatch(rf"\s*{_CURRENCY}? ?\({_CURRENCY}? ?", before) and re.fullmatch(r"\)[.,;]?\s*", after))
+    ):
+        return True
+    if re.search(rf"(?:{_DASH}|\(|\b[Mm]inus)\s*{_CURRENCY}?\s*\Z", before) or re.match(rf" ?{_DASH}(?!\w)", after):
+        raise ValueError("may or may not be negative")
+    return False
 
 
 def _date(text: str, locale: str) -> date:
@@ -91,9 +106,14 @@ def _date(text: str, locale: str) -> date:
     from dateutil import parser
 
     readings: set[tuple[str, datetime, date, bool]] = set()
-    year_first = bool(re.match(r"\D*(\d{4}\D|(19|20)\d\d(0\d|1[0-2])\d\d\b)", text))
-    for order in ("ymd",) if year_first else _orders(locale):
-        for default in (datetime(2004, 1, 1), datetime(2008, 3, 2)):
+    year_first = bool(re.match(r"\D*(\d{4}\D|(19|20)\d\d(0\d|1[0-2])\d\d\b)|.*\b\d{4}[-/.]\d\d?[-/.]\d", text))
+    orders = ("ymd",) if year_first else _orders(locale)
+    if not year_first and orders == ("ymd",) and re.search(r"\d{4}", text):
+        orders = "dmy", "mdy"  # the locale does not say how to read a date that ends with its year
+    if _DAYS.search(text) and re.search(rf"\b{MONTH}", text, re.IGNORECASE):
+        raise ValueError("is more than one day")
+    for order in orders:
+        for default in (datetime(2004, 1, 1), datetime(2008, 3, 20)):  # over a week apart, as a weekday moves them
             try:
                 with warnings.catch_warnings(action="ignore"):
                     found = parser.parse(
@@ -101,6 +121,8 @@ def _date(text: str, locale: str) -> date:
                     )
             except (ValueError, OverflowError, ArithmeticError):
                 raise ValueError("is no date") from None
+            if found.year < 1000:
+                raise ValueError("is no date")
             # The library takes a short year to lie near today, which would not replay.
             short = str(found.year) not in text
             readings.add(

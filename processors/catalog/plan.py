@@ -100,7 +100,8 @@ class Plan:
         self._inputs |= {history.name: (history.of,) for history in histories}
         self.rank = self._sort()
         self.mask = self._mask(
-            {*sensitive, *(x.reading for x in extractions.values() if x.name in sensitive)}, histories
+            {*sensitive, *(x.reading for x in extractions.values() if {x.name, x.chain.source} & {*sensitive})},
+            histories,
         )
         self.extractions = {name: self._with_reader(extraction) for name, extraction in extractions.items()}
 

@@ -105,7 +105,7 @@ class _Search:
                     break
 
     def told(self, moves: Moves, unmasked: bool) -> WhatIf:
-        mask, facts, changes = self._rerun.pipeline.plan.mask, self._model.__dict__, []
+        mask, facts, changes = self._rerun.pipeline.plan.mask, self._rerun.results | self._model.__dict__, []
         for axis, steps in moves.items():
             values = [axis.value(0), axis.value(steps)]
             if not unmasked:

@@ -43,6 +43,7 @@ def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry
         if spans := {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}:
             entry["quoting"] = {
                 "of": spans,
+                "locales": {name: plan.types[name].locale for name in spans},
                 "texts": {source: case.facts.get(source) or "" for source in spans.values()},
             }
     return entry
@@ -79,7 +80,7 @@ def _located(entry: Entry, label: Label) -> Label:
     text = quoting["texts"][quoting["of"][label.question]]
     span = (value["start"], value["end"]) if "start" in value else locate(value["text"], text)
     if not span and type(value["value"]) is not bool and re.fullmatch(r"-?[\d.]+", str(value["value"])):
-        span = locate(Decimal(str(value["value"])), text)
+        span = locate(Decimal(str(value["value"])), text, locale=quoting["locales"][label.question])
     if not span or ("start" in value and flaw(value, text)):
         raise InvalidEvent(f"the ruling {show(value['text'])} is no quote of {quoting['of'][label.question]}")
     quote = {"text": text[slice(*span)], "start": span[0], "end": span[1], "value": value["value"]}

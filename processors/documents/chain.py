@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
-from vouchline.processors.documents.grounding import flaw, folded, locate, occurrences
+from vouchline.processors.documents.grounding import cuts_amount, flaw, folded, locate, occurrences
 from vouchline.processors.documents.instructions import STEERED, without_instructions
 from vouchline.processors.documents.patterns import Function, Pattern
 from vouchline.processors.documents.protocol import Learner, Marked, Reading, Wanted
 from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, State, Task, fingerprint_of, is_remote
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.quotes import NOT_STATED, Quote, Span
+from vouchline.schemas.values import show
 
 _LONG = 80
 
@@ -160,6 +162,8 @@ def _vetted(reading: Reading, wanted: Wanted, text: str, seen: str) -> Proposal:
         return replace(proposal, value=value, failure=Objection("no such quote", why))
     try:
         wanted.parse(quote.text)
+        if wanted.type in (int, float, Decimal) and cuts_amount(text, quote.start, quote.end, wanted.locale):
+            raise ValueError(f"{show(quote.text)} leaves out the sign, the scale or some digits of its number")
     except ValueError as error:
         return replace(proposal, value=value, failure=Objection("unreadable", str(error)))
     return replace(proposal, value=value)

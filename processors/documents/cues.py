@@ -8,22 +8,27 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from vouchline.processors.documents.grounding import numbers, occurrences
+from vouchline.processors.documents.grounding import occurrences
 from vouchline.processors.documents.patterns import one_of
 from vouchline.processors.documents.protocol import Reading, Wanted
 from vouchline.processors.models.protocol import Objection, fingerprint_of
-from vouchline.schemas.parsing import options_of, words_of
+from vouchline.schemas.parsing import MINUS, MONTH, NUMBER, SCALED, options_of, words_of
 from vouchline.schemas.quotes import Quote, Span
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
 DATE = re.compile(
     rf"\b(?:\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}|\d{{1,2}}/\d{{1,2}}"
-    rf"|(?:{_DAY}(?: of)? {_MONTH}|{_MONTH} {_DAY})(?:,? \d{{4}})?)(?<!\.)(?!\w)",
+    rf"|(?:{_DAY}(?: of)? {MONTH}|{MONTH} {_DAY})(?:,? \d{{4}})?)(?<!\.)(?!\w)",
     re.IGNORECASE,
 )
 _YES_OR_NO = re.compile(r"\b(?:yes|no|true|false)\b(?! +\w)", re.IGNORECASE)
 _CODE = re.compile(r"(?<![\w@.-])(?=[\w.-]*[\d@])\w[\w@.-]*\w")
+_MONEY = "RM|EUR|USD|GBP"
+_AMOUNT = re.compile(
+    rf"(?<![\w@#])(?<!\w[{MINUS}])(?<!\d[.,:/'])[{MINUS}]?(?:[$€£]|{_MONEY})?(?:(?<![\w.])\.)?(?>{NUMBER.pattern})"
+    rf"(?!\s*%)(?:{SCALED.pattern}|kg|{_MONEY})?(?![\w@]|[{MINUS}:/]\w)"
+)
+"""Also one that cannot be parsed, or another number would be taken for it."""
 _DENIED = re.compile(r"(\bnot|\bno|n['\u2019]t|\bnever)( \w+)? $", re.IGNORECASE)
 _BREAK = re.compile(r"[.,;!?](?:\s|$)|\n|\band\b|\bbut\b")
 _PLAIN_WORDS = frozenset(
@@ -69,7 +74,10 @@ class Cues:
             if len(own & near) > max((len(other & near) for other in others), default=0):
                 cued.append((start, end))
         alone = not others and wanted.type not in (str, bool)
-        taken = {span: text.count(THEN, 0, span[0]) for span in spans if alone or span in cued}
+        turns = {span: text.count(THEN, 0, span[0]) for span in spans}
+        # Bare digits may be an order's number or a count of days, unless they answer a clarifying question.
+        meant = [span for span in spans if alone and (turns[span] or not text[slice(*span)].isdigit())]
+        taken = {span: turns[span] for span in spans if span in meant or span in cued}
         latest = [span for span in taken if taken[span] == max(taken.values())]  # a reply corrects what came before
         return one_of([Quote.at(text, *span) for span in [one for one in latest if one in cued] or latest], wanted)
 
@@ -80,14 +88,6 @@ def _candidates(wanted: Wanted, text: str) -> Iterator[Span]:
         found = (span for words in spelt for span in occurrences(words, text, any_case=True))
         yield from (span for span in found if not _DENIED.search(text[max(span[0] - 24, 0) : span[0]]))
     elif form_of(wanted.type) is Decimal:
-        undated = _CODE.sub(
-            lambda f: f[0] if re.fullmatch(r"[\d.]+", f[0]) else " " * len(f[0]),
-            DATE.sub(lambda f: " " * len(f[0]), text),
-        )
-        yield from (span for span, _ in numbers(undated, wanted.locale) if not _scaled(text, span))
+        yield from (found.span() for found in _AMOUNT.finditer(DATE.sub(lambda f: " " * len(f[0]), text)))
     else:
         yield from (found.span() for found in {date: DATE, bool: _YES_OR_NO, str: _CODE}[wanted.type].finditer(text))
-
-
-def _scaled(text: str, span: Span) -> bool:
-    return bool(re.match(r"\s*(%|:\d|hundred|thousand|million|billion)", text[span[1] : span[1] + 12], re.IGNORECASE))

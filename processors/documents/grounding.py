@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from vouchline.schemas.parsing import MINUS, NUMBER, parse_as
+from vouchline.schemas.parsing import MINUS, NUMBER, SCALE, parse_as
 from vouchline.schemas.quotes import Span
 from vouchline.schemas.values import show
 
@@ -52,6 +52,22 @@ def is_whole(text: str, start: int, end: int) -> bool:
     if _joined(quote[-1], after[:1]) and not (after[0].isalpha() and re.search(r"\d[.,]\d\d$", quote)):
         return False
     return not _goes_on(before, quote, after)
+
+
+def cuts_amount(text: str, start: int, end: int, locale: str) -> bool:
+    """Whether a quote that is read as a number leaves out a sign, a scale or a group of thousands."""
+    from babel.numbers import get_group_symbol
+
+    before, quote, after = text[max(start - 12, 0) : start], text[start:end], text[end : end + 12]
+    gap = "[ \xa0\u202f]" if get_group_symbol(locale).isspace() else "[\xa0\u202f]"
+    signed = rf"(?<![{MINUS}\w])[{MINUS}](?:(?:[$€£¥₹]|[A-Z]{{2,3}}) ?)?\Z"
+    return bool(
+        re.search(signed, before)
+        or re.fullmatch(r"\d[.,]\d", quote[-2:] + after[:1])
+        or re.fullmatch(r"\d[.,]\d", before[-1:] + quote[:2])
+        or (re.match(r"\d{3}(?!\d)", quote) and re.search(rf"\d{gap}\Z", before))
+        or (quote[-1].isdigit() and re.match(rf"{gap}\d{{3}}(?!\d)|[{MINUS}](?!\S)|[kKMB]\b| ?(?i:{SCALE})\b", after))
+    )
 
 
 def _is_list(quote: str, after: str) -> bool:

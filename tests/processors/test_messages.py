@@ -2,6 +2,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
@@ -48,7 +49,7 @@ def ask(desk, text, id="m", **more):
 def test_a_message_is_routed_and_its_fields_are_read_as_quotes(desk):
     decision, answers = ask(
         desk,
-        "My kettle is defective. I bought it on 3 January 2026 and paid £1,20.00 - sorry, paid 45.50. Refund please",
+        "My kettle is defective. I bought it on 3 January 2026 and paid 45.50. Refund please",
     )
     assert answers == {"refund": True}
     assert {quote.text for quote in decision["refund"].evidence} == {"defective", "3 January 2026", "45.50"}
@@ -77,6 +78,31 @@ def test_a_message_that_asks_nothing_known_is_asked_which(desk):
     assert ask(desk, "Lovely weather for penguins")[1]["clarify"].startswith(
         'Which do you mean: "Can I get my money back?" or'
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "paid"),
+    [
+        ("I paid 1,250EUR at 10:30", 1250),
+        ("Refund the $45", 45),
+        ("Refund order 12345", None),
+        ("I paid 12,50 for 2", None),
+        ("I paid 5 k", None),
+        ("I paid 77.25, or paid 88.25", None),
+    ],
+)
+def test_no_other_number_is_taken_for_an_amount_and_a_sensitive_one_is_not_said_back(text, paid):
+    app = App("shop", Return, sensitive=["amount"])
+    app.question("refund", bool).rule(lambda amount: amount == paid)
+    desk = app.for_messages("desk", {"refund": "Refund"}, encoder=lambda texts: np.ones((len(texts), 1)))
+    assert ask(desk, text)[1] == ({"refund": True} if paid else {"clarify": "Please tell us: the price that you paid."})
+
+
+def test_a_name_that_messages_need_shows_at_start_up():
+    app = App("shop", Return)
+    app.question("clarify", bool).rule(lambda amount: True)
+    with pytest.raises(CatalogError, match="needs the name clarify"):
+        app.for_messages("desk", {"clarify": "What?"})
 
 
 def test_an_unknown_question_shows_at_start_up():

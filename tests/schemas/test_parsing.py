@@ -25,6 +25,9 @@ class Reason(Enum):
         (Decimal, "\u22125", "en", -5),
         (Decimal, "$.50", "en", Decimal("0.5")),
         (Decimal, "Rs.50", "en", 50),
+        (Decimal, "Total.....45", "en", 45),
+        (Decimal, "-USD 45", "en", -45),
+        (date, "10:30 2026-04-03", "en_GB", date(2026, 4, 3)),
         (int, "007", "en", 7),
         (date, "25/12/2018", "en", date(2018, 12, 25)),
         (date, "03/04/2026", "en_GB", date(2026, 4, 3)),
@@ -54,6 +57,11 @@ def test_a_quote_is_parsed_by_its_type(hint, text, locale, value):
         (Decimal, "5 million", "not one plain number"),
         (Decimal, "10²", "not one plain number"),
         (Decimal, "3 for 2", "not one plain number"),
+        *((Decimal, text, "not one plain number") for text in ("$5B", "5 lakh", "50 cents", "5½", "45.00 CR")),
+        *((Decimal, text, "may not be negative") for text in ("Total - 45", "INV-500", "thirty (30) days", "45- EUR")),
+        (date, "3-5 April 2026", "more than one day"),
+        (date, "Friday April 2026", "lacks the day"),
+        (date, "3 April 202", "no date"),
         (int, "2.5", "no whole number"),
         (bool, "maybe", "neither"),
     ],
@@ -61,3 +69,8 @@ def test_a_quote_is_parsed_by_its_type(hint, text, locale, value):
 def test_what_could_mean_two_things_is_not_guessed(hint, text, why):
     with pytest.raises(ValueError, match=why):
         parse_as(hint, text)
+
+
+def test_a_locale_that_puts_the_year_first_does_not_settle_a_date_that_ends_with_it():
+    with pytest.raises(ValueError, match="day first or month first"):
+        parse_as(date, "03/04/2026", "sv_SE")

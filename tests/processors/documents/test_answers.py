@@ -15,8 +15,11 @@ from vouchline import NOT_STATED, App, CatalogError, Cited, Decision, Estimate, 
 from vouchline.deciders import LLM, Proposal
 from vouchline.examples import expenses
 from vouchline.extractors import Reading
+from vouchline.processors.dispatch.labels import _located
+from vouchline.processors.regression import Regression
 from vouchline.processors.verification import read_chain
 from vouchline.schemas.framing import Framer
+from vouchline.schemas.records import Label
 from vouchline.sinks.page import page
 from vouchline.sinks.report import of_case
 
@@ -110,6 +113,43 @@ def test_not_stated_is_none_only_where_the_type_allows_it():
     silent = decided(app, text="no day")["when"]
     assert (silent.value is NOT_STATED, silent.status) == (True, "ok")
     assert "day first or month first" in decided(app, text="03/04/2026")["when"].reasons[0]
+
+
+@pytest.mark.parametrize("text", ["-RM 5,00", "5,00-", "5 million", "1,25M", "1 250", "1.2"])
+def test_a_number_without_its_sign_its_scale_or_its_other_digits_is_refused(text):
+    app = totalling(lambda text: re.search(r"[\d,]+\.?", text), locale="fr_FR")
+    assert "leaves out the sign" in decided(app, text=text)["large"].reasons[0]
+
+
+@pytest.mark.parametrize("text", ["Total 777.25", "Total 777,25", "Total 777.25 Total 888.25"])
+def test_what_is_quoted_of_a_sensitive_text_is_masked(text):
+    app = totalling(r"Total (\S+)", sensitive=["text"])
+    decision = decided(app, text=text)
+    assert "777" not in f"{decision['large'].reasons} {app.explain(decision.trace).parts}"
+
+
+def test_a_flip_of_a_text_does_not_show_a_sensitive_fact_that_was_read_from_it():
+    app = App("papers", Paper, sensitive=["total"])
+    app.extract("total", Decimal | None, of="text", using=r"Total (\S+)")
+    app.question("q", bool).rule(lambda total: total is None)
+    flips = app.explain(app.decide({"text": "Total 777.25"}).trace).flips
+    assert flips["q"] and "777" not in repr(flips)
+
+
+def test_a_ruling_by_number_is_found_as_the_locale_writes_it():
+    quoting = {"of": {"q": "text"}, "locales": {"q": "de_DE"}, "texts": {"text": "1,250 kg: 1.250,00"}}
+    label = Label(id="p", question="q", value={"text": "1250", "value": "1250"})
+    assert _located({"quoting": quoting}, label).value["text"] == "1.250,00"
+
+
+def test_a_regression_case_expects_a_span_an_estimate_or_a_ranking_as_a_cell_has_it():
+    app = App("papers", Paper)
+    app.question("span", Quote[Decimal]).cites("text", locale="de_DE").rule(lambda text: Quote.at(text, 0, 5))
+    app.question("guess", Estimate).rule(lambda size: Estimate(value=2, low=1, high=3))
+    app.question("teams", Annotated[list[Team], Top(2)]).rule(lambda size: ["loans", "cards"])
+    right, wrong = {"span": 1.125, "guess": "3", "teams": "loans, cards"}, {"span": 1125, "guess": 4, "teams": "fraud"}
+    for cells, failures in ((right, 0), ({"teams": "cards"}, 0), (wrong, 3)):
+        assert len(Regression(app).run(json.dumps({"text": "1,125", **cells}).encode())[1]) == failures
 
 
 def test_a_changed_pattern_is_a_changed_catalog():
