@@ -61,8 +61,9 @@ class TopicJournal:
     def __init__(self, client: Client) -> None:
         self._client, self._tail, self._turn = client, Tail(client._reader, client._topics["runs"]), threading.Lock()
         self._started, self._finished = dict[str, Run](), dict[str, int]()
+        self._keys: dict[str, str] = {}
 
-    def find(self, key: str) -> Run | None:
+    def _catch_up(self) -> None:
         with self._turn:
             for record in self._tail.catch_up():
                 own, _, rest = (record.key or b"").decode(errors="replace").partition("/")
@@ -70,7 +71,15 @@ class TopicJournal:
                     self._finished[own] = record.offset
                 elif record.value and own not in self._started:
                     with suppress(ValueError):
-                        self._started[own] = Run.model_validate_json(record.value)
+                        self._started[own] = run = Run.model_validate_json(record.value)
+                        self._keys.setdefault(run.call, own)
+
+    def of_call(self, call: str) -> Run | None:
+        self._catch_up()
+        return self.find(self._keys[call]) if call in self._keys else None
+
+    def find(self, key: str) -> Run | None:
+        self._catch_up()
         if key not in self._finished:
             return self._started.get(key)
         place, offset = (self._client._topics["runs"], 0), self._finished[key]  # results may be large, so none is held

@@ -9,9 +9,11 @@ import pytest
 
 from tests.apps import values
 from tests.deployment import eventually, here
-from tests.fixtures.record import claim, label
+from tests.fixtures.record import claim, label, payment
 from tests.kafka import notarised
 from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.guard.journal import Run
+from vouchline.processors.guard.waiting import Waiting
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -86,3 +88,20 @@ def test_a_notary_goes_on_from_its_stored_log_and_key(deploy, folder):
     assert app.command("replay", *kept, "--json").json() == [
         {"cases": 4, "statuses": {"ok": 3, "erased": 1}, "signed": 3}
     ]
+
+
+@every_format
+def test_a_guard_goes_on_from_its_stored_journal_runs_and_knowledge(folder, tmp_path):
+    (journal := tmp_path / "journal").write_bytes(gzip.decompress((folder / "guarded.journal.gz").read_bytes()))
+    runner = (app := load_app(f"{folder}/guarded.py:app")).runner(journal)
+    assert [app.replay(trace).status for trace in runner.traces()] == ["ok"] * 3
+    assert [held.status for held in Waiting(journal).held()] == ["unknown", "review"]
+    done, run = runner.call(payment("done", 40)), Run.model_validate_json((folder / "guarded.runs.jsonl").read_text())
+    assert (done.key, done.decision.case, done.result) == (run.key, run.case, "paid 40")
+    assert "was started at" in str(runner.call(payment("unknown", 40)))
+    assert [runner.call(payment(*one)).status for one in (("done", 1), ("over", 21))] == ["denied", "review"]
+    runner.rule(runner.call(payment("held", 30)), "allow", by="desk")
+    assert str(runner.call(payment("held", 30))) == "paid 30"
+
+    assert app.knowledge.tell_all([json.loads((folder / "guarded.knowledge.jsonl").read_text())])
+    assert "the books are closed" in str(runner.call(payment("late", 1)))

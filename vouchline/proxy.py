@@ -15,8 +15,9 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_server, types
 from mcp.client.oauth import BearerAuth
 from mcp.server import Server
 
-from vouchline.guard import Execute, Guard, NoResult, Outcome, Runner
+from vouchline.guard import Guard, NoResult, Outcome, Runner
 from vouchline.processors.guard.waiting import Waiting, identity_of
+from vouchline.running import Execute
 from vouchline.schemas.errors import CatalogError, InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.values import clip
 

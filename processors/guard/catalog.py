@@ -1,60 +1,30 @@
 """The guard's app: a proposed call is its event, and all that is asked of a call is a hard check or a limit."""
 
-import inspect
 import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
 from datetime import timedelta
 from decimal import Decimal
-from difflib import get_close_matches
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel
 
 from vouchline.processors.app import App
 from vouchline.processors.catalog.parts import made_part
 from vouchline.processors.catalog.questions import Function, decorator
-from vouchline.processors.documents.grounding import folded
-from vouchline.processors.guard.conversation import Conversation
-from vouchline.processors.guard.provenance import own_words, require_sources, require_yes
+from vouchline.processors.guard.calls import Call, arguments_of, once_of
+from vouchline.processors.guard.checks import policy_part, standard_parts
+from vouchline.processors.guard.provenance import own_words
 from vouchline.processors.guard.tools import Tool
-from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Refuse
+from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.parsing import require_locale
-from vouchline.schemas.strictness import read_object
 from vouchline.schemas.values import canonical, show
 
 ALLOW, DENY = "allow", "deny"
 _MILLS = 1000  # a budget counts whole numbers
 
 Otherwise = Literal["deny", "person"]
-
-
-class Call(BaseModel):
-    """The host fills in all but `name` and `arguments`, which alone are the model's."""
-
-    id: str
-    name: str
-    arguments: dict[str, Any] | str = {}
-    conversation: Conversation = Conversation([])
-    session: str = ""
-    user: str = ""
-    roles: tuple[str, ...] = ()
-
-    @field_validator("roles", mode="before")
-    @classmethod
-    def _listed(cls, roles: Any) -> Any:
-        return (roles,) if isinstance(roles, str) else tuple(roles) if isinstance(roles, list) else roles
-
-
-def arguments_of(given: dict[str, Any] | str) -> dict[str, Any]:
-    """OpenAI's are JSON text. Raises Refuse."""
-    try:
-        return given if isinstance(given, dict) else read_object(given.encode() or b"{}")
-    except InvalidEvent as error:
-        raise Refuse(f"the arguments cannot be read: {error}") from None
 
 
 class GuardApp(App):
@@ -74,50 +44,9 @@ class GuardApp(App):
         self.verdict = self.question("verdict", Literal["allow", "deny"], severity=[DENY])
         self.verdict.rule(made_part(lambda name: ALLOW, "nothing_against", ["name"]))
         self.knows("gates", list[Any], about="name", kind="gate", item="*")
-        self._standard_checks(locale)
-
-    def _standard_checks(self, locale: str) -> None:
-        tools = self._tools
-
-        def typed_arguments(name: str, arguments: Any) -> _Arguments | None:
-            """None where the first two checks fail, which leaves the others nothing to say."""
-            try:
-                return _Arguments(tools[name].typed(arguments_of(arguments)))
-            except (KeyError, Refuse):
-                return None
-
-        def tool_exists(name: str) -> bool:
-            if name not in tools:
-                raise Refuse(
-                    f"there is no tool {show(name)}; "
-                    + "".join(f"did you mean {near}? " for near in get_close_matches(name, tools, 1))
-                    + f"there are {', '.join(sorted(tools)) or 'none'}"
-                )
-            return True
-
-        def arguments_fit(name: str, arguments: Any, typed: Any) -> bool:
-            return typed is not None or name not in tools or bool(tools[name].typed(arguments_of(arguments)))
-
-        def not_gated(gates: list[Any]) -> bool:
-            if gates:
-                raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
-            return True
-
-        def each(require: Callable[..., object]) -> Callable[..., bool]:
-            return lambda name, typed, conversation: (
-                typed is None or not require(tools[name], typed.values, conversation, locale)
-            )
-
-        self.fact(made_part(typed_arguments, "typed", ["name", "arguments"], self._declared))
-        for check in (
-            made_part(tool_exists, "tool_exists", ["name"], self._declared),
-            made_part(arguments_fit, "arguments_fit", ["name", "arguments", "typed"]),
-            made_part(not_gated, "not_gated", ["gates"]),
-            made_part(
-                each(require_sources), "values_have_sources", ["name", "typed", "conversation"], self._declared, locale
-            ),
-            made_part(each(require_yes), "confirmed", ["name", "typed", "conversation"], self._declared, locale),
-        ):
+        typed, *checks = standard_parts(self._tools, self._declared, locale)
+        self.fact(typed)
+        for check in checks:
             self.verdict.require(otherwise=DENY)(check)
 
     @overload
@@ -182,48 +111,8 @@ class GuardApp(App):
         field or fact. Where it returns False, the first line of its docstring is the reason."""
         named, forced = self._named(tools), _forced(otherwise)
 
-        def register(function: Callable[..., Any]) -> None:
-            if inspect.iscoroutinefunction(function):
-                raise CatalogError(
-                    f"the policy {function.__name__} is async; wait in a fact with a timeout, and read that"
-                )
-            parameters = inspect.signature(function).parameters
-            own = {name for name in parameters if any(name in tool.arguments for tool in named)}
-            if lacking := [
-                (t.name, n)
-                for t in named
-                for n in own
-                if n not in t.arguments and parameters[n].default is inspect.Parameter.empty
-            ]:
-                raise CatalogError(
-                    f"the policy {function.__name__} reads {lacking[0][1]}, which {lacking[0][0]} does not take"
-                )
-            facts, names = [name for name in parameters if name not in own], {tool.name for tool in named}
-            reads, why = (
-                list(dict.fromkeys(["name", "typed", *facts])),
-                (inspect.getdoc(function) or "").partition("\n")[0],
-            )
-
-            def applied(*values: Any) -> Any:
-                read = dict(zip(reads, values, strict=True))
-                if read["typed"] is None or (names and read["name"] not in names):
-                    return True
-                given = {n: read["typed"].values.get(n, _default(parameters[n])) for n in own}
-                holds = function(**deepcopy(given), **{name: read[name] for name in facts})
-                if holds is False:
-                    raise Refuse(
-                        why
-                        or ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
-                        or "it does not hold"
-                    )
-                return holds
-
-            applied.__module__ = function.__module__
-            self.verdict.require(otherwise=forced)(
-                made_part(applied, function.__name__, reads, function, sorted(names), why)
-            )
-
-        return lambda function: decorator(function, register)
+        require = self.verdict.require(otherwise=forced)
+        return lambda function: decorator(function, lambda given: require(policy_part(given, named)))
 
     def budget(
         self,
@@ -281,35 +170,6 @@ class GuardApp(App):
         about = "Did the user's request, whose latest message comes first, ask for the proposed tool call?"
         self.verdict.learn(["proposal", "request"], **{"about": about, "meanings": meanings, **learning})
         return self
-
-
-class _Arguments:
-    """The typed arguments. The event has them already, so the trace records only their names."""
-
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.values = values
-
-    def __deepcopy__(self, _memo: Any) -> Self:
-        return self
-
-    def tolist(self) -> list[str]:
-        return sorted(self.values)
-
-
-def once_of(tool: Tool, arguments: dict[str, Any], session: str) -> str:
-    """Equal for two calls that are the same act. Text counts whatever its case and spaces."""
-    values = [_spelling(arguments.get(name)) for name in tool.once or ()]
-    return sha256(canonical([tool.name, values or session])).hexdigest()[:32]
-
-
-def _spelling(value: Any) -> Any:
-    if isinstance(value, str):
-        return "".join(folded(value).casefold().split())
-    return str(Decimal(str(value)).normalize()) if type(value) in (int, float, Decimal) else value
-
-
-def _default(parameter: inspect.Parameter) -> Any:
-    return None if parameter.default is parameter.empty else parameter.default
 
 
 def _forced(otherwise: Otherwise) -> str | None:

@@ -103,7 +103,8 @@ class Conversation:
         for message in self._messages:
             if message["role"] == "assistant":
                 for one in message.get("tool_calls") or ():
-                    calls[str(one.get("id"))] = one["function"]["name"], one["function"].get("arguments")
+                    made = one.get("function") or one["custom"]
+                    calls[str(one.get("id"))] = made["name"], made.get("arguments", made.get("input"))
                 for block in _blocks_of(message, "tool_use"):
                     calls[str(block.get("id"))] = block.get("name"), json.dumps(block.get("input"))
             for id, text in _outputs(message):

@@ -14,6 +14,7 @@ from vouchline.schemas.values import dump, now
 FORMAT = 1
 _TABLES = """
 create table if not exists runs (key text primary key, run text);
+create index if not exists by_call on runs (json_extract(run, '$.call'));
 create table if not exists trace (key text primary key, case_id text, event_id text, value blob);
 create index if not exists by_event on trace (event_id);
 create table if not exists catalogs (version text primary key, manifest blob);
@@ -36,6 +37,9 @@ class Run(BaseModel, frozen=True):
 
 class Journal(Protocol):
     def find(self, key: str) -> Run | None: ...
+
+    def of_call(self, call: str) -> Run | None:
+        """Under whatever key it ran, as the terms that make the key may have changed."""
 
     def begin(self, run: Run) -> Run:
         """The first start of its key, which is this one or another. It is durable when this returns."""
@@ -87,6 +91,9 @@ class FileJournal:
     def find(self, key: str) -> Run | None:
         stored = self._one("select run from runs where key = ?", key)
         return Run.model_validate_json(stored) if stored else None
+
+    def of_call(self, call: str) -> Run | None:
+        return self.find(self._one("select key from runs where json_extract(run, '$.call') = ?", call))
 
     def begin(self, run: Run) -> Run:
         self._one("insert or ignore into runs values (?, ?)", run.key, dump(run).decode())

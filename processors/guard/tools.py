@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, get_type_hints
@@ -62,7 +63,7 @@ class Tool:
         once: bool | str | Sequence[str] = False,
         idempotent: bool = False,
     ) -> Self:
-        every = sorted(schema.get("properties", ()))
+        every = sorted(model.model_fields if model else schema.get("properties", ()))
         named = _names(from_user, every) or (), _names(shown, every) or (), _names(confirm, ()), _names(once, every)
         if unknown := {argument for some in named for argument in some or ()} - set(every):
             raise CatalogError(f"the tool {name} has no argument {min(unknown)}")
@@ -72,7 +73,7 @@ class Tool:
 
     @property
     def arguments(self) -> Sequence[str]:
-        return list(self.schema.get("properties", ()))
+        return list(self.model.model_fields if self.model else self.schema.get("properties", ()))
 
     @property
     def declared(self) -> tuple[Any, ...]:
@@ -92,6 +93,12 @@ class Tool:
         closed = self.schema | {"additionalProperties": self.schema.get("additionalProperties") or False}
         return kind(closed, registry=Registry(), format_checker=kind.FORMAT_CHECKER)  # it fetches no reference
 
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        """The tool will use them, so they are checked."""
+        described = self.schema.get("properties", {}).items()
+        return {name: one["default"] for name, one in described if type(one) is dict and one.get("default") is not None}
+
     def typed(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Raises Refuse."""
         if self.model is None:
@@ -101,15 +108,20 @@ class Tool:
             )
             if problems := "; ".join(sorted(errors)[:5]):
                 raise Refuse(clip(problems, 280))
-            return arguments
+            filled = deepcopy(self._defaults) | arguments
+            return filled if len(filled) > len(arguments) and self._validator.is_valid(filled) else arguments
         try:
-            Vetting(validated := self.model.model_validate_json(dump(arguments)), dict(arguments))
+            validated = self.model.model_validate_json(dump(arguments), extra="forbid")
+            if Vetting(validated, exact := deepcopy(arguments)).amended:
+                validated = self.model.model_validate_json(dump(exact), extra="forbid")
         except (ValidationError, InvalidEvent) as error:
             raise Refuse(describe(error) if isinstance(error, ValidationError) else str(error)) from None
         return dict(validated)
 
 
 def _model_of(function: Callable[..., Any]) -> type[BaseModel]:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise CatalogError(f"the tool {function.__name__} yields, so calling it would not run it; return a list")
     hints, fields = get_type_hints(function, include_extras=True), dict[str, Any]()
     for name, parameter in inspect.signature(function).parameters.items():
         if name != KEY_PARAMETER:

@@ -13,9 +13,10 @@ from typing import Any
 
 from vouchline.commands import OK
 from vouchline.commands.opening import print_json, print_lines, read_text
-from vouchline.guard import Execute, Guard, Outcome, Runner
+from vouchline.guard import Guard, Outcome, Runner
 from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.guard.waiting import Waiting
+from vouchline.running import Execute
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.streams.client import Client
 

@@ -1,0 +1,107 @@
+"""What an author or an agent gets wrong, and a guard that changes under its journal."""
+
+import asyncio
+from decimal import Decimal
+from typing import Annotated
+
+import pytest
+from pydantic import BaseModel, Field
+
+from tests.processors.guard.test_guard import call, guarding, send, verdict
+from vouchline import CatalogError
+from vouchline.guard import Conversation, Guard
+from vouchline.processors import handover
+from vouchline.processors.pipeline import STAGES
+from vouchline.schemas.chain import new_case
+from vouchline.schemas.values import dump
+
+
+class Line(BaseModel):
+    item: str
+    price: Decimal
+
+
+def order(lines: list[Line]) -> str:
+    return str(lines[0].price)
+
+
+def test_a_call_that_has_run_is_not_run_again_however_its_tool_has_changed(tmp_path):
+    for journal, terms in (("plain", {}), ("once", {"once": "to"})):
+        first = guarding(**terms).runner(tmp_path / journal).call(call())
+        for changed in (guarding(), guarding(once=True), Guard("mail")):
+            assert changed.runner(tmp_path / journal, execute=lambda *_: "again").call(call()) == first
+
+
+def test_a_late_approval_meets_the_gates_and_tools_of_now(tmp_path):
+    (guard := guarding()).budget(send, to=0)
+    runner = guard.runner(tmp_path / "journal")
+    runner.rule(runner.call(call()), "allow", by="bo")
+    assert "no tool send" in str(Guard("mail").runner(tmp_path / "journal").call(call()))
+    assert guarding({"name": "send"}).runner(tmp_path / "journal").call(call()).status == "denied"
+    gate = guard.knowledge.tell("incident", "it is down", about="send", kind="gate", source="person", by="ops")
+    assert str(runner.call(call())) == "Denied: a gate closes this tool: it is down"
+    guard.knowledge.retract(gate)
+    assert runner.call(call()).status == "done"
+
+
+def test_two_users_with_one_id_do_not_share_a_result(tmp_path):
+    runner = guarding().runner(tmp_path / "journal", execute=lambda name, arguments, key: key)
+    assert runner.call(call() | {"user": "ana"}).result != runner.call(call() | {"user": "bo"}).result
+
+
+def test_nested_arguments_are_exact_closed_and_the_same_however_spelt(tmp_path):
+    guard, long = guarding(order, once=True), "0.12345678901234567890123"
+    text = call(name="order") | {"arguments": '{"lines": [{"item": "ink", "price": ' + long + "}]}"}
+    assert str(guard.runner(tmp_path / "journal").call(text)) == long
+    lines = [{"item": "Pen", "price": "1.0"}, {"item": "pen ", "price": 1}, {"item": "x", "price": 1, "free": True}]
+    assert [verdict(guard, call(name="order", lines=[line]))[0] for line in lines] == ["allow", "deny", "deny"]
+
+
+def test_a_call_is_handed_over_between_stages():
+    guard, event = guarding(order, once=True), dump(call(name="order", lines=[{"item": "pen", "price": 1}]))
+    pipeline, id = guard._pipeline, new_case(0)
+    case = pipeline.open(pipeline.reader.read(event, id, 0), id, guard._memory)
+    for stage in STAGES:
+        pipeline.run([case], [stage], guard._live)
+        pipeline.seal(case, 0)
+        case, _ = handover.unpack(pipeline, handover.pack(pipeline, case))
+    assert case.verdicts["verdict"].value == "allow"
+
+
+def test_an_alias_or_a_schemas_default_does_not_escape_its_terms():
+    def mail(sender: Annotated[str, Field(alias="from")]) -> None: ...
+
+    assert verdict(guarding(mail, from_user="sender"), call(name="mail", **{"from": "eve"}))[0] == "deny"
+    with pytest.raises(CatalogError, match="no argument from"):
+        guarding(mail, from_user="from")
+    schema = {"name": "send", "parameters": {"properties": {"to": {}, "cc": {"default": "all"}}}}
+    assert "cc 'all' is not in" in verdict(guarding(schema, from_user="cc"), call())[1]
+
+
+def test_a_policy_cannot_take_the_models_user_for_the_hosts_nor_a_tool_yield():
+    def ban(user: str) -> bool:
+        return user == "admin"
+
+    def rows(count: int):
+        yield count
+
+    with pytest.raises(CatalogError, match="both the host's field"):
+        guarding(ban).policy(ban)(ban)
+    with pytest.raises(CatalogError, match="yields"):
+        guarding(rows)
+
+
+def test_an_async_execute_runs_even_under_a_loop_and_any_result_can_be_told(tmp_path):
+    async def execute(name, arguments, key):
+        return [name, object()]
+
+    async def host():
+        return guarding().runner(tmp_path / "journal", execute=execute).call(call())
+
+    assert (outcome := asyncio.run(host())).result[0] == "send" and "send" in str(outcome)
+
+
+def test_the_result_of_a_custom_tool_is_read():
+    made = {"id": "1", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}
+    messages = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": "1", "content": "1"}]
+    assert Conversation(messages).results() == [("sql", "select 1", 1)]
