@@ -129,7 +129,7 @@ class GuardApp(App):
             raise CatalogError(f"a budget names tools{f' that each take {of}' * bool(of)}")
         names, reads = {tool.name for tool in named}, list(dict.fromkeys(["name", "typed", *filter(None, [per])]))
 
-        def holder(*values: Any) -> Any:
+        def holder(*values: Any) -> str | None:
             read = dict(zip(reads, values, strict=True))
             return (
                 canonical(read.get(per or "")).decode() if read["name"] in names and read["typed"] is not None else None

@@ -2,6 +2,7 @@
 
 import asyncio
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -11,9 +12,11 @@ from tests.processors.guard.test_guard import call, guarding, send, verdict
 from vouchline import CatalogError
 from vouchline.guard import Conversation, Guard
 from vouchline.processors import handover
+from vouchline.processors.guard.journal import Run
 from vouchline.processors.pipeline import STAGES
 from vouchline.schemas.chain import new_case
 from vouchline.schemas.values import dump
+from vouchline.streams import calls
 
 
 class Line(BaseModel):
@@ -105,3 +108,14 @@ def test_the_result_of_a_custom_tool_is_read():
     made = {"id": "1", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}
     messages = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": "1", "content": "1"}]
     assert Conversation(messages).results() == [("sql", "select 1", 1)]
+
+
+def test_the_topic_of_runs_finds_a_call_under_any_key(monkeypatch):
+    written = []
+    monkeypatch.setattr(calls, "Tail", lambda *_: SimpleNamespace(catch_up=lambda: written))
+    client = SimpleNamespace(_reader=None, _topics={"runs": "runs"})
+    client._produce = lambda _, pairs: written.extend(SimpleNamespace(key=key, value=value) for key, value in pairs)
+    journal, run = calls.TopicJournal(client), Run(key="k", call="c", case="0-a", attempt="1", at="now")
+    assert journal.of_call("c") is None
+    assert journal.begin(run) == journal.begin(run.model_copy(update={"call": "late", "attempt": "2"})) == run
+    assert (journal.of_call("c"), journal.of_call("late")) == (run, None)
