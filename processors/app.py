@@ -42,7 +42,7 @@ from vouchline.schemas.answers import quoted_type
 from vouchline.schemas.chain import Trace, new_case
 from vouchline.schemas.envelopes import OPENERS, Envelope
 from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
-from vouchline.schemas.events import EventReader, to_json
+from vouchline.schemas.events import Event, EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
 from vouchline.schemas.parsing import is_parsable, require_locale
 from vouchline.schemas.quotes import Estimate
@@ -117,6 +117,7 @@ class App:
         self._extractions: dict[str, Extraction] = {}
         self.knowledge = Knowledge()
         """What it knows in this process. A worker's follows the app's topic; `Client.knowledge` writes to that."""
+        self._in_words: App | None = None
         self._histories: list[History] = []
         self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
@@ -283,7 +284,8 @@ class App:
         """
         from vouchline.processors.messages import for_messages
 
-        return for_messages(self, name, asks, given, using, locale, encoder)
+        self._in_words = for_messages(self, name, asks, given, using, locale, encoder)
+        return self._in_words
 
     @property
     def version(self) -> str:
@@ -305,6 +307,10 @@ class App:
         read = pipeline.reader.read(self._unframe(to_json(event)), case_id, now())
         if read is None:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
+        return self._decide_read(read, state, live, case_id)
+
+    def _decide_read(self, read: Event, state: State, live: Live, case_id: str = "") -> Decision:
+        pipeline, case_id = self._pipeline, case_id or new_case(0)
         with self._memory_lock:
             case = pipeline.open(read, case_id, state)
         pipeline.run((case,), STAGES, live)
@@ -317,8 +323,6 @@ class App:
     def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
         """A person's ruling on an open question of a decision that was made in this process. Returns the revision."""
         label = typed(Label(id=decision.id, question=question, value=value, by=by), self._pipeline.plan.types)
-        if isinstance(label.value, dict) and "start" not in label.value and "text" in label.value:
-            raise InvalidEvent("value: give a ruling on a span as a Quote")
         trace, record = ruled(self._pipeline, decision.trace, label, now())
         return Decision.of(record, self._pipeline.plan.types, trace)
 

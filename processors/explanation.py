@@ -3,6 +3,7 @@
 It is made from the trace and the manifest alone, so it holds for cases that older code decided.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.records import Answer
-from vouchline.schemas.values import parse
+from vouchline.schemas.values import iso, parse
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     if version not in trace.manifests:
         raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
     manifest = parse(trace.manifests[version])
-    sensitive = {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
-    if sensitive and not unmasked:
+    if (sensitive := _sensitive(trace, present)) and not unmasked:
         payloads = _masked(payloads, sensitive, manifest["parts"])
     values, failed = results_in(payloads)
     revisions = [
@@ -89,6 +89,33 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
         [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
         {question: grounds(question, manifest, values, failed, payloads) for question in next(iter(revisions), ())},
     )
+
+
+def stages(trace: Trace, unmasked: bool, present: bytes) -> list[dict[str, Any]]:
+    """Each link with its payload, also of a case that was altered or erased. None of a chain that is broken."""
+    try:
+        entries = read_chain(trace)
+    except Broken:
+        return []
+    payloads: list[Any] = [None] * len(entries)
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # what cannot be masked is not shown
+        found, manifest = [entry.values() for entry in entries], parse(trace.manifests[entries[-1].link.version.hex()])
+        sensitive = set() if unmasked else _sensitive(trace, present)
+        payloads = _masked(found, sensitive, manifest["parts"]) if sensitive else found
+    return [
+        {
+            "stage": e.link.stage,
+            "at": iso(e.link.at),
+            "hash": e.hash.hex(),
+            "intact": e.intact,
+            "payload": e.payload and payload,
+        }
+        for e, payload in zip(entries, payloads, strict=True)
+    ]
+
+
+def _sensitive(trace: Trace, present: bytes) -> set[str]:
+    return {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
 
 
 def _masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any]) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 from vouchline.processors.around import Recorded
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.manifest import changes
+from vouchline.processors.dispatch.labels import located, texts_of
 from vouchline.processors.dispatch.rulings import open_questions, revise
 from vouchline.processors.extraction import event_in
 from vouchline.processors.handover import recorded_results
@@ -40,7 +41,7 @@ def replay(pipeline: Pipeline, trace: Trace, entries: list[Entry] | None = None,
     entries = last_run(entries)
     problem = ""
     try:
-        again = _run_again(pipeline, trace.case, entries).steps
+        again = run_again(pipeline, trace.case, entries).steps
     except _MALFORMED as error:
         again, problem = [], f"it cannot be run again: {clip(str(error))}"
 
@@ -89,7 +90,7 @@ def ruled(pipeline: Pipeline, trace: Trace, label: Label, at: int) -> tuple[Trac
         raise VouchlineError(str(finding))
     entries = read_chain(trace)
     case, revision = (
-        _run_again(pipeline, trace.case, last_run(entries), label),
+        run_again(pipeline, trace.case, last_run(entries), label),
         1 + sum(e.link.stage == "review" for e in entries),
     )
     case.steps, case.seq, case.head = case.steps[-1:], len(entries), entries[-1].hash
@@ -97,7 +98,7 @@ def ruled(pipeline: Pipeline, trace: Trace, label: Label, at: int) -> tuple[Trac
     return Trace(trace.case, records, trace.manifests), pipeline.decision(case, at) | {"revision": revision}
 
 
-def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry], *further: Label) -> Case:
+def run_again(pipeline: Pipeline, case_id: str, entries: list[Entry], *further: Label) -> Case:
     case = reopen(pipeline, case_id, entries)
     around = Recorded([_readable(entry) for entry in entries] if pipeline.plan.in_one_lane else ())
     pipeline.run([case], STAGES, around)
@@ -109,6 +110,7 @@ def _run_again(pipeline: Pipeline, case_id: str, entries: list[Entry], *further:
     ]
     still_open = open_questions(case) if labels else {}
     for label in labels:
+        label = located(texts_of(pipeline.plan, case, [label.question]), label)
         if label.question not in still_open:
             raise InvalidEvent(f"the question {label.question} is not open")
         case.answers, payload = revise(case.answers, label, still_open.pop(label.question)["allowed"])

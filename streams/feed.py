@@ -24,17 +24,24 @@ def starts_of(sources: Iterable[Source], offsets: Mapping[Source, int]) -> dict[
 
 
 class Feed:
-    def __init__(self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int]) -> None:
+    def __init__(
+        self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int], prompt: bool = False
+    ) -> None:
+        self._linger = 0.01 if prompt else 0.1
         self._reader, self._sources, self._next = reader, sources, starts_of(sources, offsets)
-        # Nobody waits for these records, so fetches may be few and large.
-        settings = {"group.id": "vouchline.reader", "enable.partition.eof": True, "fetch.wait.max.ms": 250}
+        # Unless somebody waits for these records, fetches may be few and large.
+        settings = {
+            "group.id": "vouchline.reader",
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 20 if prompt else 250,
+        }
         self._consumer = reader.connection.consumer(settings)
         assign(self._consumer, {place: at or OFFSET_BEGINNING for place, at in self._next.items()})
 
     def poll(self) -> Iterator[Record]:
         """What comes within a moment, with no headers."""
         message: Any
-        for message in self._consumer.consume(500, 0.1):
+        for message in self._consumer.consume(500, self._linger):
             topic, partition, offset = message.topic(), message.partition(), message.offset()
             if not (error := message.error()):
                 self._next[topic, partition] = offset + 1

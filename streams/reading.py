@@ -55,6 +55,10 @@ class Reader:
     def beginnings(self, places: Iterable[Place]) -> dict[Place, int]:
         return self._offsets(places, OffsetSpec.earliest())
 
+    def since(self, places: Iterable[Place], at: int) -> dict[Place, int]:
+        """Where the records from this time on begin."""
+        return {place: max(offset, 0) for place, offset in self._offsets(places, OffsetSpec.for_timestamp(at)).items()}
+
     def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
         wanted = {TopicPartition(*place): which for place in places}
         deadline = time.monotonic() + PATIENCE

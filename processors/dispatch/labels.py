@@ -1,7 +1,7 @@
 """Joining a label to its case. The first ruling on an open review makes the next revision."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -27,6 +27,13 @@ class Revision(NamedTuple):
     echo: Any
 
 
+def review_of(case: Case, decision: dict[str, Any]) -> dict[str, Any] | None:
+    if not (questions := open_questions(case)):
+        return None
+    heading = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
+    return heading | {"questions": questions, "event": parse(case.event)}
+
+
 def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry:
     """What labels need to know of a decided case. One with an open question has a `review`."""
     entry: Entry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
@@ -36,17 +43,18 @@ def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry
         }
         staked = {name: learned for name, learned in case.learned.items() if "stake" in learned}
         entry["stakes"] = {q: one["stake"] | {"group": one["met"]["group"], "decided": at} for q, one in staked.items()}
-    if questions := open_questions(case):
-        review = {name: decision[name] for name in ("format", "case", "id", "app", "at")}
-        review |= {"questions": questions, "event": parse(case.event)}
+    if review := review_of(case, decision):
         entry |= {"review": review, "decision": decision, "seq": case.seq}
-        if spans := {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}:
-            entry["quoting"] = {
-                "of": spans,
-                "locales": {name: plan.types[name].locale for name in spans},
-                "texts": {source: case.facts.get(source) or "" for source in spans.values()},
-            }
+        if (quoting := texts_of(plan, case, review["questions"]))["of"]:
+            entry["quoting"] = quoting
     return entry
+
+
+def texts_of(plan: Plan, case: Case, questions: Collection[str]) -> dict[str, Any]:
+    """Which text each span among the `questions` is `of`, and those `texts`."""
+    spans = {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}
+    locales = {name: plan.types[name].locale for name in spans}
+    return {"of": spans, "locales": locales, "texts": {source: case.facts.get(source) or "" for source in spans.values()}}
 
 
 def find(dockets: Dockets, label: Label) -> Entry | None:
@@ -72,9 +80,9 @@ def typed(label: Label, types: Mapping[str, AnswerType]) -> Label:
         raise InvalidEvent(f"value: {error}") from None
 
 
-def _located(entry: Entry, label: Label) -> Label:
+def located(quoting: Mapping[str, Any], label: Label) -> Label:
     """A ruling becomes the answer, so a span must be a quote too."""
-    quoting, value = entry.get("quoting", {"of": {}}), label.value
+    value = label.value
     if label.question not in quoting["of"] or not isinstance(value, dict):
         return label
     text = quoting["texts"][quoting["of"][label.question]]
@@ -98,7 +106,7 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
     answer = entry["values"][label.question]
     question = entry.get("review", {}).get("questions", {}).get(label.question)
     rules = label.kind == "ruling" and question is not None
-    revision = _revise(entry, _located(entry, label), at) if rules else None
+    revision = _revise(entry, located(entry.get("quoting", {"of": {}}), label), at) if rules else None
 
     # A retraction takes back its source's labels, and is itself forgotten when that source speaks again.
     retracting = label.kind == "retract"

@@ -36,5 +36,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"vouchline {arguments.command}: {problem}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        return OK if arguments.command in ("broker", "run", "tail") else _INTERRUPTED
+        return OK if arguments.command in ("broker", "run", "serve", "tail") else _INTERRUPTED
     return status

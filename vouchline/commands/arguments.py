@@ -72,6 +72,7 @@ def parser() -> ArgumentParser:
     for add in (
         _authoring,
         _running,
+        _serving,
         _fitting,
         _models,
         _solving,
@@ -140,6 +141,18 @@ def _running(command: _Commands) -> None:
     run.add_argument(
         "--concurrency", type=positive, default=8, metavar="N", help="slow cases at once, per worker; default: 8"
     )
+
+
+def _serving(command: _Commands) -> None:
+    serve = command("serve", "serving", "serve HTTP, MCP and the console for reviewers")
+    serve.add_argument("--port", type=whole, default=8000, metavar="N", help="default: 8000")
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="beyond loopback it needs VOUCHLINE_REVIEWERS; default: 127.0.0.1"
+    )
+    _flag(
+        serve, "--no-broker", "decide in this process; so it does too if no broker is named, and none is at the default"
+    )
+    _flag(serve, "--unmasked", f"{_UNMASKED} to reviewers")
 
 
 def _fitting(command: _Commands) -> None:

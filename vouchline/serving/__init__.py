@@ -1,0 +1,1 @@
+"""The HTTP and MCP doors, and the console. They need the extra `[serve]`."""

@@ -1,0 +1,220 @@
+"""The HTTP routes. See docs/serving.md."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from confluent_kafka import KafkaException
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, ConfigDict
+
+from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
+from vouchline.schemas.strictness import read_object
+from vouchline.schemas.values import clip, dump, plain
+from vouchline.serving.access import Access, Caller
+from vouchline.serving.desk import Busy, Conflict, NotFound
+from vouchline.serving.service import Service
+
+_CONSOLE = Path(__file__).with_name("console")
+_STATUSES: dict[type[Exception], int] = {
+    NotFound: 404,
+    Conflict: 409,
+    InvalidEvent: 422,
+    Busy: 429,
+    Unavailable: 503,
+    VouchlineError: 409,
+    RequestValidationError: 422,
+    KafkaException: 503,
+}
+
+Wait = Annotated[
+    float, Query(ge=0, le=900, description="Seconds to wait for the decision. After them the status is 202.")
+]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Skip = Annotated[int, Query(ge=0, le=100_000)]
+
+
+class Ruling(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    question: str
+    value: Any
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    return Response(dump(content), status, media_type="application/json")
+
+
+def _pending(id: str) -> Response:
+    return _json({"id": id}, 202)
+
+
+def reviewer(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    if not caller.reviews:
+        raise HTTPException(403, "this takes a reviewer's token")
+    return caller
+
+
+def _asking(service: Service) -> APIRouter:
+    routes, desk = APIRouter(tags=["asking"]), service.desk
+
+    @routes.post("/ask")
+    async def ask(request: Request, wait: Wait = 30) -> Response:
+        """Decide an event, and wait for its decision. A repeat gets that of the first."""
+        sent, decision = await desk.ask(await request.body(), wait)
+        return _json(decision) if decision else _pending(sent.id)
+
+    @routes.post("/submit", status_code=202)
+    async def submit(request: Request) -> Response:
+        """Send an event, and look its decision up later."""
+        return _pending((await desk.submit(await request.body())).id)
+
+    @routes.post("/ask-text")
+    async def ask_text(request: Request, wait: Wait = 30) -> Response:
+        """Answer a free message, or ask back what it lacks."""
+        id, decision = await service.ask_text(read_object(await request.body()), wait)
+        return _json(decision) if decision else _pending(id)
+
+    @routes.post("/solve")
+    async def solve(request: Request, wait: Wait = 300) -> Response:
+        """Solve a problem in words, or a clingo program."""
+        id, decision = await service.solve(read_object(await request.body()), wait)
+        return _json(await asyncio.to_thread(service.solved, decision)) if decision else _pending(id)
+
+    @routes.get("/decisions/{id:path}")
+    def decision(id: str) -> Response:
+        """The latest revision for an event's id, or for a case."""
+        return _json(service.decision(id))
+
+    @routes.get("/app")
+    def about(request: Request) -> Response:
+        """The app's questions, and who the caller is."""
+        kinds = {
+            name: kind for one in (service.messages, desk) if one for name, kind in one.app._pipeline.plan.types.items()
+        }
+        questions = {
+            name: {"kind": k.name, "options": k.options, "optional": k.optional, "top": k.top}
+            for name, k in kinds.items()
+        }
+        told = {
+            "name": desk.app.name,
+            "version": desk.app.version,
+            "questions": questions,
+            "caller": plain(request.state.caller),
+        }
+        return _json(told | {"kafka": desk.on_kafka, "messages": bool(service.messages)})
+
+    return routes
+
+
+def _reviewing(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["reviewing"], dependencies=[Depends(reviewer)])
+
+    @routes.get("/decisions")
+    def decisions(search: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50, skip: Skip = 0) -> Response:
+        """The newest first. Each word of `search` must stand in the id, the case, an answer or a reason."""
+        found = [
+            one
+            for desk in (service.desk, service.messages)
+            if desk
+            for one in desk.index.newest(search, limit + skip, 0)
+        ]
+        return _json({"decisions": sorted(found, key=lambda one: one["at"], reverse=True)[skip : skip + limit]})
+
+    @routes.get("/reviews")
+    def reviews(limit: Limit = 50, skip: Skip = 0) -> Response:
+        """The open reviews, oldest first."""
+        return _json(service.reviews(limit, skip))
+
+    @routes.post("/reviews/{case}")
+    async def rule(case: str, ruling: Ruling, caller: Annotated[Caller, Depends(reviewer)]) -> Response:
+        """Rule on an open question, in the caller's name. A second ruling gets 409."""
+        revision = await service.desk_of(case).rule(case, ruling.question, ruling.value, caller.name)
+        return _json(revision) if revision else _pending(case)
+
+    @routes.get("/cases/{case}")
+    def case(case: str) -> Response:
+        """A case's chain stage by stage, and what replaying it finds."""
+        return _json(service.case(case))
+
+    @routes.get("/cases/{case}/flips")
+    def flips(case: str) -> Response:
+        """By question, the smallest changes of the event that would flip its answer."""
+        return _json(service.flips(case))
+
+    @routes.get("/cases/{case}/receipt")
+    def receipt(case: str) -> Response:
+        """The case with the notary's proof, as `vouchline verify` takes it. It is not masked."""
+        return Response(service.desk_of(case).receipt(case), media_type="application/json")
+
+    @routes.get("/watch")
+    def watch() -> Response:
+        """Calibration records and drift alarms, oldest first."""
+        return _json(service.watch())
+
+    @routes.get("/dead")
+    def dead(limit: Limit = 50, skip: Skip = 0) -> Response:
+        """The dead letters that have not been re-driven, oldest first."""
+        return _json(service.dead(limit, skip))
+
+    @routes.post("/dead/{letter}/redrive", status_code=202)
+    def redrive(letter: str) -> Response:
+        """Send a dead letter through the app again."""
+        service.redrive(letter)
+        return _pending(letter)
+
+    return routes
+
+
+def _refusing(status: int) -> Callable[[Request, Exception], Response]:
+    def refuse(_request: Request, error: Exception) -> Response:
+        if isinstance(error, RequestValidationError):
+            why = "; ".join(f"{'.'.join(map(str, one['loc'][1:]))}: {one['msg']}" for one in error.errors())
+        else:
+            why = "Kafka does not answer" if isinstance(error, KafkaException) else str(error)
+        return _json({"detail": clip(why, 2000).encode(errors="backslashreplace").decode()}, status)
+
+    return refuse
+
+
+def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        for desk in service.desks:
+            desk.close()
+
+    # The pages of docs_url and redoc_url load from the internet.
+    made = FastAPI(
+        title=service.desk.app.name, version=version("vouchline"), docs_url=None, redoc_url=None, lifespan=lifespan
+    )
+    made.include_router(_reviewing(service))
+    made.include_router(_asking(service))
+
+    @made.get("/health", tags=["probes"])
+    def health() -> Response:
+        """The process is up."""
+        return _json({"status": "up"})
+
+    @made.get("/ready", tags=["probes"])
+    def ready() -> Response:
+        """It has read the topics, and Kafka answers."""
+        problem = next(filter(None, (desk.unready() for desk in service.desks)), None)
+        return _json({"detail": problem}, 503) if problem else _json({"status": "ready"})
+
+    @made.get("/", include_in_schema=False)
+    def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html")
+
+    made.mount("/console", StaticFiles(directory=_CONSOLE))
+    for error, status in _STATUSES.items():
+        made.add_exception_handler(error, _refusing(status))
+    made.add_middleware(Access, tokens=tokens)
+    return made

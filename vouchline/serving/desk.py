@@ -1,0 +1,161 @@
+"""What the doors can do with an app, whether it runs on Kafka or in this process."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar
+
+from vouchline.processors.app import App
+from vouchline.processors.dispatch.labels import typed
+from vouchline.schemas.chain import Trace, fresh, is_case
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.records import Label
+from vouchline.schemas.values import now, show
+from vouchline.serving.index import Index, Record
+
+MOST_WAITING = 256
+_RULING_SECONDS = 15.0
+_Found = TypeVar("_Found")
+
+
+class NotFound(VouchlineError):
+    pass
+
+
+class Conflict(VouchlineError):
+    pass
+
+
+class Busy(VouchlineError):
+    pass
+
+
+class Sent(NamedTuple):
+    id: str
+    place: str
+    """Where the record stands, by which its skip or its dead letter is known."""
+    earlier: frozenset[str]
+    """The cases that had its id before."""
+
+
+class Desk(ABC):
+    on_kafka = False
+
+    def __init__(self, app: App) -> None:
+        self.app, self.index, self._waiting = app, Index(), 0
+        self._ruling: set[tuple[str, str]] = set()
+
+    @abstractmethod
+    def unready(self) -> str | None:
+        """Why it cannot serve yet."""
+
+    @abstractmethod
+    def _send(self, raw: bytes, id: str, key: str) -> str:
+        """Returns the record's place."""
+
+    @abstractmethod
+    def _label(self, label: Label) -> str: ...
+
+    @abstractmethod
+    def trace(self, case: str) -> Trace: ...
+
+    def receipt(self, case: str) -> bytes:
+        raise NotFound("with no broker there is no notary, and so no receipt")
+
+    def redrive(self, letter: Record) -> None:
+        raise NotFound("with no broker there are no dead letters")
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    async def submit(self, raw: bytes) -> Sent:
+        """Raises InvalidEvent for an event that the app would refuse."""
+
+        def send() -> Sent:
+            event = self.app._pipeline.reader.read(self.app._unframe(raw), fresh().hex(), now())
+            if event is None:
+                raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
+            earlier = frozenset(decision["case"] for decision in self.index.revisions(event.id))
+            return Sent(event.id, self._send(raw, event.id, event.key), earlier)
+
+        return await self._holding(asyncio.to_thread(send))
+
+    async def ask(self, raw: bytes, seconds: float) -> tuple[Sent, Record | None]:
+        """No decision, if none has come in time. A repeat gets the latest revision of the first."""
+        sent = await self.submit(raw)
+
+        def outcome() -> Record | None:
+            if letter := self.index.get("refused", sent.place):
+                raise (Conflict if letter["reason"].startswith("conflict") else InvalidEvent)(letter["reason"])
+            found = [decision for decision in self.index.revisions(sent.id) if decision["id"] == sent.id]
+            repeated = self.index.get("skipped", sent.place)
+            return next((one for one in reversed(found) if repeated or one["case"] not in sent.earlier), None)
+
+        return sent, await self._holding(self._until(outcome, seconds))
+
+    def decision(self, name: str) -> Record:
+        """The latest revision of a case, or of the latest case with this id."""
+        if not (found := self.index.revisions(name)):
+            raise NotFound(f"there is no recent decision {show(name)}")
+        return found[-1]
+
+    def require_case(self, case: str) -> None:
+        if not is_case(case):
+            raise NotFound(f"{show(case)} is no case")
+
+    async def rule(self, case: str, question: str, value: Any, by: str) -> Record | None:
+        """The revision, or None if the workers have not made it yet. Only the first ruling makes one."""
+        review = self.index.get("reviews", case)
+        if review is None and not self.index.revisions(case):
+            raise NotFound(f"there is no review of {show(case)}")
+        label = typed(
+            Label(id=review["id"] if review else case, question=question, value=value, by=by, case=case),
+            self.app._pipeline.plan.types,
+        )
+        if review is None or question not in review["questions"] or (case, question) in self._ruling:
+            raise Conflict(self._taken(case, question))
+        if (allowed := review["questions"][question]["allowed"]) is not None and label.value not in allowed:
+            raise InvalidEvent(f"a failed hard check or a constraint leaves only {' or '.join(map(show, allowed))}")
+        self._ruling.add((case, question))
+        try:
+            place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
+            return await self._holding(self._until(lambda: self._ruled(label, place), _RULING_SECONDS))
+        finally:
+            self._ruling.remove((case, question))
+
+    def _ruled(self, label: Label, place: str) -> Record | None:
+        if letter := self.index.get("refused", place):
+            raise InvalidEvent(letter["reason"])
+        for decision in self.index.revisions(label.case or ""):
+            if (answer := decision["answers"][label.question])["by"] == "human":
+                kind = self.app._pipeline.plan.types[label.question]
+                if answer["reasons"][0] != f"ruled by {label.by}" or not kind.agrees(answer["value"], label.value):
+                    raise Conflict(self._taken(label.case or "", label.question))  # through another server
+                return decision
+        return None
+
+    def _taken(self, case: str, question: str) -> str:
+        answer: Record = next((one["answers"].get(question, {}) for one in self.index.revisions(case)[-1:]), {})
+        if answer.get("by") == "human":
+            return f"{question} has been {answer['reasons'][0]} already, as {show(answer['value'])}"
+        return f"{question} is not open in this case, or another reviewer is ruling on it"
+
+    async def _holding(self, work: Coroutine[Any, Any, _Found]) -> _Found:
+        if self._waiting >= MOST_WAITING:
+            work.close()
+            raise Busy(f"{MOST_WAITING} requests are waiting already")
+        self._waiting += 1
+        try:
+            return await work
+        finally:
+            self._waiting -= 1
+
+    async def _until(self, look: Callable[[], _Found | None], seconds: float) -> _Found | None:
+        deadline, seen = time.monotonic() + seconds, -1
+        while True:
+            if seen != (seen := self.index.changes) and (found := look()):
+                return found
+            if time.monotonic() >= deadline:
+                return None
+            await asyncio.sleep(0.005 + self._waiting / 5000)

@@ -1,0 +1,60 @@
+"""Opening the desks, and listening."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Thread
+from typing import Any
+
+import uvicorn
+
+from vouchline import solver
+from vouchline.processors.app import App
+from vouchline.schemas.errors import VouchlineError
+from vouchline.serving.access import REVIEWERS, is_loopback, tokens_from_environment
+from vouchline.serving.api import api
+from vouchline.serving.desk import Desk
+from vouchline.serving.local import LocalDesk
+from vouchline.serving.service import Service
+from vouchline.serving.streamed import StreamedDesk
+from vouchline.streams.reading import Reader
+from vouchline.streams.topics import names_of
+
+_CONNECTIONS = 1024
+
+
+def service_of(app: App, reader: Reader | None, unmasked: bool = False) -> Service:
+    """Problems go through Kafka if the solver has its topics there."""
+
+    def desk(one: App, streamed: bool = True) -> Desk:
+        return StreamedDesk(one, reader) if reader and streamed else LocalDesk(one)
+
+    shared = bool(reader and names_of(solver.app)["events"] in reader.admin.list_topics(timeout=10).topics)
+    own = desk(app)
+    solving = own if app.model is solver.Problem else desk(solver.solver(), shared)
+    return Service(own, desk(app._in_words) if app._in_words else None, solving, unmasked)
+
+
+@contextmanager
+def serving(
+    app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False
+) -> Iterator[tuple[str, Thread]]:
+    """Its address, and the thread that it runs in."""
+    if not (tokens := tokens_from_environment()) and not is_loopback(host):
+        raise VouchlineError(f"{host} is beyond loopback, so callers must sign in; set {REVIEWERS}=NAME=TOKEN,...")
+    try:
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise VouchlineError(f"cannot listen on {host}:{port} ({error}); name another with --port") from None
+    with listening:
+        limits: dict[str, Any] = {"limit_concurrency": _CONNECTIONS, "timeout_graceful_shutdown": 3}
+        routes = api(service_of(app, reader, unmasked), tokens)
+        server = uvicorn.Server(
+            uvicorn.Config(routes, log_config=None, access_log=False, server_header=False, ws="none", **limits)
+        )
+        (thread := Thread(target=server.run, args=([listening],), name="http", daemon=True)).start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}", thread
+        finally:
+            server.should_exit = True
+            thread.join(15)

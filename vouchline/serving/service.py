@@ -1,0 +1,127 @@
+"""The operations that HTTP and MCP both offer, on the desks of an app, its messages and the solver."""
+
+from base64 import b64decode
+from dataclasses import dataclass
+from typing import Any
+
+from vouchline.processors import explanation
+from vouchline.processors.audit.findings import examine
+from vouchline.processors.audit.grouping import Stored
+from vouchline.schemas.chain import fresh
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.masks import MASK
+from vouchline.schemas.records import Decision
+from vouchline.schemas.values import clip, dump, plain, show
+from vouchline.serving.desk import Desk, NotFound
+from vouchline.serving.index import Record
+from vouchline.sinks import drawing
+from vouchline.sinks.highlights import highlighted
+from vouchline.solver import solution_of
+
+_POINTS = 600
+
+
+@dataclass(frozen=True)
+class Service:
+    desk: Desk
+    messages: Desk | None
+    """Of the app that `for_messages` made."""
+    solver: Desk
+    unmasked: bool = False
+
+    @property
+    def desks(self) -> list[Desk]:
+        return [desk for desk in (self.desk, self.messages, self.solver) if desk]
+
+    def desk_of(self, case: str) -> Desk:
+        return next(
+            (desk for desk in self.desks if desk.index.revisions(case) or desk.index.get("reviews", case)), self.desk
+        )
+
+    async def ask_text(self, message: dict[str, Any], seconds: float) -> tuple[str, Record | None]:
+        if self.messages is None:
+            raise NotFound(f"{self.desk.app.name} takes no free messages; declare that with app.for_messages(...)")
+        sent, decision = await self.messages.ask(dump({"id": fresh().hex()} | message), seconds)
+        return sent.id, decision
+
+    async def solve(self, problem: dict[str, Any], seconds: float) -> tuple[str, Record | None]:
+        sent, decision = await self.solver.ask(dump(problem | {"id": fresh().hex()}), seconds)
+        return sent.id, decision
+
+    def solved(self, decision: Record) -> Record:
+        """With each of the model's attempts, and the solution as a page that runs no script."""
+        solution = solution_of(Decision.of(decision, self.solver.app._pipeline.plan.types))
+        rounds = explanation.explain(self.solver.trace(decision["case"])).models["solution"]["rounds"]
+        attempts = [
+            {"objection": one["objection"], "draft": (one["proposal"]["value"] or {}).get("draft")} for one in rounds
+        ]
+        return {
+            "id": decision["id"],
+            "case": decision["case"],
+            **plain(solution),
+            "rounds": attempts,
+            "drawing": drawing.page(solution),
+        }
+
+    def decision(self, name: str) -> Record:
+        return next((desk for desk in self.desks if desk.index.revisions(name)), self.desk).decision(name)
+
+    def reviews(self, limit: int, skip: int) -> Record:
+        """Oldest first."""
+        desks = [desk for desk in (self.desk, self.messages) if desk]
+        found = [self._masked(desk, one) for desk in desks for one in desk.index.oldest("reviews", limit + skip)]
+        found.sort(key=lambda review: review["at"])
+        return {"open": sum(desk.index.count("reviews") for desk in desks), "reviews": found[skip : skip + limit]}
+
+    def _masked(self, desk: Desk, review: Record) -> Record:
+        pipeline, event = desk.app._pipeline, review["event"]
+        if self.unmasked or not pipeline.plan.mask.names:
+            return review
+        mask = type(pipeline.plan.mask)(pipeline.reader.hidden)
+        questions = {
+            q: held | {"candidates": mask.within(event, held["candidates"])} for q, held in review["questions"].items()
+        }
+        return review | {"event": mask.over(event, event), "questions": questions}
+
+    def case(self, case: str) -> Record:
+        """Its chain stage by stage, what replay finds, and what it rests on if its values can be trusted."""
+        desk = self.desk_of(case)
+        trace, revisions, present = desk.trace(case), desk.index.revisions(case), desk.app._pipeline.manifest
+        finding = examine(Stored(trace, {str(one["revision"]): dump(one) for one in revisions}), desk.app._replay)
+        found = {
+            "case": case,
+            "replay": plain(finding),
+            "revisions": revisions,
+            "stages": explanation.stages(trace, self.unmasked, present),
+        }
+        try:
+            story = explanation.explain(trace, self.unmasked, present)
+        except VouchlineError:
+            return found | {"story": None, "texts": {}}
+        texts = {source: [one._asdict() for one in stretches] for source, stretches in highlighted(story).items()}
+        return found | {"story": plain(story), "texts": texts}
+
+    def flips(self, case: str) -> Record:
+        desk = self.desk_of(case)
+        found: Record = plain(desk.app.explain(desk.trace(case), unmasked=self.unmasked).flips)
+        return found
+
+    def watch(self) -> Record:
+        index = self.desk.index
+        return {"calibration": index.spread("calibration", _POINTS), "drift": index.spread("drift", _POINTS)}
+
+    def dead(self, limit: int, skip: int) -> Record:
+        hidden = (
+            self.desk.app._pipeline.plan.mask.names and not self.unmasked
+        )  # bytes that cannot be read cannot be masked
+        letters = [
+            {name: one[name] for name in ("letter", "kind", "at", "reason", "origin", "size")}
+            | {"text": MASK if hidden else clip(b64decode(one["value"] or "").decode(errors="replace"), 2000)}
+            for one in self.desk.index.oldest("dead", limit, skip)
+        ]
+        return {"count": self.desk.index.count("dead"), "letters": letters}
+
+    def redrive(self, letter: str) -> None:
+        if (found := self.desk.index.get("dead", letter)) is None:
+            raise NotFound(f"there is no dead letter {show(letter)}")
+        self.desk.redrive(found)

@@ -1,0 +1,154 @@
+"""A desk on Kafka: requests go through the topics, and a thread follows what comes of them."""
+
+import logging
+import threading
+import time
+from contextlib import closing, suppress
+from datetime import datetime
+from typing import Any
+
+from confluent_kafka import KafkaException
+
+from vouchline.processors.app import App
+from vouchline.schemas import chain
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
+from vouchline.schemas.framing import Framer
+from vouchline.schemas.records import Label, Record
+from vouchline.schemas.values import dump, millis, now, show
+from vouchline.serving import index
+from vouchline.serving.desk import Conflict, Desk, NotFound
+from vouchline.streams import letters
+from vouchline.streams.casebook import Casebook
+from vouchline.streams.connection import PATIENCE
+from vouchline.streams.feed import Feed, sources_of
+from vouchline.streams.logs import Logs
+from vouchline.streams.reading import Reader
+from vouchline.streams.registry import registry_at
+from vouchline.streams.topics import prepare
+
+_FORMATS = {"decisions": "decision", "reviews": "review", "erasures": "erasure", "_skips": "skip"}
+_FOLLOWED = (*_FORMATS, "dead", "calibration", "drift")
+_ON_THE_WAY = 3_600_000
+"""Milliseconds before its decision within which a case is first looked for on the trace."""
+
+log = logging.getLogger("vouchline")
+
+
+class StreamedDesk(Desk):
+    on_kafka = True
+
+    def __init__(self, app: App, reader: Reader) -> None:
+        super().__init__(app)
+        self._reader, self._topics = reader, prepare(reader, app)
+        registry, self._short = registry_at(reader.connection.registry), {self._topics[s]: s for s in _FOLLOWED}
+        self._framers = {short: Framer(_FORMATS.get(short, short), short, False, registry) for short in _FOLLOWED}
+        self._producer = reader.connection.producer(
+            {"message.max.bytes": 4 << 20, "message.timeout.ms": 10_000, "linger.ms": 1}
+        )
+        self._problem: str | None = "it is reading the topics"
+        self._since, self._stopping, self._redriving = now(), threading.Event(), threading.Lock()
+        self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
+        self._thread.start()
+
+    def unready(self) -> str | None:
+        return self._problem
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join(5)
+
+    def _follow(self) -> None:
+        offsets: dict[Any, int] = {}
+        while not self._stopping.is_set():
+            try:
+                with closing(Feed(self._reader, sources_of(self._reader, self._short), offsets, prompt=True)) as feed:
+                    self._keep_up(feed, offsets)
+            except (KafkaException, VouchlineError) as error:
+                self._problem = "Kafka does not answer"
+                log.warning("cannot follow the topics: %s", error)
+                self._stopping.wait(1)
+
+    def _keep_up(self, feed: Feed, offsets: dict[Any, int]) -> None:
+        ends, asked = self._reader.ends((topic, partition) for topic, _, partition in feed.offsets), time.monotonic()
+        while not self._stopping.is_set():
+            for record in feed.poll():
+                with suppress(
+                    InvalidEvent, ValueError, LookupError, TypeError, AttributeError
+                ):  # `verify` tells of those
+                    self._take(self._short[record.topic], record)
+            offsets |= feed.offsets
+            if self._problem and all(offsets[source] >= ends[source[0], source[2]] for source in feed.offsets):
+                self._problem = None
+            if time.monotonic() - asked > 5:  # a consumer says nothing of a broker that has gone
+                asked = time.monotonic()
+                self._reader.admin.list_topics(self._topics["decisions"], timeout=PATIENCE / 2)
+
+    def _take(self, short: str, record: Record) -> None:
+        key, found = (
+            (record.key or b"").decode(errors="replace"),
+            record.value and self._framers[short].decode(record.value),
+        )
+        if not found:
+            return self.index.put(short, key, None)
+        if short in ("dead", "_skips") and record.timestamp >= self._since:
+            place = "{topic}/{partition}/{offset}".format(**found["origin"])
+            self.index.put(
+                "refused" if short == "dead" else "skipped", place, {"at": found["at"], "reason": found["reason"]}
+            )
+        if short == "decisions" and not self.index.get("erased", found["case"]):
+            self.index.add(found)
+        elif short == "erasures":
+            self.index.forget(found["cases"])
+        elif short not in ("decisions", "_skips"):
+            self.index.put(short, key, found)
+        return None
+
+    def _produce(self, short: str, raw: bytes, key: str, headers: dict[str, str]) -> str:
+        outcome, delivered = list[Any](), threading.Event()
+
+        def heard(error: Any, message: Any) -> None:
+            outcome.extend([error, f"{message.topic()}/{message.partition()}/{message.offset()}"])
+            delivered.set()
+
+        self._producer.produce(self._topics[short], raw, key.encode(), on_delivery=heard, headers=[*headers.items()])
+        while not delivered.is_set():
+            self._producer.poll(0.005)
+        if outcome[0]:
+            raise Unavailable(f"it did not reach {self._topics[short]}: {outcome[0].str()}")
+        return str(outcome[1])
+
+    def _send(self, raw: bytes, id: str, key: str) -> str:
+        return self._produce("events", raw, key, {"ce_id": id})  # which names an event that has no id of its own
+
+    def _label(self, label: Label) -> str:
+        return self._produce("labels", dump(label), label.id, {})
+
+    def trace(self, case: str) -> Trace:
+        self.require_case(case)
+        place, first = (self._topics["trace"], chain.partition_of(case)), self.index.revisions(case)[:1]
+        if place not in self._reader.places(place[0]):
+            raise NotFound(f"there is no case {show(case)}")
+        recent = [self._reader.since([place], millis(datetime.fromisoformat(one["at"])) - _ON_THE_WAY) for one in first]
+        for starts in (*recent, {}):
+            with suppress(VouchlineError):
+                (trace,) = Casebook(self._reader, self.app, starts).traces([case])
+                if not starts or {f"{case}/0", f"{case}/v0"} <= trace.records.keys():
+                    return trace
+        raise NotFound(f"there is no case {show(case)}")
+
+    def receipt(self, case: str) -> bytes:
+        try:
+            return dump(Logs(self._reader, self._topics.names).receipt(self.trace(case)))
+        except (NotFound, Unavailable):
+            raise
+        except VouchlineError as error:
+            raise Conflict(str(error)) from None
+
+    def redrive(self, letter: index.Record) -> None:
+        with self._redriving:
+            if not self.index.get("dead", letter["letter"]):
+                raise Conflict("it has been re-driven already")
+            if not letters.redrive(self._reader, self._topics, self.app.name, [letter]):
+                raise Conflict("it cannot be re-driven: it is no event or label, or only a part of it was kept")
+            self.index.put("dead", letter["letter"], None)
