@@ -92,9 +92,11 @@ class Regression:
         if kind.name in ("labels", "ranking") and isinstance(value, str) and value.lower() != NOT_STATED:  # a cell
             value = json.loads(value) if value.startswith("[") else [label.strip() for label in value.split(",")]
         try:
-            return None if value is None else kind.read(value)
+            answer = None if value is None else kind.read(value)
         except ValueError as error:
             raise ValueError(f"{question}: {error}") from None
+        # Nobody can write a whole solution by hand: its core holds clingo's own spelling of the program.
+        return {field: answer[field] for field in value} if answer and kind.name == "solution" else answer
 
     def run(self, row: bytes) -> tuple[str, list[str]]:
         """A case's name, and how it fails."""
@@ -120,6 +122,8 @@ class Regression:
     def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:
         for question, wanted in expected.expect.items():
             value, reasons = case.answers[question]["value"], case.answers[question]["reasons"]
+            if value and wanted and self._plan.types[question].name == "solution":
+                value = {field: value[field] for field in wanted}
             if not _meets(self._plan.types[question], value, wanted):
                 if not self._plan.types[question].options:
                     value, wanted = self._plan.mask.within(case.facts, [value, wanted])
