@@ -7,7 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicC
 
 from vouchline.schemas.records import Record
 from vouchline.streams.connection import PATIENCE
-from vouchline.streams.reading import Place, Reader, assign
+from vouchline.streams.reading import Place, Reader, assign, record_of
 
 Source = tuple[str, str, int]
 """A topic, its id and a partition. A topic that is created again has another id."""
@@ -27,7 +27,7 @@ class Feed:
     def __init__(
         self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int], prompt: bool = False
     ) -> None:
-        self._linger = 0.01 if prompt else 0.1
+        self._prompt, self._linger = prompt, 0.01 if prompt else 0.1
         self._reader, self._sources, self._next = reader, sources, starts_of(sources, offsets)
         # Unless somebody waits for these records, fetches may be few and large.
         settings = {
@@ -39,13 +39,16 @@ class Feed:
         assign(self._consumer, {place: at or OFFSET_BEGINNING for place, at in self._next.items()})
 
     def poll(self) -> Iterator[Record]:
-        """What comes within a moment, with no headers."""
+        """What comes within a moment. Only a prompt feed pays for headers."""
         message: Any
         for message in self._consumer.consume(500, self._linger):
             topic, partition, offset = message.topic(), message.partition(), message.offset()
             if not (error := message.error()):
                 self._next[topic, partition] = offset + 1
-                yield Record(topic, partition, offset, message.timestamp()[1], message.key(), message.value(), {})
+                if self._prompt:
+                    yield record_of(message)
+                else:
+                    yield Record(topic, partition, offset, message.timestamp()[1], message.key(), message.value(), {})
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._next[topic, partition] = offset  # past the markers of transactions
             else:

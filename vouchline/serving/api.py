@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +13,14 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, 
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel, ConfigDict
+from starlette.routing import Route
 
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.strictness import read_object
-from vouchline.schemas.values import clip, dump, plain
+from vouchline.schemas.values import dump, plain
+from vouchline.serving import descriptions, tools
 from vouchline.serving.access import Access, Caller
-from vouchline.serving.desk import Busy, Conflict, NotFound
+from vouchline.serving.desk import LONGEST_WAIT, Busy, Conflict, NotFound, worded
 from vouchline.serving.service import Service
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -34,17 +36,10 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 Wait = Annotated[
-    float, Query(ge=0, le=900, description="Seconds to wait for the decision. After them the status is 202.")
+    float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the decision. After them the status is 202.")
 ]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Skip = Annotated[int, Query(ge=0, le=100_000)]
-
-
-class Ruling(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    question: str
-    value: Any
 
 
 def _json(content: Any, status: int = 200) -> Response:
@@ -111,6 +106,11 @@ def _asking(service: Service) -> APIRouter:
         }
         return _json(told | {"kafka": desk.on_kafka, "messages": bool(service.messages)})
 
+    @routes.get("/asyncapi.json")
+    def topics() -> Response:
+        """The AsyncAPI description of the app's public topics."""
+        return _json(descriptions.asyncapi(service))
+
     return routes
 
 
@@ -134,9 +134,9 @@ def _reviewing(service: Service) -> APIRouter:
         return _json(service.reviews(limit, skip))
 
     @routes.post("/reviews/{case}")
-    async def rule(case: str, ruling: Ruling, caller: Annotated[Caller, Depends(reviewer)]) -> Response:
+    async def rule(case: str, request: Request, caller: Annotated[Caller, Depends(reviewer)]) -> Response:
         """Rule on an open question, in the caller's name. A second ruling gets 409."""
-        revision = await service.desk_of(case).rule(case, ruling.question, ruling.value, caller.name)
+        revision = await service.rule(case, read_object(await request.body()), caller.name)
         return _json(revision) if revision else _pending(case)
 
     @routes.get("/cases/{case}")
@@ -176,25 +176,35 @@ def _reviewing(service: Service) -> APIRouter:
 def _refusing(status: int) -> Callable[[Request, Exception], Response]:
     def refuse(_request: Request, error: Exception) -> Response:
         if isinstance(error, RequestValidationError):
-            why = "; ".join(f"{'.'.join(map(str, one['loc'][1:]))}: {one['msg']}" for one in error.errors())
-        else:
-            why = "Kafka does not answer" if isinstance(error, KafkaException) else str(error)
-        return _json({"detail": clip(why, 2000).encode(errors="backslashreplace").decode()}, status)
+            error = InvalidEvent("; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors()))
+        response = _json({"detail": worded(error)}, status)
+        if status in (429, 503):
+            response.headers["retry-after"] = "1"
+        return response
 
     return refuse
 
 
 def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
+    mcp = tools.door(service)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        for desk in service.desks:
-            desk.close()
+        async with mcp.run():
+            yield
 
     # The pages of docs_url and redoc_url load from the internet.
     made = FastAPI(
-        title=service.desk.app.name, version=version("vouchline"), docs_url=None, redoc_url=None, lifespan=lifespan
+        title=service.desk.app.name,
+        version=version("vouchline"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
     )
+    outline = made.openapi
+    made.openapi = cache(lambda: descriptions.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
+    made.router.routes.append(Route("/mcp", mcp.asgi_app))
     made.include_router(_reviewing(service))
     made.include_router(_asking(service))
 

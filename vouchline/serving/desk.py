@@ -3,19 +3,24 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, TypeVar
+
+from confluent_kafka import KafkaException
 
 from vouchline.processors.app import App
 from vouchline.processors.dispatch.labels import typed
 from vouchline.schemas.chain import Trace, fresh, is_case
-from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
-from vouchline.schemas.values import now, show
+from vouchline.schemas.values import clip, now, show
 from vouchline.serving.index import Index, Record
 
 MOST_WAITING = 256
+LONGEST_WAIT = 900
 _RULING_SECONDS = 15.0
+_STARTING_SECONDS = 10.0
 _Found = TypeVar("_Found")
 
 
@@ -31,12 +36,18 @@ class Busy(VouchlineError):
     pass
 
 
+def worded(error: Exception) -> str:
+    """As a caller is told of it."""
+    why = "Kafka does not answer" if isinstance(error, KafkaException) else str(error)
+    return clip(why, 2000).encode(errors="backslashreplace").decode()
+
+
 class Sent(NamedTuple):
     id: str
     place: str
     """Where the record stands, by which its skip or its dead letter is known."""
-    earlier: frozenset[str]
-    """The cases that had its id before."""
+    ticket: str
+    """By which its own case is known, among all with its id."""
 
 
 class Desk(ABC):
@@ -51,8 +62,7 @@ class Desk(ABC):
         """Why it cannot serve yet."""
 
     @abstractmethod
-    def _send(self, raw: bytes, id: str, key: str) -> str:
-        """Returns the record's place."""
+    def _send(self, raw: bytes, id: str, key: str) -> Sent: ...
 
     @abstractmethod
     def _label(self, label: Label) -> str: ...
@@ -71,28 +81,31 @@ class Desk(ABC):
 
     async def submit(self, raw: bytes) -> Sent:
         """Raises InvalidEvent for an event that the app would refuse."""
-
-        def send() -> Sent:
-            event = self.app._pipeline.reader.read(self.app._unframe(raw), fresh().hex(), now())
-            if event is None:
-                raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
-            earlier = frozenset(decision["case"] for decision in self.index.revisions(event.id))
-            return Sent(event.id, self._send(raw, event.id, event.key), earlier)
-
-        return await self._holding(asyncio.to_thread(send))
+        async with self._room():
+            return await asyncio.to_thread(self._vet_and_send, raw)
 
     async def ask(self, raw: bytes, seconds: float) -> tuple[Sent, Record | None]:
         """No decision, if none has come in time. A repeat gets the latest revision of the first."""
-        sent = await self.submit(raw)
+        async with self._room():
+            sent = await asyncio.to_thread(self._vet_and_send, raw)
+            return sent, await self._until(lambda: self._outcome(sent), seconds)
 
-        def outcome() -> Record | None:
-            if letter := self.index.get("refused", sent.place):
-                raise (Conflict if letter["reason"].startswith("conflict") else InvalidEvent)(letter["reason"])
-            found = [decision for decision in self.index.revisions(sent.id) if decision["id"] == sent.id]
-            repeated = self.index.get("skipped", sent.place)
-            return next((one for one in reversed(found) if repeated or one["case"] not in sent.earlier), None)
+    def _vet_and_send(self, raw: bytes) -> Sent:
+        event = self.app._pipeline.reader.read(self.app._unframe(raw), fresh().hex(), now())
+        if event is None:
+            raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
+        # A default factory would give the worker another id or key than the caller is told.
+        made_up = {*self.app._reading[:2]} & (self.app.model.model_fields.keys() - event.model.model_fields_set)
+        return self._send(event.json if event.generated and made_up else raw, event.id, event.key)
 
-        return sent, await self._holding(self._until(outcome, seconds))
+    def _outcome(self, sent: Sent) -> Record | None:
+        if letter := self.index.get("refused", sent.place):
+            raise (Conflict if letter["reason"].startswith("conflict") else InvalidEvent)(letter["reason"])
+        if decided := self.index.get("decided", sent.ticket):
+            return next(iter(self.index.revisions(decided["case"])), None)
+        if self.index.get("skipped", sent.place):
+            return next((one for one in reversed(self.index.revisions(sent.id)) if one["id"] == sent.id), None)
+        return None
 
     def decision(self, name: str) -> Record:
         """The latest revision of a case, or of the latest case with this id."""
@@ -106,6 +119,10 @@ class Desk(ABC):
 
     async def rule(self, case: str, question: str, value: Any, by: str) -> Record | None:
         """The revision, or None if the workers have not made it yet. Only the first ruling makes one."""
+        async with self._room():
+            return await self._rule(case, question, value, by)
+
+    async def _rule(self, case: str, question: str, value: Any, by: str) -> Record | None:
         review = self.index.get("reviews", case)
         if review is None and not self.index.revisions(case):
             raise NotFound(f"there is no review of {show(case)}")
@@ -120,7 +137,7 @@ class Desk(ABC):
         self._ruling.add((case, question))
         try:
             place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
-            return await self._holding(self._until(lambda: self._ruled(label, place), _RULING_SECONDS))
+            return await self._until(lambda: self._ruled(label, place), _RULING_SECONDS)
         finally:
             self._ruling.remove((case, question))
 
@@ -141,13 +158,19 @@ class Desk(ABC):
             return f"{question} has been {answer['reasons'][0]} already, as {show(answer['value'])}"
         return f"{question} is not open in this case, or another reviewer is ruling on it"
 
-    async def _holding(self, work: Coroutine[Any, Any, _Found]) -> _Found:
+    @asynccontextmanager
+    async def _room(self) -> AsyncIterator[None]:
+        """It is taken before anything is sent, so a request that is turned away has had no effect."""
         if self._waiting >= MOST_WAITING:
-            work.close()
             raise Busy(f"{MOST_WAITING} requests are waiting already")
         self._waiting += 1
         try:
-            return await work
+            deadline = time.monotonic() + _STARTING_SECONDS
+            while problem := self.unready():
+                if time.monotonic() > deadline:
+                    raise Unavailable(problem)
+                await asyncio.sleep(0.05)
+            yield
         finally:
             self._waiting -= 1
 

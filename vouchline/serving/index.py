@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,9 @@ from vouchline.schemas.values import dump, parse
 
 KEPT = 200_000
 """How many of the newest decisions it holds. Open reviews and dead letters are all held."""
+NOTED = 20_000
+"""How many of the newest it holds of each kind of record that nothing ever closes."""
+_ENDLESS = ("decided", "refused", "skipped", "calibration", "drift")
 
 Record = dict[str, Any]
 
@@ -25,6 +29,7 @@ class Index:
     def __init__(self) -> None:
         self._db, self._turn = sqlite3.connect("", check_same_thread=False, isolation_level=None), threading.Lock()
         self._db.executescript(f"pragma secure_delete = on; pragma journal_mode = off; {_TABLES}")
+        self._written = Counter[str]()
         self.changes = 0
         """It grows with each write, so that a waiting request knows when to look again."""
 
@@ -40,24 +45,30 @@ class Index:
             for name, answer in decision["answers"].items()
         )
         row = decision["case"], decision["id"], decision["revision"], decision["at"], shown, dump(decision)
-        with self._turn:
-            place = self._db.execute("insert or ignore into decisions values (?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-            if place > KEPT and not place % 1000:
-                self._db.execute(
-                    "delete from decisions where rowid in (select rowid from decisions order by at limit 1000)"
-                )
+        self._run("insert or ignore into decisions values (?, ?, ?, ?, ?, ?)", *row)
+        self._trim("decisions", "true", KEPT)
         self.changes += 1
+
+    def _trim(self, table: str, where: str, most: int) -> None:
+        """Now and then, so that it holds at most a twentieth more."""
+        self._written[where] += 1
+        if not self._written[where] % (most // 20):
+            older = f"select rowid from {table} where {where} order by at desc, rowid desc limit -1 offset ?"
+            self._run(f"delete from {table} where rowid in ({older})", most)
 
     def put(self, topic: str, key: str, record: Record | None) -> None:
         if record is None:
             self._run("delete from keyed where (topic, key) = (?, ?)", topic, key)
         else:
             self._run("replace into keyed values (?, ?, ?, ?)", topic, key, record["at"], dump(record))
+            if topic in _ENDLESS:
+                self._trim("keyed", f"topic = '{topic}'", NOTED)
         self.changes += 1
 
     def forget(self, cases: Iterable[str]) -> None:
         for case in cases:
             self._run("delete from decisions where case_id = ?", case)
+            self.put("reviews", case, None)
             self.put("erased", case, {"at": ""})
 
     def get(self, topic: str, key: str) -> Record | None:

@@ -2,31 +2,50 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from vouchline.processors.app import App
 from vouchline.processors.dispatch.labels import review_of
 from vouchline.processors.dockets import Dockets
 from vouchline.processors.replay import run_again
-from vouchline.processors.state import Memory
 from vouchline.processors.verification import read_chain
 from vouchline.schemas.chain import Trace, fresh
-from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.events import Event
 from vouchline.schemas.records import Decision, Label
 from vouchline.schemas.values import iso, now, show
-from vouchline.serving.desk import MOST_WAITING, Busy, Desk, NotFound
+from vouchline.serving.desk import MOST_WAITING, Busy, Desk, NotFound, Sent, worded
+from vouchline.serving.index import KEPT
 
 _TRACES = 20_000
+
+
+class _Expiring:
+    """State that drops what has expired, and past `most` keys the least lately written."""
+
+    def __init__(self, most: float = float("inf")) -> None:
+        self._most, self._held = most, OrderedDict[bytes, tuple[bytes, int]]()
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._held[key][0] if key in self._held else None
+
+    def put(self, key: bytes, value: bytes, expires: int) -> None:
+        self._held[key] = value, expires
+        self._held.move_to_end(key)
+        while self._held and (len(self._held) > self._most or next(iter(self._held.values()))[1] < now()):
+            self._held.popitem(last=False)
 
 
 class LocalDesk(Desk):
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self._decided: OrderedDict[str, Decision] = OrderedDict()
-        self._seen, self._turn = Memory(), threading.Lock()
+        # A history that was dropped early would change answers, so only time bounds those.
+        self._seen, self._histories, self._turn = _Expiring(KEPT), _Expiring(), threading.RLock()
         # History depends on order, so events are decided side by side only where one may take long.
         self._threads = ThreadPoolExecutor(8 if app._pipeline.plan.slow else 1)
-        self._room = threading.Semaphore(MOST_WAITING)
+        self._queue = threading.Semaphore(MOST_WAITING)
         app._live  # noqa: B018 (a missing model shows now)
 
     def unready(self) -> str | None:
@@ -35,29 +54,40 @@ class LocalDesk(Desk):
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _send(self, raw: bytes, id: str, key: str) -> str:
-        if not self._room.acquire(blocking=False):
+    def _send(self, raw: bytes, id: str, key: str) -> Sent:
+        event = self.app._pipeline.reader.read(self.app._unframe(raw), id, now())
+        assert event
+        if not self._queue.acquire(blocking=False):
             raise Busy(f"{MOST_WAITING} events are waiting already")
-        self._threads.submit(self._decide, raw, id, place := fresh().hex()).add_done_callback(
-            lambda _: self._room.release()
+        self._threads.submit(self._decide, event, place := fresh().hex()).add_done_callback(
+            lambda _: self._queue.release()
         )
-        return place
+        return Sent(id, place, place)
 
-    def _decide(self, raw: bytes, id: str, place: str) -> None:
-        pipeline = self.app._pipeline
+    def _decide(self, event: Event, place: str) -> None:
+        with self._dockets() as dockets:
+            admission = dockets.admit(event)
+        if admission == "repeat":
+            return self._note("skipped", place)
+        if admission == "conflict":
+            why = f"conflict: the id {show(event.id)} has come before with another payload"
+            return self._note("refused", place, reason=why)
         try:
-            event = pipeline.reader.read(self.app._unframe(raw), id, now())
-            assert event
-            with self._turn:
-                admission = (dockets := Dockets(self._seen, now(), pipeline.horizon)).admit(event)
-                dockets.save()
-            if admission == "conflict":
-                raise InvalidEvent(f"conflict: the id {show(id)} has come before with another payload")
-            if admission == "repeat":
-                return self.index.put("skipped", place, {"at": iso(now())})
-            return self._keep(self.app._decide_read(event, self.app._memory, self.app._live))
-        except Exception as error:  # whoever waits must hear of it
-            return self.index.put("refused", place, {"at": iso(now()), "reason": str(error)})
+            self._keep(decision := self.app._decide_read(event, self._histories, self.app._live))
+        except Exception as error:  # whoever waits must hear of it, and may send it again
+            with self._dockets() as dockets:
+                dockets.release(event.id, event.key)
+            return self._note("refused", place, reason=worded(error))
+        return self._note("decided", place, case=decision.case)
+
+    @contextmanager
+    def _dockets(self) -> Iterator[Dockets]:
+        with self._turn:
+            yield (dockets := Dockets(self._seen, now(), self.app._pipeline.horizon))
+            dockets.save()
+
+    def _note(self, outcome: str, place: str, **told: str) -> None:
+        self.index.put(outcome, place, {"at": iso(now()), **told})
 
     def _keep(self, decision: Decision) -> None:
         record, review = decision.to_dict(), self.index.get("reviews", decision.case)
@@ -76,10 +106,7 @@ class LocalDesk(Desk):
     def _label(self, label: Label) -> str:
         with self._turn:
             decision = self._decided[label.case or ""]
-            self._decided[decision.case] = revised = self.app.rule_on(
-                decision, label.question, label.value, by=label.by
-            )
-        self._keep(revised)
+            self._keep(self.app.rule_on(decision, label.question, label.value, by=label.by))
         return ""
 
     def trace(self, case: str) -> Trace:

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Thread
 from typing import Any
 
@@ -46,9 +46,9 @@ def serving(
         listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise VouchlineError(f"cannot listen on {host}:{port} ({error}); name another with --port") from None
-    with listening:
+    with listening, closing(service_of(app, reader, unmasked)) as service:
         limits: dict[str, Any] = {"limit_concurrency": _CONNECTIONS, "timeout_graceful_shutdown": 3}
-        routes = api(service_of(app, reader, unmasked), tokens)
+        routes = api(service, tokens)
         server = uvicorn.Server(
             uvicorn.Config(routes, log_config=None, access_log=False, server_header=False, ws="none", **limits)
         )

@@ -8,9 +8,10 @@ from vouchline.processors import explanation
 from vouchline.processors.audit.findings import examine
 from vouchline.processors.audit.grouping import Stored
 from vouchline.schemas.chain import fresh
-from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.records import Decision
+from vouchline.schemas.strictness import unrounded
 from vouchline.schemas.values import clip, dump, plain, show
 from vouchline.serving.desk import Desk, NotFound
 from vouchline.serving.index import Record
@@ -33,6 +34,10 @@ class Service:
     def desks(self) -> list[Desk]:
         return [desk for desk in (self.desk, self.messages, self.solver) if desk]
 
+    def close(self) -> None:
+        for desk in self.desks:
+            desk.close()
+
     def desk_of(self, case: str) -> Desk:
         return next(
             (desk for desk in self.desks if desk.index.revisions(case) or desk.index.get("reviews", case)), self.desk
@@ -41,7 +46,7 @@ class Service:
     async def ask_text(self, message: dict[str, Any], seconds: float) -> tuple[str, Record | None]:
         if self.messages is None:
             raise NotFound(f"{self.desk.app.name} takes no free messages; declare that with app.for_messages(...)")
-        sent, decision = await self.messages.ask(dump({"id": fresh().hex()} | message), seconds)
+        sent, decision = await self.messages.ask(dump({"id": fresh().hex()} | unrounded(message)), seconds)
         return sent.id, decision
 
     async def solve(self, problem: dict[str, Any], seconds: float) -> tuple[str, Record | None]:
@@ -62,6 +67,11 @@ class Service:
             "rounds": attempts,
             "drawing": drawing.page(solution),
         }
+
+    async def rule(self, case: str, ruling: dict[str, Any], by: str) -> Record | None:
+        if ruling.keys() != {"question", "value"} or not isinstance(ruling["question"], str):
+            raise InvalidEvent("a ruling has a question and a value, and no more; who makes it comes from the token")
+        return await self.desk_of(case).rule(case, ruling["question"], ruling["value"], by)
 
     def decision(self, name: str) -> Record:
         return next((desk for desk in self.desks if desk.index.revisions(name)), self.desk).decision(name)

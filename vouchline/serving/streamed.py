@@ -1,6 +1,7 @@
 """A desk on Kafka: requests go through the topics, and a thread follows what comes of them."""
 
 import logging
+import sqlite3
 import threading
 import time
 from contextlib import closing, suppress
@@ -17,7 +18,7 @@ from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Label, Record
 from vouchline.schemas.values import dump, millis, now, show
 from vouchline.serving import index
-from vouchline.serving.desk import Conflict, Desk, NotFound
+from vouchline.serving.desk import Conflict, Desk, NotFound, Sent
 from vouchline.streams import letters
 from vouchline.streams.casebook import Casebook
 from vouchline.streams.connection import PATIENCE
@@ -29,6 +30,15 @@ from vouchline.streams.topics import prepare
 
 _FORMATS = {"decisions": "decision", "reviews": "review", "erasures": "erasure", "_skips": "skip"}
 _FOLLOWED = (*_FORMATS, "dead", "calibration", "drift")
+_UNREADABLE = (
+    InvalidEvent,
+    ValueError,
+    OverflowError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    sqlite3.ProgrammingError,
+)
 _ON_THE_WAY = 3_600_000
 """Milliseconds before its decision within which a case is first looked for on the trace."""
 
@@ -48,6 +58,7 @@ class StreamedDesk(Desk):
         )
         self._problem: str | None = "it is reading the topics"
         self._since, self._stopping, self._redriving = now(), threading.Event(), threading.Lock()
+        self._span = chain.fresh().hex()[:16]
         self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
         self._thread.start()
 
@@ -73,9 +84,7 @@ class StreamedDesk(Desk):
         ends, asked = self._reader.ends((topic, partition) for topic, _, partition in feed.offsets), time.monotonic()
         while not self._stopping.is_set():
             for record in feed.poll():
-                with suppress(
-                    InvalidEvent, ValueError, LookupError, TypeError, AttributeError
-                ):  # `verify` tells of those
+                with suppress(*_UNREADABLE):  # `verify` tells of those
                     self._take(self._short[record.topic], record)
             offsets |= feed.offsets
             if self._problem and all(offsets[source] >= ends[source[0], source[2]] for source in feed.offsets):
@@ -91,16 +100,20 @@ class StreamedDesk(Desk):
         )
         if not found:
             return self.index.put(short, key, None)
-        if short in ("dead", "_skips") and record.timestamp >= self._since:
+        if short in ("dead", "_skips") and found["origin"]["timestamp"] >= self._since:
             place = "{topic}/{partition}/{offset}".format(**found["origin"])
             self.index.put(
                 "refused" if short == "dead" else "skipped", place, {"at": found["at"], "reason": found["reason"]}
             )
-        if short == "decisions" and not self.index.get("erased", found["case"]):
+        if short in ("decisions", "reviews") and self.index.get("erased", found["case"]):
+            return None
+        if short == "decisions":
             self.index.add(found)
+            if self._span in (ticket := record.headers.get("traceparent", b"").decode(errors="replace")):
+                self.index.put("decided", ticket, {"at": found["at"], "case": found["case"]})
         elif short == "erasures":
             self.index.forget(found["cases"])
-        elif short not in ("decisions", "_skips"):
+        elif short != "_skips":
             self.index.put(short, key, found)
         return None
 
@@ -118,8 +131,10 @@ class StreamedDesk(Desk):
             raise Unavailable(f"it did not reach {self._topics[short]}: {outcome[0].str()}")
         return str(outcome[1])
 
-    def _send(self, raw: bytes, id: str, key: str) -> str:
-        return self._produce("events", raw, key, {"ce_id": id})  # which names an event that has no id of its own
+    def _send(self, raw: bytes, id: str, key: str) -> Sent:
+        # A decision echoes its event's traceparent, and ce_id names an event that has no id of its own.
+        ticket = f"00-{chain.fresh().hex()}-{self._span}-00"
+        return Sent(id, self._produce("events", raw, key, {"ce_id": id, "traceparent": ticket}), ticket)
 
     def _label(self, label: Label) -> str:
         return self._produce("labels", dump(label), label.id, {})
@@ -147,8 +162,11 @@ class StreamedDesk(Desk):
 
     def redrive(self, letter: index.Record) -> None:
         with self._redriving:
-            if not self.index.get("dead", letter["letter"]):
+            if self.index.get("dead", letter["letter"]) != letter:
                 raise Conflict("it has been re-driven already")
             if not letters.redrive(self._reader, self._topics, self.app.name, [letter]):
                 raise Conflict("it cannot be re-driven: it is no event or label, or only a part of it was kept")
-            self.index.put("dead", letter["letter"], None)
+            # One that fails again comes back under the same name, so only the follower may take it off the list.
+            deadline = time.monotonic() + PATIENCE
+            while self.index.get("dead", letter["letter"]) == letter and time.monotonic() < deadline:
+                time.sleep(0.01)
