@@ -1,0 +1,165 @@
+"""The routes, with no broker."""
+
+import signal
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+import httpx2
+import pytest
+from pydantic import BaseModel, Field
+
+from tests.deployment import VOUCHLINE, eventually
+from tests.llm_server import LLMServer
+from tests.processors.solving.writer import ANSWER, HATS, program, writes
+from tests.serving.doors import IBAN, claims, described, opened
+from vouchline import App
+
+PAY = {"question": "outcome", "value": "pay"}
+
+
+@pytest.fixture(scope="module")
+def gate():
+    return threading.Event()
+
+
+@pytest.fixture(scope="module")
+def door(gate):
+    with opened(claims(gate)) as found:
+        yield found
+        gate.set()
+
+
+def test_a_repeat_gets_the_first_decision_and_another_payload_a_conflict(door):
+    first = door.shop.post("/ask", json={"id": "a/1 é", "amount": 5}).json()
+    assert first["answers"]["outcome"]["value"] == "pay"
+    assert door.shop.post("/ask", json={"amount": 5, "id": "a/1 é"}).json() == first
+    assert door.shop.post("/ask", json={"id": "a/1 é", "amount": 6}).status_code == 409
+    assert [door.shop.get(f"/decisions/{name}").json() for name in ("a/1 é", first["case"])] == [first, first]
+    assert door.shop.get("/decisions/never").status_code == 404
+
+
+def test_events_with_no_id_each_get_their_own(door):
+    ids = {door.shop.post("/ask", json={"amount": 5}).json()["id"] for _ in range(2)}
+    assert [door.shop.get(f"/decisions/{id}").status_code for id in ids] == [200, 200]
+
+
+def test_an_id_that_the_model_makes_up_is_the_one_that_the_caller_is_told():
+    class Ping(BaseModel):
+        id: str = Field(default_factory=lambda: uuid4().hex)
+
+    (app := App("pings", Ping)).question("up", bool).rule(lambda id: True)
+    with opened(app) as door:
+        id = door.shop.post("/submit", json={}).json()["id"]
+        assert eventually(lambda: door.shop.get(f"/decisions/{id}").json().get("id"), 5) == id
+        assert door.shop.post("/ask-text", json={"text": "up?"}).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "complaint"),
+    [
+        ("/ask", b'{"amount": -1}', "amount: Input should be greater than 0"),
+        ("/ask", b'{"amount": 1, "amount": 2}', "not valid JSON"),
+        ("/ask?wait=nan", b'{"amount": 1}', "wait"),
+        ("/submit", b"", "it is empty"),
+        ("/ask-text", b"[]", "must be a JSON object"),
+        ("/solve", b"{}", "either a text or a program"),
+        ("/reviews/x", b'{"question": "outcome", "value": "\\ud800"}', "not valid JSON"),
+        ("/reviews/x", b'{"question": "outcome", "value": "pay", "by": "bob"}', "comes from the token"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_the_reason(door, path, body, complaint):
+    refused = door.ann.post(path, content=body)
+    assert (refused.status_code, complaint in refused.json()["detail"]) == (422, True)
+
+
+def test_after_the_wait_it_is_pending_and_can_be_looked_up(door, gate):
+    gate.clear()
+    pending = door.shop.post("/ask?wait=0.05", json={"id": "late", "amount": 5, "note": "slow"})
+    assert (pending.status_code, pending.json()) == (202, {"id": "late"})
+    gate.set()
+    assert eventually(lambda: door.shop.get("/decisions/late").json().get("id")) == "late"
+
+
+def test_a_request_past_the_limit_is_turned_away_and_has_no_effect(door, gate, monkeypatch):
+    monkeypatch.setattr("vouchline.serving.desk.MOST_WAITING", 1)
+    gate.clear()
+
+    def wait():
+        slow = {"id": "held", "amount": 5, "note": "slow"}
+        return eventually(lambda: door.bob.post("/ask", json=slow).status_code == 200)
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(wait)
+        eventually(lambda: door.shop.post("/submit", json={}).status_code == 429)
+        refused = door.shop.post("/submit", json={"id": "extra", "amount": 5})
+        gate.set()
+    assert (refused.status_code, refused.headers["retry-after"], waiting.result()) == (429, "1", True)
+    assert door.shop.post("/ask", json={"id": "extra", "amount": 6}).status_code == 200
+
+
+def test_of_two_reviewers_at_once_one_rules_and_is_named(door):
+    case = door.shop.post("/ask", json={"id": "big", "amount": 500}).json()["case"]
+    queue = lambda: [review["case"] for review in door.ann.get("/reviews").json()["reviews"]]  # noqa: E731
+    assert case in queue()
+    assert door.ann.post(f"/reviews/{case}", json=PAY | {"value": "burn"}).status_code == 422
+    assert door.ann.post(f"/reviews/{case}", json={"question": "abroad", "value": True}).status_code == 409
+    with ThreadPoolExecutor() as pool:
+        both = pool.map(lambda name: (getattr(door, name).post(f"/reviews/{case}", json=PAY), name), ["ann", "bob"])
+        (won, name), (lost, _) = sorted(both, key=lambda pair: pair[0].status_code)
+    assert (won.status_code, lost.status_code, case in queue()) == (200, 409, False)
+    assert won.json()["answers"]["outcome"]["reasons"][0] == f"ruled by {name}"
+    assert door.shop.post("/ask", json={"id": "big", "amount": 500}).json()["revision"] == 1
+    assert door.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
+
+
+@pytest.mark.parametrize("unmasked", [False, True])
+def test_a_sensitive_value_shows_only_if_the_server_is_unmasked(unmasked):
+    app = claims()
+    app.extract("account", str, of="note", using=r"DE\d+")
+    app.question("known", bool).rule(lambda account: None)
+    with opened(app, unmasked=unmasked) as door:
+        case = door.shop.post("/ask", json={"amount": 500, "iban": IBAN, "note": f"to {IBAN}"}).json()["case"]
+        assert IBAN not in door.shop.post("/ask", json={"amount": IBAN, "iban": IBAN}).text
+        shown = [IBAN in door.ann.get(path).text for path in ("/reviews", f"/cases/{case}")]
+        assert shown == [unmasked, unmasked]
+        hidden = ("/decisions", f"/decisions/{case}", f"/cases/{case}/flips")
+        assert unmasked or [path for path in hidden if IBAN in door.ann.get(path).text] == []
+
+
+def test_a_message_is_asked_back_what_it_lacks(door):
+    first = door.shop.post("/ask-text", json={"text": "I want my money"}).json()
+    assert first["answers"]["clarify"]["value"] == "Please tell us: the price that you paid."
+    reply = door.shop.post("/ask-text", json={"text": "I paid 450.50", "follows": first["id"]})
+    case = described(door.shop.get("/openapi.json").json(), "/ask-text", reply)["case"]
+    assert door.ann.post(f"/reviews/{case}", json=PAY).json()["answers"]["outcome"]["value"] == "pay"
+
+
+def test_a_program_is_solved_and_words_need_a_model(door):
+    document = door.shop.get("/openapi.json").json()
+    solve = lambda **problem: described(document, "/solve", door.shop.post("/solve", json=problem))  # noqa: E731
+    assert solve(program="{ assign(x, 1..2) } = 1. :- assign(x, 1).")["assignment"] == {"x": 2}
+    assert solve(program="a b.")["status"] == "error"
+    assert "model" in solve(text=HATS)["message"]
+
+
+def test_words_are_solved_by_the_model_with_each_attempt_shown():
+    with (
+        LLMServer(writes(program(setup="variable(ann"), program())) as llm,
+        opened(claims(), VOUCHLINE_MODEL="any", OPENAI_BASE_URL=llm.url) as door,
+    ):
+        solved = described(
+            door.shop.get("/openapi.json").json(), "/solve", door.shop.post("/solve", json={"text": HATS})
+        )
+    assert (solved["assignment"], [bool(one["objection"]) for one in solved["rounds"]]) == (ANSWER, [True, False])
+
+
+def test_the_command_prints_its_address_and_ends_on_an_interrupt():
+    command = [*VOUCHLINE, "serve", "vouchline.examples.expenses:app", "--no-broker", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            ready = httpx2.get(f"{server.stdout.readline().split()[-1]}/ready", trust_env=False, timeout=60)
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert (ready.status_code, server.wait(30), "Traceback" in server.stderr.read()) == (200, 0, False)
