@@ -45,7 +45,9 @@ def _operations(service: Service, shapes: Shapes) -> dict[str, tuple[Schema | No
     return {
         "ask": (event, shapes.decision(app), _SENDING),
         "submit": (event, None, _SENDING),
-        "ask_text": (shapes.message(words) if words else OBJECT, words and shapes.decision(words), (404, *_SENDING)),
+        "ask_text": (shapes.message(words), shapes.decision(words), _SENDING)
+        if words
+        else (OBJECT, None, (404, 413, 422)),
         "solve": (shapes.problem(), shapes.solved(), _SENDING),
         "decision": (None, decision, (404,)),
         "about": (None, about, ()),
