@@ -119,7 +119,9 @@ def _authoring(command: _Commands) -> None:
 
 
 def _running(command: _Commands) -> None:
-    command("demo", "demo", "show the whole story on a local broker, then exit", app=False, kafka=False)
+    demo = command("demo", "demo", "show the whole story on a local broker, then exit", app=False, kafka=False)
+    _flag(demo, "--serve", "instead, keep a stream flowing behind the console, until Ctrl-C")
+    demo.add_argument("--port", type=whole, default=8000, metavar="N", help="of the console; default: 8000")
 
     broker = command("broker", "running", "run a single-node Kafka on loopback", app=False, kafka=False)
     broker.add_argument("--port", type=positive, default=9092, metavar="N", help="default: 9092")

@@ -2,22 +2,27 @@
 
 import logging
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vouchline.commands import FOUND, OK
-from vouchline.commands.demo import refunds, triage
+from vouchline.commands.demo import flowing, refunds, triage
 from vouchline.commands.demo.staging import say
 from vouchline.streams.connection import Connection
 from vouchline.streams.local.broker import LocalBroker
 from vouchline.streams.reading import Reader
 
 
-def demo(_arguments: Namespace) -> int:
+def demo(arguments: Namespace) -> int:
     logging.getLogger("vouchline").setLevel(logging.ERROR)
     say("1. Starting Apache Kafka on this machine")
     with TemporaryDirectory(prefix="vouchline-") as directory, LocalBroker(Path(directory)) as kafka:
         reader = Reader(Connection(kafka.bootstrap))
+        if arguments.serve:
+            with suppress(KeyboardInterrupt):
+                flowing.tell(reader, Path(directory), arguments.port)
+            return OK
         passed = refunds.tell(reader, Path(directory)) and triage.tell(reader, Path(directory))
     say("", "All held. The broker and the workers have stopped." if passed else "Something did not hold; see above.")
     return OK if passed else FOUND

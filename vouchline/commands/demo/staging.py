@@ -20,7 +20,9 @@ from vouchline.streams.supervisor import Supervisor, jobs_for
 
 @contextmanager
 def workers(example: ModuleType, count: int, connection: Connection, state: Path, *roles: str) -> Iterator[Supervisor]:
-    common = Job(f"{example.__name__}:app", connection, state, store_of(example, state), logging.ERROR)
+    common = Job(
+        f"{example.__name__}:app", connection, state, store_of(example, state), logging.ERROR, key=key_in(state)
+    )
     jobs = jobs_for(example.app.name, common, ["pipeline", *roles], count)
     supervisor, stopping = Supervisor(jobs), Event()
     with ThreadPoolExecutor() as pool:
@@ -34,6 +36,10 @@ def workers(example: ModuleType, count: int, connection: Connection, state: Path
 
 def store_of(example: ModuleType, state: Path) -> Path:
     return state / f"{example.app.name}.duckdb"
+
+
+def key_in(state: Path) -> Path:
+    return state / "notary.key"
 
 
 def take(decisions: Iterator[Decision], count: int) -> list[Decision]:
