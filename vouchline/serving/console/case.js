@@ -1,0 +1,214 @@
+// One case: what replay finds, its answers, what they rest on, what would flip them, and its chain.
+
+import { call, get } from "./api.js";
+import { badge, bullets, card, failure, fill, h, loading, pairs, say, table } from "./dom.js";
+import { clock, gist, input, json, percent, result, show, source, verdict } from "./values.js";
+
+const FINDINGS = {
+  ok: ["green", "Replay agrees", "Every hash holds, and the case comes out the same when it is run again."],
+  altered: ["alarm", "This trace was altered", "Do not rely on the values below."],
+  missing: ["alarm", "Part of this trace is missing", "Do not rely on the values below."],
+  erased: ["slate", "Its values were erased"],
+  archived: ["slate", "It has been archived"],
+  unfinished: ["amber", "It is not finished"],
+  "code changed": ["amber", "The code has changed since"],
+  "model changed": ["green", "Replay agrees, and the model has changed since"],
+};
+const NATURES = { fields: "Fields", computed: "Computed", recorded: "Recorded", judged: "Judged" };
+
+function finding({ status, stage, fact, detail }) {
+  const [tone, title, advice] = FINDINGS[status] ?? ["amber", status];
+  const lines = [[stage && `In the ${stage} stage`, detail || fact].filter(Boolean).join(": "), advice].filter(Boolean);
+  return h(
+    "div.notice.finding",
+    { class: tone, role: tone === "alarm" && "alert" },
+    h("b", title),
+    lines.map((line) => h("p", line)),
+  );
+}
+
+function answers(revision) {
+  const one = ([question, answer]) => {
+    const { promise, confidence, status, by } = answer;
+    const notes = [
+      source(answer),
+      status === "ok" && by !== "human" && confidence != null && confidence < 1 && `${percent(confidence)} confident`,
+    ];
+    notes.push(promise && `under ${promise.kind} ${percent(promise.limit, 1)}`);
+    return [
+      h("p", h("b", question), " ", verdict(answer), " ", h("span.soft", notes.filter(Boolean).join(", "))),
+      bullets(answer.reasons),
+    ];
+  };
+  return [
+    h("h3", revision.revision ? `Revision ${revision.revision}` : "Decision", " · ", clock(revision.at)),
+    Object.entries(revision.answers).map(one),
+  ];
+}
+
+function restsOn([question, grounds]) {
+  const natures = Object.entries(NATURES).filter(([key]) => grounds[key].length);
+  const safeguards = grounds.safeguards.length ? [["Safeguards", bullets(grounds.safeguards)]] : [];
+  return [
+    h("p", h("b", question), h("span.soft", `: ${percent(grounds.deterministic)} of its steps are deterministic`)),
+    pairs([...natures.map(([key, name]) => [name, grounds[key].join(", ")]), ...safeguards]),
+  ];
+}
+
+/** Of a long text, only the words that differ, and a few around them. */
+function edit(was, now) {
+  const [before, after] = [was, now].map((text) => text.split(/(?<=\s)/));
+  const shortest = Math.min(before.length, after.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest && before[head] === after[head]) head++;
+  while (head + tail < shortest && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  const [removed, added] = [before, after].map((words) => words.slice(head, words.length - tail).join(""));
+  const leading = [head > 3 && "… ", before.slice(0, head).slice(-3)];
+  const trailing = [before.slice(before.length - tail).slice(0, 3), tail > 3 && "…"];
+  return h("q", leading, removed && h("del", removed), added && h("ins", added), trailing);
+}
+
+function change({ field, was, now }, place) {
+  const isText = [was, now].every((value) => typeof value === "string") && was.length > 30;
+  const how = isText ? [" read ", edit(was, now)] : [" were ", h("b", show(now)), `, not ${show(was)}`];
+  return [place > 0 && " and ", h("code", field), how];
+}
+
+function flipsOf(question, found) {
+  const line = ({ changes, answer }) => [
+    `${question} would be `,
+    answer === null ? badge("for a person", "amber") : badge(gist(answer), "blue"),
+    " if ",
+    changes.map(change),
+  ];
+  if (found?.length) return bullets(found.map(line));
+  const why = found
+    ? "no change of one or two fields was found"
+    : "not searched; that takes the code and the model that decided it";
+  return h("p.soft", `${question}: ${why}.`);
+}
+
+/** A payload's sections, each as names and values. */
+function payloadOf(payload, suspect) {
+  const brief = (value) => {
+    const text = show(value);
+    if (text.length <= 80) return text;
+    const summary = (value.value == null ? text : gist(value.value)).slice(0, 160);
+    return h("details", h("summary", summary), h("pre", typeof value === "string" ? value : json(value, 2)));
+  };
+  const entry = ([name, value]) => [name === suspect ? h("b.bad", name) : name, brief(value)];
+  const sections = Object.entries(payload).filter(([, held]) => json(held) !== "{}");
+  const section = (held) => (held?.constructor === Object ? pairs(Object.entries(held).map(entry)) : brief(held));
+  return sections.length
+    ? pairs(sections.map(([name, held]) => [name, section(held)]))
+    : h("p.soft", "Nothing to record.");
+}
+
+function link({ stage, at, hash, intact, payload }, replay) {
+  const altered = (payload && !intact) || (replay.status === "altered" && replay.stage === stage);
+  const title = h(
+    "header",
+    h("b", stage),
+    altered && badge("altered", "red"),
+    clock(at),
+    h("code", { title: hash }, hash.slice(0, 12)),
+  );
+  return h(
+    "li",
+    { class: altered && "altered" },
+    title,
+    payload ? payloadOf(payload, altered && replay.fact) : h("p.soft", "Its values are erased, or cannot be shown."),
+  );
+}
+
+function parts(story) {
+  const row = (part) => [
+    h("code", `${part.function}(${part.reads.join(", ")})`),
+    part.kind,
+    h("span", { class: !part.ran && "soft" }, result(part)),
+    part.why,
+  ];
+  return table(["Part", "Kind", "Result", "Why"], Object.values(story.parts).map(row));
+}
+
+async function download(path, name) {
+  try {
+    const href = URL.createObjectURL(await (await call(`${path}/receipt`)).blob());
+    h("a", { href, download: `${name}.receipt.json` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  } catch (error) {
+    say("red", `There is no receipt: ${error.message}`);
+  }
+}
+
+export function oneCase({ root, app, argument, keys }) {
+  const path = `cases/${encodeURIComponent(argument)}`;
+  const receipt = h(
+    "button",
+    { disabled: !app.kafka, title: !app.kafka && "With no broker there is no notary" },
+    "Download receipt",
+  );
+  receipt.addEventListener("click", async () => {
+    receipt.disabled = true;
+    await download(path, argument);
+    receipt.disabled = false;
+  });
+
+  async function flips(place, story) {
+    fill(place, loading("Searching…"));
+    try {
+      const found = new Map(Object.entries(await get(`${path}/flips`)));
+      fill(
+        place,
+        Object.keys(story.grounds).map((question) => flipsOf(question, found.get(question))),
+      );
+    } catch (error) {
+      fill(
+        place,
+        failure(error, () => flips(place, story)),
+      );
+    }
+  }
+
+  function draw({ replay, revisions, stages, story, texts }) {
+    const flipping = h("div");
+    const title = h("div", h("h1", story?.id ?? revisions[0]?.id ?? argument), h("code.soft", `case ${argument}`));
+    const chain = stages.length
+      ? h(
+          "ol.chain",
+          stages.map((one) => link(one, replay)),
+        )
+      : h("p.soft", "Its links do not hold together, so none is shown.");
+    fill(
+      root,
+      h("header", title, h("button", { onclick: load }, "Replay again"), receipt),
+      finding(replay),
+      h(
+        "div.columns",
+        revisions.length > 0 && card("Published answers", revisions.toReversed().map(answers)),
+        story && [
+          card("Input", input(story.event, texts)),
+          card("What it rests on", Object.entries(story.grounds).map(restsOn)),
+          card("What would flip it", flipping),
+        ],
+      ),
+      card("Chain", chain),
+      story && card("Each part", parts(story)),
+    );
+    if (story) flips(flipping, story);
+  }
+
+  function load() {
+    fill(root, loading("Replaying…"));
+    get(path)
+      .then(draw)
+      .catch((error) => fill(root, failure(error, load)));
+  }
+
+  keys([
+    { keys: ["r"], does: "Replay again", run: load },
+    { keys: ["d"], does: "Download the receipt", run: () => receipt.click() },
+    { keys: ["u"], does: "Back", run: () => history.back() },
+  ]);
+  load();
+}

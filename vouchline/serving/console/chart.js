@@ -1,0 +1,129 @@
+// Shares over time as SVG, drawn at the width that they are shown at, so that their text keeps its size.
+
+import { fill, h, svg } from "./dom.js";
+import { clock, percent } from "./values.js";
+
+const [LEFT, RIGHT, TOP, BOTTOM] = [44, 10, 10, 22];
+const timeOf = (record) => +new Date(record.at);
+
+function frame(width, height, [start, end]) {
+  const x = (at) => LEFT + ((width - LEFT - RIGHT) * (at - start)) / (end - start);
+  const count = Math.max(1, Math.floor(width / 190));
+  const days = end - start > 86_400_000 && { month: "short", day: "numeric" };
+  const format = {
+    ...days,
+    hour: "2-digit",
+    minute: "2-digit",
+    hour12: false,
+    ...(end - start < 600_000 && { second: "2-digit" }),
+  };
+  const ticks = Array.from({ length: count + 1 }, (_, place) => {
+    const at = start + ((end - start) * place) / count;
+    const anchor = place === 0 ? "start" : place === count ? "end" : "middle";
+    return svg("text", { x: x(at), y: height - 5, "text-anchor": anchor }, new Date(at).toLocaleString([], format));
+  });
+  return { x, ticks };
+}
+
+function gridStep(most) {
+  const size = 10 ** Math.floor(Math.log10(most / 4));
+  return [1, 2, 2.5, 5, 10].map((times) => times * size).find((step) => step * 4 >= most);
+}
+
+/** A gap in the data is a gap in the line. A lone point shows as a dot. */
+function line(records, key, x, y) {
+  const piece = (one, place) =>
+    one[key] == null
+      ? ""
+      : `${records[place - 1]?.[key] == null ? "M" : "L"}${x(timeOf(one)).toFixed(1)} ${y(one[key]).toFixed(1)}h0`;
+  return records.map(piece).join("");
+}
+
+/** Each of `series` is [key, label, class]. `span` is the time axis, and `tones` colours the records' states. */
+export function chart({ title, records, series, alarms, span, most, width, height, tones }) {
+  const { x, ticks } = frame(width, height, span);
+  const step = gridStep(most);
+  const steps = Math.ceil(most / step - 1e-9);
+  const floor = height - BOTTOM - (tones ? 12 : 0);
+  const y = (share) => floor - (floor - TOP) * Math.min(share / (step * steps), 1);
+  const grid = Array.from({ length: steps + 1 }, (_, place) => [
+    svg("path.grid", { d: `M${LEFT} ${y(place * step)}H${width - RIGHT}` }),
+    svg("text", { x: LEFT - 6, y: y(place * step) + 4, "text-anchor": "end" }, `${+(100 * place * step).toFixed(3)}%`),
+  ]);
+  const state = (one, place) => {
+    const [from, to] = [one, records[place + 1] ?? one].map((record) => x(timeOf(record)));
+    return svg("rect", { class: tones[one.state], x: from, y: floor + 5, width: to - from + 1, height: 6 });
+  };
+  const alarm = (one) =>
+    svg(
+      "path.alarm.violet",
+      { d: `M${x(timeOf(one))} ${TOP}V${floor}` },
+      svg("title", `Drift in ${one.name}: ${one.what}`),
+    );
+  const [legend, cursor] = [h("figcaption"), svg("path.cursor")];
+
+  function readOut(record) {
+    cursor.setAttribute("d", record ? `M${x(timeOf(record))} ${TOP}V${floor}` : "");
+    const entry = ([key, label, tone]) =>
+      h("span", h("i", { class: tone }), label, record && ` ${percent(record[key], 1)}`);
+    const drift = alarms.length > 0 && h("span", h("i.violet"), "drift");
+    fill(legend, h("b", title), record && h("span", clock(record.at), `, ${record.state}`), series.map(entry), drift);
+  }
+
+  function point(event) {
+    const off = (record) =>
+      Math.abs(x(timeOf(record)) - event.clientX + event.currentTarget.getBoundingClientRect().left);
+    readOut(records.reduce((best, one) => (off(one) < off(best) ? one : best)));
+  }
+
+  const attributes = {
+    viewBox: `0 0 ${width} ${height}`,
+    role: "img",
+    "aria-label": title,
+    onpointermove: point,
+    onpointerleave: () => readOut(),
+  };
+  const lines = series.map(([key, , tone]) => svg("path.line", { class: tone, d: line(records, key, x, y) }));
+  readOut();
+  const drawing = svg(
+    "svg",
+    attributes,
+    grid,
+    ticks,
+    tones && records.map(state),
+    alarms.map(alarm),
+    cursor,
+    lines.reverse(),
+  );
+  const states =
+    tones &&
+    h(
+      "p.states",
+      Object.entries(tones).map(([name, tone]) => h("span", h("i", { class: tone }), name)),
+    );
+  return h("figure", legend, drawing, states);
+}
+
+/** Each alarm as a stroke from the share before to the share after. */
+export function shifts({ alarms, span, width }) {
+  const height = 130;
+  const { x, ticks } = frame(width, height, span);
+  const y = (share) => height - BOTTOM - (height - BOTTOM - TOP) * share;
+  const grid = [0, 0.5, 1].map((share) => [
+    svg("path.grid", { d: `M${LEFT} ${y(share)}H${width - RIGHT}` }),
+    svg("text", { x: LEFT - 6, y: y(share) + 4, "text-anchor": "end" }, percent(share)),
+  ]);
+  const shift = (one) =>
+    svg(
+      "g.violet",
+      svg("title", `${one.name}: ${one.what}`),
+      svg("path.line", { d: `M${x(timeOf(one))} ${y(one.before)}V${y(one.after)}` }),
+      svg("circle", { cx: x(timeOf(one)), cy: y(one.after), r: 4 }),
+    );
+  const title = "Each shift, ending at its dot";
+  return h(
+    "figure",
+    h("figcaption", h("b", title)),
+    svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, grid, ticks, alarms.map(shift)),
+  );
+}

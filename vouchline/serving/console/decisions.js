@@ -1,0 +1,93 @@
+// The newest decisions as they come, with search.
+
+import { get } from "./api.js";
+import { badge, empty, failure, fill, h, loading, refill, step } from "./dom.js";
+import { caseAddress, clock, verdict } from "./values.js";
+
+const PAGE = 50;
+
+function row(decision) {
+  const answers = Object.entries(decision.answers);
+  return h(
+    "a.row",
+    { href: caseAddress(decision.case), "data-key": `${decision.case}/${decision.revision}` },
+    clock(decision.at),
+    h("b", decision.id, decision.revision > 0 && badge(`revision ${decision.revision}`)),
+    h(
+      "span.answers",
+      answers.map(([name, answer]) => h("span", h("span.soft", name), " ", verdict(answer))),
+    ),
+    h("span.why", answers.flatMap(([, answer]) => answer.reasons).join(" · ")),
+  );
+}
+
+export function decisions({ root, argument, keys, every }) {
+  const hint = "Search ids, answers and reasons";
+  const search = h("input", {
+    type: "search",
+    value: argument,
+    maxlength: 200,
+    placeholder: "Id, answer or reason",
+    "aria-label": hint,
+  });
+  const [problem, rows] = [h("div"), h("div.card.rows", loading())];
+  const live = h("button.live", { onclick: pause });
+  const newer = h("button", { disabled: true, onclick: () => turn(-PAGE) }, "Newer");
+  const older = h("button", { disabled: true, onclick: () => turn(PAGE) }, "Older");
+  let [paused, skip, latest, typing] = [false, 0, 0, null];
+
+  async function load() {
+    const mine = ++latest;
+    try {
+      const found = (await get("decisions", { search: search.value, limit: PAGE + 1, skip })).decisions;
+      if (mine !== latest) return;
+      const nothing = search.value.trim()
+        ? empty("No decision matches", "Each word must stand in the id, the case, an answer or a reason.")
+        : empty("No decisions yet", "They appear here as events are decided.");
+      refill(rows, found.length ? found.slice(0, PAGE).map(row) : nothing);
+      [newer.disabled, older.disabled] = [!skip, found.length <= PAGE];
+      fill(problem);
+    } catch (error) {
+      if (mine !== latest) return;
+      refill(problem, failure(error));
+      rows.querySelector(".loading")?.remove();
+    }
+  }
+
+  /** Rows must not move from under someone who is about to open one. */
+  function isLive() {
+    const aimedAt =
+      rows.querySelector(".row:focus") || (matchMedia("(hover: hover)").matches && rows.querySelector(".row:hover"));
+    const flowing = !(paused || skip || aimedAt);
+    fill(live, flowing ? "Live" : "Paused").classList.toggle("flowing", flowing);
+    return flowing;
+  }
+
+  function pause() {
+    [paused, skip] = [isLive(), 0];
+    if (rows.contains(document.activeElement)) document.activeElement.blur();
+    if (isLive()) load();
+  }
+
+  function turn(by) {
+    skip = Math.max(skip + by, 0);
+    isLive();
+    load().then(() => scrollTo(0, 0));
+  }
+
+  search.addEventListener("input", () => {
+    history.replaceState(null, "", `#/decisions/${encodeURIComponent(search.value.toWellFormed())}`);
+    clearTimeout(typing);
+    typing = setTimeout(() => turn(-skip), 200);
+  });
+  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), step(rows, 1)));
+  fill(root, h("header", h("h1", "Decisions"), search, live), problem, rows, h("div.actions", newer, older));
+  keys([
+    { keys: ["/"], does: "Search", run: () => search.select() },
+    { keys: ["j"], does: "Next decision", repeats: true, run: () => step(rows, 1) },
+    { keys: ["k"], does: "Previous decision", repeats: true, run: () => step(rows, -1) },
+    { label: "Enter", does: "Open it" },
+    { keys: ["p"], does: "Pause, or go live", run: pause },
+  ]);
+  every(1500, async () => isLive() && load());
+}

@@ -1,0 +1,82 @@
+// The frame: which page is open, who is signed in, and whether the server is ready.
+// A page is a function of {root, app, argument, keys, every, signal}. Its timers end when it is left.
+
+import { get, signedIn, signOut } from "./api.js";
+import { oneCase } from "./case.js";
+import { dead } from "./dead.js";
+import { decisions } from "./decisions.js";
+import { empty, failure, fill, h } from "./dom.js";
+import { bind } from "./keys.js";
+import { promise } from "./promise.js";
+import { review, showWaiting } from "./review.js";
+import { solve } from "./solve.js";
+
+const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, promise, dead, solve }));
+const main = document.querySelector("main");
+const byId = (id) => document.getElementById(id);
+let leaving = new AbortController();
+
+/** Runs `look` now, and again that long after each end, while the tab is in sight. */
+async function every(milliseconds, look, signal) {
+  for (let first = true; !signal?.aborted; first = false) {
+    if (first || !document.hidden) await look().catch(reportError);
+    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+  }
+}
+
+function route(app) {
+  const [, named, argument = ""] = location.hash.split("/");
+  const name = PAGES.has(named) ? named : app.caller.reviews ? "review" : "solve";
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#/${name === "case" ? "decisions" : name}` ? "page" : null;
+  }
+  document.title = `${name[0].toUpperCase()}${name.slice(1)} · ${app.name}`;
+  document.activeElement?.blur();
+  const root = h("div", { id: name });
+  fill(main, root);
+  scrollTo(0, 0);
+  bind([]);
+  if (!app.caller.reviews && name !== "solve") {
+    return fill(
+      root,
+      empty("This page is for reviewers", "Your token may only ask and solve. Sign out to give another."),
+    );
+  }
+  try {
+    const page = { root, app, signal, keys: bind, every: (pause, look) => every(pause, look, signal) };
+    PAGES.get(name)({ ...page, argument: decodeURIComponent(argument) });
+  } catch (error) {
+    fill(root, failure(error));
+  }
+}
+
+async function checkServer(app) {
+  try {
+    await get("ready");
+    byId("unready").hidden = true;
+    if (app.caller.reviews && !byId("review")) showWaiting((await get("reviews", { limit: 1 })).open);
+  } catch (error) {
+    const why = error.status === 503 ? `The server is not ready: ${error.message}.` : error.message;
+    fill(byId("unready"), why, " What you see may be out of date.").hidden = false;
+  }
+}
+
+async function start() {
+  const app = await get("app");
+  fill(byId("app"), app.name);
+  fill(byId("caller"), app.caller.name);
+  byId("leave").hidden = !signedIn();
+  byId("leave").addEventListener("click", signOut);
+  addEventListener("hashchange", () => route(app));
+  route(app);
+  every(5000, () => checkServer(app));
+}
+
+start().catch((error) =>
+  fill(
+    main,
+    failure(error, () => location.reload()),
+  ),
+);

@@ -1,0 +1,158 @@
+// The controls for a ruling, by the kind of answer. A form is {element, press(key), enter(), quote?(text)}.
+
+import { fill, h } from "./dom.js";
+import { gist, json } from "./values.js";
+
+const MOST_KEYS = 9;
+const NOT_STATED = "not stated";
+const MASK = "***";
+
+const among = (values, value) => values.some((one) => json(one) === json(value));
+const distinct = (values) => [...new Map(values.map((value) => [json(value), value])).values()];
+const keyed = (place) => place < MOST_KEYS && h("kbd", { "aria-hidden": "true" }, place + 1);
+const submit = () => h("button.primary", "Rule");
+
+function formOf(send, ...children) {
+  return h("form", { onsubmit: (event) => (event.preventDefault(), send()) }, children);
+}
+
+/** What is not allowed keeps its place, so that a key means the same from case to case. */
+function oneKey(values, allowed, rule) {
+  const buttons = values.map((value, place) => {
+    const barred = allowed !== null && !among(allowed, value);
+    return h("button.option", { disabled: barred, onclick: () => rule(value) }, keyed(place), h("span", gist(value)));
+  });
+  const note =
+    buttons.some((one) => one.disabled) && h("p.soft", "A failed hard check or a constraint bars the others.");
+  return { element: [values.length > 0 && h("div.options", buttons), note], press: (key) => buttons[key - 1]?.click() };
+}
+
+function typed(hint, read, rule, options = []) {
+  const attributes = { required: true, placeholder: hint, "aria-label": hint, autocomplete: "off", list: "options" };
+  const field = h("input", { ...attributes, oninput: () => field.setCustomValidity("") });
+  const send = () => {
+    let value;
+    try {
+      value = read(field.value.trim());
+    } catch (error) {
+      field.setCustomValidity(error.message);
+      return field.reportValidity();
+    }
+    rule(value);
+  };
+  const listed = h(
+    "datalist",
+    { id: "options" },
+    options.map((option) => h("option", { value: gist(option) })),
+  );
+  return { element: formOf(send, field, listed, submit()), enter: () => field.focus(), field };
+}
+
+function written(text) {
+  if (!text) throw new Error("Type an answer.");
+  return text;
+}
+
+function oneOf(options, rule) {
+  const read = (text) => {
+    const exact = options.filter((option) => gist(option) === text);
+    const found = exact.length
+      ? exact
+      : options.filter((option) => gist(option).toLowerCase().includes(text.toLowerCase()));
+    if (found.length !== 1)
+      throw new Error(found.length ? `${found.length} options match; type more.` : "No option matches.");
+    return found[0];
+  };
+  return typed(`One of ${options.length} options`, read, rule, options);
+}
+
+function span(rule) {
+  const made = typed("A quote: type it, or select it in the input", written, rule);
+  return { ...made, quote: (text) => text && ((made.field.value = text), made.field.focus()) };
+}
+
+function estimate(rule) {
+  const fields = ["Value", "Low", "High"].map((name, place) =>
+    h("input", { type: "number", step: "any", required: !place, placeholder: name, "aria-label": name }),
+  );
+  const send = () => {
+    const [value, low, high] = fields.map((field) => Number(field.value || fields[0].value));
+    rule({ value, low, high });
+  };
+  return { element: formOf(send, fields, submit()), enter: () => fields[0].focus() };
+}
+
+/** Several labels, or with `top` a ranking in the order of ticking. */
+function several({ options, top }, rule) {
+  let chosen = [];
+  const marks = options.map(() => h("b.tick"));
+  const buttons = options.map((option, place) =>
+    h(
+      "button.option",
+      { "aria-pressed": "false", onclick: (event) => toggle(place, event) },
+      keyed(place),
+      h("span", gist(option)),
+      marks[place],
+    ),
+  );
+  const send = h(
+    "button.primary",
+    { disabled: true, onclick: () => rule(chosen.map((place) => options[place])) },
+    "Rule",
+  );
+  function toggle(place, event) {
+    if (event.detail) buttons[place].blur(); // after a click, Enter sends
+    if (chosen.includes(place)) chosen = chosen.filter((one) => one !== place);
+    else if (!top || chosen.length < top) chosen.push(place);
+    buttons.forEach((button, one) => {
+      button.ariaPressed = String(chosen.includes(one));
+      fill(marks[one], chosen.includes(one) && (top ? `#${chosen.indexOf(one) + 1}` : "✓"));
+    });
+    send.disabled = !chosen.length;
+  }
+  const hint = h("p.soft", top ? `Tick up to ${top}, the best first.` : "Tick all that apply.");
+  const none = !top && h("button", { onclick: () => rule([]) }, "None of these");
+  const element = [hint, h("div.options", buttons), h("div.actions", send, none)];
+  return { element, press: (key) => buttons[key - 1]?.click(), enter: () => send.click() };
+}
+
+function parts(question, { allowed, candidates, shortlist }, rule) {
+  const { kind, options } = question;
+  const single = ["choice", "yes/no", "scale"].includes(kind);
+  if (allowed?.length === 0) return [{ element: h("p.soft", "The hard checks leave no answer.") }];
+  if (single && options.length <= MOST_KEYS) return [oneKey(options, allowed, rule)];
+  if (allowed) return [allowed.length <= MOST_KEYS ? oneKey(allowed, null, rule) : oneOf(allowed, rule)];
+
+  const silent = question.optional &&
+    !single && { element: h("button", { onclick: () => rule(NOT_STATED) }, "Not stated") };
+  if (kind === "labels" || kind === "ranking") return [several(question, rule), silent];
+  // A masked candidate would be ruled as its mask.
+  const likely = distinct([...candidates.map((one) => one.value), ...(shortlist ?? [])]);
+  const offered = oneKey(
+    likely.filter((one) => one != null && !json(one).includes(MASK)).slice(0, MOST_KEYS),
+    null,
+    rule,
+  );
+  if (single) return [offered, oneOf(options, rule)];
+  if (kind === "span") return [offered, span(rule), silent];
+  if (kind === "estimate") return [offered, estimate(rule), silent];
+  return [
+    offered,
+    kind === "text" ? typed("Your answer", written, rule) : typed("The answer as JSON", JSON.parse, rule),
+    silent,
+  ];
+}
+
+export function rulingForm(question, held, rule) {
+  const made = question
+    ? parts(question, held, rule)
+    : [{ element: h("p.soft", "The app no longer has this question.") }];
+  const form = Object.assign({ press() {}, enter() {} }, ...made);
+  return {
+    ...form,
+    element: h(
+      "div.ruling",
+      made.map((part) => part.element),
+    ),
+  };
+}

@@ -1,0 +1,91 @@
+// Values, times, answers and events, as a person reads them.
+
+import { badge, h, pairs } from "./dom.js";
+
+const BY = { s1: "System 1", s2: "the slow path", human: "a person" };
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
+
+export const json = (value, indent) => JSON.stringify(value, null, indent);
+export const show = (value) => (typeof value === "string" ? value : json(value));
+export const percent = (share, digits = 0) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
+export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
+export const who = (by) => BY[by] ?? by;
+export const caseAddress = (name) => `#/case/${encodeURIComponent(name)}`;
+
+export function duration(seconds) {
+  const [size, unit] = UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
+  return `${Math.floor(Math.max(seconds, 0) / size)} ${unit}`;
+}
+
+export function age(at) {
+  const seconds = (Date.now() - new Date(at)) / 1000;
+  return h("time", { datetime: at, title: at }, seconds < 60 ? "just now" : `${duration(seconds)} ago`);
+}
+
+export function clock(at) {
+  const moment = new Date(at);
+  const day = moment.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  const text = moment.toLocaleString([], {
+    ...day,
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+    hour12: false,
+  });
+  return h("time", { datetime: at, title: at }, text);
+}
+
+/** An answer's value in a line. */
+export function gist(value) {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (Array.isArray(value)) return value.map(gist).join(", ") || "none";
+  if (value?.low != null) return `${show(value.value)} (${show(value.low)} to ${show(value.high)})`;
+  return show(value?.text ?? value?.status ?? value);
+}
+
+/** What one part of the catalog gave. A reading or a model wraps its value in a proposal. */
+export const result = ({ ran, failure, value }) =>
+  ran ? (failure ?? gist(value?.by ? value.value : value)) : "did not run";
+
+export function verdict(answer) {
+  if (answer.status === "abstain") return badge("for a person", "amber");
+  const tone =
+    answer.by === "human" ? "violet" : answer.status === "forced" ? "slate" : answer.by === "s2" ? "teal" : "blue";
+  return badge(gist(answer.value), tone);
+}
+
+export const source = (answer) =>
+  answer.status === "forced" ? "forced by a hard check" : answer.by ? `by ${who(answer.by)}` : "";
+
+const marked = ({ text, cited_by }) =>
+  cited_by.length ? h("mark", { title: `Quoted for ${cited_by.join(", ")}` }, text) : text;
+
+/** The event's fields, then its long texts. The server cuts `texts`, since it counts characters as Python does. */
+export function input(event, texts = {}) {
+  const quoted = new Map(Object.entries(texts));
+  const fields = Object.entries(event).filter(([name]) => !quoted.has(name));
+  const spelt = fields.map(([name, value]) => [
+    name,
+    json(value).length > 60 && typeof value !== "string" ? json(value, 2) : show(value),
+  ]);
+  const isLong = ([, text]) => text.length > 60 || text.includes("\n");
+  const block = (name, content) => h("figure", h("figcaption", name), h("pre.text", content));
+  const whole = (name) =>
+    typeof event[name] === "string" &&
+    event[name] !==
+      quoted
+        .get(name)
+        .map((one) => one.text)
+        .join("") &&
+    h("details", h("summary", `All of ${name}`), h("pre.text", event[name]));
+  return [
+    pairs(spelt.filter((field) => !isLong(field))),
+    [...quoted].map(([name, stretches]) => [block(name, stretches.map(marked)), whole(name)]),
+    spelt.filter(isLong).map(([name, text]) => block(name, text)),
+  ];
+}
