@@ -13,7 +13,7 @@ from vouchline.processors.extraction import event_in
 from vouchline.processors.waiting import in_thread
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.events import to_json
-from vouchline.schemas.masks import MASK
+from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.values import dump, parse
 
 _SECONDS, _SHOWN = 5.0, 3
@@ -104,12 +104,20 @@ class _Search:
                     yield {one: far, other: self._least(other, {one: far}) or farther}
                     break
 
+    def _meets_a_secret(self, field: str) -> bool:
+        """Then the point at which it flips may be the sensitive value itself, as a balance is to an amount."""
+        plan = self._rerun.pipeline.plan
+        reads = {step.name: step.reads for step in plan.steps.values() if step.name in plan.needs[self._question]}
+        return not Mask([field], reads).resting.isdisjoint(plan.mask.resting)
+
     def told(self, moves: Moves, unmasked: bool) -> WhatIf:
         mask, facts, changes = self._rerun.pipeline.plan.mask, self._rerun.results | self._model.__dict__, []
         for axis, steps in moves.items():
             values = [axis.value(0), axis.value(steps)]
             if not unmasked:
                 values = [MASK, MASK] if axis.field in mask.names else mask.within(facts, values)
+                if axis.ordered and self._meets_a_secret(axis.field):
+                    values[1] = MASK
             changes.append(Change(axis.name, *values))
         answer = self._answer(moves)
         return WhatIf(changes, answer if unmasked else mask.within(facts, answer))

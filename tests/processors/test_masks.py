@@ -155,6 +155,20 @@ def test_the_change_that_would_flip_an_answer_names_a_sensitive_field_and_shows_
     assert plain(shown.flips["outcome"][0].changes) == [{"field": "salary", "was": 73519, "now": 80_000}]
 
 
+def test_a_flip_does_not_give_away_the_sensitive_value_that_a_field_is_compared_with():
+    class Payment(BaseModel):
+        amount: int
+        balance: int
+
+    app = App("payments", Payment, sensitive=["balance"])
+    app.question("covered", bool).rule(lambda amount, balance: amount < balance)
+    trace = app.decide({"amount": 5, "balance": 73519}).trace
+    assert {"field": "amount", "was": 5, "now": "***"} in [
+        plain(flip.changes[0]) for flip in app.explain(trace).flips["covered"]
+    ]
+    assert 73519 in [flip.changes[0].now for flip in app.explain(trace, unmasked=True).flips["covered"]]
+
+
 def test_a_recorded_case_has_stand_ins_of_each_type_that_its_answers_do_not_rest_on():
     app, outcome = people()
     by_hard_check(app, outcome)
