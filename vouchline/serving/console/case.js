@@ -70,7 +70,8 @@ function edit(was, now) {
 
 function change({ field, was, now }, place) {
   const isText = [was, now].every((value) => typeof value === "string") && was.length > 30;
-  const how = isText ? [" read ", edit(was, now)] : [" were ", h("b", show(now)), `, not ${show(was)}`];
+  if (now === "***") return [place > 0 && " and ", h("code", field), " had another value, which is masked"];
+  const how = isText ? [" read ", edit(was, now)] : [" were ", h("b", show(now) || "empty"), `, not ${show(was) || "empty"}`];
   return [place > 0 && " and ", h("code", field), how];
 }
 

@@ -30,6 +30,7 @@ function route(app) {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   for (const link of document.querySelectorAll("nav a")) {
+    link.hidden = !app.caller.reviews && link.hash !== "#/solve";
     link.ariaCurrent = link.hash === `#/${name === "case" ? "decisions" : name}` ? "page" : null;
   }
   document.title = `${name[0].toUpperCase()}${name.slice(1)} · ${app.name}`;

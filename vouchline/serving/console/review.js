@@ -28,6 +28,12 @@ const itemsOf = (review) =>
     held,
   }));
 
+/** In a few words. A reason that only lists what a rule read does not say why the question is open. */
+function why({ audit, reasons }) {
+  const reason = reasons.findLast((one) => !/^\w+ = /.test(one)) ?? reasons.at(-1) ?? "";
+  return audit != null ? "audit" : reason.split(": ").at(-1);
+}
+
 function grounds({ held }) {
   const candidates = held.candidates.map((one) => [h("b", gist(one.value)), who(one.by), percent(one.confidence)]);
   return [
@@ -67,10 +73,7 @@ export function review({ root, app, keys, every, signal }) {
         },
         h("b", item.review.id),
         age(item.review.at),
-        h(
-          "span",
-          `${item.question}: ${item.held.audit != null ? "audit" : (item.held.reasons.at(-1)?.split(": ").at(-1) ?? "")}`,
-        ),
+        h("span", `${item.question}: ${why(item.held)}`),
       );
     queue.hidden = !items.length;
     fill(heading, `${counted(open, "case")} open`, h("small", "oldest first"));

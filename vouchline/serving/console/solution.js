@@ -12,6 +12,7 @@ const STATUSES = {
   error: ["It could not be solved", "red"],
 };
 const MOST_COLOURS = 12;
+const WEEK = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 const term = (value) => (Array.isArray(value) ? `(${value.map(term).join(", ")})` : show(value));
 
@@ -21,6 +22,12 @@ function colouring(values) {
   const named = all.every((value) => /^[a-z]+$/.test(value) && CSS.supports("color", value));
   const colour = (value) => (named ? value : `hsl(${(215 + (360 * all.indexOf(value)) / all.length) % 360} 70% 55%)`);
   return (value) => (all.length <= MOST_COLOURS ? `--tone: ${colour(value)}` : null);
+}
+
+/** The solver sorts names by their letters, which would start a week on Friday. */
+function inOrder(names) {
+  const day = (name) => WEEK.findIndex((one) => name.length > 1 && one.startsWith(name.toLowerCase()));
+  return names.every((name) => day(name) >= 0) ? names.toSorted((one, other) => day(one) - day(other)) : names;
 }
 
 /** Where each variable is a pair, it is a schedule: one a row, the other a column. */
@@ -40,7 +47,7 @@ function grid(rows, assigns) {
     );
   }
   const cells = new Map(rows.map(([pair, value]) => [term(pair), value]));
-  const [down, across] = [0, 1].map((side) => [...new Set(rows.map(([pair]) => term(pair[side])))]);
+  const [down, across] = [0, 1].map((side) => inOrder([...new Set(rows.map(([pair]) => term(pair[side])))]));
   return table(
     ["", ...across],
     down.map((row) => [h("b", row), ...across.map((column) => cell(cells.get(`(${row}, ${column})`)))]),
