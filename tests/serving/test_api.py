@@ -1,9 +1,12 @@
 """The routes, with no broker."""
 
+import asyncio
 import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
 from uuid import uuid4
 
 import httpx2
@@ -15,8 +18,17 @@ from tests.llm_server import LLMServer
 from tests.processors.solving.writer import ANSWER, HATS, program, writes
 from tests.serving.doors import IBAN, claims, described, opened
 from vouchline import App
+from vouchline.examples.triage import Message
+from vouchline.serving.desk import Conflict
+from vouchline.serving.local import LocalDesk
 
 PAY = {"question": "outcome", "value": "pay"}
+
+
+def run(coroutine):
+    """In a thread, as Playwright may hold this one's loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +50,34 @@ def test_a_repeat_gets_the_first_decision_and_another_payload_a_conflict(door):
     assert door.shop.post("/ask", json={"id": "a/1 é", "amount": 6}).status_code == 409
     assert [door.shop.get(f"/decisions/{name}").json() for name in ("a/1 é", first["case"])] == [first, first]
     assert door.shop.get("/decisions/never").status_code == 404
+
+
+def test_an_id_that_spells_anothers_case_does_not_stand_in_for_it(door):
+    first = door.shop.post("/ask", json={"id": "own", "amount": 5}).json()
+    twin = {"id": first["case"], "amount": 6}
+    other = door.shop.post("/ask", json=twin).json()
+    assert door.shop.get(f"/decisions/{first['case']}").json() == first
+    assert door.ann.get(f"/cases/{first['case']}").json()["replay"]["status"] == "ok"
+    assert door.shop.post("/ask", json=twin).json() == other != first
+
+
+def test_a_repeat_of_an_erased_event_is_told_so():
+    with closing(LocalDesk(claims())) as desk:
+        _, decision = run(desk.ask(raw := b'{"id": "gone", "amount": 5}', 5))
+        desk.index.forget([decision["case"]])
+        desk.index.add(decision)  # the topics are read in no order
+        with pytest.raises(Conflict, match="erased"):
+            run(desk.ask(raw, 5))
+
+
+def test_a_ruling_teaches_the_model():
+    (app := App("inbox", Message)).question("team", str).learn(reads=["text"], max_error=0.2)
+    app.teach = Mock(wraps=app.teach)  # a fit would take seconds
+    with closing(LocalDesk(app)) as desk:
+        _, decision = run(desk.ask(b'{"id": "a", "text": "Does your insurance cover skiing?"}', 5))
+        run(desk.rule(decision["case"], "team", "insurance", "ann"))
+    taught, *lesson = app.teach.call_args.args
+    assert (taught.case, *lesson) == (decision["case"], "team", "insurance")
 
 
 def test_events_with_no_id_each_get_their_own(door):

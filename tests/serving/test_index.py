@@ -16,7 +16,7 @@ def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
         for topic in (*endless, "reviews"):
             held.put(topic, str(at), {"at": iso(at)})
     assert {(held.count(topic), held.oldest(topic, 1)[0]["at"]) for topic in endless} == {(40, iso(160))}
-    assert [one["case"] for one in held.revisions("e")] == [f"c{at}" for at in range(160, 200)]
+    assert [one["case"] for one in held.with_id("e")] == [f"c{at}" for at in range(160, 200)]
     assert held.count("reviews") == 200
 
 

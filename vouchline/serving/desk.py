@@ -104,14 +104,11 @@ class Desk(ABC):
         if decided := self.index.get("decided", sent.ticket):
             return next(iter(self.index.revisions(decided["case"])), None)
         if self.index.get("skipped", sent.place):
-            return next((one for one in reversed(self.index.revisions(sent.id)) if one["id"] == sent.id), None)
+            if found := self.index.with_id(sent.id):
+                return found[-1]
+            if self.index.get("erased ids", sent.id):
+                raise Conflict(f"the id {show(sent.id)} has come before, and its case was erased")
         return None
-
-    def decision(self, name: str) -> Record:
-        """The latest revision of a case, or of the latest case with this id."""
-        if not (found := self.index.revisions(name)):
-            raise NotFound(f"there is no recent decision {show(name)}")
-        return found[-1]
 
     def require_case(self, case: str) -> None:
         if not is_case(case):

@@ -38,6 +38,8 @@ class Index:
             return self._db.execute(sql, values).fetchall()
 
     def add(self, decision: Record) -> None:
+        if self.get("erased", decision["case"]):
+            return self.put("erased ids", decision["id"], {"at": ""})
         shown = " ".join(
             " ".join(
                 [name, answer["status"], answer["by"] or "review", dump(answer["value"]).decode(), *answer["reasons"]]
@@ -48,6 +50,7 @@ class Index:
         self._run("insert or ignore into decisions values (?, ?, ?, ?, ?, ?)", *row)
         self._trim("decisions", "true", KEPT)
         self.changes += 1
+        return None
 
     def _trim(self, table: str, where: str, most: int) -> None:
         """Now and then, so that it holds at most a twentieth more."""
@@ -67,6 +70,8 @@ class Index:
 
     def forget(self, cases: Iterable[str]) -> None:
         for case in cases:
+            for decision in self.revisions(case):
+                self.put("erased ids", decision["id"], {"at": ""})
             self._run("delete from decisions where case_id = ?", case)
             self.put("reviews", case, None)
             self.put("erased", case, {"at": ""})
@@ -100,9 +105,14 @@ class Index:
             )
         ]
 
-    def revisions(self, name: str) -> list[Record]:
-        """Of a case, or of the cases with this id; oldest first."""
-        found = self._run("select record from decisions where id = ?1 or case_id = ?1 order by at, revision", name)
+    def revisions(self, case: str) -> list[Record]:
+        """Oldest first. Not by id: a sender chooses that, and may spell it as another's case."""
+        found = self._run("select record from decisions where case_id = ? order by revision", case)
+        return [parse(record) for (record,) in found]
+
+    def with_id(self, id: str) -> list[Record]:
+        """The revisions of each case with this id, oldest first."""
+        found = self._run("select record from decisions where id = ? order by at, revision", id)
         return [parse(record) for (record,) in found]
 
     def newest(self, search: str, limit: int, skip: int) -> list[Record]:

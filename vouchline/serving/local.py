@@ -106,7 +106,10 @@ class LocalDesk(Desk):
     def _label(self, label: Label) -> str:
         with self._turn:
             decision = self._decided[label.case or ""]
-            self._keep(self.app.rule_on(decision, label.question, label.value, by=label.by))
+            revised = self.app.rule_on(decision, label.question, label.value, by=label.by)
+            if any(one.name == label.question and not one.source for one in self.app._pipeline.plan.learned):
+                self.app.teach(decision, label.question, label.value)
+            self._keep(revised)
         return ""
 
     def trace(self, case: str) -> Trace:

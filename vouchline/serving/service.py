@@ -14,7 +14,7 @@ from vouchline.schemas.records import Decision
 from vouchline.schemas.strictness import unrounded
 from vouchline.schemas.values import clip, dump, plain, show
 from vouchline.serving.desk import Desk, NotFound
-from vouchline.serving.index import Record
+from vouchline.serving.index import Index, Record
 from vouchline.sinks import drawing
 from vouchline.sinks.highlights import highlighted
 from vouchline.solver import solution_of
@@ -74,7 +74,12 @@ class Service:
         return await self.desk_of(case).rule(case, ruling["question"], ruling["value"], by)
 
     def decision(self, name: str) -> Record:
-        return next((desk for desk in self.desks if desk.index.revisions(name)), self.desk).decision(name)
+        """The latest revision of a case, or else of the latest case with this id."""
+        for look in (Index.revisions, Index.with_id):
+            for desk in self.desks:
+                if found := look(desk.index, name):
+                    return found[-1]
+        raise NotFound(f"there is no recent decision {show(name)}")
 
     def reviews(self, limit: int, skip: int) -> Record:
         """Oldest first."""

@@ -105,7 +105,7 @@ class StreamedDesk(Desk):
             self.index.put(
                 "refused" if short == "dead" else "skipped", place, {"at": found["at"], "reason": found["reason"]}
             )
-        if short in ("decisions", "reviews") and self.index.get("erased", found["case"]):
+        if short == "reviews" and self.index.get("erased", found["case"]):
             return None
         if short == "decisions":
             self.index.add(found)
