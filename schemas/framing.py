@@ -133,4 +133,7 @@ class Framer:
             record = _with_values(record, lambda boxed: parse(boxed["json"].encode()))
         if isinstance(record.get("event"), str):
             record["event"] = parse(record["event"].encode())
+        for question in record.get("questions", {}).values() if unframed is not value else ():
+            if question.get("evidence") == []:  # JSON has no such key
+                del question["evidence"]
         return tidy(record) if "answers" in record else record

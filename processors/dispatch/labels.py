@@ -54,7 +54,11 @@ def texts_of(plan: Plan, case: Case, questions: Collection[str]) -> dict[str, An
     """Which text each span among the `questions` is `of`, and those `texts`."""
     spans = {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}
     locales = {name: plan.types[name].locale for name in spans}
-    return {"of": spans, "locales": locales, "texts": {source: case.facts.get(source) or "" for source in spans.values()}}
+    return {
+        "of": spans,
+        "locales": locales,
+        "texts": {source: case.facts.get(source) or "" for source in spans.values()},
+    }
 
 
 def find(dockets: Dockets, label: Label) -> Entry | None:

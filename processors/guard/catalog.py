@@ -143,7 +143,8 @@ class GuardApp(App):
 
         self.fact(made_part(holder, held := self._part_name(named[0].name, "budget"), reads, sorted(names)))
         self.fact(made_part(spends, spent := f"{held}_spent", ["name", "typed"], sorted(names), of))
-        terms = f"{to:,} {f'in {of}' if of else 'calls'}{f' per {per}' * bool(per)}{f' within {within}' * bool(within)}"
+        span = str(within).removesuffix(", 0:00:00")
+        terms = f"{to:,} {f'in {of}' if of else 'calls'}{f' per {per}' * bool(per)}{f' within {span}' * bool(within)}"
         most, because = int(Decimal(str(to)) * _MILLS), f"it would pass the budget of {terms}"
         self.verdict.limit(
             ALLOW, to=most, per=held, uses=spent, within=within, otherwise=_forced(otherwise), because=because

@@ -76,7 +76,7 @@ def test_each_bad_json_line_is_reported_under_its_own_number(ask):
     assert (done.returncode, outcomes(done)) == (2, OUTCOMES[:2])
     assert done.stderr.splitlines() == [
         "standard input, line 3: it is not valid JSON: expected value at column 8",
-        "standard input, line 4: it must be a JSON object, not []",
+        "standard input, line 4: it must be a JSON object, not an array",
     ]
 
 

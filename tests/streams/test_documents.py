@@ -36,7 +36,9 @@ def test_fitted_extractors_reach_the_workers_and_a_ruling_on_a_span_must_be_a_qu
     app.run("--split")
     app.produce({"id": "r", "text": (text := receipt(700)["text"])})
     app.messages("reviews", 1)
-    app.produce(*({"id": "r", "question": "total", "value": value} for value in ("123.00", 900)), topic="labels")
+    app.produce(
+        *({"id": "r", "question": "total", "value": value} for value in ("123.00", 900)), topic="labels", key="r"
+    )
     app.messages("decisions", 2)
     first, ruled = (decision["answers"] for decision in app.command("tail", "--no-follow").json())
     assert (first["total"]["value"]["value"], first["total"]["promise"]["limit"]) == ("720.50", 0.1)
