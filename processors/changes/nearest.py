@@ -34,10 +34,12 @@ def nearest_in_time(rerun: Rerun, fixed: Collection[str | None], unmasked: bool)
 
 def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
     """By question, for each field that can flip it alone; or else for two together. The smallest come first."""
-    found, same = {}, rerun.run()
+    found, same, end = {}, rerun.run(), time.monotonic() + _SECONDS
     for question in rerun.pipeline.plan.questions:
         if same.value(question.name) == rerun.answers[question.name]["value"] and question.type.name != "solution":
-            search = _Search(rerun, question.name, fixed, _SECONDS / len(rerun.answers))
+            # Most searches end early, so an even share alone would cut a long one short with time to spare.
+            seconds = max(_SECONDS / len(rerun.answers), (end - time.monotonic()) / 2)
+            search = _Search(rerun, question.name, fixed, seconds)
             moves = sorted(
                 list(search.singles()) or search.pairs(), key=lambda one: sum(a.size(n) for a, n in one.items())
             )

@@ -15,7 +15,7 @@ from vouchline import NOT_STATED, App, CatalogError, Cited, Decision, Estimate, 
 from vouchline.deciders import LLM, Proposal
 from vouchline.examples import expenses
 from vouchline.extractors import Reading
-from vouchline.processors.dispatch.labels import _located
+from vouchline.processors.dispatch.labels import located
 from vouchline.processors.regression import Regression
 from vouchline.processors.verification import read_chain
 from vouchline.schemas.framing import Framer
@@ -139,7 +139,7 @@ def test_a_flip_of_a_text_does_not_show_a_sensitive_fact_that_was_read_from_it()
 def test_a_ruling_by_number_is_found_as_the_locale_writes_it():
     quoting = {"of": {"q": "text"}, "locales": {"q": "de_DE"}, "texts": {"text": "1,250 kg: 1.250,00"}}
     label = Label(id="p", question="q", value={"text": "1250", "value": "1250"})
-    assert _located({"quoting": quoting}, label).value["text"] == "1.250,00"
+    assert located(quoting, label).value["text"] == "1.250,00"
 
 
 def test_a_regression_case_expects_a_span_an_estimate_or_a_ranking_as_a_cell_has_it():
