@@ -23,5 +23,5 @@ $(BIN)/python:
 # The stamp's name is the extra that it installs.
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing vouchline[$*] into .venv" >&2
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
 	@touch $@
