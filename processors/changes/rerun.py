@@ -73,7 +73,7 @@ class Rerun:
         plan = self.pipeline.plan
         if all_pass(question, case):
             return plan.needs[question.name]
-        return plan._reach(name for name in question.judges if name in case.failed or name in case.facts)
+        return plan.behind(name for name in question.judges if name in case.failed or name in case.facts)
 
 
 class _Imagined(Recorded):
