@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -30,10 +31,21 @@ def free_port(port: int = 0) -> int:
     return found
 
 
-class LocalBroker:
-    """Its data stays in `directory`, and a later start there finds it."""
+def cluster_id() -> str:
+    return base64.urlsafe_b64encode(b"v" + os.urandom(15)).decode().rstrip("=")
 
-    def __init__(self, directory: Path, port: int = 0) -> None:
+
+class LocalBroker:
+    """Its data stays in `directory`, and a later start there finds it.
+
+    `settings` override the broker's properties, and `formatting` replaces the options with which its directory is
+    first formatted.
+    """
+
+    def __init__(
+        self, directory: Path, port: int = 0, settings: Mapping[str, object] = {}, formatting: Sequence[str] = ()
+    ) -> None:
+        self._settings, self._formatting = settings, formatting or ("-t", cluster_id())
         self._directory, self._port = directory.resolve(), free_port(port)
         self.bootstrap = f"127.0.0.1:{self._port}"
         self.log = self._directory / "kafka.log"
@@ -52,15 +64,21 @@ class LocalBroker:
 
     def start(self) -> None:
         """Returns once the broker answers."""
+        self.launch()
+        self.wait()
+
+    def launch(self) -> None:
         java = _java()
         self._configure()
         if not (self._directory / "data" / "meta.properties").exists():
-            cluster = base64.urlsafe_b64encode(b"v" + os.urandom(15)).decode().rstrip("=")
-            if self._launch(*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", "kafka.properties").wait():
+            formatting = "kafka.tools.StorageTool", "format", "-c", "kafka.properties", *self._formatting
+            if self._spawn(*java, *formatting).wait():
                 raise self._failure("could not format its directory")
-        process = self._launch(*java, "kafka.Kafka", "kafka.properties")
+        self._spawn(*java, "kafka.Kafka", "kafka.properties")
+
+    def wait(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while process.poll() is None and time.monotonic() < deadline:
+        while self.process and self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError, Unavailable), socket.create_connection(("127.0.0.1", self._port)):
                 if Connection(self.bootstrap).admin().list_topics(timeout=5).brokers:
                     return
@@ -79,10 +97,11 @@ class LocalBroker:
     def _configure(self) -> None:
         self._directory.mkdir(parents=True, exist_ok=True)
         ports = {"port": self._port, "controller": free_port()}
-        settings = (files(__package__) / "kafka.properties").read_text()
-        (self._directory / "kafka.properties").write_text(settings.format_map(ports))
+        settings = (files(__package__) / "kafka.properties").read_text().format_map(ports)
+        settings += "".join(f"{name}={value}\n" for name, value in self._settings.items())
+        (self._directory / "kafka.properties").write_text(settings)
 
-    def _launch(self, *command: str) -> subprocess.Popen[bytes]:
+    def _spawn(self, *command: str) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 command, cwd=self._directory, stdin=subprocess.DEVNULL, stdout=log, stderr=log
