@@ -1,66 +1,50 @@
-"""`App`: the catalog that a user writes, and deciding with it in process."""
+"""`App`: a catalog with its settings, and deciding, fitting and replaying with it in process."""
 
 import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
 from vouchline.processors.catalog import manifest
 from vouchline.processors.catalog.costs import cheapest
+from vouchline.processors.catalog.declarations import Declarations, positive
 from vouchline.processors.catalog.hints import Fit, fit
-from vouchline.processors.catalog.parts import History, Kind, Part, name_of
 from vouchline.processors.catalog.plan import Plan
-from vouchline.processors.catalog.questions import Form, Function, Question, decorator
 from vouchline.processors.changes.nearest import nearest_in_time
 from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.dispatch.labels import typed
-from vouchline.processors.documents.chain import Chain, extractors_of
-from vouchline.processors.documents.extraction import Extraction, value_type
-from vouchline.processors.documents.protocol import Wanted
 from vouchline.processors.explanation import Explanation, explain
-from vouchline.processors.extraction.history import MAX_ENTRIES
-from vouchline.processors.knowledge.holdings import Knowledge
-from vouchline.processors.knowledge.lookups import lookup, valued
 from vouchline.processors.learning.examples import Example, ExampleReader
 from vouchline.processors.learning.live import Live
 from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.learning.teaching import lesson_from
-from vouchline.processors.models.protocol import is_remote
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.replay import replay, ruled
 from vouchline.processors.state import Memory, State
 from vouchline.processors.verification import Entry, Finding
-from vouchline.schemas.answers import quoted_type
 from vouchline.schemas.chain import Trace, new_case
 from vouchline.schemas.envelopes import OPENERS, Envelope
-from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, VouchlineError
+from vouchline.schemas.errors import CatalogError, InvalidEvent, VouchlineError
 from vouchline.schemas.events import Event, EventReader, to_json
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
-from vouchline.schemas.parsing import is_parsable, require_locale
-from vouchline.schemas.quotes import Estimate
 from vouchline.schemas.records import Decision, Label
-from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import now, parse
 
 if TYPE_CHECKING:
     from vouchline.processors.learning.fit import Fit as Fitted
 
-_EXTRACTABLE = (
-    "its name is a Python name, min_confidence= is from 0 to 1, and its type is str, int, float, Decimal, date, bool, "
-    "a Literal, an Enum or a Quote of one"
-)
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
 
 
-class App:
+class App(Declarations):
     """A catalog of facts, checks and questions about events of one pydantic model.
 
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
@@ -92,7 +76,8 @@ class App:
             raise CatalogError(f"the app's name {name!r} starts its topics' names: use letters, digits, . _ and -")
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise CatalogError(f"the events of {name} must be described by a pydantic model, not {model!r}")
-        self.name, self.model = name, model
+        super().__init__(model, key)
+        self.name = name
         for argument, field in (("id", id), ("key", key), ("time", time), ("subject", subject)):
             if field is not None:
                 self._require_field(field, f"{argument}=")
@@ -104,22 +89,16 @@ class App:
         self._subject, self._sensitive = subject, {sensitive} if isinstance(sensitive, str) else set(sensitive)
         if self._reading[0] in self._sensitive:
             raise CatalogError(f"sensitive= names {self._reading[0]}, which every decision carries as its id")
-        self._horizon = _span(horizon, "horizon=") // timedelta(milliseconds=1)
+        self._horizon = positive(horizon, "horizon=") // timedelta(milliseconds=1)
         if window is None:
             by_day = time and fit(model.model_fields[time].annotation, datetime) is Fit.NO
             window = timedelta(days=1) if by_day else timedelta(minutes=1)
-        self._window = _span(window, "window=") // timedelta(milliseconds=1)
+        self._window = positive(window, "window=") // timedelta(milliseconds=1)
         if self._window < 1000:
             raise CatalogError(f"window= must be a second or more, not {window}")
         self._topic, self._avro, self._output = topic, load_schemas(avro), output
         self._unframe = Unframer(self._avro)
-        self._parts: dict[str, Part] = {}
-        self._extractions: dict[str, Extraction] = {}
-        self.knowledge = Knowledge()
-        """What it knows in this process. A worker's follows the app's topic; `Client.knowledge` writes to that."""
         self._in_words: App | None = None
-        self._histories: list[History] = []
-        self._questions: dict[str, Question] = {}
         self._memory, self._memory_lock = Memory(), threading.Lock()
         self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), fitted)
         self._fit: bytes | None = None
@@ -128,144 +107,6 @@ class App:
         self._file, folder, name = file, _folder_of(file).absolute(), self.name
         self._fitted, self._store = Path(fitted or folder / f"{name}.model").absolute(), folder / f"{name}.duckdb"
         self._key, self._public_key = folder / f"{name}.key", folder / f"{name}.pub"
-
-    def question(
-        self, name: str, type: Any, *, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
-    ) -> Question:
-        """Declare a question by the type of its answer.
-
-        `severity` lists answers, the most severe first, to settle hard checks that force different ones.
-        Nothing that the question rests on may read a field that is `off_limits`.
-        """
-        if name in self._questions:
-            raise CatalogError(f"the question {name} is declared twice")
-        if hasattr(type, "model_fields") and type not in (Solution, Estimate) and not quoted_type(type):
-            raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
-        self._questions[name] = Question(self, name, type, severity, off_limits)
-        self._changed()
-        return self._questions[name]
-
-    def questions(self, model: type[BaseModel], *, off_limits: Sequence[str] = ()) -> Form:
-        """Declare one question for each field of `model`."""
-        questions = {}
-        for name, field in model.model_fields.items():
-            hint: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-            questions[name] = self.question(name, hint, off_limits=off_limits)
-        return Form(self, model, questions)
-
-    @overload
-    def fact(self, function: Function, /) -> Function: ...
-    @overload
-    def fact(
-        self, /, *, recorded: bool = False, timeout: float | None = None, cost: float = 0
-    ) -> Callable[[Function], Function]: ...
-    def fact(
-        self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None, cost: float = 0
-    ) -> Any:
-        """Declare a fact. Its name is the function's, and its parameters are the facts that it reads.
-
-        Replay uses the stored result of a `recorded` one. One with a `timeout` runs beside the others.
-        """
-        return decorator(function, lambda f: self._declare("fact", f, timeout, recorded=recorded, cost=cost))
-
-    @overload
-    def check(self, function: Function, /) -> Function: ...
-    @overload
-    def check(self, /, *, recorded: bool = False, timeout: float | None = None) -> Callable[[Function], Function]: ...
-    def check(self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None) -> Any:
-        """Declare a soft check: a fact that is a bool."""
-        return decorator(function, lambda f: self._declare("check", f, timeout, recorded=recorded))
-
-    def fallback(
-        self,
-        fact: Callable[..., Any] | str,
-        *,
-        recorded: bool = False,
-        timeout: float | None = None,
-        cost: float | None = None,
-    ) -> Callable[[Function], Function]:
-        """Declare another producer of `fact`, tried when those before it give no result.
-
-        With a `cost` it is as good as the first, and the plan with the lowest cost says which of them comes first.
-        """
-        primary = self._parts.get(fact if isinstance(fact, str) else name_of(fact) or "")
-        if primary is None or primary.kind not in ("fact", "check", "history"):
-            raise CatalogError(f"fallback({name_of(fact) or fact}) must name a fact or soft check declared above it")
-
-        def decorate(function: Function) -> Function:
-            primary.fallbacks.append(self._declare("fallback", function, timeout, recorded=recorded, cost=cost or 0))
-            primary.fallbacks[-1].equivalent = cost is not None
-            return function
-
-        return decorate
-
-    def extract(
-        self,
-        name: str,
-        type: Any = str,
-        *,
-        of: str,
-        using: Any,
-        about: str = "",
-        min_confidence: float = 0.5,
-        locale: str = "en",
-    ) -> str:
-        """Declare the fact `name`, read from the text `of` as a quote. See docs/documents.md.
-
-        `using` is an extractor, or a list of fallbacks. With `| None` in its type, "not stated" is None.
-        """
-        try:
-            require_locale(locale)
-            if not (name.isidentifier() and is_parsable(value_type(type)) and 0 <= min_confidence <= 1):
-                raise ValueError(_EXTRACTABLE)
-            wanted = Wanted(name, about or name.replace("_", " "), value_type(type), locale)
-            chain = Chain(extractors_of(using), wanted, of, min_confidence)
-        except (ValueError, TypeError) as error:
-            raise CatalogError(f"{name} cannot be extracted so: {error}") from None
-        extraction = Extraction(name, type, chain, tuple(getattr(type, "__metadata__", ())))
-        reading, fact = extraction.parts()
-        self._declare("fact", fact, None)
-        patience = sum(2 * getattr(one, "timeout", 30) + 1 for one in chain.extractors if is_remote(one))
-        self._declare("reading", reading, patience or None, recorded=not chain.pure)
-        self._extractions[name] = extraction
-        return name
-
-    def knows(
-        self, name: str, type: Any = Any, *, about: str | None = None, kind: str = "fact", item: str | None = None
-    ) -> str:
-        """Declare the fact `name`: the value of the items of that name in the app's `knowledge`. See docs/knowledge.md.
-
-        `about` names the field or fact that they must be about, and `item` their name if it is another; "*" is any.
-        """
-        if kind not in ("fact", "goal", "gate") or not name.isidentifier():
-            raise CatalogError(f"knows({name!r}) takes a Python name, and a kind= of fact, goal or gate")
-        self._declare("fact", valued(name, type), None)
-        self._declare(
-            "lookup",
-            lookup(self.knowledge, name, None if item == "*" else item or name, about, kind),
-            None,
-            recorded=True,
-        )
-        return name
-
-    def constraint(self, function: Function, /) -> Function:
-        """Declare a bool that must hold between answers. Its parameters name questions, and any facts."""
-        self._declare("constraint", function, None)
-        return function
-
-    def history(self, name: str, *, of: str, within: timedelta, last: int | None = None) -> None:
-        """Declare the fact `name`: the field `of` in the key's earlier events `within` this one, oldest first.
-
-        With `last`, only that many of the newest.
-        """
-        self._require_field(of, f"of= in the history {name}")
-        if self._reading[1] is None:
-            raise CatalogError(f"the history {name} needs App(..., key=FIELD) to say whose events it lists")
-        if last is not None and not 0 < last <= MAX_ENTRIES:
-            raise CatalogError(f"last= in the history {name} must be from 1 to {MAX_ENTRIES:,}")
-        history = History(name, of, _span(within, f"within= in the history {name}"), last)
-        self._declare("history", _not_looked_up, None, name, recorded=True)
-        self._histories.append(history)
 
     def for_messages(
         self,
@@ -416,52 +257,11 @@ class App:
         reader = EventReader(self.model, *self._reading, self._sensitive)
         return Pipeline(self.name, reader, plan, described, self._horizon)
 
-    def _declare(
-        self,
-        kind: Kind,
-        function: Callable[..., Any],
-        timeout: float | None,
-        name: str | None = None,
-        recorded: bool = False,
-        cost: float = 0,
-    ) -> Part:
-        name = name or name_of(function)
-        if name is None:
-            raise CatalogError(f"a {kind} takes its name from its function, so write it with def: {function!r}")
-        if name in self.model.model_fields:
-            raise CatalogError(f"the {kind} {name} has the name of a field of {self.model.__name__}")
-        self._changed()
-        known = self._parts.get(name)
-        if known and known.function is function and {kind, known.kind} - {"check"} == {"hard check"}:
-            if known.fallbacks:
-                raise CatalogError(f"{name} has the fallback {known.fallbacks[0].label}; a hard check can have none")
-            known.kind, known.recorded = "hard check", known.recorded or recorded  # one check, several uses
-            known.timeout = timeout or known.timeout
-        elif known:
-            raise CatalogError(f"the name {name} is declared twice: as a {known.kind} and as a {kind}")
-        else:
-            self._parts[name] = Part(name, kind, function, timeout, recorded, cost=cost)
-        return self._parts[name]
-
     def _changed(self) -> None:
         for made in ("_pipeline", "_models", "_live", "_fit_version"):
             self.__dict__.pop(made, None)
-
-    def _require_field(self, field: str, where: str) -> None:
-        if field not in self.model.model_fields:
-            raise CatalogError(f"{where} names {field}, which is no field of {self.model.__name__}")
 
 
 def _folder_of(file: Path) -> Path:
     """An installed package is no place for a user's data."""
     return file.parent if "site-packages" not in file.parts else Path.cwd()
-
-
-def _span(span: timedelta, where: str) -> timedelta:
-    if not isinstance(span, timedelta) or span <= timedelta(0):
-        raise CatalogError(f"{where} must be a positive timedelta, not {span!r}")
-    return span
-
-
-def _not_looked_up() -> Any:
-    raise Abstain("the catalog that began this case kept no such history")

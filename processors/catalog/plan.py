@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from types import GenericAlias
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from vouchline.processors.catalog import boundaries
 from vouchline.processors.catalog.capacities import Capacity
-from vouchline.processors.catalog.hints import NONE, Fit, bare, fit, members, spell
+from vouchline.processors.catalog.hints import Fit, bare, fit
 from vouchline.processors.catalog.inputs import kind_of, row_maker
 from vouchline.processors.catalog.parts import History, Part
 from vouchline.processors.catalog.questions import HardCheck, Question
+from vouchline.processors.catalog.results import fallback_type, require_answers, result_type
 from vouchline.processors.catalog.steps import Step, wire
 from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.learning.declaration import Learning
@@ -21,7 +23,6 @@ from vouchline.processors.models.protocol import InputKind
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.masks import Mask
-from vouchline.schemas.quotes import Cited, Estimate, NotStated, Quote
 
 Layer = tuple[list[Step], list[Step]]
 """Steps to call in order, then steps that may wait and can all run at once."""
@@ -90,12 +91,12 @@ class Plan:
         extractions: Mapping[str, Extraction] = {},
     ) -> None:
         self.fields = {name: field.annotation for name, field in model.model_fields.items()}
-        hints = self.fields | {name: _returns(part) for name, part in parts.items()}
+        hints = self.fields | {name: result_type(part) for name, part in parts.items()}
         hints |= {history.name: GenericAlias(list, self.fields[history.of]) for history in histories}
         for part in parts.values():
-            hints |= {fallback.name: _stands_in(fallback, part, hints) for fallback in part.fallbacks}
-        self._hints, self._answers = hints, {q.name: q._hint for q in questions if q.name not in hints}
-        self.steps = {name: wire(part, hints | self._answers) for name, part in parts.items()}
+            hints |= {fallback.name: fallback_type(fallback, part, hints) for fallback in part.fallbacks}
+        self._hints, self.answers = hints, {q.name: q._hint for q in questions if q.name not in hints}
+        self.steps = {name: wire(part, hints | self.answers) for name, part in parts.items()}
         self._inputs = {name: (*step.reads, *step.fallbacks) for name, step in self.steps.items()}
         self._inputs |= {history.name: (history.of,) for history in histories}
         self.rank = self._sort()
@@ -117,14 +118,14 @@ class Plan:
         self.in_one_lane = bool(self.learned or self.limited)
         self.needs = {question.name: self._reach([*question.parts, *question.beside]) for question in self.questions}
         for question in self.questions:
-            self._respect_limits(question)
-            self._keep_answers_apart(question)
+            boundaries.respect_off_limits(self, question)
+            boundaries.keep_answers_apart(self, question)
 
         for name, constrained in self.constraints.items():
             for question in constrained:
                 self.needs[question.name][name] = None
         for question in self.learned:  # only a model's answer is mended; any other is at most withdrawn
-            self._respect_limits_when_mended(question)
+            boundaries.respect_off_limits_when_mended(self, question)
         needed = set().union(*self.needs.values())
         self.extractions = {name: extraction for name, extraction in self.extractions.items() if name in needed}
         self.trainable = [extraction for extraction in self.extractions.values() if extraction.chain.trains]
@@ -184,7 +185,7 @@ class Plan:
         if step.outside:
             raise CatalogError(f"{step.part} reads answers, so it cannot be async")
         if not (
-            asked := [question for question in self.questions if question.name in self._answers.keys() & step.reads]
+            asked := [question for question in self.questions if question.name in self.answers.keys() & step.reads]
         ):
             raise CatalogError(f"{step.part} reads no answer; name a question as its parameter")
         return asked
@@ -194,8 +195,8 @@ class Plan:
             raise CatalogError(f"the question {question.name} has no rule; declare one with @{question.name}.rule")
         answering = [question._rule.name, *(check.otherwise for check in question._checks if check.otherwise)]
         for name in answering[question._searches :]:
-            _check_answers(self.steps[name].part, question)
-        later = tuple(c for c in question._checks if question.name in self._answers.keys() & self.steps[c.name].reads)
+            require_answers(self.steps[name].part, question)
+        later = tuple(c for c in question._checks if question.name in self.answers.keys() & self.steps[c.name].reads)
         checks = tuple(check for check in question._checks if check not in later)
         planned = PlannedQuestion(
             question.name,
@@ -234,7 +235,7 @@ class Plan:
             on_answer = replace(planned, checks=later)
             beside += [read for name in on_answer.judges for read in self.steps[name].reads]
             planned = replace(planned, on_answer=on_answer)
-        return replace(planned, beside=tuple(read for read in dict.fromkeys(beside) if read not in self._answers))
+        return replace(planned, beside=tuple(read for read in dict.fromkeys(beside) if read not in self.answers))
 
     def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
         if question.name in self._hints:
@@ -255,43 +256,9 @@ class Plan:
         """All that the question's rule or model rests on, and the checks on its answer."""
         return set(self._reach([*question.rule.reads, *(question.on_answer.judges if question.on_answer else ())]))
 
-    def _keep_answers_apart(self, question: PlannedQuestion) -> None:
-        judges = question.on_answer.judges if question.on_answer else []
-        for step in (self.steps[name] for name in self.needs[question.name] if name in self.steps):
-            for read in step.reads:
-                if read in judges or (read in self._answers and (read != question.name or step.name not in judges)):
-                    raise CatalogError(
-                        f"{step.part} reads {read}, but only a question's own hard checks see its answer"
-                    )
-            if step.name in judges and step.outside:
-                raise CatalogError(f"{step.part} reads the answer, so it can have no timeout and cannot be recorded")
-
     def _is_costly(self, name: str) -> bool:
         steps = (self.steps[read] for read in self._reach([name]) if read in self.steps)
         return any(step.outside and step.part.kind not in ("history", "lookup") for step in steps)
-
-    def _respect_limits(self, question: PlannedQuestion) -> None:
-        needs = self.needs[question.name]
-        for name in question.off_limits:
-            if name not in self.fields and name not in self.steps:
-                raise CatalogError(f"off_limits of the question {question.name} names {name}, which is no field")
-            if name in needs:
-                path, reader = [name], needs[name]
-                while reader:
-                    path.append(self.steps[reader].part.label)
-                    reader = needs[reader]
-                route = " reads ".join(reversed(path))
-                raise CatalogError(f"{name} is off limits to the question {question.name}, but {route}")
-
-    def _respect_limits_when_mended(self, question: PlannedQuestion) -> None:
-        for name in (tied := [question.name]):
-            if banned := self.needs[name].keys() & set(question.off_limits):
-                raise CatalogError(
-                    f"{min(banned)} is off limits to the question {question.name}, "
-                    f"but constraints tie it to {name}, which reads it"
-                )
-            for names in ([one.name for one in asked] for asked in self.constraints.values()):
-                tied += [other for other in names if name in names and other not in tied]
 
     def _layers(self, targets: tuple[str, ...]) -> list[Layer]:
         names = sorted(self._reach(targets, fallbacks=False).keys() & self.steps, key=self.rank.__getitem__)
@@ -304,55 +271,3 @@ class Plan:
             layers[depth][step.outside].append(step)
             ready[step.name] = depth + step.outside
         return layers
-
-
-def _returns(part: Part) -> Any:
-    """The type that a part's result is held to. Answers are judged by the check stage instead."""
-    declared = (part.replaces or part).signature()[1].get("return", Any)
-    if part.kind in ("check", "hard check", "constraint"):
-        if fit(declared, bool) is Fit.NO:
-            raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
-        return bool
-    return Any if part.kind in ("rule", "model", "otherwise") else declared
-
-
-def _stands_in(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:
-    given, wanted = hints[fallback.name], hints[part.name]
-    if fit(given, wanted) is Fit.NO:
-        raise CatalogError(f"{fallback} returns {spell(given)}, but {part.name} is of type {spell(wanted)}")
-    return given if wanted is Any else wanted
-
-
-def _check_answers(part: Part, question: Question) -> None:
-    for declared in members(part.signature()[1].get("return", Any)):
-        if declared is not NONE and not _can_answer(declared, question._type):
-            options = ", ".join(map(repr, question._type.options)) or f"a {question._type.name}".removeprefix(
-                "a " * (question._type.name == "text")
-            )
-            raise CatalogError(f"{part} returns {spell(declared)}, but the question {question.name} takes {options}")
-
-
-def _can_answer(declared: Any, wanted: AnswerType) -> bool:
-    origin = get_origin(declared) or declared
-    if (not isinstance(origin, type) and origin is not Literal) or origin in (Any, object):
-        return True
-    if origin is Cited or origin is NotStated:
-        return origin is Cited or wanted.optional
-    if wanted.name in ("span", "estimate"):
-        return (
-            origin is dict or issubclass(origin, Quote if wanted.inner else Estimate)
-            if isinstance(origin, type)
-            else False
-        )
-    if wanted.name in ("labels", "ranking"):
-        one = AnswerType("choice", wanted.options)
-        inner = [member for item in get_args(declared)[:1] for member in members(item)]
-        return origin is not str and hasattr(origin, "__iter__") and all(_can_answer(m, one) for m in inner)
-    if declared in (str, int, float, bool):
-        return declared in map(type, wanted.options or ("",))
-    try:
-        for option in AnswerType.of(declared).options:
-            wanted.admit(option)
-    except ValueError:
-        return False
-    return origin not in (list, set, frozenset)

@@ -1,18 +1,15 @@
 """A question: its type, its hard checks, and its rule or its model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import wraps
 from importlib import import_module
-from inspect import Parameter, Signature
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
 
-from pydantic import BaseModel
-
 from vouchline.processors.catalog.capacities import Capacity
-from vouchline.processors.catalog.parts import Kind, Part
+from vouchline.processors.catalog.parts import Kind, Part, made_part
 from vouchline.processors.documents.chain import Chain, extractors_of
 from vouchline.processors.documents.protocol import Wanted
 from vouchline.processors.learning.declaration import Budget, Learning
@@ -296,35 +293,6 @@ class Question:
             raise CatalogError(f"{where}, in the question {self.name}: {error}") from None
 
 
-class Form(Mapping[str, Question]):
-    """One question for each field of a pydantic model: `form["urgent"]`. Made by `App.questions`."""
-
-    def __init__(self, app: Registrar, model: type[BaseModel], questions: dict[str, Question]) -> None:
-        self._app, self._model, self._questions = app, model, questions
-
-    def __getitem__(self, name: str) -> Question:
-        if name not in self._questions:
-            raise _NoSuchField(f"{self._model.__name__} has no field {name}")
-        return self._questions[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._questions)
-
-    def __len__(self) -> int:
-        return len(self._questions)
-
-    def rule(self, function: Function, /) -> Function:
-        """Declare one function that returns the model, as the rule of all its fields."""
-        fact = self._app._declare("fact", function, None).name
-        for name, question in self._questions.items():
-            question.rule(_field_of(fact, name, self._model))
-        return function
-
-
-class _NoSuchField(CatalogError, KeyError):
-    __str__ = CatalogError.__str__
-
-
 def _default_for(kind: AnswerType) -> Any:
     """Only an app that learns pays for numpy."""
     module, name = {"span": ("documents.tagger", "Tagger"), "estimate": ("models.regressor", "Regressor")}.get(
@@ -338,16 +306,4 @@ def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:
 
     def model(*_: Any) -> None: ...
 
-    model.__name__ = name
-    model.__dict__["__signature__"] = Signature([Parameter(fact, Parameter.POSITIONAL_ONLY) for fact in facts])
-    return model
-
-
-def _field_of(fact: str, name: str, model: type[BaseModel]) -> Callable[..., Any]:
-    def pick(form: BaseModel) -> Any:
-        return getattr(form, name)
-
-    pick.__name__ = fact
-    pick.__annotations__ = {fact: model}
-    pick.__dict__["__signature__"] = Signature([Parameter(fact, Parameter.POSITIONAL_ONLY)])
-    return pick
+    return made_part(model, name, facts)
