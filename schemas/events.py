@@ -93,6 +93,7 @@ class EventReader:
             or not (field.annotation in _NEED_NO_VETTING or get_origin(field.annotation) is Literal)
             for field in model.model_fields.values()
         )
+        self._moments = [json_name(*named) for named in model.model_fields.items() if named[1].annotation is datetime]
 
     def read(self, raw: bytes, default_id: str, default_time: int) -> Event | None:
         """None stands for an envelope that reports a deletion."""
@@ -110,7 +111,7 @@ class EventReader:
                 rounded = rounded or type(inner) is MayBeRounded
 
         model, generated = self.validate(raw), False
-        if self._always_vet or rounded or b"true" in raw or b"false" in raw:
+        if self._always_vet or rounded or b"true" in raw or b"false" in raw or (self._moments and self._epochal(data)):
             vetting = Vetting(model, data)
             if vetting.amended:
                 raw, generated, first = dump(data), vetting.generated, model
@@ -122,6 +123,20 @@ class EventReader:
         key = (self._key and _name(fields[self._key], self._key)) or event_id
         moment = fields.get(self._time)
         return Event(event_id, key, millis(moment) if moment else default_time, raw, model, generated)
+
+    def _epochal(self, data: dict[str, Any]) -> bool:
+        """Whether a datetime may be given in digits alone."""
+        for name in self._moments:  # noqa: SIM110 (a generator costs more than the check)
+            if str(data.get(name))[4:5] != "-":
+                return True
+        return False
+
+    def unwrapped(self, data: dict[str, Any]) -> Any:
+        """What the envelope holds, or `data` itself if it is bare. None stands for a deletion."""
+        return self._open(data)[0] if self._open else data
+
+    def is_deletion(self, raw: bytes) -> bool:
+        return bool(self._open) and self.unwrapped(read_object(raw)) is None
 
     def validate(self, raw: bytes) -> BaseModel:
         try:

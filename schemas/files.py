@@ -1,17 +1,20 @@
-"""Events in a file: JSON Lines, JSON or CSV."""
+"""Events in a file: JSON Lines, JSON or CSV. However long the file or a row, little of it is in memory."""
 
 import io
 import json
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
-from vouchline.schemas.spreadsheets import NOT_UTF8, Row, csv_rows
+from vouchline.schemas.framing import MAX_BYTES
+from vouchline.schemas.spreadsheets import LONGEST, NOT_UTF8, TOO_LONG, Row, csv_rows, given_up
+from vouchline.schemas.values import TOO_DEEP
 
 _BETWEEN = re.compile(r"\s*,?\s*")
 
@@ -26,44 +29,65 @@ def rows(name: str, model: type[BaseModel], hidden: Collection[str] = ()) -> Ite
     except OSError as error:
         raise VouchlineError(f"cannot read {name}: {error.strerror}") from None
     with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="") as file:
-        opening = []
-        for line in file:
-            opening.append(line)
-            if line.strip():
-                break
-        first, lines, suffix = "".join(opening).strip(), chain(opening, file), Path(name).suffix.lower()
-        source = "standard input" if name == "-" else name
+        pieces, blank = iter(partial(file.readline, LONGEST), ""), 0
+        while (opening := next(pieces, "")).isspace():
+            blank += not _is_cut(opening)
+        first, suffix, lines = opening.strip(), Path(name).suffix.lower(), chain(repeat("\n", blank), [opening], pieces)
         if "\0" in first:
-            raise VouchlineError(f"{source}, line {len(opening)}, column 1: {NOT_UTF8}")
-        if suffix in (".jsonl", ".ndjson") or (first.startswith("{") and first.endswith("}")):
+            raise VouchlineError(f"{source_of(name)}, line {blank + 1}, column 1: {NOT_UTF8}")
+        opens_array = first.startswith("[") and not first.endswith("]")
+        if (suffix in (".jsonl", ".ndjson") and not opens_array) or (first.startswith("{") and first.endswith("}")):
             yield from _lines(lines)
         elif suffix == ".json" or first.startswith(("{", "[")):
-            yield from _document("".join(lines))
+            yield from _document(opening, file, blank + 1)
         else:
-            yield from csv_rows(lines, first, model, source, hidden)
+            yield from csv_rows(lines, first, model, source_of(name), hidden)
 
 
-def _lines(lines: Iterable[str]) -> Iterator[Row]:
-    return (_row(number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
+def source_of(name: str) -> str:
+    return "standard input" if name == "-" else name
 
 
-def _document(text: str) -> Iterator[Row]:
-    """Each object of an array, or of several in a row, exactly as it is written."""
+def _is_cut(piece: str) -> bool:
+    return len(piece) == LONGEST and not piece.endswith(("\n", "\r"))
+
+
+def _lines(pieces: Iterator[str]) -> Iterator[Row]:
+    for number, piece in enumerate(pieces, 1):
+        if _is_cut(piece):
+            yield Row(number, InvalidEvent(TOO_LONG))
+            while _is_cut(next(pieces, "")):
+                pass
+        elif piece.strip():
+            yield _row(number, piece.rstrip())
+
+
+def _document(text: str, file: io.TextIOWrapper, line: int) -> Iterator[Row]:
+    """Each object of an array, or of several in a row, exactly as it is written. `text` is how the file opens."""
     listed = text.lstrip().startswith("[")
-    at, line, counted = text.index("[") + 1 if listed else 0, 1, 0
+    at, counted, dropped, more = text.index("[") + 1 if listed else 0, 0, 0, True
     decoder = json.JSONDecoder(parse_int=str, parse_float=str)
     while True:
         at = next(_BETWEEN.finditer(text, at)).end()
         line, counted = line + text.count("\n", counted, at), at
+        if more and len(text) - at < LONGEST:
+            dropped = len(text[:at].rpartition("\n")[2]) + dropped * ("\n" not in text[:at])  # of this line
+            text, at, counted = text[at:] + (read := file.read(LONGEST)), 0, 0
+            more = bool(read)
+            continue
         if (text.startswith("]", at) and not text[at + 1 :].strip()) if listed else at == len(text):
             return
         try:
             end = decoder.raw_decode(text, at)[1]
         except json.JSONDecodeError as error:
-            yield Row(error.lineno, InvalidEvent(f"column {error.colno}: {error.msg}; nothing after it was read"))
+            if more and (error.pos - at > MAX_BYTES or error.msg.startswith("Unterminated")):
+                yield given_up(line, TOO_LONG)
+            else:
+                column = error.colno + dropped * (error.lineno == 1)
+                yield given_up(line + text.count("\n", at, error.pos), f"column {column}: {error.msg}")
             return
         except RecursionError:
-            yield Row(line, InvalidEvent("it is nested too deeply; nothing after it was read"))
+            yield given_up(line, TOO_DEEP)
             return
         yield _row(line, text[at:end])
         at = end

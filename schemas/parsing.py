@@ -105,11 +105,14 @@ def _date(text: str, locale: str) -> date:
     """It is read under each order that the locale allows, and with two sets of defaults, and must come out the same."""
     from dateutil import parser
 
-    readings: set[tuple[str, datetime, date, bool]] = set()
+    readings: set[tuple[str, date, bool]] = set()
     year_first = bool(re.match(r"\D*(\d{4}\D|(19|20)\d\d(0\d|1[0-2])\d\d\b)|.*\b\d{4}[-/.]\d\d?[-/.]\d", text))
     orders = ("ymd",) if year_first else _orders(locale)
     if not year_first and orders == ("ymd",) and re.search(r"\d{4}", text):
         orders = "dmy", "mdy"  # the locale does not say how to read a date that ends with its year
+    short = re.search(r"(?<![\d:])(\d\d)([-/.])\d\d\2\d\d(?!\d)", text)
+    if short and "mdy" in orders and not year_first and (len(orders) > 1 or int(short[1]) > 12):
+        orders = "dmy", "mdy", "ymd"  # the locale does not say which end has the year
     if _DAYS.search(text) and re.search(rf"\b{MONTH}", text, re.IGNORECASE):
         raise ValueError("is more than one day")
     for order in orders:
@@ -124,21 +127,15 @@ def _date(text: str, locale: str) -> date:
             if found.year < 1000:
                 raise ValueError("is no date")
             # The library takes a short year to lie near today, which would not replay.
-            short = str(found.year) not in text
-            readings.add(
-                (
-                    order,
-                    default,
-                    found.date().replace(year=_century(found.year % 100)) if short else found.date(),
-                    found.year == default.year,
-                )
-            )
+            year = found.year if str(found.year) in text else _century(found.year % 100)
+            readings.add((order, found.date().replace(year=year), found.year == default.year))
     if all(defaulted for *_, defaulted in readings):
         raise ValueError("has no year")
-    if len({(order, day) for order, _, day, _ in readings}) > len({order for order, *_ in readings}):
+    if len({(order, day) for order, day, _ in readings}) > len({order for order, *_ in readings}):
         raise ValueError("lacks the day or the month")
-    if len(days := {day for _, _, day, _ in readings}) > 1:
-        raise ValueError("could be day first or month first; give a locale with a territory, such as en_GB")
+    if len(days := {day for _, day, _ in readings}) > 1:
+        other = "year" if "ymd" in orders else "month"
+        raise ValueError(f"could be day first or {other} first; give a locale with a territory, such as en_GB")
     return days.pop()
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import sys
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,16 +10,20 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.masks import MASK
-from vouchline.schemas.strictness import json_name
+from vouchline.schemas.strictness import EPOCH, json_name
 from vouchline.schemas.values import clip, dump, parse, show
 
 NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
+LONGEST = 4 * MAX_BYTES
+"""How many characters of one row are read."""
+TOO_LONG = f"it has over {LONGEST:,} characters; the limit is {MAX_BYTES:,} bytes"
 
+_MOST_COLUMNS = 16_384
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}%s\d{3}"
-# Seconds or milliseconds. Twelve or fourteen digits are more likely a date and time with no separators.
-_ISO_DATE_OR_EPOCH = re.compile(r"\d{4}-\d\d-\d\d.*|(\d{9,10}|\d{13})(\.\d+)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)(.*)")
 _QUOTED = re.compile(r'"[^"]*"?')
 
 
@@ -28,6 +31,11 @@ class Row(NamedTuple):
     line: int
     content: bytes | InvalidEvent
     """JSON, or why there is none."""
+
+
+def given_up(line: int, why: str) -> Row:
+    """The last row of a file in which the next one cannot be found."""
+    return Row(line, InvalidEvent(f"{why}; nothing after it was read"))
 
 
 @dataclass(frozen=True)
@@ -56,11 +64,9 @@ class _Column:
                 return None
             return b"null" if "null" in kinds else dump(text) if kinds == {"string"} else None
         if kinds & {"date", "date-time"}:
-            if not _ISO_DATE_OR_EPOCH.fullmatch(text):
-                raise ValueError(f"{show(text)} is ambiguous as a date; write year-month-day, as in 2026-04-03")
-            return dump(text)
+            return dump(_date(text))
         if "number" in kinds or kinds - {"null"} == {"integer"}:
-            text = _number(text, delimiter, whole="number" not in kinds)
+            text = _number(text.replace("\u2212", "-"), delimiter, whole="number" not in kinds)
             return text.encode() if _JSON_NUMBER.fullmatch(text) else dump(text)
         if "boolean" in kinds and text.lower() in ("true", "false"):
             return text.lower().encode()
@@ -71,6 +77,15 @@ class _Column:
                 raise ValueError(f"{show(text)} is not JSON, which a list or an object must be") from None
             return text.encode()
         return dump(text)
+
+
+def _date(text: str) -> str:
+    if found := _YEAR_FIRST.fullmatch(text):
+        return "{}-{:0>2}-{:0>2}{}".format(*found.groups())
+    if re.fullmatch(EPOCH, text):
+        return text
+    problem = "is ambiguous as a date" if re.match(r"\d[\d/.-]{3}", text) else "is not read as a date"
+    raise ValueError(f"{show(text)} {problem}; write year-month-day, as in 2026-04-03")
 
 
 def _number(text: str, delimiter: str, whole: bool) -> str:
@@ -84,21 +99,35 @@ def _number(text: str, delimiter: str, whole: bool) -> str:
     return text
 
 
+class _Rationed:
+    """Lines, up to a limit for each row: the csv module bounds only a cell."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines, self.used = lines, 0
+
+    def __iter__(self) -> Iterator[str]:
+        for line in self._lines:
+            self.used += len(line)
+            if self.used >= LONGEST:
+                raise OverflowError
+            yield line
+
+
 def csv_rows(
     lines: Iterable[str], first: str, model: type[BaseModel], file: str, hidden: Collection[str] = ()
 ) -> Iterator[Row]:
     """`first` is the first line that is not blank."""
-    csv.field_size_limit(sys.maxsize)  # the limit on an event's size applies later
-    delimiter = max(",;\t", key=_QUOTED.sub("", first).count)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST))
+    delimiter, rationed = max(",;\t", key=_QUOTED.sub("", first).count), _Rationed(lines)
+    reader = csv.reader(rationed, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
     columns: list[tuple[str, _Column | None]] | None = None
     while True:
-        line = reader.line_num + 1
+        line, rationed.used = reader.line_num + 1, 0
         try:
             cells = next(reader, None)
             if cells is None:
                 return
-            if not "".join(cells).strip():
+            if not "".join(cells).strip() or (columns is None and cells == ["sep=", ""]):  # Excel's hint
                 continue
             if columns is None:
                 columns = _columns(cells, model, f"{file}, line {line}", hidden)
@@ -108,11 +137,16 @@ def csv_rows(
             yield Row(line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}"))
         except InvalidEvent as error:
             yield Row(line, error)
+        except OverflowError:
+            yield given_up(line, TOO_LONG + ", or its quotes do not pair up" * (reader.line_num >= line))
+            return
 
 
 def _columns(
     header: list[str], model: type[BaseModel], where: str, hidden: Collection[str]
 ) -> list[tuple[str, _Column | None]]:
+    if len(header) > _MOST_COLUMNS:
+        raise VouchlineError(f"{where}: the header has {len(header):,} columns; the limit is {_MOST_COLUMNS:,}")
     known: dict[str, _Column] = {}
     for name, field in model.model_fields.items():
         column = _Column.of(name, field)
@@ -130,14 +164,17 @@ def _columns(
     if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
         shown = (title if not hidden or _folded(title) in known else MASK for title in header)  # it may be no header
         found = clip(", ".join(map(show, shown)))
-        raise VouchlineError(f"{where}: the header has no column for {', '.join(lacking)}; this row reads {found}")
+        problem = f"the header has no column for {', '.join(lacking)}"
+        raise VouchlineError(f"{where}: {problem}; it must be the first row, which reads {found}")
+    while columns and not columns[-1][0]:
+        columns.pop()
     return columns
 
 
 def _event(
     cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str, hidden: Collection[str]
 ) -> bytes:
-    named = max(number for number, (title, _) in enumerate(columns, 1) if title)
+    named = len(columns)
     if len(cells) < named or "".join(cells[named:]).strip():
         cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > named else ""
         raise InvalidEvent(f"it has {len(cells)} cells and the header has {named}{cause}")

@@ -6,6 +6,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Collection
+from datetime import datetime
 from decimal import Decimal
 from enum import Enum
 from typing import Any, get_args
@@ -16,8 +17,13 @@ from pydantic_core.core_schema import ErrorType
 
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES, too_large
-from vouchline.schemas.values import AS_IS, MAX_DEPTH, TOO_DEEP, clip, parse, plain
+from vouchline.schemas.values import AS_IS, MAX_DEPTH, TOO_DEEP, clip, dump, millis, parse, plain
 
+EPOCH = r"(\d{9,10}|\d{13})(\.\d+)?"
+"""Seconds or milliseconds as text. Other digits are more likely a year, a serial day or a date with no separators."""
+
+_DIGITS_BUT_NO_EPOCH = re.compile(rf"(?!{EPOCH}\Z)[+-]?(\d++\.?\d*+|\.\d+)", re.ASCII)
+_DATE_AS_NUMBER = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?(\.0)?")
 _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
 _QUOTE_NO_INPUT = set(get_args(ErrorType)) - {"value_error", "assertion_error", "union_tag_invalid"}
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
@@ -81,6 +87,15 @@ def unrounded(value: Any) -> Any:
     return list(map(unrounded, value)) if type(value) is list else value.text if type(value) is _Rounded else value
 
 
+def rewritten(value: Any) -> bytes:
+    """What `read_object` gave as JSON again, with every digit that it had."""
+    if isinstance(value, dict):
+        return b"{%s}" % b",".join(b"%s:%s" % (dump(name), rewritten(item)) for name, item in value.items())
+    if type(value) is list:
+        return b"[%s]" % b",".join(map(rewritten, value))
+    return value.text.encode() if type(value) is _Rounded else dump(value)
+
+
 def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
     """It shows no value of the fields that are `hidden`."""
     problems = []
@@ -97,8 +112,8 @@ def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
 class Vetting:
     """Walks a validated event beside the JSON that it came from.
 
-    It refuses a boolean taken for a number and a number that is not finite. It amends the JSON where
-    validating it again would lose or change something: a rounded Decimal, a generated default.
+    It refuses a boolean taken for a number, a number that is not finite, and a date taken for an epoch. It amends
+    the JSON where validating it again would lose or change something: a rounded Decimal, a generated default.
     """
 
     def __init__(self, event: BaseModel, data: dict[str, Any]) -> None:
@@ -110,6 +125,8 @@ class Vetting:
         given = holder[key]
         if isinstance(value, int | float | Decimal):
             self._number(value, holder, key, where)
+        elif isinstance(value, datetime):
+            _vet_moment(value, given, where)
         elif isinstance(value, RootModel):
             self._visit(value.root, holder, key, where)
         elif isinstance(value, BaseModel):
@@ -150,6 +167,13 @@ class Vetting:
             elif field and field.default_factory not in (None, list, dict, set):
                 given[json_name(name, field)] = plain(value)
                 self.amended = self.generated = True
+
+
+def _vet_moment(value: datetime, given: Any, where: str) -> None:
+    """Pydantic takes any digits for a time since 1970. A validator of the app's may have read them otherwise."""
+    doubtful = (_DIGITS_BUT_NO_EPOCH if type(given) is str else _DATE_AS_NUMBER).fullmatch(str(given))
+    if doubtful and any(abs(millis(value) - float(given) * unit) <= 1 for unit in (1, 1000)):
+        raise InvalidEvent(f"{where}: its digits are ambiguous as a time; write it as in 2026-04-03T10:00:00Z")
 
 
 def json_name(name: str, field: FieldInfo) -> str:

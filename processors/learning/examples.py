@@ -14,8 +14,8 @@ from vouchline.processors.pipeline import Pipeline
 from vouchline.processors.state import Memory
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.events import to_json
-from vouchline.schemas.strictness import json_name, read_object
-from vouchline.schemas.values import dump, now
+from vouchline.schemas.strictness import json_name, read_object, rewritten
+from vouchline.schemas.values import now
 
 
 class Example(NamedTuple):
@@ -44,10 +44,13 @@ class ExampleReader:
         return create_model("Example", __base__=model, **fields)
 
     def read(self, row: Mapping[str, Any] | bytes) -> Example:
-        pipeline, fields, answers = self._pipeline, read_object(to_json(row)), {}
+        """An answer may stand beside an envelope, or within it."""
+        pipeline, outer, answers = self._pipeline, read_object(to_json(row)), {}
+        beside = {name: outer.pop(name) for name in self._kinds if name in outer}
+        fields = inner if isinstance(inner := pipeline.reader.unwrapped(outer), dict) else {}
         self._count += 1
         for name, kind in self._kinds.items():
-            if (given := fields.pop(name, None)) not in (None, ""):
+            if (given := fields.pop(name, beside.get(name))) not in (None, ""):
                 try:
                     answers[name] = kind.read(given)
                 except ValueError as error:
@@ -55,7 +58,7 @@ class ExampleReader:
         if self._id:
             field = pipeline.reader.model.model_fields[self._id]
             fields.setdefault(json_name(self._id, field), self._count if field.annotation is int else str(self._count))
-        event = pipeline.reader.read(dump(fields), str(self._count), now())
+        event = pipeline.reader.read(rewritten(outer), str(self._count), now())
         if event is None:
             raise InvalidEvent("its envelope reports a deletion")
         return Example(pipeline.open(event, str(self._count), self._memory), answers)

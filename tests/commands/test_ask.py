@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.deployment import vouchline
+from tests.apps import payments
+from tests.deployment import here, vouchline
 
 HEADER = "id,customer,asked,delivered,paid,amount,reason\n"
 ROWS = [
@@ -97,3 +98,19 @@ def test_a_file_that_cannot_be_used_gives_one_message_and_no_decision(ask, name,
 def test_a_missing_file_is_bad_input(tmp_path):
     done = vouchline("ask", "vouchline.examples.refunds:app", "absent.csv", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (2, "vouchline ask: cannot read absent.csv: No such file or directory\n")
+
+
+def test_a_deletion_is_skipped_and_counted_as_the_workers_do(tmp_path):
+    (tmp_path / "changes.py").write_text(payments("envelope='debezium'").replace("NAME", "'changes'"))
+    row = {"id": "a", "amount": 5}
+    changes = [{"op": "d", "before": row, "after": None}, {"op": "c", "before": None, "after": row}]
+    (tmp_path / "e.json").write_text(json.dumps(changes))
+    done = here("ask", f"{tmp_path}/changes.py:app", tmp_path / "e.json")
+    assert (done.returncode, outcomes(done)) == (0, [("a", "pay")])
+    assert done.stderr.endswith("e.json: skipped 1 deletion\n")
+
+
+def test_a_file_with_no_rows_is_remarked_on(tmp_path):
+    (tmp_path / "e.csv").write_text(HEADER)
+    done = here("ask", "vouchline.examples.refunds:app", tmp_path / "e.csv")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", f"{tmp_path / 'e.csv'} has no rows\n")

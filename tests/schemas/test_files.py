@@ -31,6 +31,7 @@ def read(tmp_path):
         ("e.json", b"%s\n%s\n", [1, 2]),
         ("e.json", b"[%s,%s]", [1, 1]),
         ("e.json", b"\xef\xbb\xbf[\r\n  %s,\r\n\r\n  %s\r\n]\r\n", [2, 4]),
+        ("e.jsonl", b"[\n%s,\n%s\n]\n", [2, 3]),
         ("e", b" [%s,\n%s]\n", [1, 2]),
     ],
 )
@@ -75,3 +76,13 @@ def test_a_byte_of_another_encoding_is_placed_and_the_rest_goes_on(read, name, c
 def test_a_file_in_a_wide_encoding_is_refused_whole(read, name, text, encoding):
     with pytest.raises(VouchlineError, match="line 1, column 1: it is not UTF-8"):
         read(name, text.encode(encoding))
+
+
+@pytest.mark.parametrize("between", [b",", b",\n"])
+def test_an_array_is_read_in_pieces_and_a_fault_far_into_it_is_placed(read, between):
+    events = [b'{"id": "%d", "note": "%s"}' % (number, b"x" * 900_000) for number in range(15)]
+    content = b"[" + between.join([*events, b"{oops}"])
+    *good, (line, error) = read("e.json", content)
+    assert [row for _, row in good] == events
+    assert (line, good[-1].line) == (content.count(b"\n") + 1, max(content.count(b"\n"), 1))
+    assert str(error).startswith(f"column {content.splitlines()[-1].index(b'oops') + 1}: ")

@@ -35,6 +35,11 @@ class Reason(Enum):
         (date, "2026-04-03", "en_GB", date(2026, 4, 3)),
         (date, "3rd of April 2004", "en", date(2004, 4, 3)),
         (date, "12-01-19", "en_GB", date(2019, 1, 12)),
+        (date, "26-04-03", "en_GB", date(2003, 4, 26)),
+        (date, "26-04-03", "sv_SE", date(2026, 4, 3)),
+        (date, "04-03-26", "en_US", date(2026, 4, 3)),
+        (date, "12/25/26", "en", date(2026, 12, 25)),
+        (date, "26.04.75", "en", date(1975, 4, 26)),
         (date, "1 May 70", "en", date(1970, 5, 1)),
         (bool, "Yes.", "en", True),
         (Reason, "Wrong-item", "en", Reason.WRONG_ITEM),
@@ -74,3 +79,10 @@ def test_what_could_mean_two_things_is_not_guessed(hint, text, why):
 def test_a_locale_that_puts_the_year_first_does_not_settle_a_date_that_ends_with_it():
     with pytest.raises(ValueError, match="day first or month first"):
         parse_as(date, "03/04/2026", "sv_SE")
+
+
+@pytest.mark.parametrize("locale", ["en", "en_US"])
+@pytest.mark.parametrize("text", ["26-04-03", "26/04/03", "26.04.03 10:30"])
+def test_a_short_year_that_could_stand_at_either_end_is_not_guessed(text, locale):
+    with pytest.raises(ValueError, match="day first or year first"):
+        parse_as(date, text, locale)

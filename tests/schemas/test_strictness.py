@@ -1,13 +1,13 @@
 """What lenient parsers let through is refused, or read exactly."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import AliasPath, BaseModel, Field, RootModel
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field, RootModel
 
 from tests.schemas.reading import reader, seen
 from vouchline import InvalidEvent
@@ -117,6 +117,25 @@ def test_a_number_is_vetted_wherever_it_stands(hint, shape, bad):
 )
 def test_a_value_reaches_the_rule_and_replay_exactly(hint, amount, expected):
     assert seen(reader(hint), event(amount)) == repr(expected)
+
+
+@pytest.mark.parametrize("at", ['"20260403"', '"202604031000"', '"46115.5"', '"2026"', "20260403", "20260403100000"])
+@pytest.mark.parametrize(("hint", "shape"), [(datetime, "%s"), (datetime | None, "%s"), (list[datetime], "[%s]")])
+def test_a_date_in_digits_alone_is_not_taken_for_an_epoch(hint, shape, at):
+    with pytest.raises(InvalidEvent, match=r"amount.*ambiguous as a time"):
+        reader(hint).decide(event(shape % at))
+
+
+@pytest.mark.parametrize("at", ["1775210400", "1775210400000", '"1775210400"', '"1775210400000"'])
+def test_an_epoch_in_seconds_or_milliseconds_is_read(at):
+    assert reader(datetime)._pipeline.reader.read(event(at).encode(), "", 0).model.amount == datetime(
+        2026, 4, 3, 10, tzinfo=UTC
+    )
+
+
+def test_an_app_may_say_how_to_read_digits():
+    hint = Annotated[datetime, BeforeValidator(lambda text: datetime.strptime(text, "%Y%m%d"))]
+    assert seen(reader(hint), event('"20260403"')) == repr(datetime(2026, 4, 3))
 
 
 def test_a_fraction_too_fine_for_a_float_is_no_integer():

@@ -25,7 +25,7 @@ log = logging.getLogger("vouchline")
 
 def _examples(app: App, outcome: str, *files: str | None) -> list[list[examples.Example]]:
     reader = app._examples()
-    rows = [GoodRows(file, reader.columns, reader.read, app) if file else None for file in files]
+    rows = [GoodRows(file, reader.columns, reader.read, app, deciding=True) if file else None for file in files]
     found = [list(some or ()) for some in rows]
     if refused := sum(some.refused for some in rows if some):
         raise VouchlineError(f"nothing was {outcome}, as {refused} of the rows could not be read")

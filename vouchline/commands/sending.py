@@ -12,9 +12,9 @@ from vouchline.commands.opening import print_json
 from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.files import rows
+from vouchline.schemas.files import rows, source_of
 from vouchline.schemas.records import Label
-from vouchline.sinks.terminal import printable
+from vouchline.sinks.terminal import counted, printable
 from vouchline.streams.client import Client
 
 _Result = TypeVar("_Result")
@@ -22,23 +22,36 @@ log = logging.getLogger("vouchline")
 
 
 class GoodRows(Generic[_Result]):
-    """What `use` makes of each row. A row that it refuses is reported, and the rest go on."""
+    """What `use` makes of each row. A row that it refuses is reported, and the rest go on.
 
-    def __init__(self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result], app: App) -> None:
-        self._file, self._model, self._use, self._hidden = file, model, use, app._pipeline.reader.hidden
+    With `deciding`, the rows are the app's events, and a deletion is skipped and counted, as a worker does.
+    """
+
+    def __init__(
+        self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result], app: App, deciding: bool = False
+    ) -> None:
+        self._file, self._model, self._use, self._deciding = file, model, use, deciding
+        self._reader = app._pipeline.reader
         self.refused = self.line = 0
 
     def __iter__(self) -> Iterator[_Result]:
-        for row in rows(self._file, self._model, self._hidden):
+        source, deletions = source_of(self._file), 0
+        for row in rows(self._file, self._model, self._reader.hidden):
             self.line, content = row
             try:
                 if isinstance(content, InvalidEvent):
                     raise content
-                yield self._use(content)
+                if self._deciding and self._reader.is_deletion(content):
+                    deletions += 1
+                else:
+                    yield self._use(content)
             except InvalidEvent as error:
                 self.refused += 1
-                name = "standard input" if self._file == "-" else self._file
-                log.error("%s", printable(f"{name}, line {self.line}: {error}"))
+                log.error("%s", printable(f"{source}, line {self.line}: {error}"))
+        if deletions:
+            log.info("%s: skipped %s", printable(source), counted(deletions, "deletion"))
+        if not self.line:
+            log.warning("%s has no rows", printable(source))
 
 
 def send(arguments: Namespace) -> int:
@@ -53,7 +66,7 @@ def send(arguments: Namespace) -> int:
 
 def ask(arguments: Namespace) -> int:
     app = load_app(arguments.app)
-    good = GoodRows(arguments.file, app.model, app.decide, app)
+    good = GoodRows(arguments.file, app.model, app.decide, app, deciding=True)
     for decision in good:
         print_json(decision.to_dict())
     return BAD_INPUT if good.refused else OK
