@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 from vouchline.schemas.solutions import Solution
+from vouchline.sinks import terminal
 
 Table = list[list[str]]
 
@@ -37,7 +38,8 @@ def _parts(solution: Solution) -> Iterator[str | Table]:
         yield f"- {one.words or f'line {one.line}'}{' (a rule of the app)' * one.trusted}"
         yield from (f"    {line}" for line in [*one.code.splitlines(), *(f"with {each}" for each in one.instances)])
     for number, rows in enumerate(solution.witnesses or [solution.rows]):
-        yield from [("One solution:", "Another:")[number]] * bool(solution.witnesses)
+        if solution.witnesses:
+            yield "Another:" if number else "One solution:"
         if rows:
             yield table(rows, bool(solution.assignment))
 
@@ -47,8 +49,7 @@ def lines(solution: Solution) -> Iterator[str]:
         if isinstance(part, str):
             yield part
         else:
-            widths = [max(map(len, column)) for column in zip(*part, strict=True)]
-            yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in part if any(row))
+            yield from (f"  {line}" for line in terminal.table((), part) if line)
 
 
 def page(solution: Solution) -> str:

@@ -24,11 +24,8 @@ def highlighted(story: Explanation) -> dict[str, list[Stretch]]:
         for quote in (one for one in answer.evidence if isinstance(texts.get(one.of or ""), str)):
             text = texts[source := quote.of or ""]
             # A mask in the text moves what follows it.
-            if (
-                span := (quote.start, quote.end)
-                if text[quote.start : quote.end] == quote.text
-                else locate(quote.text, text)
-            ):
+            in_place = text[quote.start : quote.end] == quote.text
+            if span := (quote.start, quote.end) if in_place else locate(quote.text, text):
                 marks.setdefault(source, []).append((span, question))
     return {source: list(_stretches(texts[source], found)) for source, found in marks.items()}
 
@@ -39,6 +36,6 @@ def _stretches(text: str, marks: list[tuple[Span, str]]) -> Iterator[Stretch]:
         if names or len(text) <= _WHOLE or end - start <= 3 * _AROUND:
             yield Stretch(text[start:end], names)
         else:
-            yield Stretch(
-                f"{text[start : start + _AROUND * bool(start)]} […] {text[end - _AROUND * (end < len(text)) : end]}", []
-            )
+            after = text[start : start + _AROUND] if start else ""
+            before = text[end - _AROUND : end] if end < len(text) else ""
+            yield Stretch(f"{after} […] {before}", [])

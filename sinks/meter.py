@@ -15,7 +15,8 @@ MAX_VALUES = 100
 """How many values of a question have a series. Further ones count as `OTHER`."""
 OTHER = "(other)"  # "other" is often a real answer
 
-STATES = ("too little data", "holding", "at risk", "stopped")
+STATES = ("holding", "too little data", "at risk", "stopped")
+"""Of a promise. The worst comes last."""
 CALIBRATED = (
     "limit",
     "error",

@@ -122,7 +122,7 @@ def serving(metrics: Metrics, host: str, port: int) -> Iterator[int]:
     /health does not.
     """
     host, token = host.strip("[]"), os.environ.get(TOKEN, "").strip()  # a secret made from a file ends in a newline
-    if not (token or _is_loopback(host)):
+    if not (token or is_loopback(host)):
         raise VouchlineError(f"metrics on {host} could be read from other machines; set a secret in {TOKEN}")
 
     class Handler(BaseHTTPRequestHandler):
@@ -135,7 +135,7 @@ def serving(metrics: Metrics, host: str, port: int) -> Iterator[int]:
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             borne = hmac.compare_digest(self.headers.get("Authorization", "").encode(), f"Bearer {token}".encode())
-            if token and not (borne or (path == "/health" and _is_loopback(self.client_address[0]))):
+            if token and not (borne or (path == "/health" and is_loopback(self.client_address[0]))):
                 self.send_error(401)
             elif path == "/metrics":
                 self._reply(200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(metrics))
@@ -167,7 +167,7 @@ def serving(metrics: Metrics, host: str, port: int) -> Iterator[int]:
             server.shutdown()
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

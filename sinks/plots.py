@@ -10,11 +10,10 @@ from operator import itemgetter
 from typing import Any
 
 from vouchline.sinks.figures import Figures
+from vouchline.sinks.meter import STATES
 from vouchline.sinks.terminal import duration, printable
 
 WHO = {"s1": "System 1", "s2": "slow path", "forced": "hard check", "person": "for a person"}
-STATES = ("holding", "too little data", "at risk", "stopped")
-"""The worst comes last."""
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 930, 14, 164
 

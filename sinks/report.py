@@ -11,6 +11,7 @@ from vouchline.schemas.values import iso
 from vouchline.sinks import plots, terminal
 from vouchline.sinks.figures import Figures
 from vouchline.sinks.highlights import Stretch, highlighted
+from vouchline.sinks.meter import STATES
 from vouchline.sinks.terminal import as_json, duration
 
 _MOVED = {"question": "inputs of", "answers": "answers to", "field": "field"}
@@ -56,7 +57,7 @@ def of_period(found: Figures) -> Report:
     answers, people = (sum(row[name] for row in found["who"]) for name in ("cases", "person"))
     headlines = {"cases": _n(found["cases"]), "answered alone": _share(1 - people / answers if answers else None)}
     if states := {row["state"] for row in found["promises"]}:
-        headlines["promise"] = max(states, key=lambda state: plots.STATES.index(state))
+        headlines["promise"] = max(states, key=STATES.index)
     headlines |= {"drift alarms": _n(len(found["drift"])), "median time": duration(found["time"][0]["median"])}
     return Report(found["app"], span, [*_standing(found), *_workload(found)], headlines)
 

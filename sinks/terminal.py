@@ -16,10 +16,10 @@ def printable(line: str) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A name that starts with > heads a column of numbers."""
+    """The header may be empty. A name in it that starts with > heads a column of numbers."""
     lines = [[printable(str(cell)) for cell in row] for row in [[n.removeprefix(">") for n in header], *rows] if row]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if name.startswith(">") else str.ljust for name in header or [""]]
+    pads = [str.rjust if name.startswith(">") else str.ljust for name in header or [""] * len(widths)]
     for line in lines:
         yield "   ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
 

@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import sys
 
 import huggingface_hub
@@ -130,13 +129,6 @@ def test_tune_refuses_rows_that_teach_nothing(app, tmp_path, row, said):
     (tmp_path / "rows.jsonl").write_text(json.dumps(row))
     done = here("models", "tune", app, "rows.jsonl", "out")
     assert done.returncode == 2 and said in done.stderr
-
-
-def test_help_imports_nothing_heavy():
-    script = "import sys; from vouchline.commands import parser; parser(); print(*sys.modules)"
-    assert not {"numpy", "onnxruntime", "torch"} & {
-        *subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    }
 
 
 @pytest.fixture

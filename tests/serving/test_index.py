@@ -1,16 +1,20 @@
 """What a server that runs for long holds is bounded."""
 
 import asyncio
+from contextlib import closing
+
+import pytest
 
 from tests.serving.doors import claims
 from vouchline.schemas.values import iso
 from vouchline.serving import index, local
+from vouchline.serving.desk import Conflict
 
 
 def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
     monkeypatch.setattr(index, "NOTED", 40)
     monkeypatch.setattr(index, "KEPT", 40)
-    held, endless = index.Index(), ("decided", "refused", "skipped", "calibration", "drift")
+    held, endless = index.Index(horizon=1), ("decided", "refused", "skipped", "calibration", "drift")
     for at in range(200):
         held.add({"case": f"c{at}", "id": "e", "revision": 0, "at": iso(at), "answers": {}})
         for topic in (*endless, "reviews"):
@@ -26,3 +30,31 @@ def test_with_no_broker_the_oldest_ids_are_forgotten(monkeypatch):
     cases = [asyncio.run(desk.ask(b'{"id": "%c", "amount": 5}' % id, 30))[1]["case"] for id in b"abcca"]
     desk.close()
     assert (cases[3] == cases[2], cases[4] == cases[0]) == (True, False)
+
+
+def test_a_repeat_of_a_decision_that_is_no_longer_held_is_told_its_case(monkeypatch):
+    monkeypatch.setattr(index, "KEPT", 20)
+    with closing(local.LocalDesk(claims())) as desk:
+        ask = lambda id: asyncio.run(desk.ask(b'{"id": "%d", "amount": 5}' % id, 30))[1]  # noqa: E731
+        first, *_ = [ask(id) for id in range(21)]
+        with pytest.raises(Conflict, match=first["case"]):
+            ask(0)
+        desk.index.forget([first["case"]])
+        with pytest.raises(Conflict, match="erased"):
+            ask(0)
+
+
+def test_what_made_way_is_forgotten_at_the_horizon(monkeypatch):
+    monkeypatch.setattr(index, "KEPT", 20)
+    monkeypatch.setattr(index, "now", lambda: 105)
+    held = index.Index(horizon=100)
+    for at in range(30):
+        held.add({"case": f"c{at}", "id": f"e{at}", "revision": 0, "at": iso(at), "answers": {}})
+    assert [held.dropped(f"e{at}") for at in (4, 5, 9, 10)] == [None, "c5", "c9", None]
+    assert held._run("select count(*) from dropped") == [(5,)]
+
+
+def test_a_search_finds_capitals_beyond_ascii():
+    held = index.Index(horizon=1)
+    held.add(decision := {"case": "c", "id": "ÉMILE-7", "revision": 0, "at": iso(0), "answers": {}})
+    assert [held.newest(word, 5) for word in ("ÉMILE", "émile", "emile")] == [[decision], [decision], []]

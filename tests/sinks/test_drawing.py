@@ -18,9 +18,9 @@ def solved(assignment, **more):
 def test_an_assignment_is_a_table_under_its_cost():
     assert list(drawing.lines(solved({"ann": "red", "b": 2}, cost=[7], optimal=False))) == [
         "solved, at a cost of 7, not proved optimal",
-        "  variable  value",
-        "  ann       red",
-        "  b         2",
+        "  variable   value",
+        "  ann        red",
+        "  b          2",
     ]
 
 

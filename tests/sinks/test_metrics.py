@@ -151,7 +151,7 @@ def test_a_token_guards_all_but_a_local_probe_of_health(exporter, monkeypatch):
     tokens = (None, "sesam", "sésame", "sesame")
     assert [exporter.get("/metrics", token)[0] for token in tokens] == [401, 401, 401, 200]
     assert exporter.get("/health")[0] == 200
-    monkeypatch.setattr(metrics, "_is_loopback", lambda host: False)  # as if the client were on another machine
+    monkeypatch.setattr(metrics, "is_loopback", lambda host: False)  # as if the client were on another machine
     assert [exporter.get("/health", token)[0] for token in tokens] == [401, 401, 401, 200]
 
 

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
-from confluent_kafka import KafkaException
-
 from vouchline.commands.arguments import parser
 from vouchline.schemas.errors import VouchlineError
 
@@ -19,13 +17,15 @@ _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    from confluent_kafka import KafkaException  # `--help` has ended by now
+
     logging.basicConfig(format="%(message)s")
     logging.getLogger("vouchline").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)  # both unwind, so that children are stopped
     try:
         with redirect_stdout(sys.stderr):  # what an app prints is no result
-            status: int = getattr(import_module(f"{__name__}.{arguments.module}"), arguments.command)(arguments)
+            status: int = getattr(import_module(f"{__name__}.{arguments.module}"), arguments.function)(arguments)
     except (VouchlineError, KafkaException, OSError) as error:
         if isinstance(error, BrokenPipeError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from vouchline.commands import FOUND, OK, proving
+from vouchline.commands import FOUND, OK, proofs
 from vouchline.commands.cases import stored_cases
 from vouchline.commands.opening import open_reader, print_json, print_lines
 from vouchline.processors.audit.findings import examine
@@ -26,7 +26,7 @@ _SAME_CHANGE_SHOWN = 3
 def verify(arguments: Namespace) -> int:
     file = Path(arguments.app)
     if file.suffix in (".json", ".jsonl") or (file.suffix not in ("", ".py") and file.is_file()):
-        return proving.offline(arguments)
+        return proofs.offline(arguments)
     return _Audit(arguments).run(again=False)
 
 
@@ -36,10 +36,10 @@ def replay(arguments: Namespace) -> int:
 
 class _Audit:
     def __init__(self, arguments: Namespace) -> None:
-        self._arguments, self._app, self._kept = arguments, load_app(arguments.app), proving.kept(arguments.checkpoint)
+        self._arguments, self._app, self._kept = arguments, load_app(arguments.app), proofs.kept(arguments.checkpoint)
         if self._kept and arguments.offline:
             raise VouchlineError("the notary's logs are on Kafka, so --checkpoint does not go with --offline")
-        self._keys = proving.keys(arguments.key, self._app._public_key, required=bool(self._kept))
+        self._keys = proofs.keys(arguments.key, self._app._public_key, required=bool(self._kept))
         self._statuses, self._changes, self._signed, self._found = Counter[str](), Counter[str](), 0, False
 
     def run(self, again: bool) -> int:
@@ -54,9 +54,8 @@ class _Audit:
                 self._tell([finding])
         self._tell(check.findings())
         if self._kept and (moved := self._statuses["archived"]):
-            self._tell(
-                [Finding(counted(moved, "case"), "missing", "said to be archived; name the folder with --archive")]
-            )
+            why = "said to be archived; name the folder with --archive"
+            self._tell([Finding(counted(moved, "case"), "missing", why)])
         self._sum_up("replayed" if again else "verified", bool(latest))
         return FOUND if self._found else OK
 
@@ -70,7 +69,8 @@ class _Audit:
     def _tell(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self._found = True
-            self._changes.update([finding.detail] * (finding.status == "code changed"))
+            if finding.status == "code changed":
+                self._changes[finding.detail] += 1
             if self._arguments.json:
                 print_json(plain(finding))
             elif self._changes[finding.detail] <= _SAME_CHANGE_SHOWN:
@@ -79,17 +79,14 @@ class _Audit:
     def _sum_up(self, verb: str, notarised: bool) -> None:
         statuses = self._statuses
         if self._arguments.json:
-            return print_json({"cases": statuses.total(), "statuses": statuses, "signed": self._signed})
+            print_json({"cases": statuses.total(), "statuses": statuses, "signed": self._signed})
+            return
         more = {detail: n - _SAME_CHANGE_SHOWN for detail, n in self._changes.items() if n > _SAME_CHANGE_SHOWN}
         print_lines(f"and {count:,} more: code changed: {detail}" for detail, count in more.items())
-        if self._kept or notarised:
-            whose = (
-                "the kept checkpoints"
-                if self._kept
-                else "the checkpoints on Kafka; a rewrite of all shows only with --checkpoint"
-            )
-            print_lines([f"{self._signed:,} of the cases are under {whose}"])
+        under = f"{self._signed:,} of the cases are under"
+        if self._kept:
+            print_lines([f"{under} the kept checkpoints"])
+        elif notarised:
+            print_lines([f"{under} the checkpoints on Kafka; a rewrite of all shows only with --checkpoint"])
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-        return print_lines(
-            [f"{verb} {counted(statuses.total(), 'case')}: {counts}" if statuses else "there is no case yet"]
-        )
+        print_lines([f"{verb} {counted(statuses.total(), 'case')}: {counts}" if statuses else "there is no case yet"])

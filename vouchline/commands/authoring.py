@@ -1,15 +1,9 @@
-"""`init`, `check` and `test`: the commands for an app's author."""
+"""`check` and `test`: trying an app before it runs."""
 
-import json
 import logging
-import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from importlib.metadata import distribution
-from importlib.resources import files
-from os.path import lexists
-from pathlib import Path
 
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.cases import stored_cases
@@ -24,38 +18,7 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks.graph import Graph
 from vouchline.sinks.terminal import counted
 
-_STARTER = {
-    "app.txt": "app.py",
-    "cases.txt": "app.cases.jsonl",
-    "events.txt": "events.csv",
-    "readme.txt": "README.md",
-    "requirements.txt": "requirements.txt",
-    "ignore.txt": ".gitignore",
-    "ci.txt": ".github/workflows/ci.yml",
-}
 log = logging.getLogger("vouchline")
-
-
-def init(arguments: Namespace) -> int:
-    folder: Path = arguments.folder
-    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")[:100] or "decisions"
-    if taken := [path for path in _STARTER.values() if lexists(folder / path)]:
-        raise VouchlineError(f"{folder / taken[0]} exists, so nothing was written; name a new folder")
-    for source, path in _STARTER.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        text = (files("vouchline.commands.starter") / source).read_text(encoding="utf-8")
-        (folder / path).write_text(text.replace("APP_NAME", name).replace("RELEASE", _release()), encoding="utf-8")
-    print_lines([*(str(folder / path) for path in _STARTER.values()), f"Next: vouchline test {folder / 'app.py'}"])
-    return OK
-
-
-def _release() -> str:
-    """This very package, and not whichever has its name on an index."""
-    ours = distribution("vouchline")
-    origin = json.loads(ours.read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f" @ {origin['url']}" if origin else f"=={ours.version}"
 
 
 def check(arguments: Namespace) -> int:
@@ -68,16 +31,14 @@ def check(arguments: Namespace) -> int:
     if arguments.graph:
         if arguments.graph.suffix not in (".svg", ".mmd"):
             raise VouchlineError("--graph names a .svg file, or a .mmd file for Mermaid")
-        arguments.graph.write_text(
-            graph.svg() if arguments.graph.suffix == ".svg" else graph.mermaid(), encoding="utf-8"
-        )
+        drawn = graph.svg() if arguments.graph.suffix == ".svg" else graph.mermaid()
+        arguments.graph.write_text(drawn, encoding="utf-8")
     severe = sum(remark.severe for remark in remarks)
     if arguments.json:
         print_json({"app": app.name, "version": app.version, "remarks": [remark._asdict() for remark in remarks]})
     else:
-        print_lines(
-            [*graph.tree(), "", *(f"{'warning' if r.severe else 'note'}: {r.about}: {r.text}" for r in remarks)]
-        )
+        print_lines([*graph.tree(), ""])
+        print_lines(f"{'warning' if one.severe else 'note'}: {one.about}: {one.text}" for one in remarks)
         found = f"{counted(severe, 'warning')}, {counted(len(remarks) - severe, 'note')}"
         print_lines([f"{app.name}, catalog {app.version[:12]}: {found}"])
     return FOUND if severe or (arguments.strict and remarks) else OK

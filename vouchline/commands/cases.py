@@ -1,24 +1,53 @@
-"""Where the commands that go through all stored cases find them: on Kafka, in archives, or in both."""
+"""Where commands find stored cases: on Kafka, in archives, or in the store. Only the last two load DuckDB."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vouchline.commands.opening import open_reader
 from vouchline.processors.app import App
+from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece, Stored, grouped
+from vouchline.processors.catalog.loading import load_app
+from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.values import show
 from vouchline.streams.casebook import Casebook
+
+if TYPE_CHECKING:
+    from vouchline.sinks.archive import Archive
+    from vouchline.sinks.store import Store
+
+_TURN = 30.0
+"""Seconds to wait for the sink to let go of the store."""
+
+
+def app_unless_store(arguments: Namespace) -> App | None:
+    return None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
+
+
+def open_store(arguments: Namespace, app: App | None) -> AbstractContextManager["Store"]:
+    from vouchline.sinks.store import opened, patience
+
+    file = arguments.store or (app._store if app else Path(arguments.app))
+    return opened(file, app.name if app else None, patience(_TURN))
+
+
+def _archives(arguments: Namespace, app: App) -> Iterator["Archive"]:
+    for folder in arguments.archive:
+        from vouchline.sinks.archive import Archive
+
+        yield Archive(folder, app.name)
 
 
 def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -> Iterator[Stored]:
     pieces, manifests = list[Iterable[Piece]](), dict[str, bytes]()
-    for folder in arguments.archive:
-        from vouchline.sinks.archive import Archive  # only an archive needs DuckDB
-
-        archive = Archive(folder, app.name)
+    for archive in _archives(arguments, app):
         if not archive.files():
-            raise VouchlineError(f"{folder} has no archive of {app.name}")
+            raise VouchlineError(f"{archive.folder} has no archive of {app.name}")
         pieces.append(archive.pieces())
         manifests |= archive.manifests()
     if not arguments.offline:
@@ -26,3 +55,14 @@ def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -
     if not pieces:
         raise VouchlineError("--offline reads archives alone; name one with --archive")
     return grouped(chain(*pieces), manifests)
+
+
+def archived(arguments: Namespace, app: App) -> list[Trace]:
+    """The cases with the id, from the first archive that has any."""
+    for archive in _archives(arguments, app):
+        wanted = Selection(app, [arguments.id], ())
+        wanted.search(archive.pieces())
+        pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)
+        if found := [stored.trace for stored in grouped(pieces, archive.manifests())]:
+            return found
+    raise VouchlineError(f"the archive has no case with the id {show(arguments.id)}")

@@ -25,7 +25,8 @@ log = logging.getLogger("vouchline")
 
 
 def diff(arguments: Namespace) -> int:
-    tally, since = _Tally(app := _candidate(arguments), arguments.json), arguments.since and millis(arguments.since)
+    app, since = _candidate(arguments), arguments.since and millis(arguments.since)
+    tally = _Tally(app, arguments.json)
     for stored in stored_cases(arguments, app):
         status = "archived" if stored.archive and not stored.trace.records else verify(stored.trace, []).status
         if status != "ok" or not since or read_chain(stored.trace)[0].link.at >= since:
@@ -34,16 +35,14 @@ def diff(arguments: Namespace) -> int:
 
 
 def shadow(arguments: Namespace) -> int:
-    tally = _Tally(app := _candidate(arguments), arguments.json)
-    arriving = Casebook(open_reader(arguments), app).arriving()
+    app = _candidate(arguments)
+    tally, arriving = _Tally(app, arguments.json), Casebook(open_reader(arguments), app).arriving()
     log.info("shadowing %s with the catalog %s; Ctrl-C sums up", app.name, app.version[:12])
     with suppress(KeyboardInterrupt):
         for trace in islice(arriving, arguments.count):
-            for flip in tally.take(trace, verify(trace, []).status):
-                print_lines(
-                    [f"{flip.id}: {flip.question} {' would be '.join(_sides(flip))}, by {flip.part}"]
-                    * (not arguments.json)
-                )
+            flips = tally.take(trace, verify(trace, []).status)
+            if not arguments.json:
+                print_lines(f"{f.id}: {f.question} {' would be '.join(_sides(f))}, by {f.part}" for f in flips)
     return tally.close(arguments.allow)
 
 
@@ -81,24 +80,21 @@ class _Tally:
             if group not in self._groups and len(self._groups) >= _GROUPS:  # free text would give a row for each case
                 group = flip.part, flip.question, "others", "others"
             self._groups[group] += 1
-            self._examples[group] += [flip.id] * (self._groups[group] <= _EXAMPLES)
+            if self._groups[group] <= _EXAMPLES:
+                self._examples[group].append(flip.id)
         return flips
 
     def close(self, allowed: tuple[float, bool]) -> int:
-        """`allowed` is a number of cases, or with True a percentage."""
         compared, skipped = self._statuses.pop("ok", 0), dict(self._statuses)
         if self._as_json:
             print_json({"cases": compared, "flipped": self._flipped, "by_part": self._parts, "skipped": skipped})
         else:
             print_lines(self._table())
             rest = ", ".join(f"{count:,} {status}" for status, count in skipped.items())
-            print_lines(
-                [
-                    f"{self._flipped:,} of {counted(compared, 'case')} would flip"
-                    + f"; not compared: {rest}" * bool(rest)
-                ]
-            )
-        return FOUND if self._flipped > allowed[0] * (compared / 100 if allowed[1] else 1) else OK
+            verdict = f"{self._flipped:,} of {counted(compared, 'case')} would flip"
+            print_lines([f"{verdict}; not compared: {rest}" if rest else verdict])
+        most, in_percent = allowed
+        return FOUND if self._flipped > (most * compared / 100 if in_percent else most) else OK
 
     def _table(self) -> Iterator[str]:
         for part, count in self._parts.most_common():

@@ -59,18 +59,16 @@ def _told(record: ErasureRecord) -> Iterator[str]:
 
 def archive(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
-    topics, folder, before = (
-        prepare(reader, app),
-        Archive(arguments.folder, app.name),
-        min(millis(arguments.before), now()),
-    )
+    topics, folder = prepare(reader, app), Archive(arguments.folder, app.name)
+    before = min(millis(arguments.before), now())
     logs, reviews = Logs(reader, topics.names), reader.latest(topics["reviews"])
     checkpoints, moved, stay = logs.checkpoints(), 0, list[str]()
 
     def is_due(stored: Stored) -> bool:
         finding = examine(stored)
+        if finding.status in ("altered", "missing"):
+            stay.append(f"{finding}; it stays on Kafka")
         if finding.status not in ("ok", "erased"):
-            stay.extend([str(finding)] * (finding.status in ("altered", "missing")))
             return False
         last = read_chain(stored.trace)[-1].link
         notarised = not checkpoints or stored.trace.records[f"{last.case}/{last.seq}"] in stored.logged
@@ -85,7 +83,5 @@ def archive(arguments: Namespace) -> int:
         Eraser(reader, topics, app.name).expire([stored.trace for stored in cases], file.name)
         log.info("%s: %s", file, counted(len(cases), "case"))
         moved += len(cases)
-    print_lines(
-        [*(f"{finding}; it stays on Kafka" for finding in stay), f"moved {counted(moved, 'case')} to {folder.folder}"]
-    )
+    print_lines([*stay, f"moved {counted(moved, 'case')} to {folder.folder}"])
     return FOUND if stay else OK

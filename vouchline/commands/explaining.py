@@ -4,15 +4,13 @@ import logging
 from argparse import Namespace
 
 from vouchline.commands import FOUND, OK
+from vouchline.commands.cases import app_unless_store, archived, open_store
 from vouchline.commands.opening import open_reader, print_json, print_lines
 from vouchline.processors import explanation
 from vouchline.processors.app import App
-from vouchline.processors.audit.erasure import Selection
-from vouchline.processors.audit.grouping import grouped
-from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.values import plain, show
+from vouchline.schemas.values import plain
 from vouchline.sinks import terminal
 from vouchline.streams.casebook import Casebook
 from vouchline.streams.feed import sources_of, starts_of
@@ -25,9 +23,10 @@ log = logging.getLogger("vouchline")
 
 
 def explain(arguments: Namespace) -> int:
-    status, app = OK, None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
+    status, app = OK, app_unless_store(arguments)
     if app is None or arguments.store:
-        traces = _stored(arguments, app)
+        with open_store(arguments, app) as store:
+            traces = store.find(arguments.id)
     else:
         traces = archived(arguments, app) if arguments.archive else _current(arguments, app)
     for number, trace in enumerate(traces):
@@ -40,26 +39,9 @@ def explain(arguments: Namespace) -> int:
         if arguments.json:
             print_json(plain(story))
         else:
-            print_lines([""] * bool(number) + list(terminal.explanation(story)))
+            print_lines([""] if number else [])
+            print_lines(terminal.explanation(story))
     return status
-
-
-def _stored(arguments: Namespace, app: App | None) -> list[Trace]:
-    from vouchline.commands.reporting import open_store
-
-    with open_store(arguments, app) as store:
-        return store.find(arguments.id)
-
-
-def archived(arguments: Namespace, app: App) -> list[Trace]:
-    from vouchline.sinks.archive import Archive
-
-    for archive in (Archive(folder, app.name) for folder in arguments.archive):
-        (wanted := Selection(app, [arguments.id], ())).search(archive.pieces())
-        pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)
-        if found := [stored.trace for stored in grouped(pieces, archive.manifests())]:
-            return found
-    raise VouchlineError(f"the archive has no case with the id {show(arguments.id)}")
 
 
 def _current(arguments: Namespace, app: App) -> list[Trace]:

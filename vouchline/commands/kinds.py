@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentTypeError
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 MOMENT = "an ISO 8601 date or time, in UTC unless it has a zone, or a span ago, such as 30m, 12h or 7d"
@@ -37,6 +38,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is no whole number above 0")
     return int(text)
+
+
+def rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is no number between 0 and 1")
 
 
 def allowance(text: str) -> tuple[float, bool]:

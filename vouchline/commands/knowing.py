@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.opening import print_json, print_lines
 from vouchline.commands.sending import GoodRows
-from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.knowledge import Item
@@ -20,7 +19,8 @@ log = logging.getLogger("vouchline")
 
 
 def _client(arguments: Namespace) -> Client:
-    return Client(load_app(arguments.app), arguments.bootstrap, kafka_config=arguments.kafka_config)
+    app = load_app(arguments.app)
+    return Client(app, arguments.bootstrap, kafka_config=arguments.kafka_config, registry=arguments.registry)
 
 
 def know(arguments: Namespace) -> int:
@@ -40,25 +40,22 @@ def know(arguments: Namespace) -> int:
     return FOUND if disputed and arguments.contradictions else OK
 
 
-def read_items(file: str, app: App) -> list[Item] | None:
-    """None if a row is refused."""
-
-    def item(row: bytes) -> Item:
-        try:
-            return Item.model_validate(read_object(row))
-        except ValidationError as error:
-            raise InvalidEvent(describe(error)) from None
-
-    items = list(rows := GoodRows(file, Item, item, app))
-    return None if rows.refused else items
+def _item(row: bytes) -> Item:
+    try:
+        return Item.model_validate(read_object(row))
+    except ValidationError as error:
+        raise InvalidEvent(describe(error)) from None
 
 
 def tell(arguments: Namespace) -> int:
     client = _client(arguments)
-    if (items := read_items(arguments.file, client._app)) is None:
+    rows = GoodRows(arguments.file, Item, _item, client._app)
+    items = list(rows)
+    if rows.refused:
         log.error("nothing was added")
         return BAD_INPUT
-    print_lines(ids := client.knowledge.tell_all(items))
+    ids = client.knowledge.tell_all(items)
+    print_lines(ids)
     for group in (group for group in client.knowledge.contradictions() if group.keys() & ids):
         log.warning("the sources now contradict one another: %s", ", ".join(group))
     return OK
@@ -66,15 +63,12 @@ def tell(arguments: Namespace) -> int:
 
 def retract(arguments: Namespace) -> int:
     client = _client(arguments)
-    decisions = client.resting_on(items := client.knowledge.retract(*arguments.ids))
+    items = client.knowledge.retract(*arguments.ids)
+    decisions = client.resting_on(items)
     if arguments.json:
         print_json({"items": items, "decisions": decisions})
     else:
         print_lines([f"took back {counted(len(items), 'item')}", *(f"  {id}" for id in items)])
-        print_lines(
-            [
-                f"{counted(len(decisions), 'decision')} rested on them",
-                *(f"  {d['id']} ({d['case']})" for d in decisions),
-            ]
-        )
+        print_lines([f"{counted(len(decisions), 'decision')} rested on them"])
+        print_lines(f"  {decision['id']} ({decision['case']})" for decision in decisions)
     return OK

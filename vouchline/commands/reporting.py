@@ -5,14 +5,11 @@ Each closes the file before it prints, so that a pager does not hold up the sink
 
 import json
 from argparse import Namespace
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 from vouchline.commands import OK
+from vouchline.commands.cases import app_unless_store, open_store
 from vouchline.commands.opening import print_json, print_lines
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.explanation import explain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
@@ -20,20 +17,10 @@ from vouchline.sinks import terminal
 from vouchline.sinks.figures import figures, labels_on
 from vouchline.sinks.page import page
 from vouchline.sinks.report import of_case, of_period
-from vouchline.sinks.store import Store, opened, patience
-
-_TURN = 30.0
-
-
-def open_store(arguments: Namespace, app: App | None = None) -> AbstractContextManager[Store]:
-    if arguments.app.endswith(".duckdb"):
-        return opened(arguments.store or Path(arguments.app), None, patience(_TURN))
-    app = app or load_app(arguments.app)
-    return opened(arguments.store or app._store, app.name, patience(_TURN))
 
 
 def query(arguments: Namespace) -> int:
-    with open_store(arguments) as store:
+    with open_store(arguments, app_unless_store(arguments)) as store:
         rows = store.query(arguments.sql)
     if arguments.json:
         for row in rows:
@@ -49,7 +36,7 @@ def _cell(value: Any) -> str:
 
 
 def export(arguments: Namespace) -> int:
-    with open_store(arguments) as store:
+    with open_store(arguments, app_unless_store(arguments)) as store:
         written = [[str(file), f"{rows:,}"] for file, rows in store.export(arguments.folder)]
     print_lines(terminal.table(["file", ">rows"], written))
     return OK
@@ -58,7 +45,7 @@ def export(arguments: Namespace) -> int:
 def report(arguments: Namespace) -> int:
     if arguments.id and (arguments.since or arguments.until):
         raise VouchlineError("--id shows one decision, so it takes no --since or --until")
-    app = None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
+    app = app_unless_store(arguments)
     with open_store(arguments, app) as store:
         if arguments.id:
             present = app._pipeline.manifest if app else b"{}"

@@ -28,10 +28,8 @@ def doors(
 
 
 def serve(arguments: Namespace) -> int:
-    app, named = (
-        load_app(arguments.app),
-        arguments.bootstrap or arguments.kafka_config or os.environ.get("VOUCHLINE_BOOTSTRAP"),
-    )
+    app = load_app(arguments.app)
+    named = arguments.bootstrap or arguments.kafka_config or os.environ.get("VOUCHLINE_BOOTSTRAP")
     reader = None if arguments.no_broker or not (named or _default_broker_is_up()) else open_reader(arguments)
     with doors(app, reader, arguments.host, arguments.port, arguments.unmasked) as (address, thread):
         if reader:

@@ -24,12 +24,15 @@ def solve(arguments: Namespace) -> int:
         raise VouchlineError(f"{arguments.program or 'standard input'} is not UTF-8; save it so") from None
     if not (program + text).strip():
         raise VouchlineError(f"{arguments.program or 'the problem'} is empty")
+    kafka = {"kafka_config": arguments.kafka_config, "registry": arguments.registry}
+    if any(kafka.values()) and not arguments.bootstrap:
+        raise VouchlineError("give --bootstrap too; without it, no broker is used")
     solution = solver.solve(
         "\n".join([text, *arguments.answer]).strip(),
         program=program,
         unique=arguments.unique,
         llm=arguments.model and solver.writer(arguments.model),
-        client=arguments.bootstrap and Client(solver.app, arguments.bootstrap, kafka_config=arguments.kafka_config),
+        client=arguments.bootstrap and Client(solver.app, arguments.bootstrap, **kafka),
         **options,
     )
     print_json(solution) if arguments.json else print_lines(drawing.lines(solution))

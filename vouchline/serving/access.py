@@ -4,15 +4,15 @@ import getpass
 import hmac
 import os
 from dataclasses import dataclass
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
+from vouchline.sinks.metrics import is_loopback
 
 REVIEWERS, CLIENTS = "VOUCHLINE_REVIEWERS", "VOUCHLINE_CLIENTS"
 _SHORTEST_TOKEN = 16
@@ -33,13 +33,6 @@ class Caller:
     name: str
     reviews: bool
     """Whether they may see all cases, and rule. A client may only ask, and look up what it knows the id of."""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def tokens_from_environment() -> dict[str, Caller]:
@@ -67,10 +60,7 @@ class Access:
 
         async def guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [
-                    *message.get("headers", ()),
-                    *((k.encode(), v.encode()) for k, v in _HEADERS.items()),
-                ]
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
         headers = Headers(scope=scope)
@@ -109,9 +99,9 @@ class Access:
             return 403, "with no tokens set, it answers only under a loopback address"
         site = headers.get("sec-fetch-site")
         strange = site not in ("same-origin", "none") if site else "origin" in headers and origin.netloc != host.netloc
-        return (
-            (403, "a page of another origin may not send this") if strange and method not in ("GET", "HEAD") else None
-        )
+        if strange and method not in ("GET", "HEAD"):
+            return 403, "a page of another origin may not send this"
+        return None
 
 
 def _user() -> str:

@@ -91,12 +91,10 @@ def _asking(service: Service) -> APIRouter:
     @routes.get("/app")
     def about(request: Request) -> Response:
         """The app's questions, and who the caller is."""
-        kinds = {
-            name: kind for one in (service.messages, desk) if one for name, kind in one.app._pipeline.plan.types.items()
-        }
         questions = {
             name: {"kind": k.name, "options": k.options, "optional": k.optional, "top": k.top}
-            for name, k in kinds.items()
+            for one in reversed(service.reviewed)
+            for name, k in one.app._pipeline.plan.types.items()
         }
         told = {
             "name": desk.app.name,
@@ -120,13 +118,7 @@ def _reviewing(service: Service) -> APIRouter:
     @routes.get("/decisions")
     def decisions(search: Annotated[str, Query(max_length=200)] = "", limit: Limit = 50, skip: Skip = 0) -> Response:
         """The newest first. Each word of `search` must stand in the id, the case, an answer or a reason."""
-        found = [
-            one
-            for desk in (service.desk, service.messages)
-            if desk
-            for one in desk.index.newest(search, limit + skip, 0)
-        ]
-        return _json({"decisions": sorted(found, key=lambda one: one["at"], reverse=True)[skip : skip + limit]})
+        return _json(service.decisions(search, limit, skip))
 
     @routes.get("/reviews")
     def reviews(limit: Limit = 50, skip: Skip = 0) -> Response:

@@ -4,6 +4,7 @@ from typing import Any
 
 from vouchline.processors.app import App
 from vouchline.schemas.avro import published
+from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.serving.service import Service
 from vouchline.serving.shapes import OBJECT, TEXT, WHOLE, YES_NO, Schema, Shapes, either, fields, many, record
@@ -22,15 +23,7 @@ _MEANINGS = {
     503: "Kafka does not answer, or the topics have not been read yet",
 }
 _SENDING = (202, 409, 413, 422, 429, 503)
-_FORMATS = {
-    "dead": "dead",
-    "drift": "drift",
-    "calibration": "calibration",
-    "checkpoints": "checkpoint",
-    "erasures": "erasure",
-    "knowledge": "knowledge",
-    "runs": "run",
-}
+_ALWAYS_JSON = ("dead", "drift", "calibration", "checkpoints", "erasures", "knowledge", "runs")
 
 
 def _operations(service: Service, shapes: Shapes) -> dict[str, tuple[Schema | None, Schema | None, tuple[int, ...]]]:
@@ -38,23 +31,23 @@ def _operations(service: Service, shapes: Shapes) -> dict[str, tuple[Schema | No
     app, words = service.desk.app, service.messages.app if service.messages else None
     apps, event = [desk.app for desk in service.desks], shapes.event(app)
     decision, status = either(*map(shapes.decision, apps)), fields(status=TEXT)
-    review = either(*(shapes.review(one) for one in (app, words) if one))
+    review = either(*(shapes.review(desk.app) for desk in service.reviewed))
+    ruling = either(*(shapes.ruling(desk.app) for desk in service.reviewed))
+    in_words = (shapes.message(words), shapes.decision(words), _SENDING) if words else (OBJECT, None, (404, 413, 422))
     letter = fields(letter=TEXT, kind=TEXT, at=TEXT, reason=TEXT, origin=OBJECT, size=WHOLE, text=TEXT)
     case = fields(case=TEXT, replay=OBJECT, revisions=many(decision), stages=many(OBJECT), story={}, texts=OBJECT)
     about = fields(name=TEXT, version=TEXT, questions=OBJECT, caller=OBJECT, kafka=YES_NO, messages=YES_NO)
     return {
         "ask": (event, shapes.decision(app), _SENDING),
         "submit": (event, None, _SENDING),
-        "ask_text": (shapes.message(words), shapes.decision(words), _SENDING)
-        if words
-        else (OBJECT, None, (404, 413, 422)),
+        "ask_text": in_words,
         "solve": (shapes.problem(), shapes.solved(), _SENDING),
         "decision": (None, decision, (404,)),
         "about": (None, about, ()),
         "topics": (None, OBJECT, ()),
         "decisions": (None, fields(decisions=many(decision)), (422,)),
         "reviews": (None, fields(open=WHOLE, reviews=many(review)), (422,)),
-        "rule": (either(*(shapes.ruling(one) for one in (app, words) if one)), decision, (404, *_SENDING)),
+        "rule": (ruling, decision, (404, *_SENDING)),
         "case": (None, case, (404, 409, 503)),
         "flips": (None, OBJECT, (404, 409, 503)),
         "receipt": (None, OBJECT, (404, 409, 503)),
@@ -95,7 +88,7 @@ def _content(schema: Schema) -> dict[str, Any]:
 def asyncapi(service: Service) -> dict[str, Any]:
     """It names no server, as a caller's way to Kafka need not be this process's."""
     shapes, app, channels, operations = Shapes(), service.desk.app, {}, {}
-    for one in (desk.app for desk in (service.desk, service.messages) if desk):
+    for one in (desk.app for desk in service.reviewed):
         for short, messages in _messages(one, shapes).items():
             name, cleanup = f"{one.name}.{short}", SETTINGS[short]["cleanup.policy"].split(",")
             binding = {"kafka": {"topicConfiguration": {"cleanup.policy": cleanup}}}
@@ -122,13 +115,14 @@ def _messages(app: App, shapes: Shapes) -> dict[str, dict[str, Any]]:
         event["description"] = f"Bare, or in a {envelope} envelope"
     written = {f"avro{number}": _avro(_as_written(schema)) for number, schema in enumerate(app._avro)}
     anything: dict[str, dict[str, Schema]] = {"knowledge": {"value": {}}, "run": {"result": {}}}
+    plain = {short: FORMAT_OF[short] for short in _ALWAYS_JSON}
     return {
         "events": {"event": event, **written},
         "decisions": output("decision", shapes.decision(app)),
         "reviews": output("review", shapes.review(app)),
         "labels": {"label": _json(shapes.label(app)), "avro": _avro(published("label").source)},
         "trace": {name: _avro(published(name).source) for name in ("link", "values")},
-        **{short: {name: _json(record(name, **anything.get(name, {})))} for short, name in _FORMATS.items()},
+        **{short: {name: _json(record(name, **anything.get(name, {})))} for short, name in plain.items()},
     }
 
 

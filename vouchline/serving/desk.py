@@ -54,7 +54,7 @@ class Desk(ABC):
     on_kafka = False
 
     def __init__(self, app: App) -> None:
-        self.app, self.index, self._waiting = app, Index(), 0
+        self.app, self.index, self._waiting = app, Index(app._pipeline.horizon), 0
         self._ruling: set[tuple[str, str]] = set()
 
     @abstractmethod
@@ -106,6 +106,9 @@ class Desk(ABC):
         if self.index.get("skipped", sent.place):
             if found := self.index.with_id(sent.id):
                 return found[-1]
+            if case := self.index.dropped(sent.id):
+                where = f"`vouchline explain` shows its case {case}"
+                raise Conflict(f"the id {show(sent.id)} has come before, too long ago to be held here; {where}")
             if self.index.get("erased ids", sent.id):
                 raise Conflict(f"the id {show(sent.id)} has come before, and its case was erased")
         return None

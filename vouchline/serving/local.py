@@ -59,9 +59,8 @@ class LocalDesk(Desk):
         assert event
         if not self._queue.acquire(blocking=False):
             raise Busy(f"{MOST_WAITING} events are waiting already")
-        self._threads.submit(self._decide, event, place := fresh().hex()).add_done_callback(
-            lambda _: self._queue.release()
-        )
+        place = fresh().hex()
+        self._threads.submit(self._decide, event, place).add_done_callback(lambda _: self._queue.release())
         return Sent(id, place, place)
 
     def _decide(self, event: Event, place: str) -> None:
@@ -73,7 +72,8 @@ class LocalDesk(Desk):
             why = f"conflict: the id {show(event.id)} has come before with another payload"
             return self._note("refused", place, reason=why)
         try:
-            self._keep(decision := self.app._decide_read(event, self._histories, self.app._live))
+            decision = self.app._decide_read(event, self._histories, self.app._live)
+            self._keep(decision)
         except Exception as error:  # whoever waits must hear of it, and may send it again
             with self._dockets() as dockets:
                 dockets.release(event.id, event.key)

@@ -11,12 +11,13 @@ import uvicorn
 from vouchline import solver
 from vouchline.processors.app import App
 from vouchline.schemas.errors import VouchlineError
-from vouchline.serving.access import REVIEWERS, is_loopback, tokens_from_environment
+from vouchline.serving.access import REVIEWERS, tokens_from_environment
 from vouchline.serving.api import api
 from vouchline.serving.desk import Desk
 from vouchline.serving.local import LocalDesk
 from vouchline.serving.service import Service
 from vouchline.serving.streamed import StreamedDesk
+from vouchline.sinks.metrics import is_loopback
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import names_of
 

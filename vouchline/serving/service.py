@@ -9,7 +9,7 @@ from vouchline.processors.audit.findings import examine
 from vouchline.processors.audit.grouping import Stored
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
-from vouchline.schemas.masks import MASK
+from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.records import Decision
 from vouchline.schemas.strictness import unrounded
 from vouchline.schemas.values import clip, dump, plain, show
@@ -31,8 +31,13 @@ class Service:
     unmasked: bool = False
 
     @property
+    def reviewed(self) -> list[Desk]:
+        """The desks whose cases reviewers see."""
+        return [self.desk, self.messages] if self.messages else [self.desk]
+
+    @property
     def desks(self) -> list[Desk]:
-        return [desk for desk in (self.desk, self.messages, self.solver) if desk]
+        return [*self.reviewed, self.solver]
 
     def close(self) -> None:
         for desk in self.desks:
@@ -81,9 +86,15 @@ class Service:
                     return found[-1]
         raise NotFound(f"there is no recent decision {show(name)}")
 
+    def decisions(self, search: str, limit: int, skip: int) -> Record:
+        """Newest first."""
+        found = [one for desk in self.reviewed for one in desk.index.newest(search, limit + skip)]
+        found.sort(key=lambda decision: decision["at"], reverse=True)
+        return {"decisions": found[skip : skip + limit]}
+
     def reviews(self, limit: int, skip: int) -> Record:
         """Oldest first."""
-        desks = [desk for desk in (self.desk, self.messages) if desk]
+        desks = self.reviewed
         found = [self._masked(desk, one) for desk in desks for one in desk.index.oldest("reviews", limit + skip)]
         found.sort(key=lambda review: review["at"])
         return {"open": sum(desk.index.count("reviews") for desk in desks), "reviews": found[skip : skip + limit]}
@@ -92,7 +103,7 @@ class Service:
         pipeline, event = desk.app._pipeline, review["event"]
         if self.unmasked or not pipeline.plan.mask.names:
             return review
-        mask = type(pipeline.plan.mask)(pipeline.reader.hidden)
+        mask = Mask(pipeline.reader.hidden)
         questions = {
             q: held | {"candidates": mask.within(event, held["candidates"])} for q, held in review["questions"].items()
         }
@@ -126,9 +137,8 @@ class Service:
         return {"calibration": index.spread("calibration", _POINTS), "drift": index.spread("drift", _POINTS)}
 
     def dead(self, limit: int, skip: int) -> Record:
-        hidden = (
-            self.desk.app._pipeline.plan.mask.names and not self.unmasked
-        )  # bytes that cannot be read cannot be masked
+        # Bytes that cannot be read cannot be masked in part.
+        hidden = self.desk.app._pipeline.plan.mask.names and not self.unmasked
         letters = [
             {name: one[name] for name in ("letter", "kind", "at", "reason", "origin", "size")}
             | {"text": MASK if hidden else clip(b64decode(one["value"] or "").decode(errors="replace"), 2000)}

@@ -107,22 +107,29 @@ class Shapes:
     def decision(self, app: App) -> Schema:
         answer = record("decision")["properties"]["answers"]["additionalProperties"]
         answer = _with(answer, status={"enum": ["ok", "forced", "abstain"]}, by={"enum": ["s1", "s2", "human", None]})
-        answers = {name: _with(answer, value=either(self._value(kind), _NULL)) for name, kind in _kinds(app).items()}
+        answers = {
+            name: _with(answer, value=either(self._value(kind), _NULL))
+            for name, kind in app._pipeline.plan.types.items()
+        }
         return self.name(f"{app.name}-decision", record("decision", answers=fields(**answers)))
 
     def review(self, app: App) -> Schema:
         held = record("review")["properties"]["questions"]["additionalProperties"]
         held = _with(held, candidates=many(_with(held["properties"]["candidates"]["items"], value={})))
-        questions = OBJECT | {"properties": dict.fromkeys(_kinds(app), held)}
+        questions = OBJECT | {"properties": dict.fromkeys(app._pipeline.plan.types, held)}
         return self.name(f"{app.name}-review", record("review", questions=questions, event=OBJECT))
 
     def ruling(self, app: App) -> Schema:
-        each = [fields(question={"const": name}, value=self._label(kind)) for name, kind in _kinds(app).items()]
+        each = [
+            fields(question={"const": name}, value=self._label(kind)) for name, kind in app._pipeline.plan.types.items()
+        ]
         return self.name(f"{app.name}-ruling", either(*(one | {"additionalProperties": False} for one in each)))
 
     def label(self, app: App) -> Schema:
-        value = either(*map(self._label, _kinds(app).values()), _NULL)
-        return self.name(f"{app.name}-label", record("label", question={"enum": [*_kinds(app)]}, value=value))
+        value = either(*map(self._label, app._pipeline.plan.types.values()), _NULL)
+        return self.name(
+            f"{app.name}-label", record("label", question={"enum": [*app._pipeline.plan.types]}, value=value)
+        )
 
     def _value(self, kind: AnswerType) -> Schema:
         options: Schema = {"enum": [*kind.options]}
@@ -143,7 +150,3 @@ class Shapes:
         """With the shorter ways in which a person gives an answer."""
         shorter = {"span": [TEXT, _NUMBER], "estimate": [_NUMBER], "ranking": [{"enum": [*kind.options]}]}
         return either(*shorter.get(kind.name, ()), self._value(kind))
-
-
-def _kinds(app: App) -> dict[str, AnswerType]:
-    return dict(app._pipeline.plan.types)

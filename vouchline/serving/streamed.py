@@ -14,8 +14,9 @@ from vouchline.processors.app import App
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
+from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer
-from vouchline.schemas.records import Label, Record
+from vouchline.schemas.records import FORMAT, Label, Record
 from vouchline.schemas.values import dump, millis, now, show
 from vouchline.serving import index
 from vouchline.serving.desk import Conflict, Desk, NotFound, Sent
@@ -28,8 +29,7 @@ from vouchline.streams.reading import Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import prepare
 
-_FORMATS = {"decisions": "decision", "reviews": "review", "erasures": "erasure", "_skips": "skip"}
-_FOLLOWED = (*_FORMATS, "dead", "calibration", "drift")
+_FOLLOWED = ("decisions", "reviews", "erasures", "_skips", "dead", "calibration", "drift")
 _UNREADABLE = (
     InvalidEvent,
     ValueError,
@@ -52,12 +52,13 @@ class StreamedDesk(Desk):
         super().__init__(app)
         self._reader, self._topics = reader, prepare(reader, app)
         registry, self._short = registry_at(reader.connection.registry), {self._topics[s]: s for s in _FOLLOWED}
-        self._framers = {short: Framer(_FORMATS.get(short, short), short, False, registry) for short in _FOLLOWED}
+        self._framers = {short: Framer(FORMAT_OF[short], short, False, registry) for short in _FOLLOWED}
         self._producer = reader.connection.producer(
             {"message.max.bytes": 4 << 20, "message.timeout.ms": 10_000, "linger.ms": 1}
         )
         self._problem: str | None = "it is reading the topics"
         self._since, self._stopping, self._redriving = now(), threading.Event(), threading.Lock()
+        self._later = set[str]()
         self._span = chain.fresh().hex()[:16]
         self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
         self._thread.start()
@@ -94,17 +95,18 @@ class StreamedDesk(Desk):
                 self._reader.admin.list_topics(self._topics["decisions"], timeout=PATIENCE / 2)
 
     def _take(self, short: str, record: Record) -> None:
-        key, found = (
-            (record.key or b"").decode(errors="replace"),
-            record.value and self._framers[short].decode(record.value),
-        )
-        if not found:
+        key = (record.key or b"").decode(errors="replace")
+        if not record.value:
             return self.index.put(short, key, None)
+        found = self._framers[short].decode(record.value)
+        if found.get("format", FORMAT) > FORMAT:
+            if short not in self._later:
+                log.warning("%s has records of a later release, which are left out; upgrade this one", record.topic)
+            return self._later.add(short)
         if short in ("dead", "_skips") and found["origin"]["timestamp"] >= self._since:
             place = "{topic}/{partition}/{offset}".format(**found["origin"])
-            self.index.put(
-                "refused" if short == "dead" else "skipped", place, {"at": found["at"], "reason": found["reason"]}
-            )
+            outcome = "refused" if short == "dead" else "skipped"
+            self.index.put(outcome, place, {"at": found["at"], "reason": found["reason"]})
         if short == "reviews" and self.index.get("erased", found["case"]):
             return None
         if short == "decisions":

@@ -115,7 +115,7 @@ def _reviewing(service: Service) -> list[_Tool]:
         return await service.rule(case, ruling, caller.name) or _pending(case)
 
     def rulings(shapes: Shapes) -> Schema:
-        return either(*(shapes.ruling(desk.app) for desk in (service.desk, service.messages) if desk))
+        return either(*(shapes.ruling(desk.app) for desk in service.reviewed))
 
     limit = WHOLE | {"minimum": 1, "maximum": 500, "default": 20}
     skip = WHOLE | {"minimum": 0, "maximum": 100_000, "default": 0}

@@ -1,0 +1,25 @@
+"""Which of our Avro schemas describes the records of each topic."""
+
+FORMAT_OF = {
+    "decisions": "decision",
+    "reviews": "review",
+    "labels": "label",
+    "dead": "dead",
+    "drift": "drift",
+    "calibration": "calibration",
+    "checkpoints": "checkpoint",
+    "erasures": "erasure",
+    "knowledge": "knowledge",
+    "runs": "run",
+    "_catalogs": "manifest",
+    "_joined": "joined",
+    "_leaves": "leaves",
+    "_lessons": "lesson",
+    "_models": "model",
+    "_skips": "skip",
+    "_summaries": "summary",
+    "_windows": "window",
+    **dict.fromkeys(("_state", "_trees"), "state"),
+    **dict.fromkeys(("_inbox", "_decision", "_check", "_dispatch", "_gate", "_repair"), "parcel"),
+}
+"""By the topic's short name. The trace has two, `link` and `values`; events and the windows' tables have none."""

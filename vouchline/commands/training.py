@@ -1,0 +1,92 @@
+"""`models export` and `models tune`: making a new model. The work is in two modules that need the extra `train`."""
+
+import logging
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from vouchline.commands import OK
+from vouchline.commands.opening import print_lines
+from vouchline.commands.sending import GoodRows
+from vouchline.processors.app import App
+from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.documents.chain import Chain
+from vouchline.processors.documents.extraction import AROUND
+from vouchline.processors.documents.protocol import Marked
+from vouchline.processors.documents.targets import targets
+from vouchline.processors.documents.token_windows import Windows
+from vouchline.processors.evaluation import evaluate
+from vouchline.processors.learning.examples import ExampleReader
+from vouchline.processors.learning.live import Live
+from vouchline.processors.learning.models import Models
+from vouchline.processors.state import Memory
+from vouchline.schemas.errors import VouchlineError
+
+log = logging.getLogger("vouchline")
+
+
+def export(arguments: Namespace) -> int:
+    _require_empty(arguments.folder)
+    exporting = _extra("exporting")
+    _exported(exporting.export(*exporting.load(arguments.source, arguments.kind), arguments.folder), arguments.folder)
+    return OK
+
+
+def tune(arguments: Namespace) -> int:
+    folder: Path = arguments.folder
+    _require_empty(folder)
+    labelled, tuning = _labelled(load_app(arguments.app), arguments.file), _extra("tuning")
+    model, tokenizer = tuning.start(arguments.base, arguments.seed)
+    windows, random = Windows(tokenizer), Random(arguments.seed)
+    shown = [target for about, marked in labelled for target in targets(windows, about, marked, random)]
+    model = tuning.tune(model, shown, arguments.epochs, arguments.rate, arguments.lora, arguments.seed)
+    model.save_pretrained(folder)  # first, so that a failed export costs no tuning
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _exported(_extra("exporting").export(model, tokenizer, "span", folder), folder)
+    print_lines([f"Use it as SpanModel({str(folder)!r}), and calibrate a promise on other texts than these"])
+    return OK
+
+
+def _labelled(app: App, file: str) -> list[tuple[str, Marked]]:
+    """Each text with the question that is put to it."""
+    pipeline, plan = app._pipeline, app._pipeline.plan
+    chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
+    chains |= {one.name: one.learning.using for one in plan.learned if isinstance(one.learning.using, Chain)}
+    if not chains:
+        raise VouchlineError(f"{app.name} has no spans to tune for; declare one with extract(), or learn a Quote")
+    reader = ExampleReader(pipeline, app._reading[0])
+    reader._kinds |= {name: extraction.kind for name, extraction in plan.extractions.items()}
+    examples = list(rows := GoodRows(file, reader.columns, reader.read, app))
+    if rows.refused:
+        raise VouchlineError(f"nothing was tuned, as {rows.refused} of the rows could not be read")
+    live, found = Live(Models(pipeline), Memory()), []
+    for case, _ in examples:
+        case.facts[AROUND] = live
+    for name, chain in chains.items():
+        evaluate(plan, (chain.source,), [case for case, _ in examples])
+        given = [(case.facts.get(chain.source), answers[name]) for case, answers in examples if name in answers]
+        marked = [chain._marked(text, answer) for text, answer in given if text and text.strip()]
+        usable = [(chain.wanted.about, one) for one in marked if one.spans or not one.answers]
+        log.info("%s: %s texts, and %s left out as they lack their label", name, len(usable), len(given) - len(usable))
+        found += usable
+    if not any(marked.spans for _, marked in found):
+        raise VouchlineError(f"no row of {file} quotes its text in a column named {' or '.join(chains)}")
+    return found
+
+
+def _exported(difference: float, folder: Path) -> None:
+    print_lines([f"The model is in {folder}; its output is within {difference:.1g} of torch's"])
+
+
+def _require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise VouchlineError(f"{folder} is not empty; name a new folder, as workers may be using that one")
+
+
+def _extra(module: str) -> Any:
+    try:
+        return import_module(f"vouchline.commands.{module}")
+    except ImportError as error:
+        raise VouchlineError(f"this needs the extra train ({error}): pip install 'vouchline[train]'") from error
