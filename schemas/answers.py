@@ -13,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from vouchline.schemas.parsing import is_parsable, parse_as, words_of
 from vouchline.schemas.quotes import NOT_STATED, Estimate, NotStated, Quote, Top
 from vouchline.schemas.solutions import Solution
-from vouchline.schemas.values import clip, plain
+from vouchline.schemas.values import clip, parse, plain
 
 _Options = TypeVar("_Options")
 _ORDERED = "vouchline.ordered"
@@ -133,6 +133,8 @@ class AnswerType:
         except ValueError:
             if self.optional and str(given).lower() in (NOT_STATED, "[]"):
                 return NOT_STATED.value
+            if self.name in ("labels", "ranking") and type(given) is str and given.startswith("["):
+                return self.admit(parse(given.encode()))
             if self.top and not isinstance(given, list):
                 return [replace(self, name="choice", top=0).read(given)]
             if self.name == "estimate" and type(given) in (int, float, str):

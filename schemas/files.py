@@ -34,7 +34,7 @@ def rows(name: str, model: type[BaseModel], hidden: Collection[str] = ()) -> Ite
             blank += not _is_cut(opening)
         first, suffix, lines = opening.strip(), Path(name).suffix.lower(), chain(repeat("\n", blank), [opening], pieces)
         if "\0" in first:
-            raise VouchlineError(f"{source_of(name)}, line {blank + 1}, column 1: {NOT_UTF8}")
+            raise VouchlineError(f"{source_of(name)}, line {blank + 1}, column 1: {NOT_UTF8}, in CSV or JSON Lines")
         opens_array = first.startswith("[") and not first.endswith("]")
         if (suffix in (".jsonl", ".ndjson") and not opens_array) or (first.startswith("{") and first.endswith("}")):
             yield from _lines(lines)
@@ -59,7 +59,7 @@ def _lines(pieces: Iterator[str]) -> Iterator[Row]:
             while _is_cut(next(pieces, "")):
                 pass
         elif piece.strip():
-            yield _row(number, piece.rstrip())
+            yield _row(number, piece.rstrip().removeprefix("\ufeff"))  # joined files keep their marks
 
 
 def _document(text: str, file: io.TextIOWrapper, line: int) -> Iterator[Row]:

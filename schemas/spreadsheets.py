@@ -1,9 +1,11 @@
 """CSV as spreadsheets save it. A cell's column says how to read it; what could mean two things is refused."""
 
 import csv
+import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
@@ -25,6 +27,7 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}%s\d{3}"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)(.*)")
 _QUOTED = re.compile(r'"[^"]*"?')
+log = logging.getLogger("vouchline")
 
 
 class Row(NamedTuple):
@@ -91,7 +94,7 @@ def _date(text: str) -> str:
 def _number(text: str, delimiter: str, whole: bool) -> str:
     """Semicolons between cells are what a spreadsheet writes where the comma marks a fraction."""
     if re.fullmatch(_THOUSANDS_OR_FRACTION % ("[.,]" if whole or delimiter == ";" else ","), text):
-        raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Save numbers with no separator")
+        raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Write it as in 1250, or as in 1.2500")
     if delimiter == ";" and re.fullmatch(r"[+-]?\d+,\d+", text):
         return text.replace(",", ".")
     if re.fullmatch(r"[+-]?[\d.,]*,[\d.,]*", text):
@@ -120,18 +123,18 @@ def csv_rows(
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST))
     delimiter, rationed = max(",;\t", key=_QUOTED.sub("", first).count), _Rationed(lines)
     reader = csv.reader(rationed, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
-    columns: list[tuple[str, _Column | None]] | None = None
+    header: list[str] = []
     while True:
         line, rationed.used = reader.line_num + 1, 0
         try:
             cells = next(reader, None)
             if cells is None:
                 return
-            if not "".join(cells).strip() or (columns is None and cells == ["sep=", ""]):  # Excel's hint
+            if not "".join(cells).strip() or (not header and cells == ["sep=", ""]):  # Excel's hint
                 continue
-            if columns is None:
-                columns = _columns(cells, model, f"{file}, line {line}", hidden)
-            else:
+            if not header:
+                header, columns = cells, _columns(cells, model, f"{file}, line {line}", hidden)
+            elif len(cells) == 1 or [cells[0].strip('\ufeff"'), *cells[1:]] != header:  # joined files repeat it
                 yield Row(line, _event(cells, columns, delimiter, hidden))
         except csv.Error as error:
             yield Row(line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}"))
@@ -166,6 +169,10 @@ def _columns(
         found = clip(", ".join(map(show, shown)))
         problem = f"the header has no column for {', '.join(lacking)}"
         raise VouchlineError(f"{where}: {problem}; it must be the first row, which reads {found}")
+    unused = {_folded(name): name for name in names if name not in known}
+    for name in sorted({column.name for column in known.values()} - set(names)):
+        for close in get_close_matches(_folded(name), unused, 1, 0.8):
+            log.warning("%s: no column is %s, so it is left out; was %s meant?", where, name, show(unused[close]))
     while columns and not columns[-1][0]:
         columns.pop()
     return columns

@@ -25,6 +25,8 @@ EPOCH = r"(\d{9,10}|\d{13})(\.\d+)?"
 _DIGITS_BUT_NO_EPOCH = re.compile(rf"(?!{EPOCH}\Z)[+-]?(\d++\.?\d*+|\.\d+)", re.ASCII)
 _DATE_AS_NUMBER = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?(\.0)?")
 _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
+_NOT_FINITE = re.compile(rb'": ?-?(NaN|Infinity)\b')
+_NO_DATE = {"date_from_datetime_inexact", "date_from_datetime_parsing", "datetime_from_date_parsing"}
 _QUOTE_NO_INPUT = set(get_args(ErrorType)) - {"value_error", "assertion_error", "union_tag_invalid"}
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -48,6 +50,7 @@ def read_object(raw: bytes) -> dict[str, Any]:
     except ValueError as error:
         problem = str(error).replace(" at line 1 column", " at column")  # a file counts its own lines
         reason = TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
+        reason += "; JSON has no NaN or Infinity" * bool(_NOT_FINITE.search(raw))
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
         raise InvalidEvent(f"it must be a JSON object, not {_KINDS.get(type(data), 'a number')}")
@@ -102,6 +105,8 @@ def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
     for problem in error.errors(include_url=False)[:5]:
         where = ".".join(map(str, problem["loc"]))
         got = f" (got {clip(repr(problem['input']), 60)})" if problem["type"] != "missing" else ""
+        if problem["type"] in _NO_DATE:
+            problem["msg"] += "; write year-month-day, as in 2026-04-03"
         if hidden and (not where or problem["loc"][0] in hidden):
             got, where = "", str(problem["loc"][0]) if where else ""
             problem["msg"] = problem["msg"] if problem["type"] in _QUOTE_NO_INPUT else "a validator refuses it"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from pydantic import BaseModel, create_model
 
@@ -15,7 +16,7 @@ from vouchline.processors.state import Memory
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.events import to_json
 from vouchline.schemas.strictness import json_name, read_object, rewritten
-from vouchline.schemas.values import now
+from vouchline.schemas.values import now, show
 
 
 class Example(NamedTuple):
@@ -32,6 +33,7 @@ class ExampleReader:
         self._kinds = {one.name: one.type for one in pipeline.plan.learned} | {
             one.name: one.kind for one in pipeline.plan.trainable
         }
+        self._spellings: dict[tuple[str, str], str] = {}
         self._id = id_field if id_field in pipeline.reader.model.model_fields else None
 
     @property
@@ -53,6 +55,8 @@ class ExampleReader:
             if (given := fields.pop(name, beside.get(name))) not in (None, ""):
                 try:
                     answers[name] = kind.read(given)
+                    if kind.name == "text":
+                        answers[name] = self._spelt_alike(name, answers[name])
                 except ValueError as error:
                     raise InvalidEvent(f"{name}: {error}") from None
         if self._id:
@@ -62,6 +66,14 @@ class ExampleReader:
         if event is None:
             raise InvalidEvent("its envelope reports a deletion")
         return Example(pipeline.open(event, str(self._count), self._memory), answers)
+
+    def _spelt_alike(self, question: str, answer: str) -> str:
+        """Where the examples give the options, a slip of the pen would become one."""
+        folded = " ".join(normalize("NFKC", answer).casefold().split()).removesuffix(".")
+        first = self._spellings.setdefault((question, folded), answer)
+        if normalize("NFC", first) != normalize("NFC", answer):
+            raise ValueError(f"{show(answer)} is {show(first)} in an earlier row; spell each answer one way")
+        return first
 
 
 def prepare(pipeline: Pipeline, examples: Sequence[Example], models: Models) -> None:

@@ -31,6 +31,7 @@ def read(tmp_path):
         ("e.json", b"%s\n%s\n", [1, 2]),
         ("e.json", b"[%s,%s]", [1, 1]),
         ("e.json", b"\xef\xbb\xbf[\r\n  %s,\r\n\r\n  %s\r\n]\r\n", [2, 4]),
+        ("e.jsonl", b"%s\n\xef\xbb\xbf%s\n", [1, 2]),
         ("e.jsonl", b"[\n%s,\n%s\n]\n", [2, 3]),
         ("e", b" [%s,\n%s]\n", [1, 2]),
     ],

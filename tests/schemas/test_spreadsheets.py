@@ -1,5 +1,6 @@
 """CSV as spreadsheets save it means what the clean file means. What could mean two things is refused."""
 
+import csv
 import json
 from datetime import date, datetime
 from decimal import Decimal
@@ -7,6 +8,8 @@ from enum import IntEnum
 from typing import Annotated, Literal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import BaseModel, Field, PlainValidator, create_model
 
 from vouchline import InvalidEvent, VouchlineError
@@ -60,6 +63,7 @@ def cell(read):
         " ID , Net Amount \n007,12.5\nZoë,3\n",
         'id, net\n 007 , "12.5"\nZoë\xa0, 3 \n',
         "sep=;\r\nid;net\r\n007;12,5\r\nZoë;3\r\n",
+        "id,net\n007,12.5\n\ufeffid,net\nZoë,3\n",
         "NET,id\n12.5,007\n3,Zoë\n",
         "id,net,,\n007,12.5,,\nZoë,3\n",
         ",id,net\n0,007,12.5\n1,Zoë,3\n",
@@ -165,3 +169,29 @@ def test_a_quote_that_never_closes_names_the_lines_that_it_swallowed(read):
 def test_a_header_that_does_not_fit_the_model_stops_the_file(read, header, cause):
     with pytest.raises(VouchlineError, match=cause):
         read(header + b"\na,1\n")
+
+
+def test_a_column_that_nearly_names_a_field_with_a_default_is_remarked_on(read, caplog):
+    model = create_model("Event", id=str, delivered=(date | None, None), note=(str, ""))
+    read("id,Delivred,desk\na,2026-04-03,3\n", model)
+    (remark,) = caplog.messages
+    assert remark.endswith("line 1: no column is delivered, so it is left out; was 'Delivred' meant?")
+
+
+TEXTS = st.text('a ,;\t"\r\n\xe9\u2028\0').map("x{}y".format)
+
+
+@given(
+    st.lists(st.fixed_dictionaries({"id": TEXTS, "net": st.decimals(-1e20, 1e20, places=2)}), max_size=4),
+    st.fixed_dictionaries(
+        {
+            "delimiter": st.sampled_from(",;\t"),
+            "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        }
+    ),
+)
+def test_what_any_dialect_writes_is_read_back(tmp_path_factory, payments, dialect):
+    path = tmp_path_factory.getbasetemp() / "dialect.csv"
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, **dialect).writerows([["id", "net"], *([one["id"], one["net"]] for one in payments)])
+    assert [json.loads(row, parse_float=Decimal) for _, row in rows(str(path), Payment)] == payments

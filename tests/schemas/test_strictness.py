@@ -1,7 +1,7 @@
 """What lenient parsers let through is refused, or read exactly."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Literal
@@ -164,3 +164,16 @@ def test_a_record_may_have_64_levels_and_no_more(brackets, levels):
 
 def test_brackets_side_by_side_or_in_text_are_not_nesting():
     assert seen(reader(int), {"amount": 1, "unread": [[]] * 100, "text": "[" * 100}) == "1"
+
+
+@pytest.mark.parametrize(
+    ("hint", "amount", "advice"),
+    [
+        (float, "NaN", "JSON has no NaN"),
+        (date, '"20260403"', "write year-month-day"),
+        (datetime, '"03/04/2026"', "write year-month-day"),
+    ],
+)
+def test_a_common_slip_is_named(hint, amount, advice):
+    with pytest.raises(InvalidEvent, match=advice):
+        reader(hint).decide(event(amount))
