@@ -15,7 +15,7 @@ from vouchline.schemas.values import plain
 if TYPE_CHECKING:
     from vouchline.streams.client import Client
 
-__all__ = ["Agent", "Environment", "Episode", "Model", "Result", "Step"]
+__all__ = ["Agent", "Environment", "Episode", "Result", "Step"]
 
 State = Mapping[str, Any]
 """Features with JSON values."""
