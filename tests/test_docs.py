@@ -1,74 +1,133 @@
-"""The samples in the docs run as they are printed."""
+"""The samples in the docs run as they are printed, and the commands and links in them exist."""
 
+import json
 import os
 import re
+import runpy
+import shlex
 import subprocess
 import sys
+from argparse import _SubParsersAction
 from pathlib import Path
 
 import pytest
 
-from tests.deployment import VOUCHLINE, Run
+from tests.deployment import VOUCHLINE, Run, eventually, here
+from vouchline.commands.arguments import parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FIRST_APP, STORE = ROOT / "docs/first-app.md", ROOT / "docs/store.md"  # their samples need a running app
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [text for named, text in FENCED.findall(page.read_text()) if named == language]
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
 
 
 def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=200, **options).stdout
 
 
+def subcommands(command):
+    groups = (action.choices for action in command._actions if isinstance(action, _SubParsersAction))
+    return next(groups, {})
+
+
+def flags(command):
+    return set(command._option_string_actions).union(*map(flags, subcommands(command).values()))
+
+
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in (
-                "catalog",
-                "documents",
-                "agent",
-                "guard",
-                "knowledge",
-                "learning",
-                "deciders",
-                "constraints",
-                "solving",
-            )
-        ),
-    ],
+    [page for page in PAGES if blocks(page, "python") and page not in (FIRST_APP, STORE)],
+    ids=lambda page: page.name,
 )
-def test_a_pages_python_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join([*blocks(ROOT / page, "python"), "print(app.version)"]))
-    assert len(run(sys.executable, "page.py", cwd=tmp_path).split()[-1]) == 64
+def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+    refund = {"type": "object", "properties": {"order": {"type": "string"}, "amount": {"type": "number"}}}
+    (tmp_path / "tools.json").write_text(json.dumps([{"name": "refund", "inputSchema": refund}]))  # for the proxy's
+    (tmp_path / "page.py").write_text("\n".join([*blocks(page, "python"), "version = app.version"]))
+    monkeypatch.chdir(tmp_path)
+    assert len(runpy.run_path(str(tmp_path / "page.py"))["version"]) == 64
 
 
 def test_the_first_app_can_be_followed_step_by_step(broker, tmp_path):
-    page = ROOT / "docs/first-app.md"
-    (app, *uses), (_starting, *steps) = blocks(page, "python"), blocks(page, "sh")
+    (app, *uses), (_starting, *steps) = blocks(FIRST_APP, "python"), blocks(FIRST_APP, "sh")
     (tmp_path / "returns.py").write_text(app)
-    (tmp_path / "returns.csv").write_text(*blocks(page, "csv"))
+    (tmp_path / "returns.csv").write_text(*blocks(FIRST_APP, "csv"))
     (tmp_path / "use.py").write_text("\n".join(["from returns import app", *uses]))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     there = {"cwd": tmp_path, "env": os.environ | {"VOUCHLINE_BOOTSTRAP": broker.bootstrap, "PATH": path}}
-    flags = ["--bootstrap", broker.bootstrap, "--state-dir", tmp_path / "state"]
-    workers = Run([*VOUCHLINE, "run", f"{tmp_path}/returns.py:app", *flags], tmp_path / "log")
+    options = ["--bootstrap", broker.bootstrap, "--state-dir", tmp_path / "state", "--metrics", "0"]
+    workers = Run([*VOUCHLINE, "run", f"{tmp_path}/returns.py:app", *options], tmp_path / "log")
     try:
         workers.await_log("ready")
         assert "replayed 3 cases: 3 ok" in run("sh", "-ec", "".join(steps), **there)
         run(sys.executable, "use.py", **there)
+        eventually(lambda: "r2" in here("query", tmp_path / "returns.duckdb", "select id from events").stdout)
     finally:
         workers.kill()
+    assert "('r2', '66')" in run(sys.executable, "-c", "".join([*blocks(STORE, "python"), "print(rows)"]), **there)
     (tmp_path / "returns.py").write_text(app.replace("<= 30", "<= 70"))
     changed = run("sh", "-c", "! vouchline replay returns.py:app", **there)
     assert "code changed: in_time; outcome was 'decline' and would be 'refund'" in changed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_sample_test_cases_pass_on_the_starter_app(tmp_path):
+    page, shop = ROOT / "docs/testing.md", tmp_path / "shop"
+    here("init", shop)
+    for language in ("json", "csv"):
+        (shop / f"sample.{language}").write_text(*blocks(page, language))
+    assert here("test", shop / "app.py", shop / "sample.json", shop / "sample.csv").stdout == "3 passed\n"
+
+
+def test_every_command_line_parses():
+    scripts = "".join(text for page in PAGES for text in blocks(page, "sh")).replace("\\\n", " ")
+    lines = re.findall(r"(?:^|[|&] )vouchline ((?:\"[^\"]*\"|[^\n#|&>'])+)", scripts, re.MULTILINE)
+    assert len(lines) > 40
+    root = parser()
+    for line in lines:
+        try:
+            root.parse_args(shlex.split(line))
+        except SystemExit as stop:
+            assert stop.code == 0, line
+
+
+@every_page
+def test_commands_and_flags_in_the_text_exist(page):
+    """A flag beside a command must be that command's. One that stands alone must be some command's.
+
+    `vouchline WORD 1` is no command, but the first line of a signed text.
+    """
+    root, unknown = parser(), []
+    for span in re.findall(r"`([^`]+)`", prose(page)):
+        first = span.removeprefix("vouchline ").split()[0]
+        command = subcommands(root).get(first)
+        if span.startswith("vouchline ") and first.isalpha() and not command and not span.endswith(" 1"):
+            unknown.append(span)
+        elif command or (first.startswith("--") and page.name != "benchmarks.md"):  # those have flags of their own
+            unknown += set(re.findall(r"--[a-z][\w-]*", span)) - flags(command or root)
+    assert unknown == []
+
+
+@every_page
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    def leads(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not (anchor and target.is_file()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    links = re.findall(r"(?:\]\(|src=\")(?!https?:)([^)\"]+)", prose(page))
+    assert [link for link in links if not leads(link)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
