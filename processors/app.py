@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -99,7 +98,7 @@ class App(Declarations):
         self._topic, self._avro, self._output = topic, load_schemas(avro), output
         self._unframe = Unframer(self._avro)
         self._in_words: App | None = None
-        self._memory, self._memory_lock = Memory(), threading.Lock()
+        self._memory = Memory()
         self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), fitted)
         self._fit: bytes | None = None
 
@@ -144,16 +143,15 @@ class App(Declarations):
         return self._decide(event, self._memory, self._live)
 
     def _decide(self, event: Mapping[str, Any] | BaseModel | bytes | str, state: State, live: Live) -> Decision:
-        pipeline, case_id = self._pipeline, new_case(0)
-        read = pipeline.reader.read(self._unframe(to_json(event)), case_id, now())
+        raw, case_id = self._unframe(event) if isinstance(event, bytes) else to_json(event), new_case(0)
+        read = self._pipeline.reader.read(raw, case_id, now())
         if read is None:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         return self._decide_read(read, state, live, case_id)
 
     def _decide_read(self, read: Event, state: State, live: Live, case_id: str = "") -> Decision:
         pipeline, case_id = self._pipeline, case_id or new_case(0)
-        with self._memory_lock:
-            case = pipeline.open(read, case_id, state)
+        case = pipeline.open(read, case_id, state)
         pipeline.run((case,), STAGES, live)
         if case.referred:
             pipeline.run((case,), SLOW_STAGES, live)

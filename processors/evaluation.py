@@ -21,11 +21,14 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 def evaluate_each(plan: Plan, cases: Sequence[Case], wanted: Callable[[Plan, Case], tuple[str, ...]]) -> None:
     """Evaluate for each case the targets that it wants."""
+    if len(cases) == 1:
+        return evaluate(plan, wanted(plan, cases[0]), cases)
     groups: dict[tuple[str, ...], list[Case]] = {}
     for case in cases:
         groups.setdefault(wanted(plan, case), []).append(case)
     for targets, group in groups.items():
         evaluate(plan, targets, group)
+    return None
 
 
 def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
+from threading import Lock
 from typing import Any
 
 from vouchline.processors.around import Around
@@ -37,11 +38,14 @@ class Pipeline:
         self.app, self.reader, self.plan, self.manifest, self.horizon = app, reader, plan, manifest, horizon
         self._version = sha256(manifest).digest()
         self.version = self._version.hex()
+        self._looking_back = Lock()
 
     def open(self, event: Event, case_id: str, state: State) -> Case:
-        case = Case(case_id, event.id, event.key, event.time, event.json, dict(event.model.__dict__))
-        for history in self.plan.histories:
-            look_back(history, case, state, self.horizon)
+        case = Case(case_id, event.id, event.key, event.time, event.json, event.model.__dict__.copy())
+        if self.plan.histories:
+            with self._looking_back:
+                for history in self.plan.histories:
+                    look_back(history, case, state, self.horizon)
         return case
 
     def run(self, cases: Sequence[Case], stages: Sequence[str], around: Around) -> None:

@@ -201,7 +201,7 @@ class AnswerType:
         return value["status" if self.name == "solution" else "value"] if isinstance(value, dict) else value
 
     def _option(self, value: Any) -> Any:
-        if isinstance(value, Enum):
+        if type(value) is not str and isinstance(value, Enum):
             value = value.value
         for option in self.options:
             if type(option) is type(value) and option == value:  # True == 1, yet is another answer

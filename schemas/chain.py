@@ -17,6 +17,7 @@ START = bytes(32)
 _LINK = avro.published("link")
 _VALUES = avro.published("values")
 _STAGES = _LINK.source["fields"][0]["type"]["symbols"]
+_OPENINGS = {stage: _LINK.header + avro.long(number) for number, stage in enumerate(_STAGES)}
 _HEADING = 43  # bytes that hold a link's stage, seq, version and time
 
 ARCHIVED = "archived"
@@ -79,26 +80,21 @@ def append(
 
     The values come first, so that a reader never meets a link whose values are still to come.
     """
-    values, values_key = [_VALUES.header, salt, _long(len(steps))], f"{case}/v{seq}"
+    join, longs, values_key = b"".join, avro.LONGS, f"{case}/v{seq}"
+    values = [_VALUES.header, salt, longs[len(steps)]]
     records: dict[str, bytes | None] = {values_key: None}
-    shared = version + _long(at) + _long(len(case)) + case.encode("ascii")
+    shared = join((version, _moment(at), longs[len(case)], case.encode()))
     for stage, payload in steps:
-        values += _long(len(payload)), payload
-        opening, suffix = _opening(stage, seq)
-        link = records[case + suffix] = b"".join((opening, shared, head, sha256(salt + payload).digest()))
-        head = sha256(link).digest()
+        values += longs[len(payload)], payload
+        link = join((_OPENINGS[stage], longs[seq], shared, head, sha256(salt + payload).digest()))
+        records[f"{case}/{seq}"], head = link, sha256(link).digest()
         seq += 1
-    records[values_key] = b"".join(values) + b"\0"
+    values.append(b"\0")
+    records[values_key] = join(values)
     return records, head
 
 
-_long = lru_cache(maxsize=1024)(avro.long)
-
-
-@lru_cache(maxsize=256)
-def _opening(stage: str, seq: int) -> tuple[bytes, str]:
-    """How a link's bytes begin, and how its key ends."""
-    return _LINK.header + avro.long(_STAGES.index(stage)) + avro.long(seq), f"/{seq}"
+_moment = lru_cache(maxsize=16)(avro.long)
 
 
 def read_link(data: bytes) -> Link:

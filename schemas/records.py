@@ -36,7 +36,7 @@ class Record(NamedTuple):
         return dict(zip(self._fields[:4], self, strict=False))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Answer:
     value: Any
     status: Literal["ok", "forced", "abstain"]
@@ -53,12 +53,16 @@ class Answer:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], kind: AnswerType | None = None) -> "Answer":
-        value, terms = (
+        return cls(
             kind.typed(given["value"]) if kind else given["value"],
-            (given.get("promise"), given.get("calibration")),
+            given["status"],
+            given["by"],
+            given["confidence"],
+            given["reasons"],
+            given.get("promise"),
+            given.get("calibration"),
+            [Quote(**quote) for quote in given["evidence"]] if "evidence" in given else (),
         )
-        quotes = [Quote(**quote) for quote in given["evidence"]] if "evidence" in given else ()
-        return cls(value, given["status"], given["by"], given["confidence"], given["reasons"], *terms, quotes)
 
 
 @dataclass(slots=True)
@@ -77,7 +81,9 @@ class Decision:
 
     @classmethod
     def of(cls, record: Mapping[str, Any], types: Mapping[str, AnswerType], trace: Trace | None = None) -> "Decision":
-        answers = {name: Answer.of(given, types.get(name)) for name, given in record["answers"].items()}
+        answers = {}
+        for name, given in record["answers"].items():
+            answers[name] = Answer.of(given, types.get(name))
         return cls(
             record["case"],
             record["id"],

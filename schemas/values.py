@@ -22,6 +22,7 @@ AS_IS = frozenset({str, int, bool, type(None)})
 MAX_DEPTH = 64
 TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
 
+_SHOWN = 200
 _SHOWN_AS_TEXT = frozenset({float, Decimal, date, datetime, timedelta})
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -74,12 +75,11 @@ def _attributes(value: object) -> Any:
 def show(value: Any) -> str:
     """`value` as it reads in a reason."""
     kind = type(value)
-    if kind in AS_IS:
-        return clip(repr(value))
-    return clip(str(value) if kind in _SHOWN_AS_TEXT else repr(plain(value)))
+    text = repr(value) if kind in AS_IS else str(value) if kind in _SHOWN_AS_TEXT else repr(plain(value))
+    return text if len(text) <= _SHOWN else clip(text)
 
 
-def clip(text: str, limit: int = 200) -> str:
+def clip(text: str, limit: int = _SHOWN) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

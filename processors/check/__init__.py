@@ -54,10 +54,13 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
         return Verdict("abstain", None, [why_not(plan, case, rule.name)])
     if question.learns:
         return of_model(question, case.learned[question.name]["s1"])
-    reasons = [plan.mask.said(facts, name) for name in rule.reads]
+    reasons = []
+    for name in rule.reads:
+        reasons.append(plan.mask.said(facts, name))
     if question.searches:
         return _first_to_pass(plan, question, case, reasons)
-    given = facts[rule.name].value if isinstance(facts[rule.name], Cited) else facts[rule.name]
+    if isinstance(given := facts[rule.name], Cited):
+        given = given.value
     if given is None:
         return Verdict("abstain", None, [f"{rule.part.label} gave no answer", *reasons])
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.check.hard import all_pass, settle
+from vouchline.processors.check.hard import all_pass, settle, unmet_checks
 from vouchline.processors.evaluation import evaluate
 
 
@@ -19,8 +19,7 @@ def objection(plan: Plan, question: PlannedQuestion, case: Case, value: Any, fou
     evaluate(plan, tuple(check.name for check in checks.checks), [trial])
     verdict = None
     if not all_pass(checks, trial):
-        unmet = [check for check in checks.checks if trial.facts.get(check.name) is not True]
-        evaluate(plan, tuple(check.otherwise for check in unmet if check.otherwise), [trial])
+        evaluate(plan, tuple(check.otherwise for check in unmet_checks(checks, trial) if check.otherwise), [trial])
         verdict = settle(plan, checks, trial)
     found.setdefault("facts", {}).update(trial.noted)
     found.setdefault("failed", {}).update({name: why for name, why in trial.failed.items() if name not in case.failed})

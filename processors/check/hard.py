@@ -16,6 +16,10 @@ def all_pass(question: PlannedQuestion, case: Case) -> bool:
     return True
 
 
+def unmet_checks(question: PlannedQuestion, case: Case) -> list[HardCheck]:
+    return [check for check in question.checks if case.facts.get(check.name) is not True]
+
+
 def could_matter(question: PlannedQuestion, check: HardCheck, case: Case) -> bool:
     """Whether `check` could still change the answer, given the checks that have failed so far."""
     forced = (other.answer for other in question.checks if case.facts.get(other.name) is False)
@@ -24,7 +28,7 @@ def could_matter(question: PlannedQuestion, check: HardCheck, case: Case) -> boo
 
 def settle(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     """The verdict on a question whose hard checks did not all pass."""
-    unmet = [check for check in question.checks if case.facts.get(check.name) is not True]
+    unmet = unmet_checks(question, case)
     reasons = [_reason(plan, case, c.name) for c in unmet if c.name in case.facts or c.name in case.failed]
     answers = [_forces(plan, question, check, case, reasons) for check in unmet]
     forced = [a for check, a in zip(unmet, answers, strict=True) if check.name in case.facts and a is not None]
@@ -76,5 +80,5 @@ def refusal(question: PlannedQuestion, noted: Any, error: ValueError) -> str:
 def _reason(plan: Plan, case: Case, check: str) -> str:
     if check not in case.facts or check in case.failed:
         return why_not(plan, case, check)
-    read = ", ".join(plan.mask.said(case.facts, name) for name in plan.steps[check].reads)
+    read = ", ".join([plan.mask.said(case.facts, name) for name in plan.steps[check].reads])
     return f"{check} = False ({read})" if read else f"{check} = False"

@@ -34,4 +34,8 @@ def propose(plan: Plan, cases: Sequence[Case], around: Around) -> None:
 
 def open_rules(plan: Plan, case: Case) -> tuple[str, ...]:
     """The rule of a learned question gives the row for its model."""
-    return tuple([question.rule.name for question in plan.questions if all_pass(question, case)])
+    rules: tuple[str, ...] = ()
+    for question in plan.questions:
+        if all_pass(question, case):
+            rules += (question.rule.name,)
+    return rules

@@ -7,7 +7,7 @@ from typing import Any
 from vouchline.processors.around import Around
 from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import Plan
-from vouchline.processors.check.hard import could_matter
+from vouchline.processors.check.hard import all_pass, could_matter, unmet_checks
 from vouchline.processors.documents.extraction import AROUND
 from vouchline.processors.evaluation import evaluate, evaluate_each
 from vouchline.schemas.values import dump
@@ -45,10 +45,11 @@ def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
     """What the rule reads where all hard checks passed. Elsewhere, only what says which answer is forced."""
     wanted: tuple[str, ...] = ()
     for question in plan.questions:
-        unmet = [check for check in question.checks if case.facts.get(check.name) is not True]
-        if not unmet:
+        if all_pass(question, case):
             wanted += question.rule.reads + question.beside
-        elif any(check.name in case.facts for check in unmet):
+            continue
+        unmet = unmet_checks(question, case)
+        if any(check.name in case.facts for check in unmet):
             wanted += tuple(c.otherwise for c in unmet if c.otherwise and could_matter(question, c, case))
             wanted += question.beside
     return wanted

@@ -45,11 +45,16 @@ def read_long(data: bytes, at: int) -> tuple[int, int]:
 
 def sized(data: bytes) -> bytes:
     """An Avro string or bytes."""
-    size = len(data)
-    return (_SHORT[size] if size < len(_SHORT) else long(size)) + data
+    return LONGS[len(data)] + data
 
 
-_SHORT = [long(number) for number in range(1024)]
+class _Longs(dict[int, bytes]):
+    def __missing__(self, number: int) -> bytes:
+        return long(number)
+
+
+LONGS = _Longs({number: long(number) for number in range(1024)})
+"""`long` as a table, which is quicker for small numbers."""
 
 
 class Format:
