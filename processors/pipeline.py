@@ -14,6 +14,7 @@ from vouchline.processors.dispatch import dispatch
 from vouchline.processors.extraction import extract
 from vouchline.processors.extraction.history import look_back
 from vouchline.processors.repair import repair
+from vouchline.processors.shortcut import Shortcut, has_shortcut
 from vouchline.processors.state import State
 from vouchline.schemas import chain
 from vouchline.schemas.events import Event, EventReader
@@ -39,6 +40,7 @@ class Pipeline:
         self._version = sha256(manifest).digest()
         self.version = self._version.hex()
         self._looking_back = Lock()
+        self._shortcut = Shortcut(plan) if has_shortcut(plan) else None
 
     def open(self, event: Event, case_id: str, state: State) -> Case:
         case = Case(case_id, event.id, event.key, event.time, event.json, event.model.__dict__.copy())
@@ -49,6 +51,10 @@ class Pipeline:
         return case
 
     def run(self, cases: Sequence[Case], stages: Sequence[str], around: Around) -> None:
+        if self._shortcut and stages == STAGES:
+            extract(self.plan, cases, around)
+            cases = self._shortcut.take(cases)
+            stages = STAGES[1:] if cases else ()
         for stage in stages:
             _FUNCTIONS[stage](self.plan, cases, around)
 

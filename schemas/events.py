@@ -48,11 +48,11 @@ _FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})
 def to_json(event: Mapping[str, Any] | BaseModel | bytes | str) -> bytes:
     """An event that was handed over in Python, as it would arrive from a topic."""
     try:
-        if isinstance(event, bytes | str):
-            return event if isinstance(event, bytes) else event.encode()
-        if isinstance(event, BaseModel):
-            return dump(_as_given(event), by_alias=True, fallback=plain)
-        return dump(event if type(event) is dict else dict(event), by_alias=True, fallback=plain)
+        if type(event) is not dict:
+            if isinstance(event, bytes | str):
+                return event if isinstance(event, bytes) else event.encode()
+            event = _as_given(event) if isinstance(event, BaseModel) else dict(event)
+        return dump(event, by_alias=True, fallback=plain)
     except (ValueError, TypeError) as error:
         raise InvalidEvent(f"it cannot be written as a JSON object: {error}") from None
 
@@ -111,7 +111,8 @@ class EventReader:
                 rounded = rounded or type(inner) is MayBeRounded
 
         model, generated = self.validate(raw), False
-        if self._always_vet or rounded or b"true" in raw or b"false" in raw or (self._moments and self._epochal(data)):
+        booleans = raw.find(b"true") >= 0 or raw.find(b"false") >= 0
+        if self._always_vet or rounded or booleans or (self._moments and self._epochal(data)):
             vetting = Vetting(model, data)
             if vetting.amended:
                 raw, generated, first = dump(data), vetting.generated, model
