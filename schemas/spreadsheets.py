@@ -15,7 +15,7 @@ from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.strictness import EPOCH, json_name
-from vouchline.schemas.values import clip, dump, parse, show
+from vouchline.schemas.values import TOO_DEEP, clip, dump, parse, show
 
 NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
 LONGEST = 4 * MAX_BYTES
@@ -76,8 +76,9 @@ class _Column:
         if kinds & {"array", "object"} and "string" not in kinds:
             try:
                 parse(text.encode())
-            except ValueError:
-                raise ValueError(f"{show(text)} is not JSON, which a list or an object must be") from None
+            except ValueError as error:
+                why = f"{show(text)} is not JSON, which a list or an object must be"
+                raise ValueError(TOO_DEEP if "recursion limit" in str(error) else why) from None
             return text.encode()
         return dump(text)
 
@@ -97,7 +98,7 @@ def _number(text: str, delimiter: str, whole: bool) -> str:
         raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Write it as in 1250, or as in 1.2500")
     if delimiter == ";" and re.fullmatch(r"[+-]?\d+,\d+", text):
         return text.replace(",", ".")
-    if re.fullmatch(r"[+-]?[\d.,]*,[\d.,]*", text):
+    if re.fullmatch(r"[+-]?[\d.]*,[\d.,]*", text):
         raise ValueError(f"{show(text)} is ambiguous as a number; write it with no comma, as in 1250.5")
     return text
 

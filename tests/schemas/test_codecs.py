@@ -82,7 +82,8 @@ def test_numbers_and_bytes_written_by_hand_are_the_librarys(natural, signed, dat
 def test_each_published_format_reads_back_whole_and_never_in_part(name, data):
     published = avro.published(name)
     record = data.draw(instances(published.schema, published.schema["__named_schemas"]))
-    assert published.decode(raw := published.encode(record)) == record
+    raw = published.encode(record)
+    assert published.decode(raw) == record
     for other in (raw[: data.draw(st.integers(0, len(raw) - 1))], raw + b"\0"):
         with pytest.raises(ValueError, match=r"Avro|not a"):
             published.decode(other)

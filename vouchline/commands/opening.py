@@ -3,12 +3,14 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
 from vouchline.processors.app import App
 from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.values import dump
 from vouchline.sinks.terminal import printable
 from vouchline.streams.connection import Connection
@@ -28,6 +30,15 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise VouchlineError(f"{path} is not UTF-8; save it so") from None
+
+
+def read_field(path: Path | None) -> str:
+    """A text that becomes part of an event. None is standard input."""
+    with path.open("rb") if path else sys.stdin.buffer as file:
+        raw = file.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise VouchlineError(f"{path or 'standard input'} is over the limit of {MAX_BYTES:,} bytes")
+    return TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
 
 
 def print_json(record: Any) -> None:

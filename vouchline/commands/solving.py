@@ -1,11 +1,10 @@
 """`solve`: one problem in words, or one program."""
 
-import sys
 from argparse import Namespace
 
 from vouchline import solver
 from vouchline.commands import BAD_INPUT, FOUND, OK
-from vouchline.commands.opening import print_json, print_lines
+from vouchline.commands.opening import print_json, print_lines, read_field
 from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks import drawing
 from vouchline.streams.client import Client
@@ -18,8 +17,8 @@ def solve(arguments: Namespace) -> int:
     if arguments.bootstrap and (options or arguments.model):
         raise VouchlineError(f"with --bootstrap the workers' app sets {next(iter(options), 'model')}")
     try:
-        program = arguments.program.read_text(encoding="utf-8-sig") if arguments.program else ""
-        text = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text or ""
+        program = read_field(arguments.program) if arguments.program else ""
+        text = read_field(None) if arguments.text == "-" else arguments.text or ""
     except UnicodeError:
         raise VouchlineError(f"{arguments.program or 'standard input'} is not UTF-8; save it so") from None
     if not (program + text).strip():
