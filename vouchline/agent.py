@@ -15,7 +15,7 @@ from vouchline.schemas.values import plain
 if TYPE_CHECKING:
     from vouchline.streams.client import Client
 
-__all__ = ["Agent", "Environment", "Episode", "Result", "Step"]
+__all__ = ["Agent", "Environment", "Episode", "Result"]
 
 State = Mapping[str, Any]
 """Features with JSON values."""

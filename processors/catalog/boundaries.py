@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from vouchline.processors.catalog.ties import tied_to
 from vouchline.schemas.errors import CatalogError
 
 if TYPE_CHECKING:
@@ -33,11 +34,9 @@ def respect_off_limits(plan: "Plan", question: "PlannedQuestion") -> None:
 
 
 def respect_off_limits_when_mended(plan: "Plan", question: "PlannedQuestion") -> None:
-    for name in (tied := [question.name]):
+    for name in tied_to(plan, question.name):
         if banned := plan.needs[name].keys() & set(question.off_limits):
             raise CatalogError(
                 f"{min(banned)} is off limits to the question {question.name}, "
                 f"but constraints tie it to {name}, which reads it"
             )
-        for names in ([one.name for one in asked] for asked in plan.constraints.values()):
-            tied += [other for other in names if name in names and other not in tied]

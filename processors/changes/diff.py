@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
+from vouchline.processors.catalog.ties import tied_to
 from vouchline.processors.changes.rerun import ABSENT, Outcome, Rerun
 from vouchline.processors.grounds import was_broken
 from vouchline.processors.learning.models import Models
@@ -90,7 +91,7 @@ class Differ:
     def _responsible(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str) -> str:
         """Every changed part is held to its old result. Then they are let go one by one, from the answer back to
         the event, and the one that brings the new answer is named."""
-        steps, tied = self._plan.steps, self._tied_to(question)
+        steps, tied = self._plan.steps, set(tied_to(self._plan, question))
         needs = {name for one in tied for name in self._plan.needs[one]}
         models = [f"{name}.rule" for name in sorted(outcome.proposed & tied)]
         suspects = [name for name in dict.fromkeys([*models, *change.parts]) if name in needs]
@@ -107,10 +108,6 @@ class Differ:
                     return f"the model of {name.removesuffix('.rule')}" if name in models else steps[name].part.label
                 break
         return self._otherwise(rerun, change, outcome, question, suspects)
-
-    def _tied_to(self, question: str) -> set[str]:
-        groups = ({one.name for one in asked} for asked in self._plan.constraints.values())
-        return {question}.union(*(group for group in groups if question in group))
 
     def _old_result(self, name: str, rerun: Rerun, change: _Change) -> Any:
         """A check that was not there is as one that passed."""

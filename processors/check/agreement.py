@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from itertools import product
 from typing import Any
 
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.ties import ties
 from vouchline.processors.check.answers import objection
+from vouchline.processors.check.supposing import supposing
 from vouchline.processors.evaluation import evaluate, why_not
 from vouchline.processors.solving.choice import Limit, choose, one_of
 from vouchline.schemas.values import show
@@ -18,9 +19,7 @@ _UNLIKELY = 1e-4
 
 def _breach(plan: Plan, case: Case, constraint: str, values: Mapping[str, Any]) -> str | None:
     """Why it does not hold for these answers, if it does not."""
-    trial, asked = copy(case), plan.constraints[constraint]
-    trial.facts = case.facts | {question.name: question.typed(values[question.name]) for question in asked}
-    trial.failed, trial.noted = dict(case.failed), {}
+    trial = supposing(case, {q.name: q.typed(values[q.name]) for q in plan.constraints[constraint]})
     evaluate(plan, (constraint,), [trial])
     if constraint not in trial.facts or constraint in trial.failed:
         return why_not(plan, trial, constraint)
@@ -39,9 +38,9 @@ def _due(plan: Plan, answers: Mapping[str, Any]) -> list[str]:
 def mend(plan: Plan, case: Case) -> None:
     """Put models' proposals right, to the most probable answers that agree. Rules' and forced answers are fixed."""
     answers = _answers(case)
-    for group in _groups(plan, _due(plan, answers)):
+    # Each group is mended apart, so that a conflict in one leaves the others to be mended.
+    for group, names in ties(plan, _due(plan, answers)):
         if broken := [name for name in group if _breach(plan, case, name, answers)]:
-            names = list(dict.fromkeys(question.name for name in group for question in plan.constraints[name]))
             items = [(name, *option) for name in names for option in _options(plan, case, name)]
             limits = [limit for name in names for limit in one_of(n for n, item in enumerate(items) if item[0] == name)]
             limits += [limit for name in group for limit in _forbidden(plan, case, name, items)]
@@ -49,18 +48,6 @@ def mend(plan: Plan, case: Case) -> None:
             for name, value, score in (items[place] for place in sorted(chosen or ())):
                 if value != answers[name]:
                     _replace(case, name, value, score, broken)
-
-
-def _groups(plan: Plan, constraints: Sequence[str]) -> list[list[str]]:
-    """Those that share no question are apart, so that a conflict in one leaves the others to be mended."""
-    groups: list[tuple[set[str], list[str]]] = []
-    for name in constraints:
-        asked, members = {question.name for question in plan.constraints[name]}, [name]
-        for other in [group for group in groups if group[0] & asked]:
-            groups.remove(other)
-            asked, members = asked | other[0], other[1] + members
-        groups.append((asked, members))
-    return [members for _, members in groups]
 
 
 def _options(plan: Plan, case: Case, name: str) -> Iterator[tuple[Any, float]]:

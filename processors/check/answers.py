@@ -1,11 +1,11 @@
 """Hard checks that read the answer itself. They judge every answer that is not a person's."""
 
-from copy import copy
 from typing import Any
 
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.hard import all_pass, settle, unmet_checks
+from vouchline.processors.check.supposing import supposing
 from vouchline.processors.evaluation import evaluate
 
 
@@ -14,8 +14,7 @@ def objection(plan: Plan, question: PlannedQuestion, case: Case, value: Any, fou
     checks = question.on_answer
     if checks is None:
         return None
-    trial = copy(case)
-    trial.facts, trial.failed, trial.noted = case.facts | {question.name: question.typed(value)}, dict(case.failed), {}
+    trial = supposing(case, {question.name: question.typed(value)})
     evaluate(plan, tuple(check.name for check in checks.checks), [trial])
     verdict = None
     if not all_pass(checks, trial):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Context, Decimal
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from vouchline.processors.around import Around, Claim, Ledger, Record
 from vouchline.processors.case import Case, Verdict
@@ -17,6 +17,22 @@ from vouchline.schemas.values import dump, millis, plain, show
 
 _LARGEST = 10**15
 _EXACT = Context(prec=5000, traps=[])
+
+
+class _LedgerName(NamedTuple):
+    """The trace has it as `fact` for a question's first limit, and as `fact@place` for a later one."""
+
+    fact: str
+    """The one that it is counted by, if any."""
+    place: int
+
+    def __str__(self) -> str:
+        return f"{self.fact}@{self.place}" if self.place else self.fact
+
+    @classmethod
+    def read(cls, name: str) -> Self:
+        fact, _, place = name.partition("@")
+        return cls(fact, int(place or 0))
 
 
 def share(plan: Plan, question: PlannedQuestion, cases: Sequence[Case], around: Around) -> dict[Case, Record]:
@@ -45,12 +61,12 @@ def _claim(plan: Plan, question: PlannedQuestion, case: Case) -> Claim:
     else:
         confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
         worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
-    counts = (
-        (place, one)
+    ledgers = {
+        str(_LedgerName(name, place)): ledger
         for place, capacity in enumerate(question.capacities)
-        for one in _ledgers(plan, question, capacity, case)
-    )
-    return Claim({name + f"@{place}" * bool(place): ledger for place, (name, ledger) in counts}, worth)
+        for name, ledger in _ledgers(plan, question, capacity, case)
+    }
+    return Claim(ledgers, worth)
 
 
 def _ledgers(plan: Plan, question: PlannedQuestion, capacity: Capacity, case: Case) -> Iterator[tuple[str, Ledger]]:
@@ -67,11 +83,9 @@ def _spelling(value: Any) -> str:
     """One for values that are equal."""
     if isinstance(value, datetime):
         value = millis(value)
-    return (
-        str(Decimal(str(value)).normalize(_EXACT))
-        if type(value) in (int, float, Decimal)
-        else dump(plain(value)).decode()
-    )
+    if type(value) in (int, float, Decimal):
+        return str(Decimal(str(value)).normalize(_EXACT))
+    return dump(plain(value)).decode()
 
 
 def _number(plan: Plan, case: Case, name: str) -> Any:
@@ -90,9 +104,9 @@ def _whole(plan: Plan, case: Case, given: int | str) -> int:
 
 def _refuse(plan: Plan, question: PlannedQuestion, case: Case, full: list[str]) -> None:
     verdict, reached = case.verdicts[question.name], dict[Capacity, list[str]]()
-    for name, _, place in (ledger.partition("@") for ledger in full):
+    for name, place in map(_LedgerName.read, full):
         # A case that is run again under another catalog may name a limit that is gone.
-        named = reached.setdefault(question.capacities[min(int(place or 0), len(question.capacities) - 1)], [])
+        named = reached.setdefault(question.capacities[min(place, len(question.capacities) - 1)], [])
         named += [plan.mask.said(case.facts, name)] if name in case.facts else []
     reasons = [
         capacity.because or f"the limit on {show(capacity.answer)} is reached{' for ' * bool(named)}{', '.join(named)}"

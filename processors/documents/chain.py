@@ -11,7 +11,17 @@ from vouchline.processors.documents.grounding import cuts_amount, flaw, folded, 
 from vouchline.processors.documents.instructions import STEERED, without_instructions
 from vouchline.processors.documents.patterns import Function, Pattern
 from vouchline.processors.documents.protocol import Learner, Marked, Reading, Wanted
-from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, State, Task, fingerprint_of, is_remote
+from vouchline.processors.models.protocol import (
+    Objection,
+    Proposal,
+    Row,
+    State,
+    Task,
+    fingerprint_of,
+    is_remote,
+    spent_by,
+    warm,
+)
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.quotes import NOT_STATED, Quote, Span
 from vouchline.schemas.values import show
@@ -68,8 +78,7 @@ class Chain:
         return any(isinstance(one, Learner) for one in self.extractors)
 
     def warm(self) -> None:
-        for one in self.extractors:
-            getattr(one, "warm", tuple)()
+        warm(*self.extractors)
 
     def train(self, task: Task | None, rows: Sequence[Row], answers: Sequence[Any]) -> State:
         examples = [self._marked(row[self.source] or "", answer) for row, answer in zip(rows, answers, strict=True)]
@@ -110,9 +119,7 @@ class Chain:
             tried.append(replace(proposal, by=by))
             if self._is_sure(tried[-1]) or (proposal.failure and proposal.failure.kind == "steered"):
                 break
-        return replace(
-            self._chosen(tried), parts=tuple(tried) if tried[1:] else (), spent=sum((t.spent for t in tried), Spent())
-        )
+        return replace(self._chosen(tried), parts=tuple(tried) if tried[1:] else (), spent=spent_by(tried))
 
     def _is_sure(self, proposal: Proposal) -> bool:
         known = self.sure if proposal.confidence is None else proposal.confidence

@@ -14,10 +14,12 @@ from vouchline.processors.models.protocol import (
     State,
     Task,
     fingerprint_of,
+    is_decider,
     is_remote,
     restore,
     train,
     trains,
+    warm,
 )
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import NOT_STATED, Quote, Span
@@ -32,7 +34,7 @@ class OnSections:
     """
 
     def __init__(self, decider: Decider, count: int = 2, retriever: Retriever | None = None) -> None:
-        if isinstance(decider, type) or not hasattr(decider, "propose"):
+        if not is_decider(decider):
             raise CatalogError(f"OnSections was given {decider!r}; give it a decider, such as Head()")
         if is_remote(decider):
             raise CatalogError("OnSections is for a local decider; LLM(...) retrieves its own sections")
@@ -49,8 +51,7 @@ class OnSections:
         return trains(self._decider)
 
     def warm(self) -> None:
-        self._retriever.warm()
-        getattr(self._decider, "warm", tuple)()
+        warm(self._retriever, self._decider)
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
         inner = train(self._decider, task, [self._narrowed(task, row)[0] for row in rows], answers)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from vouchline.processors.models.protocol import Objection, Spent, State
+from vouchline.processors.models.protocol import NOT_FITTED, Objection, Spent, State
 from vouchline.schemas.parsing import parse_as
 from vouchline.schemas.quotes import Quote, Span
 
@@ -69,4 +69,4 @@ class Learner(Protocol):
         """A trained extractor. This one stays as it is."""
 
 
-UNTRAINED = Reading(failure=Objection("declined", "it has not been fitted; run `vouchline fit`"))
+UNTRAINED = Reading(failure=NOT_FITTED)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from vouchline.processors.models.protocol import Decider, is_remote
+from vouchline.processors.models.protocol import Decider, is_decider, is_remote
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.errors import CatalogError
 
@@ -50,15 +50,14 @@ class Learning:
     meanings: Mapping[Any, str]
 
     def __post_init__(self) -> None:
+        deciders = self.using, self.slow or self.using
         rules = {
             "reads= must name at least one field or fact": self.reads,
             "max_error= and max_risk= are shares over 0 and up to 0.5": not self.promise
             or (_within(self.promise.limit, 0, 0.5) and self.promise.limit > 0),
             "min_confidence= is from 0 to 1": self.promise or _within(self.min_confidence, 0, 1),
             "per= needs max_error= or max_risk=": self.promise or not self.per,
-            "using= and slow= take a decider, such as Head() or LLM(...)": all(
-                _is_decider(decider) for decider in (self.using, self.slow or self.using)
-            ),
+            "using= and slow= take a decider, such as Head() or LLM(...)": all(map(is_decider, deciders)),
             "using= waits on a service, which would hold up every event; make it slow=": not is_remote(self.using),
             "budget= takes Budgets": all(isinstance(budget, Budget) for budget in self.budgets),
             "rounds= is from 1 to 10": self.rounds in range(1, 11),
@@ -88,8 +87,3 @@ class Learning:
 
 def _within(number: Any, low: float, high: float) -> bool:
     return type(number) in (int, float) and bool(low <= number <= high)
-
-
-def _is_decider(thing: Any) -> bool:
-    """Without reading its fingerprint, which may load a model."""
-    return not isinstance(thing, type) and hasattr(thing, "propose") and "fingerprint" in dir(thing)

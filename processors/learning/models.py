@@ -6,7 +6,7 @@ from hashlib import sha256
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.documents.extraction import Extraction
 from vouchline.processors.learning.model import Model, task_of
-from vouchline.processors.models.protocol import Lesson, fingerprint_of
+from vouchline.processors.models.protocol import NOT_FITTED, Lesson, fingerprint_of, warm
 from vouchline.processors.pipeline import Pipeline
 from vouchline.schemas.errors import CatalogError, VouchlineError
 from vouchline.schemas.values import parse
@@ -45,8 +45,7 @@ class Models:
         self._pipeline, self.horizon = pipeline, pipeline.horizon
         self.version: str | None = None
         self.unsuited: list[str] = []
-        unfit = "it has not been fitted; run `vouchline fit`"
-        self.of = {question.name: Model(question, None, unfit=unfit) for question in pipeline.plan.learned}
+        self.of = {question.name: Model(question, None, unfit=NOT_FITTED.detail) for question in pipeline.plan.learned}
         self.chains = {name: extraction.chain for name, extraction in pipeline.plan.extractions.items()}
         self._lessons: dict[tuple[str, str], Lesson] = {}
 
@@ -83,12 +82,12 @@ class Models:
 
     def warm(self, slow: bool) -> None:
         """Load what System 1, or the slow path, will need. A missing model shows here, and not at an event."""
-        for chain in () if slow else self.chains.values():
-            chain.warm()
+        if not slow:
+            warm(*self.chains.values())
         for model in self.of.values():
             decider = model.slow if slow else model.using
-            if decider and decider.fingerprint and (warm := getattr(decider, "warm", None)):
-                warm()
+            if decider and decider.fingerprint:  # reading it fetches the model's files
+                warm(decider)
 
     def teach(self, question: str, case: str, lesson: Lesson | None) -> None:
         if question in self.of:

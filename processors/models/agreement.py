@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from vouchline.processors.catalog.fingerprint import Fingerprints
-from vouchline.processors.models.ensembles import _Ensemble
+from vouchline.processors.models.ensembles import Ensemble
 from vouchline.processors.models.protocol import Decider, Objection, Proposal
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.values import dump
 
 
-class Agreement(_Ensemble):
+class Agreement(Ensemble):
     """Asks `decider` up to `samples` times, until `need` answers are the same under `key`. By default, a majority."""
 
     _kind = "agreement"

@@ -11,15 +11,18 @@ from vouchline.processors.models.protocol import (
     Objection,
     Proposal,
     Row,
-    Spent,
     State,
     Task,
     Teachable,
     fingerprint_of,
     in_order,
+    is_decider,
     is_remote,
+    remainder,
     restore,
+    spent_by,
     train,
+    warm,
 )
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.values import dump, plain
@@ -28,7 +31,9 @@ _NOTHING_LEFT = Proposal(failure=Objection("declined", "no call or time is left 
 _NO_ROUTE = Proposal(failure=Objection("declined", "no route takes it, and there is no `otherwise`"))
 
 
-class _Ensemble:
+class Ensemble:
+    """Each kind says which members a row is for, when enough have answered, and what their answer is."""
+
     _kind: str
 
     def __init__(self, members: Sequence[Decider], *settings: Any) -> None:
@@ -36,8 +41,7 @@ class _Ensemble:
         if not members:
             raise CatalogError(f"{name} has no deciders; give it at least one")
         for member in members:
-            # isinstance would evaluate the fingerprint on Python 3.11, and so load the member's model.
-            if isinstance(member, type) or not hasattr(member, "propose") or "fingerprint" not in dir(member):
+            if not is_decider(member):
                 raise CatalogError(f"{name} was given {member!r}; give it objects with `propose` and `fingerprint`")
         self.members, self._settings = tuple(members), settings
 
@@ -61,9 +65,7 @@ class _Ensemble:
         return any(map(is_remote, self.members))
 
     def warm(self) -> None:
-        for member in self.members:
-            if warm := getattr(member, "warm", None):
-                warm()
+        warm(*self.members)
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
         serving, heard = [self._serving(task, row) for row in rows], [list[Proposal]() for _ in rows]
@@ -71,7 +73,7 @@ class _Ensemble:
             waiting = [at for at, parts in enumerate(heard) if place in serving[at] and not self._settled(parts)]
             # An allowance is for one row, and each row has its own remainder.
             for batch in [waiting] if task.allowance is None else [[at] for at in waiting]:
-                if batch and (rest := _remainder(task, heard[batch[0]])):
+                if batch and (rest := _task_after(task, heard[batch[0]])):
                     proposals, by = member.propose(rest, [rows[at] for at in batch]), member.fingerprint
                     for at, proposal in zip(batch, proposals, strict=True):
                         heard[at].append(replace(proposal, by=by))
@@ -81,7 +83,7 @@ class _Ensemble:
         answered = [part for part in parts if part.failure is None]
         novelty = next((part.novelty for part in parts if part.novelty is not None), None)
         chosen = self._answer(answered) if answered else parts[-1] if parts else _NOTHING_LEFT
-        return replace(chosen, novelty=novelty, spent=_spent(parts), parts=tuple(parts))
+        return replace(chosen, novelty=novelty, spent=spent_by(parts), parts=tuple(parts))
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
         """A member that no row is for stays untrained."""
@@ -121,7 +123,7 @@ class _Ensemble:
             learner.teach(task, own)
 
 
-class Cascade(_Ensemble):
+class Cascade(Ensemble):
     """Asks each in turn until one is at least `sure`. If none is, the last that gave a value stands."""
 
     _kind = "cascade"
@@ -136,7 +138,7 @@ class Cascade(_Ensemble):
         return any(not part.failure and part.confidence is not None and part.confidence >= self.sure for part in parts)
 
 
-class Vote(_Ensemble):
+class Vote(Ensemble):
     """The mean of the members' scores. One with no scores gives its value 1, and one that fails gives nothing."""
 
     _kind = "vote"
@@ -152,7 +154,7 @@ class Vote(_Ensemble):
         return replace(mean, confidence=mean.confidence if known else None, why=f"{backers} of {voters} chose it")
 
 
-class Route(_Ensemble):
+class Route(Ensemble):
     """Gives each row to the decider for its value of the input `by`. Each learns from its own rows."""
 
     _kind = "route"
@@ -174,14 +176,9 @@ class Route(_Ensemble):
         return range(len(self._values), len(self.members))
 
 
-def _spent(parts: Sequence[Proposal]) -> Spent:
-    return sum((part.spent for part in parts), Spent())
-
-
-def _remainder(task: Task, parts: Sequence[Proposal]) -> Task | None:
-    """The task with what `parts` left of its allowance, or None if they left no call or time."""
-    if (whole := task.allowance) is None:
+def _task_after(task: Task, parts: Sequence[Proposal]) -> Task | None:
+    """With what `parts` left of its allowance. A member that costs nothing can go on when the money is spent."""
+    if task.allowance is None:
         return task
-    used = _spent(parts)
-    left = Spent(whole.calls - used.calls, whole.tokens, max(whole.cost - used.cost, 0.0), whole.seconds - used.seconds)
-    return replace(task, allowance=left) if left.calls > 0 and left.seconds > 0 else None
+    left = remainder(task.allowance, spent_by(parts), needs_money=False)
+    return replace(task, allowance=left) if left else None

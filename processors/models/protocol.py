@@ -34,6 +34,8 @@ class Objection(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Spent:
+    """What a service was paid, or as an allowance, what it may still be paid."""
+
     calls: int = 0
     tokens: int = 0
     cost: float = 0.0
@@ -43,6 +45,14 @@ class Spent:
         return Spent(
             self.calls + other.calls, self.tokens + other.tokens, self.cost + other.cost, self.seconds + other.seconds
         )
+
+
+def remainder(allowance: Spent, used: Spent, *, needs_money: bool = True) -> Spent | None:
+    """None if it leaves no room for another call. Tokens have no limit."""
+    calls, cost, seconds = allowance.calls - used.calls, allowance.cost - used.cost, allowance.seconds - used.seconds
+    if calls <= 0 or seconds <= 0 or (needs_money and cost <= 0):
+        return None
+    return Spent(calls, allowance.tokens, max(cost, 0.0), seconds)
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,22 @@ def in_order(options: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(options, key=dump))
 
 
+def spent_by(proposals: Iterable[Proposal]) -> Spent:
+    return sum((proposal.spent for proposal in proposals), Spent())
+
+
+def is_decider(thing: object) -> bool:
+    """`isinstance` would read the fingerprint on Python 3.11, and so load the decider's model."""
+    return not isinstance(thing, type) and hasattr(thing, "propose") and "fingerprint" in dir(thing)
+
+
+def warm(*models: object) -> None:
+    """Have each decider or extractor load what it needs, if it has a way to."""
+    for model in models:
+        if load := getattr(model, "warm", None):
+            load()
+
+
 def is_remote(decider: Decider) -> bool:
     return bool(getattr(decider, "remote", False))
 
@@ -163,4 +189,5 @@ def restore(decider: Decider, task: Task, state: State) -> Decider:
     return decider.restore(task, state) if isinstance(decider, Trainable) else decider
 
 
-UNTRAINED = Proposal(failure=Objection("declined", "it has not been fitted; run `vouchline fit`"))
+NOT_FITTED = Objection("declined", "it has not been fitted; run `vouchline fit`")
+UNTRAINED = Proposal(failure=NOT_FITTED)

@@ -10,7 +10,7 @@ from vouchline.processors.check import of_model
 from vouchline.processors.check.answers import objection
 from vouchline.processors.check.quotes import rejection
 from vouchline.processors.learning.proposals import spent_on
-from vouchline.processors.models.protocol import Objection, Spent
+from vouchline.processors.models.protocol import Objection, Spent, remainder
 from vouchline.schemas.values import dump
 
 
@@ -28,7 +28,8 @@ def rethink(plan: Plan, question: PlannedQuestion, case: Case, grant: Record, ar
     """Each round's proposal and the objection to it. Only the last can have none."""
     rounds: list[Record] = []
     feedback: Feedback = ()
-    while len(rounds) < question.learning.rounds and (allowance := _left(grant, spent_on(rounds))):
+    granted = Spent(int(grant["calls"]), 0, grant.get("cost", math.inf), grant["seconds"])
+    while len(rounds) < question.learning.rounds and (allowance := remainder(granted, spent_on(rounds))):
         proposal = around.consult(question, case, feedback, allowance)
         refused = _objection(plan, question, case, proposal)
         rounds.append({"proposal": proposal, "objection": refused})
@@ -36,12 +37,6 @@ def rethink(plan: Plan, question: PlannedQuestion, case: Case, grant: Record, ar
             break
         feedback += ((proposal["value"], refused),)
     return rounds
-
-
-def _left(grant: Record, spent: Spent) -> Spent | None:
-    calls, seconds = int(grant["calls"] - spent.calls), grant["seconds"] - spent.seconds
-    cost = grant.get("cost", math.inf) - spent.cost
-    return Spent(calls, 0, cost, seconds) if min(calls, cost, seconds) > 0 else None
 
 
 def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: Record) -> Objection | None:

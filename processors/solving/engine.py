@@ -160,8 +160,6 @@ def _require_one_value_each(ground: Ground, model: Sequence[Symbol], pairs: Sequ
 
 def run(job: Mapping[str, Any]) -> Outcome:
     try:
-        if "parse" in job:
-            return {"constraints": len(Program([{"code": job["parse"], "trusted": True}], ()).constraints)}
         engine = Engine(job)
         if "stored" in job:
             return {"confirmed": engine.confirms(job["stored"])}

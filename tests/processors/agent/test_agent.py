@@ -4,9 +4,10 @@ import pytest
 
 from benchmarks.crafting import visits
 from vouchline import Client
-from vouchline.agent import Agent, Model, Result
+from vouchline.agent import Agent, Result
 from vouchline.deciders import Proposal
 from vouchline.examples.crafting import World
+from vouchline.processors.agent.model import Model
 from vouchline.processors.agent.outcomes import Outcome, conditions
 from vouchline.processors.knowledge.lookups import SUFFIX
 
