@@ -18,7 +18,7 @@ from vouchline.processors.check import of_model
 from vouchline.processors.check.answers import objection
 from vouchline.processors.check.quotes import rejection
 from vouchline.processors.learning.model import Model, evidence, group_of, risk_of, steadily, strangeness, task_of
-from vouchline.processors.learning.proposals import NEAR_TIE, concur, is_right, lead, record_of, slice_of
+from vouchline.processors.learning.proposals import NEAR_TIE, concur, is_right, lead, slice_of
 from vouchline.processors.models.protocol import Spent, train, trains
 from vouchline.processors.repair import rethink
 from vouchline.processors.risk.bounds import conformal_cut, fewest
@@ -119,11 +119,8 @@ class Fitting:
         return [case.noted[self.question.rule.name] for case, _ in examples]
 
     def _try(self, model: Model, examples: Sequence[Labelled]) -> list[Tried]:
-        tried = []
-        for (case, answer), proposal in zip(
-            examples, steadily(model.using, self._task, self._rows(examples)), strict=True
-        ):
-            record = record_of(proposal, model.using.fingerprint)
+        tried, heard = [], steadily(model.using, self._task, self._rows(examples))
+        for (case, answer), (proposal, record) in zip(examples, heard, strict=True):
             verdict, kind = of_model(self.question, record), self.question.type
             stands = verdict.status == "ok" and not rejection(self._plan, self.question, case, verdict.value, record)
             objected = objection(self._plan, self.question, case, verdict.value, {}) if stands else None

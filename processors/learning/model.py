@@ -14,7 +14,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.documents.chain import Chain
 from vouchline.processors.documents.grounding import locate
 from vouchline.processors.documents.instructions import STEERED, without_instructions
-from vouchline.processors.learning.proposals import concur, lead, record_of, safely
+from vouchline.processors.learning.proposals import Heard, concur, lead, record_of, safely
 from vouchline.processors.models.protocol import (
     Decider,
     Lesson,
@@ -44,18 +44,19 @@ def task_of(question: PlannedQuestion, seen: Sequence[Any] = ()) -> Task:
     return Task(question.name, options, question.inputs, learning.about, learning.meanings, kind, question.source)
 
 
-def steadily(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+def steadily(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Heard]:
     """Where a document has instructions, the decider is asked again without them, and must say the same."""
-    proposals, source = safely(decider, task, rows), task.source
+    heard, source = safely(decider, task, rows), task.source
     if source is None or isinstance(decider, Chain):  # which sees to that itself
-        return proposals
-    for place, (row, proposal) in enumerate(zip(rows, proposals, strict=True)):
+        return heard
+    for place, (row, (proposal, record)) in enumerate(zip(rows, heard, strict=True)):
         if row.get(source) and not proposal.failure and (calm := without_instructions(row[source])) != row[source]:
             (again,) = safely(decider, task, [{**row, source: calm}])
-            same = concur(task.kind, *({"value": plain(one.value)} for one in (proposal, again))) and not again.failure
+            same = concur(task.kind, record, again.record) and not again.proposal.failure
             failure = None if same else Objection("steered", STEERED)
-            proposals[place] = replace(proposal, failure=failure, spent=proposal.spent + again.spent)
-    return proposals
+            proposal = replace(proposal, failure=failure, spent=proposal.spent + again.proposal.spent)
+            heard[place] = Heard(proposal, record_of(proposal, record["by"]))
+    return heard
 
 
 def group_of(question: PlannedQuestion, case: Case) -> str:
@@ -99,12 +100,12 @@ class Model:
 
     def propose(self, cases: Sequence[Case]) -> list[Record]:
         with self._lock:
-            proposals = steadily(self.using, self.task, [case.noted[self._question.rule.name] for case in cases])
-        return [self._assess(proposal, case) for proposal, case in zip(proposals, cases, strict=True)]
+            heard = steadily(self.using, self.task, [case.noted[self._question.rule.name] for case in cases])
+        return [self._assess(*one, case) for one, case in zip(heard, cases, strict=True)]
 
-    def _assess(self, proposal: Proposal, case: Case) -> Record:
+    def _assess(self, proposal: Proposal, record: Record, case: Case) -> Record:
         """The record holds all that dispatch needs of the fit, so that neither dispatch nor replay needs the model."""
-        record, fitted = record_of(proposal, self.using.fingerprint), self._fitted
+        fitted = self._fitted
         # Keyed, so that whoever chooses ids cannot choose ones that escape the audit.
         record["draw"] = int.from_bytes(hmac.digest(self._secret, case.event_id.encode(), "sha256")[:3]) / 2**24
         if fitted is None:
@@ -136,10 +137,9 @@ class Model:
         slow, started = self.slow, time.monotonic()
         task, row = self._posed(case, replace(self.task, feedback=feedback, allowance=allowance))
         try:
-            found, error = in_thread(lambda: steadily(slow, task, [row]), task.question).result(
-                allowance.seconds + _GRACE
-            )
-            proposal = Proposal(failure=Objection("unavailable", str(error))) if error else found[0]
+            asking = in_thread(lambda: steadily(slow, task, [row])[0].proposal, task.question)
+            found, error = asking.result(allowance.seconds + _GRACE)
+            proposal = Proposal(failure=Objection("unavailable", str(error))) if error else found
         except TimeoutError:
             proposal = Proposal(failure=Objection("unavailable", f"it gave no answer in {allowance.seconds:g} s"))
         spent = replace(proposal.spent, calls=proposal.spent.calls or 1, seconds=round(time.monotonic() - started, 3))
@@ -165,11 +165,8 @@ class Model:
             # An option that only lessons brought goes with the last of them.
             replaced = self._new_answers.pop(name, None) is not None
             # With no options the answer is free text, and stays so.
-            if (
-                lesson
-                and self._question.type.taught(self._question.type.read(lesson.answer)) not in self._known
-                and self._known
-            ):
+            kind = self._question.type
+            if lesson and kind.taught(kind.read(lesson.answer)) not in self._known and self._known:
                 self._new_answers[name] = lesson.answer
             if replaced or (lesson and lesson.answer not in self.task.options):
                 self.task = task_of(self._question, [*self._known, *self._new_answers.values()])

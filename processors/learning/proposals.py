@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from heapq import nlargest
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.models.protocol import Decider, Objection, Proposal, Row, Spent, Task
 from vouchline.schemas.answers import AnswerType
@@ -18,18 +18,27 @@ NEAR_TIE = 0.05
 """The least by which the best score must lead the next."""
 
 
-def safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+class Heard(NamedTuple):
+    proposal: Proposal
+    record: Record
+
+
+def safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Heard]:
+    """Whatever the decider raises or gives, each row gets a sound proposal or a failure."""
+    by = decider.fingerprint
     try:
         proposals = decider.propose(task, [dict(row) for row in rows])
         sound = [_ranked(_sound(proposal, task), task) for proposal, _ in zip(proposals, rows, strict=True)]
-        parse(dump([record_of(proposal, "") for proposal in sound]))  # what no trace can hold must fail here
-        return sound
+        records = [record_of(proposal, by) for proposal in sound]
+        parse(dump(records))  # what no trace can hold must fail here
+        return list(map(Heard, sound, records))
     except Unavailable:
         raise
     except Exception as error:
         if len(rows) > 1:  # one row must not cost the others their answers
             return [safely(decider, task, [row])[0] for row in rows]
-        return [Proposal(failure=Objection("unavailable", f"it raised {error!r}"))] * len(rows)
+        failed = Proposal(failure=Objection("unavailable", f"it raised {error!r}"))
+        return [Heard(failed, record_of(failed, by)) for _ in rows]
 
 
 def _sound(proposal: Proposal, task: Task) -> Proposal:
@@ -41,15 +50,18 @@ def _sound(proposal: Proposal, task: Task) -> Proposal:
         failure = Objection("unreadable", "its confidence, novelty or scores are out of range")
     elif value is None:
         failure = Objection("declined", "it gave no answer")
-    elif (
-        task.options
-        and not (task.kind.top and type(value) is list)
-        and not any(type(option) is type(value) and option == value for option in task.options)
-    ):
+    elif task.options and not (task.kind.top and type(value) is list) and not _is_option(value, task.options):
         failure = Objection("no such option", f"{show(value)} is not an option")
     else:
         return proposal
     return Proposal(value, failure=failure, spent=proposal.spent, by=proposal.by, parts=proposal.parts)
+
+
+def _is_option(value: Any, options: Sequence[Any]) -> bool:
+    """To Python, True is 1 and 1 is 1.0."""
+    if type(value) is str:
+        return value in options
+    return any(type(option) is type(value) and option == value for option in options)
 
 
 def _ranked(proposal: Proposal, task: Task) -> Proposal:

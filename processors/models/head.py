@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from itertools import product
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,8 @@ class TrainedHead:
         right = chance(-log_odds(state["wrong"], signs)).tolist()
         novel = np.exp(log_odds(state["novel"], signs).clip(-12, 4)).tolist() if state["novel"] else [None] * len(rows)
         proposals = []
-        for row, confidence, novelty in zip(scores, right, novel, strict=True):
-            near = {self._options[index]: float(row[index]) for index in np.flatnonzero(~np.isnan(row))}
+        for row, confidence, novelty in zip(scores.tolist(), right, novel, strict=True):
+            near = {option: score for option, score in zip(self._options, row, strict=True) if not isnan(score)}
             proposals.append(Proposal(max(near, key=near.__getitem__), confidence, near, novelty))
         return proposals
 

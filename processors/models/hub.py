@@ -1,10 +1,10 @@
 """An ONNX transformer and its tokenizer, from a folder or from a model hub."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import file_digest
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ Floats = NDArray[np.floating[Any]]
 MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * MAX_TOKENS  # the tokenizer would work through all of a long text before cutting it
 _TOKENS_AT_ONCE = 512
+_CALL = 12
+"""Each run reads all the weights from memory, which costs as much as so many tokens do."""
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _GRAPH, _VOCABULARY = ("onnx/model.onnx", "model.onnx"), "tokenizer.json"
 
 MODEL_DIR = "VOUCHLINE_MODEL_DIR"
@@ -58,9 +61,8 @@ class Network:
         for name in names:
             try:
                 cached = try_to_load_from_cache(self.source, name)
-                if isinstance(cached, str) or (
-                    fetch and cached is None
-                ):  # else the hub has said that there is no such file
+                # It is neither a path nor None where the hub has said that there is no such file.
+                if isinstance(cached, str) or (fetch and cached is None):
                     return Path(cached or hf_hub_download(self.source, name))
             except errors.LocalEntryNotFoundError:
                 raise Unavailable(f"cannot download {name} of {self.source}; name a folder that holds it") from None
@@ -105,28 +107,41 @@ class Network:
         """It is shared, so change only a copy."""
         return self._loaded[1]
 
+    @cached_property
+    def _inputs(self) -> list[str]:
+        wanted = [given.name for given in self._loaded[0].get_inputs()]
+        if unknown := [name for name in wanted if name not in _INPUTS]:
+            raise CatalogError(f"the model {self.source} takes {unknown[0]}; it may take only {', '.join(_INPUTS)}")
+        return wanted
+
     def outputs(self, ids: Sequence[Sequence[int]], types: Sequence[Sequence[int]]) -> dict[str, Floats]:
-        """All of them, by name, for rows of tokens of one length."""
-        session, tokens = self._loaded[0], np.array(ids, np.int64)
-        feed = {
-            "input_ids": tokens,
-            "attention_mask": np.ones_like(tokens),
-            "token_type_ids": np.array(types, np.int64),
-        }
-        wanted = [given.name for given in session.get_inputs()]
-        if unknown := [name for name in wanted if name not in feed]:
-            raise CatalogError(f"the model {self.source} takes {unknown[0]}; it may take only {', '.join(feed)}")
-        found = session.run(None, {name: feed[name] for name in wanted})
+        """All of them, by name. Rows that are shorter than the longest are padded, and their padding is masked."""
+        session, lengths = self._loaded[0], np.array([len(row) for row in ids])
+        real = np.arange(lengths.max()) < lengths[:, None]
+        feed = {name: real.astype(np.int64) for name in _INPUTS}
+        feed["input_ids"][real], feed["token_type_ids"][real] = list(chain(*ids)), list(chain(*types))
+        found = session.run(None, {name: feed[name] for name in self._inputs})
         return dict(zip((output.name for output in session.get_outputs()), found, strict=True))
 
     def run(self, texts: Sequence[tuple[str] | tuple[str, str]]) -> list[Floats]:
-        """The first output for each text, or pair of texts. Those of one length go together, so none is padded."""
+        """The first output for each text, or pair of texts, as it would be for that one alone."""
         encoded = [self.tokenizer.encode(*(text[:_MAX_CHARACTERS] for text in pair)) for pair in texts]
-        outputs = dict[int, Floats]()
-        order = sorted(range(len(encoded)), key=lambda index: len(encoded[index]))
-        for length, group in groupby(order, lambda index: len(encoded[index])):
-            same, step = list(group), max(_TOKENS_AT_ONCE // max(length, 1), 1)
-            for some in (same[start : start + step] for start in range(0, len(same), step)):
-                found = self.outputs([encoded[at].ids for at in some], [encoded[at].type_ids for at in some])
-                outputs |= zip(some, next(iter(found.values())), strict=True)
-        return [outputs[index] for index in range(len(encoded))]
+        lengths, outputs = list(map(len, encoded)), dict[int, Floats]()
+        for some in batches(lengths, _CALL if "attention_mask" in self._inputs else 0):
+            found = self.outputs([encoded[at].ids for at in some], [encoded[at].type_ids for at in some])
+            for at, output in zip(some, next(iter(found.values())), strict=True):
+                outputs[at] = output[: lengths[at]] if output.ndim == 2 else output  # a vector for each token
+        return [outputs[at] for at in range(len(encoded))]
+
+
+def batches(lengths: Sequence[int], padding: int) -> Iterator[list[int]]:
+    """Places in `lengths`. Rows join the next longer ones where that pads them by at most `padding` tokens in all."""
+    batch: list[int] = []
+    for at in sorted(range(len(lengths)), key=lengths.__getitem__):
+        too_far = batch and (lengths[at] - lengths[batch[-1]]) * len(batch) > padding
+        if too_far or (batch and lengths[at] * (len(batch) + 1) > _TOKENS_AT_ONCE):
+            yield batch
+            batch = []
+        batch.append(at)
+    if batch:
+        yield batch

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from vouchline import App, CatalogError
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
-from vouchline.processors.models.hub import Network
+from vouchline.processors.models.hub import Network, batches
 from vouchline.schemas.errors import Unavailable
 
 ENCODER = SentenceEncoder(DEFAULT_ENCODER)
@@ -23,8 +23,21 @@ def test_the_default_encoder_gives_the_published_similarities_from_the_hub_and_f
 
 
 def test_a_vector_does_not_depend_on_the_batch_whatever_the_text():
-    texts = [*SENTENCES, "", "\0", "卡 💳", "word " * 100_000, "He drove to the station."]
+    texts = [*SENTENCES, "", "\0", "卡 💳", "word " * 100_000, "He drove to the station.", "He drove home."]
     np.testing.assert_allclose(ENCODER(texts), np.vstack([ENCODER([text]) for text in texts]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "padding", "expected"),
+    [
+        ([9, 8, 30, 8], 12, [[1, 3, 0], [2]]),
+        ([9, 8, 30, 8], 0, [[1, 3], [0], [2]]),
+        ([256, 256, 256], 12, [[0, 1], [2]]),
+        ([], 12, []),
+    ],
+)
+def test_texts_of_nearly_one_length_run_together(lengths, padding, expected):
+    assert list(batches(lengths, padding)) == expected
 
 
 def test_the_default_head_goes_by_meaning():
