@@ -29,6 +29,13 @@ _AMOUNT = re.compile(
     rf"(?!\s*%)(?:{SCALED.pattern}|kg|{_MONEY})?(?![\w@]|[{MINUS}:/]\w)"
 )
 """Also one that cannot be parsed, or another number would be taken for it."""
+_NAMED = re.compile(
+    r"\b(?:(order|invoice|receipt|ticket|case|claim|account|customer|booking|reference|ref|item|parcel|room|flight)"
+    r"|(\w+) (?:number|no\.?|id|code)(?: is| was)?):? ?$",
+    re.IGNORECASE,
+)
+"""Digits after this are a thing's name."""
+_COUNTED = re.compile(r" (minute|hour|day|week|month|year|time|item)s?\b", re.IGNORECASE)
 _DENIED = re.compile(r"(\bnot|\bno|n['\u2019]t|\bnever)( \w+)? $", re.IGNORECASE)
 _BREAK = re.compile(r"[.,;!?](?:\s|$)|\n|\band\b|\bbut\b")
 _PLAIN_WORDS = frozenset(
@@ -66,10 +73,8 @@ class Cues:
         others = [_stems(f"{name} {about}") for name, about in self.rivals.items()]
         cued = []
         for start, end in spans:
-            before, after = (
-                _BREAK.split(text[max(start - _REACH, 0) : start])[-1],
-                _BREAK.split(text[end : end + _REACH])[0],
-            )
+            before = _BREAK.split(text[max(start - _REACH, 0) : start])[-1]
+            after = _BREAK.split(text[end : end + _REACH])[0]
             near = _stems(before) | _stems(" ".join(after.split()[:2]))
             if len(own & near) > max((len(other & near) for other in others), default=0):
                 cued.append((start, end))
@@ -88,6 +93,17 @@ def _candidates(wanted: Wanted, text: str) -> Iterator[Span]:
         found = (span for words in spelt for span in occurrences(words, text, any_case=True))
         yield from (span for span in found if not _DENIED.search(text[max(span[0] - 24, 0) : span[0]]))
     elif form_of(wanted.type) is Decimal:
-        yield from (found.span() for found in _AMOUNT.finditer(DATE.sub(lambda f: " " * len(f[0]), text)))
+        amounts = _AMOUNT.finditer(DATE.sub(lambda f: " " * len(f[0]), text))
+        yield from (found.span() for found in amounts if not _is_of_another_thing(wanted, text, *found.span()))
     else:
         yield from (found.span() for found in {date: DATE, bool: _YES_OR_NO, str: _CODE}[wanted.type].finditer(text))
+
+
+def _is_of_another_thing(wanted: Wanted, text: str, start: int, end: int) -> bool:
+    """As in "paid for order 12345" and "paid 3 days ago", unless the field itself speaks of an order, or of days."""
+    found = _NAMED.search(text[max(start - _REACH, 0) : start]) or _COUNTED.match(text, end)
+    if not (found and text[start:end].isdigit()):
+        return False
+    own = words_of(f"{wanted.name} {wanted.about}")
+    thing = next(filter(None, found.groups())).lower()
+    return thing not in _PLAIN_WORDS and not any(word.startswith(thing) for word in own)

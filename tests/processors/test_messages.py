@@ -7,6 +7,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from vouchline import NOT_STATED, App, CatalogError
+from vouchline.extractors import Wanted
+from vouchline.processors.documents.cues import Cues
 
 
 class Return(BaseModel):
@@ -86,6 +88,11 @@ def test_a_message_that_asks_nothing_known_is_asked_which(desk):
         ("I paid 1,250EUR at 10:30", 1250),
         ("Refund the $45", 45),
         ("Refund order 12345", None),
+        ("Paid for order 12345", None),
+        ("I paid and paid, my card number is 4417", None),
+        ("I paid 3 days ago", None),
+        ("Paid 40 for order no. 12345", 40),
+        ("I paid for the order 45.50", Decimal("45.50")),
         ("I paid 12,50 for 2", None),
         ("I paid 5 k", None),
         ("I paid 77.25, or paid 88.25", None),
@@ -96,6 +103,12 @@ def test_no_other_number_is_taken_for_an_amount_and_a_sensitive_one_is_not_said_
     app.question("refund", bool).rule(lambda amount: amount == paid)
     desk = app.for_messages("desk", {"refund": "Refund"}, encoder=lambda texts: np.ones((len(texts), 1)))
     assert ask(desk, text)[1] == ({"refund": True} if paid else {"clarify": "Please tell us: the price that you paid."})
+
+
+@pytest.mark.parametrize(("name", "number"), [("order_number", 12345), ("days", 3)])
+def test_a_field_that_speaks_of_the_thing_takes_its_number(name, number):
+    wanted = Wanted(name, name.replace("_", " "), int)
+    assert wanted.parse(Cues().extract(wanted, "I paid for order 12345 some 3 days ago").quote.text) == number
 
 
 def test_a_name_that_messages_need_shows_at_start_up():
