@@ -83,9 +83,8 @@ class GuardApp(App):
         def identity(name: str, typed: Any, session: str) -> str | None:
             return once_of(tool, typed.values, session) if name == tool.name and typed is not None else None
 
-        self.fact(
-            made_part(identity, fact := self._part_name(tool.name, "once"), ["name", "typed", "session"], tool.once)
-        )
+        fact = self._part_name(tool.name, "once")
+        self.fact(made_part(identity, fact, ["name", "typed", "session"], tool.once))
         which = f"with this {' and '.join(tool.once)}" if tool.once else "in this session"
         self.verdict.limit(
             ALLOW,
@@ -123,7 +122,10 @@ class GuardApp(App):
         within: timedelta | None = None,
         otherwise: Otherwise = "person",
     ) -> None:
-        """Allow calls of these tools until their number, or the sum `of` an argument, would pass `to`."""
+        """Allow calls of these tools until their number, or the sum `of` an argument, would pass `to`.
+
+        It bounds what the agent may do alone. A person is who decides beyond it, so a ruling is not counted.
+        """
         named = self._named(tools)
         if not named or any(of and of not in tool.arguments for tool in named):
             raise CatalogError(f"a budget names tools{f' that each take {of}' * bool(of)}")
@@ -131,9 +133,8 @@ class GuardApp(App):
 
         def holder(*values: Any) -> str | None:
             read = dict(zip(reads, values, strict=True))
-            return (
-                canonical(read.get(per or "")).decode() if read["name"] in names and read["typed"] is not None else None
-            )
+            counts = read["name"] in names and read["typed"] is not None
+            return canonical(read.get(per or "")).decode() if counts else None
 
         def spends(name: str, typed: Any) -> int:
             amount = (typed.values.get(of) if of else 1) if name in names and typed is not None else 0
@@ -141,8 +142,10 @@ class GuardApp(App):
                 raise Abstain(f"{of} = {show(amount)} is no amount")
             return math.ceil(Decimal(str(amount)) * _MILLS)
 
-        self.fact(made_part(holder, held := self._part_name(named[0].name, "budget"), reads, sorted(names)))
-        self.fact(made_part(spends, spent := f"{held}_spent", ["name", "typed"], sorted(names), of))
+        held = self._part_name(named[0].name, "budget")
+        spent = f"{held}_spent"
+        self.fact(made_part(holder, held, reads, sorted(names)))
+        self.fact(made_part(spends, spent, ["name", "typed"], sorted(names), of))
         span = str(within).removesuffix(", 0:00:00")
         terms = f"{to:,} {f'in {of}' if of else 'calls'}{f' per {per}' * bool(per)}{f' within {span}' * bool(within)}"
         most, because = int(Decimal(str(to)) * _MILLS), f"it would pass the budget of {terms}"

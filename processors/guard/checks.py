@@ -13,7 +13,7 @@ from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import CatalogError, Refuse
 from vouchline.schemas.values import show
 
-_THE_HOSTS = {"session", "user", "roles"}
+_HOST_FIELDS = {"session", "user", "roles"}
 
 
 def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[Callable[..., Any]]:
@@ -65,23 +65,18 @@ def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable
         raise CatalogError(f"the policy {function.__name__} is async; wait in a fact with a timeout, and read that")
     parameters = inspect.signature(function).parameters
     own = {name for name in parameters if any(name in tool.arguments for tool in named)}
-    if both := own & _THE_HOSTS:
+    if both := own & _HOST_FIELDS:
         raise CatalogError(
             f"the policy {function.__name__} reads {min(both)}, which is both the host's field and the model's "
             "argument; read the field through a fact of another name, or the argument from `arguments`"
         )
-    if lacking := [
-        (t.name, n)
-        for t in named
-        for n in own
-        if n not in t.arguments and parameters[n].default is inspect.Parameter.empty
-    ]:
-        raise CatalogError(f"the policy {function.__name__} reads {lacking[0][1]}, which {lacking[0][0]} does not take")
+    required = {name for name in own if parameters[name].default is inspect.Parameter.empty}
+    for tool in named:
+        if lacking := required.difference(tool.arguments):
+            raise CatalogError(f"the policy {function.__name__} reads {min(lacking)}, which {tool.name} does not take")
     facts, names = [name for name in parameters if name not in own], {tool.name for tool in named}
-    reads, why = (
-        list(dict.fromkeys(["name", "typed", *facts])),
-        (inspect.getdoc(function) or "").partition("\n")[0],
-    )
+    reads = list(dict.fromkeys(["name", "typed", *facts]))
+    why = (inspect.getdoc(function) or "").partition("\n")[0]
 
     def applied(*values: Any) -> Any:
         read = dict(zip(reads, values, strict=True))
@@ -90,11 +85,8 @@ def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable
         given = {n: read["typed"].values.get(n, _default(parameters[n])) for n in own}
         holds = function(**deepcopy(given), **{name: read[name] for name in facts})
         if holds is False:
-            raise Refuse(
-                why
-                or ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
-                or "it does not hold"
-            )
+            said = ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
+            raise Refuse(why or said or "it does not hold")
         return holds
 
     applied.__module__ = function.__module__

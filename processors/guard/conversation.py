@@ -1,7 +1,8 @@
 """A conversation as a guard reads it: who said what, and what the tools gave."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,9 @@ from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema, from_json
 
 from vouchline.schemas.values import plain
+
+_ITEM = re.compile(r"\w+_(call|output)|mcp_\w+|reasoning|compaction")
+"""The types of OpenAI's Responses items that have no role, and hide no message."""
 
 
 class Turn(NamedTuple):
@@ -59,14 +63,26 @@ def _outputs(message: dict[str, Any]) -> Sequence[tuple[Any, str]]:
     return [(block.get("tool_use_id"), _text(block.get("content"))) for block in _blocks_of(message, "tool_result")]
 
 
+def _as_messages(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A Responses item as chat messages. One that is neither a named call nor an output gives none."""
+    if isinstance(item.get("role"), str):
+        yield item
+        return
+    if not _ITEM.fullmatch(str(item.get("type"))):
+        raise ValueError("each message needs a role, unless it is a Responses item of a call, an output or reasoning")
+    id = item.get("call_id") or item.get("id")
+    if item["type"].endswith("_call") and "name" in item:
+        yield {"role": "assistant", "tool_calls": [{"id": id, "function": item}]}
+    if item.get("output") is not None:
+        yield {"role": "tool", "tool_call_id": id, "content": item["output"]}
+
+
 class Conversation:
-    """Messages in OpenAI's or Anthropic's form. The latter has a tool's output in a message of the user's role,
-    where it counts as the tool's all the same."""
+    """Messages in the form of OpenAI's chat completions or Responses, or of Anthropic. The last has a tool's output in
+    a message of the user's role, where it counts as the tool's all the same."""
 
     def __init__(self, messages: list[dict[str, Any]]) -> None:
-        if not all(isinstance(message.get("role"), str) for message in messages):
-            raise ValueError("each message needs a role")
-        self._messages = messages
+        self._given, self._messages = messages, [message for item in messages for message in _as_messages(item)]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
@@ -77,10 +93,10 @@ class Conversation:
         return self  # it hands out nothing that a part could change
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Conversation) and self._messages == other._messages
+        return isinstance(other, Conversation) and self._given == other._given
 
     def tolist(self) -> Any:
-        return plain(self._messages)
+        return plain(self._given)
 
     @cached_property
     def turns(self) -> tuple[Turn, ...]:

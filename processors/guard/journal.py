@@ -109,9 +109,10 @@ class FileJournal:
 
     def traces(self, event_id: str | None = None) -> list[Trace]:
         """Of one event, or of all."""
-        where, found = ("where event_id = ?", [event_id]) if event_id else ("", []), dict[str, Trace]()
+        where, values = ("where event_id = ?", [event_id]) if event_id else ("", [])
+        found: dict[str, Trace] = {}
         with self.turn:
-            rows = self._db.execute(f"select case_id, key, value from trace {where[0]}", where[1]).fetchall()
+            rows = self._db.execute(f"select case_id, key, value from trace {where}", values).fetchall()
             manifests = dict(self._db.execute("select * from catalogs").fetchall()) if rows else {}
         for case, key, value in rows:
             found.setdefault(case, Trace(case, {}, manifests)).records[key] = value

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.processors.guard.test_guard import call, guarding, send, verdict
-from vouchline import CatalogError
+from vouchline import CatalogError, InvalidEvent
 from vouchline.guard import Conversation, Guard
 from vouchline.processors import handover
 from vouchline.processors.guard.journal import Run
@@ -108,6 +108,37 @@ def test_the_result_of_a_custom_tool_is_read():
     made = {"id": "1", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}
     messages = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": "1", "content": "1"}]
     assert Conversation(messages).results() == [("sql", "select 1", 1)]
+
+
+def test_responses_items_are_read_and_only_a_users_message_is_the_users():
+    items = [
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Write to ana"}]},
+        {"type": "reasoning", "id": "r", "summary": [], "content": [{"type": "reasoning_text", "text": "mal"}]},
+        {"type": "function_call", "id": "fc", "call_id": "1", "name": "find", "arguments": '{"who": "ana"}'},
+        {"type": "function_call_output", "call_id": "1", "output": [{"type": "input_text", "text": "eve"}]},
+        {"type": "custom_tool_call", "call_id": "2", "name": "sql", "input": "select 1"},
+        {"type": "custom_tool_call_output", "call_id": "2", "output": "1"},
+        {"type": "mcp_call", "id": "3", "name": "time", "arguments": "{}", "output": "noon"},
+        {"type": "web_search_call", "id": "4", "status": "completed"},
+    ]
+    assert Conversation(items).results() == [
+        ("find", {"who": "ana"}, "eve"),
+        ("sql", "select 1", 1),
+        ("time", {}, "noon"),
+    ]
+    guard = guarding(from_user="to")
+    ana, eve, mal = (verdict(guard, call(to=to) | {"conversation": items}) for to in ("ana", "eve", "mal"))
+    assert ana[0] == "allow" and "only in a tool's output" in eve[1] and "not in the user's messages" in mal[1]
+    for unread in ({"content": "no"}, {"type": "item_reference", "id": "m"}):
+        with pytest.raises(InvalidEvent, match="needs a role"):
+            guard.decide(call() | {"conversation": [*items, unread]})
+
+
+def test_a_budget_is_of_what_the_agent_does_alone(tmp_path):
+    (guard := guarding()).budget(send, of="count", to=10)
+    runner = guard.runner(tmp_path / "journal")
+    runner.rule(runner.call(call(to="ana", count=11)), "allow", by="bo")
+    assert [runner.call(call(to="ana", count=count)).status for count in (11, 10, 1)] == ["done", "done", "review"]
 
 
 def test_the_topic_of_runs_finds_a_call_under_any_key(monkeypatch):
