@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vouchline.processors.grounds import Grounds, grounds
-from vouchline.processors.verification import Broken, Entry, last_run, read_chain
+from vouchline.processors.payloads import masked, results_in, sensitive_in
+from vouchline.processors.verification import Broken, Entry, last_run, manifest_of, read_chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import iso, parse
 
@@ -67,12 +67,10 @@ class Explanation:
 def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Explanation:
     """It masks what any of the trace's manifests, or the `present` one, calls sensitive."""
     entries = _readable(trace)
-    payloads, version = [entry.values() for entry in last_run(entries)], last_run(entries)[0].link.version.hex()
-    if version not in trace.manifests:
-        raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
-    manifest = parse(trace.manifests[version])
-    if (sensitive := _sensitive(trace, present)) and not unmasked:
-        payloads = _masked(payloads, sensitive, manifest["parts"])
+    run = last_run(entries)
+    payloads, manifest = [entry.values() for entry in run], parse(manifest_of(trace, run[0]))
+    if (sensitive := sensitive_in(trace, present)) and not unmasked:
+        payloads = masked(payloads, sensitive, manifest["parts"])
     values, failed = results_in(payloads)
     revisions = [
         {q: Answer.of(a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
@@ -80,7 +78,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     return Explanation(
         trace.case,
         payloads[0]["id"],
-        version,
+        run[0].link.version.hex(),
         payloads[0].get("origin"),
         payloads[0]["event"],
         _provenance(manifest["parts"], values, failed, payloads[0].get("via", {})),
@@ -100,8 +98,8 @@ def stages(trace: Trace, unmasked: bool, present: bytes) -> list[dict[str, Any]]
     payloads: list[Any] = [None] * len(entries)
     with suppress(ValueError, LookupError, TypeError, AttributeError):  # what cannot be masked is not shown
         found, manifest = [entry.values() for entry in entries], parse(trace.manifests[entries[-1].link.version.hex()])
-        sensitive = set() if unmasked else _sensitive(trace, present)
-        payloads = _masked(found, sensitive, manifest["parts"]) if sensitive else found
+        sensitive = set() if unmasked else sensitive_in(trace, present)
+        payloads = masked(found, sensitive, manifest["parts"]) if sensitive else found
     return [
         {
             "stage": e.link.stage,
@@ -112,49 +110,6 @@ def stages(trace: Trace, unmasked: bool, present: bytes) -> list[dict[str, Any]]
         }
         for e, payload in zip(entries, payloads, strict=True)
     ]
-
-
-def _sensitive(trace: Trace, present: bytes) -> set[str]:
-    return {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
-
-
-def _masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any]) -> list[dict[str, Any]]:
-    reads = {name: part["reads"] for name, part in parts.items()}
-    names = names | {name for name in parts if parts[name]["kind"] == "history" and names.issuperset(reads[name])}
-    names |= {fallback for name, fallback in payloads[0].get("via", {}).items() if name in names}
-    mask, (values, failed) = Mask(names, reads), results_in(payloads)
-    facts = payloads[0]["event"] | values
-
-    def told(reason: str) -> Any:
-        """A catalog that did not yet call a value sensitive spelt it out."""
-        for part, why in failed.items():
-            reason = reason.replace(why, mask.failure(part, why))
-        return mask.within(facts, mask.unsaid(reason))
-
-    for payload in payloads:
-        for section in payload.keys() & {"event", "facts", "proposals"}:
-            payload[section] = mask.over(facts, payload[section])
-        payload["failed"] = {part: told(why) for part, why in payload.get("failed", {}).items()}
-        for proposal in payload.get("models", {}).values():
-            proposal |= {key: mask.within(facts, held) for key, held in proposal.items()}
-        for one in (one for rounds in payload.get("rounds", {}).values() for one in rounds):
-            one["proposal"] = {key: mask.within(facts, held) for key, held in one["proposal"].items()}
-            one["objection"] = one["objection"] and list(map(told, one["objection"]))
-        for answer in payload.get("answers", {}).values():
-            answer["value"], answer["reasons"] = mask.within(facts, answer["value"]), list(map(told, answer["reasons"]))
-            for quote in answer.get("evidence", ()):
-                quote["text"] = MASK if quote["of"] in names else mask.within(facts, quote["text"])
-    return payloads
-
-
-def results_in(payloads: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
-    """What each part gave, and why others gave nothing."""
-    values, failed = dict[str, Any](), dict[str, str]()
-    for payload in payloads:
-        values |= payload.get("facts", {})
-        values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
-        failed |= payload.get("failed", {})
-    return values, failed
 
 
 def _models(payloads: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -43,20 +43,19 @@ def grounds(
     natures: dict[str, list[str]] = {"computed": [], "recorded": [], "judged": []}
     for name in resting:
         kind = parts[name]["kind"]
-        nature = (
-            "judged"
-            if kind in ("model", "recorded reading")
-            else "recorded"
-            if kind.startswith(("recorded", "history"))
-            else "computed"
-        )
-        natures[nature].append("System 1" if kind == "model" else parts[name]["function"])
+        natures[_nature(kind)].append("System 1" if kind == "model" else parts[name]["function"])
     natures["judged"] += ["the slow path"] * any(question in payload.get("rounds", ()) for payload in payloads)
     natures["judged"] += ["a person"] * (answer["by"] == "human")
     fields = [field for field in manifest["fields"] if any(field in parts[name]["reads"] for name in resting)]
     share = len(natures["computed"]) / (sum(map(len, natures.values())) or 1)
     fired = [*_of_parts(ran, parts, results, failed), *_of_stages(question, parts, payloads)]
     return Grounds(fields, **natures, deterministic=round(share, 3), safeguards=fired)
+
+
+def _nature(kind: str) -> str:
+    if kind in ("model", "recorded reading"):
+        return "judged"
+    return "recorded" if kind.startswith(("recorded", "history")) else "computed"
 
 
 def was_broken(guard: str, reasons: list[str]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Link, Trace
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import iso, parse
 
 Status = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
@@ -84,6 +85,14 @@ def read_chain(trace: Trace) -> list[Entry]:
 def last_run(entries: list[Entry]) -> list[Entry]:
     """A case that was in flight during a deploy started over, and its last start counts."""
     return entries[max((place for place, entry in enumerate(entries) if entry.link.stage == "extraction"), default=0) :]
+
+
+def manifest_of(trace: Trace, entry: Entry) -> bytes:
+    """That of the catalog which wrote the entry."""
+    version = entry.link.version.hex()
+    if version not in trace.manifests:
+        raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
+    return trace.manifests[version]
 
 
 def _link(trace: Trace, stored: bytes, before: list[Entry]) -> Link:

@@ -18,8 +18,8 @@ def examine(stored: Stored, replay: Replay | None = None) -> Finding:
     if stored.archive and not trace.records:
         return Finding(trace.case, "archived", f"it has moved to {stored.archive}")
     # 2. The notary knows what each link was, whatever the trace holds now.
-    if finding := _against_log(stored):
-        return finding[0]
+    if (finding := _against_log(stored)) is not None:
+        return finding
     # 3. The chain must hold, and give the decisions that were published.
     try:
         entries = read_chain(trace)
@@ -35,7 +35,7 @@ def examine(stored: Stored, replay: Replay | None = None) -> Finding:
     return replayed if verified.ok or replayed.status == "altered" else verified
 
 
-def _against_log(stored: Stored) -> list[Finding]:
+def _against_log(stored: Stored) -> Finding | None:
     case, records = stored.trace.case, stored.trace.records
     present = set(records.values())
     for data in (*stored.logged, *stored.replaced):
@@ -43,10 +43,8 @@ def _against_log(stored: Stored) -> list[Finding]:
             try:
                 link = chain.read_link(data)
             except ValueError:
-                return [Finding(case, "altered", "one of its keys held something that is no link")]
+                return Finding(case, "altered", "one of its keys held something that is no link")
             if records.get(f"{case}/{link.seq}"):
-                return [Finding(case, "altered", f"link {link.seq} was written over", link.stage)]
-            return [
-                Finding(case, "missing", f"link {link.seq} is in the notary's log, and not in the trace", link.stage)
-            ]
-    return []
+                return Finding(case, "altered", f"link {link.seq} was written over", link.stage)
+            return Finding(case, "missing", f"link {link.seq} is in the notary's log, and not in the trace", link.stage)
+    return None

@@ -10,8 +10,9 @@ from vouchline.processors.changes.rerun import ABSENT, Outcome, Rerun
 from vouchline.processors.grounds import was_broken
 from vouchline.processors.learning.models import Models
 from vouchline.processors.pipeline import Pipeline
+from vouchline.processors.verification import manifest_of
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.values import parse
 
 EVENT_MODEL = "the event model"
@@ -64,10 +65,8 @@ class Differ:
     def flips(self, trace: Trace) -> Iterator[Flip]:
         """The trace must be intact, and have reached dispatch."""
         rerun = Rerun(self._pipeline, self._models, trace)
-        version = rerun.entries[0].link.version.hex()
-        if version not in trace.manifests:
-            raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
-        change, shared = self._change(trace.manifests[version]), [q for q in rerun.answers if q in self._plan.types]
+        change = self._change(manifest_of(trace, rerun.entries[0]))
+        shared = [question for question in rerun.answers if question in self._plan.types]
 
         def flip(question: str, part: str, kind: Any, now: Any, reasons: list[str]) -> Flip:
             last, was = rerun.last_answers[question], rerun.answers[question]["value"]

@@ -9,9 +9,9 @@ from vouchline.processors.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.check.hard import all_pass
 from vouchline.processors.evaluation import UNRECORDED
-from vouchline.processors.explanation import results_in
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Spent
+from vouchline.processors.payloads import results_in
 from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.replay import reopen
 from vouchline.processors.verification import last_run, read_chain

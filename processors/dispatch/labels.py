@@ -125,11 +125,9 @@ def join(entry: Entry, label: Label, at: int) -> tuple[dict[str, Any], Revision 
 def verdict_on(entry: Entry, label: Label, kind: AnswerType) -> dict[str, Any] | None:
     """What the first label on an answer that the gate passed tells the slow loop."""
     stake = label.kind != "retract" and entry.get("stakes", {}).pop(label.question, None)
-    return (
-        {"question": label.question, "wrong": not kind.agrees(stake.pop("value"), label.value), **stake}
-        if stake
-        else None
-    )
+    if not stake:
+        return None
+    return {"question": label.question, "wrong": not kind.agrees(stake.pop("value"), label.value), **stake}
 
 
 def standing_answer(entry: Entry, question: str) -> Any:

@@ -82,7 +82,8 @@ def _joined(left: str, right: str) -> bool:
 def _is_currency(before: str) -> bool:
     from babel.numbers import is_currency
 
-    return bool(found := _CURRENCY.search(before)) and bool(found and (len(found[1]) < 3 or is_currency(found[1])))
+    found = _CURRENCY.search(before)
+    return found is not None and (len(found[1]) < 3 or is_currency(found[1]))
 
 
 def _goes_on(before: str, quote: str, after: str) -> bool:

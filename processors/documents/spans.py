@@ -11,7 +11,7 @@ from math import exp, fsum
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from vouchline.processors.documents.grounding import is_whole
 from vouchline.processors.documents.protocol import Marked, Reading, Wanted
@@ -52,7 +52,7 @@ class SpanModel:
         if not isinstance(retriever, Retriever | None):
             raise CatalogError(f"SpanModel has retriever={retriever!r}; give a Retriever")
         self._network, self._retriever, self._count = Network(source), retriever or Retriever(), sections
-        self._least = float(-logit(no_answer))  # the score that a span must reach
+        self._least = float(-scipy.special.logit(no_answer))  # the score that a span must reach
 
     @property
     def fingerprint(self) -> str:
@@ -68,7 +68,7 @@ class SpanModel:
         if not (scores := self._scores(wanted.about, text, sections)):
             return Reading(None, 1.0, sections)
         if (top := max(scores.values())) < self._least:
-            return Reading(None, float(expit(self._least - top)), sections)
+            return Reading(None, float(scipy.special.expit(self._least - top)), sections)
         whole = {span: score for span, score in scores.items() if is_whole(text, *span)}
         values, refusals = dict[Span, Any](), list[str]()
         for span in whole:
@@ -84,7 +84,7 @@ class SpanModel:
         # What cannot be parsed counts against it: the model may have meant "5 million", and not the "5" in that.
         weights = {span: exp(score - max(whole.values())) for span, score in whole.items()}
         share = fsum(weights[span] for span in values if values[span] == values[best]) / fsum(weights.values())
-        return Reading(Quote.at(text, *best), share * float(expit(whole[best] - self._least)), sections)
+        return Reading(Quote.at(text, *best), share * float(scipy.special.expit(whole[best] - self._least)), sections)
 
     def _sections(self, wanted: Wanted, text: str) -> list[Span]:
         return self._retriever.sections(text, wanted.about, self._count) if len(text) > self._count * LONGEST else []

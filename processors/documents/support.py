@@ -11,8 +11,9 @@ import numpy as np
 import scipy
 
 from vouchline.processors.documents.support_signs import Signs, Source
+from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.protocol import UNTRAINED, Objection, Proposal, Row, State, Task, fingerprint_of
-from vouchline.processors.risk.logistic import Floats, chance
+from vouchline.processors.risk.logistic import chance
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Quote
 
@@ -48,10 +49,8 @@ class Unsupported:
     def restore(self, task: Task, state: State) -> Self:
         self._require(task)
         trained, held = copy(self), sha256(state["measures"].tobytes() + state["words"].tobytes()).hexdigest()
-        trained._state, trained.fingerprint = (
-            state,
-            fingerprint_of("unsupported", self.fingerprint, held, state["bias"]),
-        )
+        trained._state = state
+        trained.fingerprint = fingerprint_of("unsupported", self.fingerprint, held, state["bias"])
         return trained
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:

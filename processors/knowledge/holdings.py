@@ -50,10 +50,8 @@ class Knowledge:
         except ValidationError as error:
             raise InvalidEvent(describe(error)) from None
         self._catch_up()
-        if (
-            unknown := {premise for item in new.values() for premise in item.premises if premise not in self._stands}
-            - new.keys()
-        ):
+        premises = {premise for item in new.values() for premise in item.premises}
+        if unknown := premises - self._stands - new.keys():
             raise InvalidEvent(f"its premise {show(min(unknown))} is not known, or has been retracted")
         self._write([*new.items()])
         return list(new)
@@ -74,16 +72,13 @@ class Knowledge:
         """Those that stand, by id."""
         self._catch_up()
         with self._lock:
-            keys = (
-                [(kind, name)]
-                if kind and name
-                else [k for k in self._standing if kind in (None, k[0]) and name in (None, k[1])]
-            )
-            shelves = (self._standing.get(key, {}) for key in keys)
-            found = (
-                held for shelf in shelves for held in (shelf.values() if about is None else [shelf.get(str(about), {})])
-            )
-            return dict(sorted(item for held in found for item in held.items()))
+            found: dict[str, Item] = {}
+            for key in [(kind, name)] if kind and name else self._standing:
+                if kind in (None, key[0]) and name in (None, key[1]):
+                    shelf = self._standing.get(key, {})
+                    for held in shelf.values() if about is None else [shelf.get(str(about), {})]:
+                        found |= held
+            return dict(sorted(found.items()))
 
     def contradictions(self) -> Iterator[dict[str, Item]]:
         """Each set of facts that give one thing several values."""

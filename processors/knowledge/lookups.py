@@ -20,13 +20,8 @@ Known = dict[str, dict[str, Any]]
 
 def lookup(knowledge: Knowledge, fact: str, name: str | None, about: str | None, kind: str) -> Callable[..., Known]:
     def known(*subject: Any) -> Known:
-        abouts = [plain(subject[0]), *[ANY] * (kind == "gate")] if subject else [None]
-        items = [
-            item
-            for one in abouts
-            if one is not None or not subject
-            for item in knowledge.items(name, one, kind).items()
-        ]
+        named = [one for one in (*map(plain, subject), ANY if kind == "gate" else None) if one is not None]
+        items = [item for one in (named if subject else [None]) for item in knowledge.items(name, one, kind).items()]
         return {
             id: {"name": item.name, "value": item.value, "source": item.source, "by": item.by} for id, item in items
         }

@@ -98,9 +98,7 @@ def _held_out(
 def refusals(artifact: bytes, replacing: bool) -> list[str]:
     """The gates that it failed when it was fitted. A first model need not be certified: it then answers nothing."""
     document = read_artifact(artifact)
+    if document.get("forced"):
+        return []
     uncertified = [name for name, fitted in document["questions"].items() if replacing and not fitted["certified"]]
-    return (
-        []
-        if document.get("forced")
-        else [*document.get("refused", ()), *(f"{name}, {_UNCERTIFIED}" for name in uncertified)]
-    )
+    return [*document.get("refused", ()), *(f"{name}, {_UNCERTIFIED}" for name in uncertified)]

@@ -48,10 +48,8 @@ def _failures(fit: Fitting) -> Iterator[str]:
 
 def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -> Iterator[str]:
     trials, learning = fit.trials(group, fit.calibration), fit.question.learning
-    title, count = (
-        f"{promise.kind} {promise.limit:g}" + f" for {learning.per} = {group}" * bool(group),
-        len(trials.risk),
-    )
+    title = f"{promise.kind} {promise.limit:g}" + f" for {learning.per} = {group}" * bool(group)
+    count = len(trials.risk)
     if policy is None:
         cause = (
             "there are too few examples" if count < fewest(promise) else "the model errs too often for so few examples"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
 
 from vouchline.processors.models.hub import Floats, Network
 from vouchline.processors.models.protocol import Objection, Proposal, Row, Task, fingerprint_of
@@ -87,6 +87,7 @@ def _text(task: Task, row: Row) -> str:
 
 
 def _choose(task: Task, odds: Sequence[float]) -> Proposal:
+    expit, softmax = scipy.special.expit, scipy.special.softmax
     if _is_yes_no(task):
         return Proposal.best_of({False: float(expit(-odds[0])), True: float(expit(odds[0]))})
     shares = softmax(odds) if len(odds) > 1 else expit(odds)  # a lone option is not certain for want of rivals

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -32,9 +33,8 @@ class Regressor:
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
         if "text" in task.inputs.values():
             raise CatalogError(f"a Regressor reads numbers and categories, and {task.question} has a text")
-        known = [(row, answer) for row, answer in zip(rows, answers, strict=True) if not isinstance(answer, str)][
-            :_MOST
-        ]
+        stated = ((row, answer) for row, answer in zip(rows, answers, strict=True) if not isinstance(answer, str))
+        known = list(islice(stated, _MOST))
         if len(known) < 2:
             return {}
         levels = {

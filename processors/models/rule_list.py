@@ -13,9 +13,8 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+import scipy  # it loads a submodule on first use, so only a fit pays for them
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.special import xlogy
 
 from vouchline.processors.models.protocol import UNTRAINED, Proposal, Row, State, Task, fingerprint_of, in_order
 from vouchline.schemas.errors import CatalogError
@@ -132,7 +131,7 @@ class _Examples:
     def _add(self, name: str, tests: tuple[str, str], operands: list[Any], places: list[list[int]]) -> None:
         ordered = tests[0] == "is at most"
         starts, held = np.cumsum([0, *map(len, places)]), np.array([at for row in places for at in row], int)
-        matrix = csr_array((np.ones(len(held)), held, starts), (len(places), len(operands) + ordered))
+        matrix = scipy.sparse.csr_array((np.ones(len(held)), held, starts), (len(places), len(operands) + ordered))
         self.columns.append((ordered, matrix))
         self.conditions += [(name, test, operand) for test in tests for operand in operands]
 
@@ -140,7 +139,8 @@ class _Examples:
         return np.bincount(self.labels[rows], minlength=self.classes)
 
     def _counts_by_condition(self, rows: Ints) -> Iterator[Any]:
-        answers = csr_array((np.ones(len(rows)), (np.arange(len(rows)), self.labels[rows])), (len(rows), self.classes))
+        cells = np.arange(len(rows)), self.labels[rows]
+        answers = scipy.sparse.csr_array((np.ones(len(rows)), cells), (len(rows), self.classes))
         for ordered, matrix in self.columns:
             counts = (matrix[rows].T @ answers).toarray()
             passing = counts.cumsum(0)[:-1] if ordered else counts
@@ -165,10 +165,11 @@ def _gains(hits: Any, covered: Any, wanted: Any, total: int) -> Any:
     """By condition and class. Zero where the split is no better than chance."""
     explained = _likelihood(hits, covered) + _likelihood(wanted - hits, total - covered) - _likelihood(wanted, total)
     chance = 1 + math.log(max(int(np.sum((covered > 0) & (covered < total))), 1))
-    return np.where(explained > chance, xlogy(hits, hits / np.maximum(covered, 1) * total / wanted), 0)
+    return np.where(explained > chance, scipy.special.xlogy(hits, hits / np.maximum(covered, 1) * total / wanted), 0)
 
 
 def _likelihood(hits: Any, size: Any) -> Any:
+    xlogy = scipy.special.xlogy
     return xlogy(hits, hits) + xlogy(size - hits, size - hits) - xlogy(size, size)
 
 

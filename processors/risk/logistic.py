@@ -1,12 +1,10 @@
 """Logistic regression on a few features."""
 
-from typing import Any
-
 import numpy as np
 import scipy  # it loads a submodule on first use, so only a fit pays for them
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.floating[Any]]
+from vouchline.processors.models.hub import Floats
 
 
 def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Floats | float = 0.0) -> list[float]:
@@ -18,9 +16,8 @@ def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Fl
         total = np.logaddexp(0, odds).sum() - observed @ odds + ridge * weights @ weights / 2
         return total, design.T @ (chance(odds) - observed) + ridge * weights
 
-    return [
-        round(float(w), 6) for w in scipy.optimize.minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x
-    ]
+    best = scipy.optimize.minimize(loss, np.zeros(design.shape[1]), jac=True, method="BFGS").x
+    return [round(float(weight), 6) for weight in best]
 
 
 def correction(features: Floats, outcomes: Floats, odds: Floats) -> list[float]:

@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import sys
+from vouchline.guard import Guard
+import vouchline.agent, vouchline.solver
+
+app = Guard("rules")
+app.tool({"name": "ping"}, once=True)
+trace = app.decide({"id": "1", "name": "ping"}).trace
+assert app.replay(trace).ok and app.explain(trace).parts
+print(*sys.modules)
+
+from vouchline import deciders, extractors
+deciders.Head(), deciders.LLM("small"), deciders.CrossEncoder(), extractors.Tagger()
+print(*sys.modules)
+"""
+
+
+def test_an_app_of_rules_loads_no_library_of_models_and_naming_a_model_loads_none_that_runs_it():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, check=True)
+    of_rules, with_models = (set(line.split()) for line in done.stdout.splitlines())
+    assert "numpy" in with_models - of_rules
+    assert not with_models & {"onnxruntime", "tokenizers", "huggingface_hub", "dspy", "clingo", "scipy.special"}
