@@ -47,7 +47,7 @@ def lint(plan: Plan) -> Iterator[Remark]:
             )
         if part.kind == "fact" and step.returns.hint is Any and isfunction(part.function):
             yield Remark(False, str(part), "it has no return type, so nothing that reads it is checked")
-        if part.recorded and part.timeout is None and part.kind not in ("history", "lookup"):
+        if part.recorded and part.timeout is None and part.kind not in ("history", "lookup", "reading"):
             yield Remark(False, str(part), "it is recorded and has no timeout=, so a hang costs the event its decision")
     for question in plan.questions:
         yield from _of_question(question)

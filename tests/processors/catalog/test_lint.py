@@ -4,6 +4,7 @@ import pytest
 
 from tests.processors.building import Order, part, shop
 from vouchline import App
+from vouchline.extractors import Tagger
 from vouchline.processors.catalog.lint import lint
 from vouchline.processors.catalog.loading import load_app
 
@@ -103,6 +104,13 @@ def test_a_lookup_with_no_type_and_no_timeout_gets_a_note_for_each():
     outcome.rule(part("by_rate", "refund", ["rate"]))
     (severe, untyped), (also_severe, unbounded) = remarks(app)
     assert (severe, also_severe, "no return type" in untyped, "no timeout=" in unbounded) == (False, False, True, True)
+
+
+def test_an_extracted_fact_is_not_told_to_take_a_timeout_that_it_cannot_have():
+    app, outcome = shop()
+    app.extract("total", int, of="id", using=Tagger())
+    outcome.rule(part("by_total", "refund", ["total"]))
+    assert [text for _, text in remarks(app) if "timeout" in text] == []
 
 
 @pytest.mark.parametrize(("severity", "notes"), [((), 1), (["decline"], 0)])
