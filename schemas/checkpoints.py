@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.formats import refuse_if_later
 from vouchline.schemas.merkle import Tree
 from vouchline.schemas.values import iso
 
@@ -90,6 +91,7 @@ class Signer(BaseModel, frozen=True):
         try:
             signer = cls.model_validate_json(text)
         except ValidationError:  # its message would quote the secret
+            refuse_if_later(text, source)
             raise VouchlineError(f"{source} is no notary's key; `vouchline keygen` makes one") from None
         if signer.app != app:
             raise VouchlineError(f"{source} is the key of {signer.app}, not of {app}")
@@ -143,6 +145,7 @@ def read_checkpoints(text: str, source: object) -> list[Checkpoint]:
         try:
             found += [Checkpoint.model_validate_json(line)] if line.strip() else []
         except ValidationError:
+            refuse_if_later(line, source)
             raise VouchlineError(f"{source}, line {number}: it is no checkpoint that this release knows") from None
     if lacking := set(range(max((one.partitions for one in found), default=1))) - {one.partition for one in found}:
         raise VouchlineError(

@@ -1,4 +1,9 @@
-"""Which of our Avro schemas describes the records of each topic."""
+"""Which of our Avro schemas describes the records of each topic, and what is said of a later format."""
+
+import json
+
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.records import FORMAT
 
 FORMAT_OF = {
     "decisions": "decision",
@@ -23,3 +28,13 @@ FORMAT_OF = {
     **dict.fromkeys(("_inbox", "_decision", "_check", "_dispatch", "_gate", "_repair"), "parcel"),
 }
 """By the topic's short name. The trace has two, `link` and `values`; events and the windows' tables have none."""
+
+
+def refuse_if_later(stored: str | bytes, source: object) -> None:
+    """For JSON that could not be read, so that a later release's is not called damaged."""
+    try:
+        later = json.loads(stored)["format"] > FORMAT
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return
+    if later:
+        raise VouchlineError(f"{source} was written by a later release of Vouchline; upgrade this one") from None

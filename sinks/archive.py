@@ -31,12 +31,17 @@ class Archive:
         try:
             with closing(duckdb.connect(config={**NO_DOWNLOADS, "threads": 1, "temp_directory": ""})) as db:
                 if existing:
-                    told = dict(db.execute(f"select key, value from parquet_kv_metadata({quoted(file)})").fetchall())
-                    if told.get(b"app") != self._app.encode() or told.get(b"format") != b"%d" % FORMAT:
-                        raise VouchlineError(f"{file} is no archive of {self._app} in a format that this release knows")
+                    self._vet(file, db)
                 yield db
         except duckdb.Error as error:
             raise VouchlineError(f"{file}: {error}") from None
+
+    def _vet(self, file: Path, db: duckdb.DuckDBPyConnection) -> None:
+        told = dict(db.execute(f"select key, value from parquet_kv_metadata({quoted(file)})").fetchall())
+        if told.get(b"app") != self._app.encode() or not told.get(b"format", b"").isdigit():
+            raise VouchlineError(f"{file} is no archive of {self._app}")
+        if int(told[b"format"]) > FORMAT:
+            raise VouchlineError(f"{file} was written by a later release of Vouchline; upgrade this one")
 
     def pieces(self, files: Iterable[Path] | None = None) -> Iterator[Piece]:
         for file in self.files() if files is None else files:

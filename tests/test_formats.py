@@ -2,29 +2,125 @@
 
 import gzip
 import json
-from base64 import b64decode
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
+import duckdb
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.apps import values
 from tests.deployment import eventually, here
-from tests.fixtures.record import claim, label, payment
+from tests.fixtures.record import Door, claim, label, order, payment, records
 from tests.kafka import notarised
+from vouchline import VouchlineError
 from vouchline.processors.catalog.loading import load_app
 from vouchline.processors.guard.journal import Run
 from vouchline.processors.guard.waiting import Waiting
+from vouchline.schemas import avro
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.formats import FORMAT_OF
+from vouchline.schemas.framing import Framer
+from vouchline.schemas.records import FORMAT, Label
+from vouchline.streams.views import view
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+LATER = "later release of Vouchline; upgrade"
 
 
 def restore(app, folder):
     """The records that the app had consumed are left out, in place of restoring its offsets."""
-    for record in map(json.loads, (folder / f"{app.name}.topics.jsonl").read_text().splitlines()):
+    producer = Producer({"bootstrap.servers": app.bootstrap, "enable.idempotence": True, "retry.backoff.ms": 10})
+    producer.list_topics(timeout=30)
+    for record in records(folder / f"{app.name}.topics.jsonl"):
         if not record["consumed"]:
-            key, value = (text and b64decode(text) for text in (record["key"], record["value"]))
-            app.produce(value, topic=record["topic"], key=key, partition=record["partition"])
+            producer.produce(app.topic(record["topic"]), record["value"], record["key"], record["partition"])
+    assert producer.flush(120) == 0
+
+
+def on(file, topic):
+    return [record for record in records(file) if record["topic"] == topic and record["value"]]
+
+
+def schema_of(record):
+    """None where it has none: users' events, a model's pieces, the layout, an archive's name, the windows' tables."""
+    topic, key = record["topic"], (record["key"] or b"").decode(errors="replace")
+    if topic == "trace":
+        return None if key.endswith("/archived") else "values" if "/v" in key else "link"
+    return None if key == "layout" or (topic == "_models" and key != "current") else FORMAT_OF.get(topic)
+
+
+def test_the_present_format_is_recorded():
+    assert [folder.name for folder in FORMATS] == [f"format-{number + 1}" for number in range(FORMAT)]
+
+
+@every_format
+def test_each_schema_has_a_stored_record_which_names_its_version_and_has_only_its_fields(folder):
+    stored = [record for file in folder.glob("*.topics.jsonl") for record in records(file)]
+    stored.append({"topic": "runs", "key": None, "value": (folder / "guarded.runs.jsonl").read_bytes()})
+    seen = set()
+    for name, value in ((schema_of(record), record["value"]) for record in stored):
+        if name and value:
+            schema = avro.published(name)
+            record = schema.decode(value) if value.startswith(avro.MARKER) else json.loads(value)
+            fields = {field["name"]: "default" not in field for field in schema.source["fields"]}
+            assert {name for name, required in fields.items() if required} <= record.keys() <= fields.keys()
+            assert value.startswith(avro.MARKER) or name == "label" or f"format-{record['format']}" == folder.name
+            seen.add(name)
+    assert seen == {file.stem for file in Path(avro.__file__).parent.glob("*.avsc")}
+
+
+@every_format
+@pytest.mark.parametrize("topic", ["decisions", "reviews", "labels"])
+def test_stored_avro_says_what_its_json_does(folder, topic):
+    framer, whole = Framer(FORMAT_OF[topic], topic, False, None), Label.model_validate if topic == "labels" else dict
+    framed, plain = (on(folder / f"{name}.topics.jsonl", topic) for name in ("framed", "stored"))
+    assert [whole(framer.decode(one["value"])) for one in framed] == [whole(json.loads(one["value"])) for one in plain]
+
+
+@every_format
+@pytest.mark.parametrize("topic", ["decisions", "reviews", "trace", "_joined", "_skips", "_windows"])
+def test_tail_shows_each_stored_record(folder, topic):
+    shown = view(load_app(f"{folder}/stored.py:app"), topic.lstrip("_"), None)
+    unreadable = {"unreadable" in shown(SimpleNamespace(**one)) for one in on(folder / "stored.topics.jsonl", topic)}
+    assert unreadable == {False}
+
+
+@every_format
+def test_each_kind_of_fitted_model_answers_as_it_did(folder):
+    """Its confidence too: if that moved, a stored calibration would no longer hold."""
+    app = load_app(f"{folder}/fitted.py:app")
+    for record in records(folder / "fitted.topics.jsonl"):
+        (event, right), then = order(int(record["key"][1:])), json.loads(record["value"])["answers"]
+        now = app.decide(event).to_dict()["answers"]
+        assert [now[name]["value"] for name in ("invented", "governed", "van", "dear")] == [
+            *(right[name] for name in ("invented", "governed", "van")),
+            float(right["total"]) > 500,
+        ]
+        assert now["amount"]["value"]["text"] == right["total"]
+        assert right["law"] in str(now["law"]["value"])
+        assert now["days"]["value"]["low"] < right["days"] < now["days"]["value"]["high"]
+        for name, answer in then.items():
+            assert now[name]["value"] == pytest.approx(answer["value"], abs=1e-4)
+            assert now[name]["confidence"] == pytest.approx(answer["confidence"], abs=1e-4)
+
+
+@every_format
+def test_an_agent_replays_its_stored_step_and_acts_on_its_stored_knowledge(folder):
+    app = load_app(f"{folder}/acting.py:app")
+    chain, manifests, items = (
+        {record["key"].decode(): record["value"] for record in on(folder / "acting.topics.jsonl", topic)}
+        for topic in ("trace", "_catalogs", "knowledge")
+    )
+    assert app.replay(Trace(min(chain).partition("/")[0], chain, manifests)).status == "ok"
+    assert app.knowledge.tell_all(map(json.loads, items.values())) == list(items)
+    episode = app.run(Door(), {"open": True})
+    assert (episode.status, episode.slow, episode.count("harmed")) == ("reached", 0, 0)
 
 
 @every_format
@@ -47,10 +143,6 @@ def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
     restore(app, folder)
     assert app.audit() == {"ok": 4, "unfinished": 1}
     assert [letter["text"] for letter in app.command("dead").json()] == ["not JSON"]
-    for topic in ("decisions", "reviews", "trace", "joined", "skips", "windows"):
-        shown = app.command("tail", "--topic", topic, "--no-follow").json()
-        assert shown
-        assert not any("unreadable" in record for record in shown)
 
     app.run(skip=["sink"])
     app.read(count=6)
@@ -105,3 +197,46 @@ def test_a_guard_goes_on_from_its_stored_journal_runs_and_knowledge(folder, tmp_
 
     assert app.knowledge.tell_all([json.loads((folder / "guarded.knowledge.jsonl").read_text())])
     assert "the books are closed" in str(runner.call(payment("late", 1)))
+
+
+@pytest.fixture
+def later(tmp_path):
+    """A copy of the newest folder, for a test to give a file the next format."""
+    return shutil.copytree(FORMATS[-1], tmp_path / "later")
+
+
+@pytest.mark.parametrize("name", ["proved.receipt.json", "proved.checkpoints.jsonl", "proved.key"])
+def test_a_later_receipt_checkpoint_or_key_asks_for_an_upgrade(later, name):
+    (file := later / name).write_text(file.read_text().replace(f'"format":{FORMAT}', f'"format":{FORMAT + 1}'))
+    if name == "proved.key":
+        done = here("keygen", later / "proved.py", "--key", file, "--rotate")
+    else:
+        done = here("verify", file, "--key", later / "proved.pub")
+    assert (done.returncode, f"{file} was written by a {LATER}" in done.stderr) == (2, True)
+
+
+def test_a_later_archive_asks_for_an_upgrade(later):
+    (file,) = later.glob("*.parquet")
+    with duckdb.connect() as db:
+        db.execute(f"create table held as from '{file}'")
+        db.execute(f"copy held to '{file}' (kv_metadata {{app: 'proved', format: '{FORMAT + 1}'}})")
+    done = here("replay", later / "proved.py", "--archive", later, "--offline")
+    assert (done.returncode, LATER in done.stderr) == (2, True)
+
+
+def test_a_later_journal_asks_for_an_upgrade(later):
+    with closing(sqlite3.connect(later / "journal")) as db:
+        db.execute(f"pragma user_version = {FORMAT + 1}")
+    with pytest.raises(VouchlineError, match=LATER):
+        load_app(f"{later}/guarded.py:app").runner(later / "journal")
+
+
+def test_later_topics_ask_for_an_upgrade(deploy):
+    """The layout's format stands for all that is on an app's topics, and is read before any of it."""
+    app = deploy((FORMATS[-1] / "proved.py").read_text().replace('"proved"', "NAME"))
+    admin = AdminClient({"bootstrap.servers": app.bootstrap})
+    admin.create_topics([NewTopic(app.topic("_catalogs"), 1)])[app.topic("_catalogs")].result(60)
+    app.produce({"format": FORMAT + 1, "partitions": 1}, topic="_catalogs", key="layout")
+    for command in ("run", "tail"):
+        done = app.command(command)
+        assert (done.returncode, LATER in done.stderr) == (2, True)

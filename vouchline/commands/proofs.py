@@ -13,6 +13,7 @@ from vouchline.processors.audit.receipts import Receipt
 from vouchline.processors.verification import Finding, read_chain
 from vouchline.schemas.checkpoints import Checkpoint, public_keys, read_checkpoints
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.formats import refuse_if_later
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import iso, plain
 from vouchline.sinks import terminal
@@ -38,7 +39,8 @@ def offline(arguments: Namespace) -> int:
         try:
             given = Receipt.model_validate_json(text)
         except ValidationError as error:
-            raise VouchlineError(f"{file} is no receipt that this release knows: {error.errors()[0]['msg']}") from None
+            refuse_if_later(text, file)
+            raise VouchlineError(f"{file} is no receipt: {error.errors()[0]['msg']}") from None
         return _of_receipt(given, trusted, kept(arguments.checkpoint), arguments.json)
     later, earlier = read_checkpoints(text, file), kept(arguments.checkpoint)
     findings = [*unsigned([*earlier, *later], later[0].app, trusted), *discontinued(earlier, later)]
