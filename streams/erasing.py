@@ -89,7 +89,7 @@ class Eraser:
         lots: list[Any] = [*((some, []) for some in _in_lots(cases)), *(([], some) for some in _in_lots(letters))]
         for number, (some_cases, some_letters) in enumerate(lots):
             record = dump({"format": FORMAT, **heading, "cases": some_cases, "letters": some_letters})
-            transactions.write(
+            transactions.commit(
                 [
                     *(tombstone for case in some_cases for tombstone in of_case(case)),
                     *((topics["dead"], None, letter.encode(), ANY, None) for letter in some_letters),
@@ -101,7 +101,7 @@ class Eraser:
         """Take whole cases off the trace, and leave the name of the file that has them."""
         transactions = one_off(self._reader.connection, self._topics, f"{self._app}.archive")
         for some in _in_lots(traces):
-            transactions.write(
+            transactions.commit(
                 (self._topics["trace"], value, key.encode(), chain.partition_of(trace.case), None)
                 for trace in some
                 for key, value in (

@@ -49,7 +49,7 @@ class Knowing:
         if (largest := max((len(value or b"") for value in values.values()), default=0)) > MAX_BYTES:
             raise too_large(largest)
         with self._turn:
-            self._transactions.write((self._topics["knowledge"], value, key, 0, None) for key, value in values.items())
+            self._transactions.commit((self._topics["knowledge"], value, key, 0, None) for key, value in values.items())
             self._catch_up()
 
 

@@ -40,7 +40,7 @@ def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter])
             else:
                 batch.records += [*draft.records, (topics["dead"], None, letter["letter"].encode(), ANY, None)]
                 sent += 1
-        transactions.commit(batch)
+        transactions.commit(batch.records)
     return sent
 
 

@@ -56,4 +56,4 @@ class Published:
             self._stored.keys() - records.keys() - set(piece_keys(self._model) if self._model else ())
         )
         transactions = one_off(self._reader.connection, self._topics, f"{self._app}.publish")
-        transactions.write((self._topics["_models"], value, key, 0, None) for key, value in records.items())
+        transactions.commit((self._topics["_models"], value, key, 0, None) for key, value in records.items())

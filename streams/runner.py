@@ -41,7 +41,7 @@ class Runner:
         self._transactions = Transactions(reader.connection, identity, topics, role.changelog)
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
-        self._transactions.commit(opening)
+        self._transactions.commit(opening.records)
         joining = reader.connection, role.group, identity, role.subscriptions, self._took_over
         self._member: Member
         if role.pool:
@@ -82,7 +82,7 @@ class Runner:
         if offsets or (batch.records and not any(batch.changes.values())):
             # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
             with or_die(1.2 * TIMEOUT_MS / 1000):
-                reached = self._transactions.commit(batch, offsets, self._member.generation)
+                reached = self._transactions.commit(batch.records, batch.changes, offsets, self._member.generation)
             self._member.committed |= offsets
             self._store.apply(batch.changes, reached)
             self._progress.committed(records[:done], batch)

@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaException, TopicPartition
 
 from vouchline.schemas.errors import Unavailable
-from vouchline.streams.batch import Batch, Outgoing
+from vouchline.streams.batch import Outgoing
 from vouchline.streams.connection import PATIENCE, Connection, explained
 from vouchline.streams.reading import Place
 from vouchline.streams.topics import Topics
@@ -41,15 +41,22 @@ class Transactions:
         _insist(self._producer.init_transactions)
         self._producer.list_topics(timeout=PATIENCE)
 
-    def commit(self, batch: Batch, offsets: Mapping[Place, int] | None = None, group: Any = None) -> dict[int, int]:
+    def commit(
+        self,
+        records: Iterable[Outgoing],
+        changes: Mapping[int, Mapping[bytes, bytes | None]] = {},
+        offsets: Mapping[Place, int] = {},
+        group: Any = None,
+    ) -> dict[int, int]:
         """Returns the next changelog offset of each partition that changed.
 
         Raises Aborted, or a KafkaException after which the outcome is unknown and the process must end.
         """
         producer, reached = self._producer, dict[int, int]()
+        records = list(records)  # making them may fail or take long, which must not happen in an open transaction
         try:
             producer.begin_transaction()
-            self._write(batch, reached)
+            self._write(records, changes, reached)
             if offsets:
                 # Before the offsets: whoever takes over after this worker passed the fence below must
                 # find all its changes under the changelog's high watermark, and wait for their outcome.
@@ -64,11 +71,6 @@ class Transactions:
             _insist(producer.abort_transaction)
             raise Aborted(f"a transaction was aborted: {explained(error)}") from None
         return reached
-
-    def write(self, records: Iterable[Outgoing]) -> None:
-        batch = Batch(lambda *_: None, frozenset())
-        batch.records += records
-        self.commit(batch)
 
     def roll(self, places: Iterable[Place]) -> dict[Place, int]:
         """Put an aborted record on each, which no reader sees. Only a record makes Kafka close a segment that is
@@ -85,17 +87,19 @@ class Transactions:
         _insist(self._producer.abort_transaction)
         return offsets
 
-    def _write(self, batch: Batch, reached: dict[int, int]) -> None:
+    def _write(
+        self, records: Iterable[Outgoing], changes: Mapping[int, Mapping[bytes, bytes | None]], reached: dict[int, int]
+    ) -> None:
         def delivered(_error: object, message: Any) -> None:
             reached[message.partition()] = (message.offset() or 0) + 1
 
         produce: Any = self._producer.produce
-        for topic, value, key, partition, headers in batch.records:
+        for topic, value, key, partition, headers in records:
             if headers:
                 produce(topic, value, key, partition, headers=headers)
             else:
                 produce(topic, value, key, partition)
-        for partition, entries in batch.changes.items():
+        for partition, entries in changes.items():
             if entries:
                 *earlier, (last_key, last_entry) = entries.items()
                 for key, entry in earlier:
