@@ -22,7 +22,7 @@ log = logging.getLogger("vouchline")
 
 class Isolation:
     def __init__(self, role: Role, trial: Trial, stall: float) -> None:
-        self._role, self._trial, self._stall = role, trial, stall
+        self._role, self._trial, self.stall = role, trial, stall
         self._waiting: dict[Place, int] = {}
         self._distrusted: dict[Place, int] = {}
         self._suspect: dict[Place, int] = {}
@@ -66,7 +66,7 @@ class Isolation:
             self._role.bury(record, str(failure), batch)
 
     def _attempt(self, records: Sequence[Record], batch: Batch, apart: bool) -> None:
-        seconds = self._stall + self._role.waits * math.ceil(len(records) / self._role.least_batch)
+        seconds = self.stall + self._role.waits * math.ceil(len(records) / self._role.least_batch)
         if apart:
             batch.absorb(*self._trial.run(records, batch, seconds))
         else:

@@ -12,6 +12,7 @@ from vouchline.streams.deadline import or_die
 from vouchline.streams.gathering import Gathering
 from vouchline.streams.isolation import MAX_BATCH, Isolation
 from vouchline.streams.membership import Member
+from vouchline.streams.pace import Pace
 from vouchline.streams.pool import Holding
 from vouchline.streams.progress import Progress
 from vouchline.streams.reading import Place, Reader
@@ -20,7 +21,6 @@ from vouchline.streams.store import Store
 from vouchline.streams.topics import Topics
 from vouchline.streams.transaction import TIMEOUT_MS, Aborted, Transactions
 
-_BATCH_SECONDS = 0.25
 _IDLE_SWEEP = 1.0
 log = logging.getLogger("vouchline")
 
@@ -49,12 +49,12 @@ class Runner:
         else:
             self._member = Gathering(topics["_gate"], role.gathering, *joining) if role.gathering else Member(*joining)
         self._member.linger = role.linger
-        self._size = role.least_batch
+        self._pace = Pace(role.least_batch, role.most_batch, isolation.stall / 10)
         self._swept = time.monotonic()
 
     def run(self, stopping: Event) -> None:
         while not stopping.is_set():
-            records = self._member.take(self._size)
+            records = self._member.take(self._pace.size)
             try:
                 self._role.refresh()
                 self._progress.look(records, self._member)
@@ -70,7 +70,7 @@ class Runner:
     def _step(self, records: Sequence[Record]) -> None:
         batch, started = Batch(self._store.entry, self._store.owned), time.monotonic()
         done = self._isolation.process(records, batch)
-        self._pace(done, time.monotonic() - started)
+        computed = time.monotonic()
         self._role.idle(self._progress.quiet, batch)
         self._sweep(batch, 2 * sum(map(len, batch.changes.values())) or MAX_BATCH)
 
@@ -86,13 +86,9 @@ class Runner:
             self._member.committed |= offsets
             self._store.apply(batch.changes, reached)
             self._progress.committed(records[:done], batch)
-        self._member.rewind(records[done:])
-
-    def _pace(self, done: int, seconds: float) -> None:
-        """Size batches so that slow parts neither delay the commit nor pass for a hang."""
         if done:
-            fitting = int(done * _BATCH_SECONDS / seconds)
-            self._size = max(self._role.least_batch, min(fitting, 4 * self._size, self._role.most_batch))
+            self._pace.note(done, computed - started, time.monotonic() - computed)
+        self._member.rewind(records[done:])
 
     def _sweep(self, batch: Batch, look_at: int) -> None:
         """It looks at entries faster than events add them, so the state stays in proportion to the horizon."""
