@@ -157,7 +157,7 @@ def documents(reader: str, size: int) -> Job:
         }[reader]
         app.question(name, kind).cites(source).learn(sorted({source, "text"}), using=using, min_confidence=0.5)
         app.fit([document(500, seed) for seed in range(60)])
-    texts = [document(size, seed) for seed in range(100, 105)]
+    texts = [document(size, seed) for seed in range(100, 103)]
     return lambda: all(app.replay(app.decide(text).trace) for text in texts)
 
 
@@ -177,8 +177,8 @@ ON_KAFKA = {"events": 10_000, "keys": 1000, "open reviews": 5000, "labels": 5000
 IN_PROCESS: dict[str, tuple[Callable[[int], Job], int]] = {
     "rows of CSV": (partial(reading, "csv"), 20_000),
     "objects in a JSON array": (partial(reading, "json"), 50_000),
-    "examples fitted": (fitting, 2000),
-    "labels taught": (teaching, 500),
+    "examples fitted": (fitting, 1000),
+    "labels taught": (teaching, 300),
     **{
         f"characters, read by {name}": (partial(documents, name), 90_000)
         for name in ("a pattern", "Tagger", "Passages", "Unsupported")
