@@ -19,7 +19,7 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import PurePath
 from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Generic, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -69,7 +69,7 @@ class Fingerprints:
             return "{" + ",".join(map(self._text, sorted(thing, key=_order))) + "}"
         if type(thing) in (dict, MappingProxyType):
             return self._once(thing, lambda: self._items(thing.items()))
-        if get_origin(thing):
+        if get_origin(thing) and thing is not Generic:  # which is its own origin
             origin = "Union" if get_origin(thing) in (Union, type(int | str)) else self._text(get_origin(thing))
             return f"{origin}[{self._text(get_args(thing))}]"
         if id(thing) in self._seen:
@@ -180,8 +180,9 @@ class Fingerprints:
         members: dict[str, Any] = {}
         for name, member in vars(cls).items():
             if isinstance(code := getattr(member, "__func__", member), FunctionType):
-                generated = code.__code__.co_filename.startswith("<") and _file_of(cls.__module__)
-                inherited = not self._is_project(inspect.unwrap(code).__globals__.get("__name__", ""))
+                inner = inspect.unwrap(code)  # a dataclass wraps the __repr__ that it generates
+                generated = inner.__code__.co_filename.startswith("<") and _file_of(cls.__module__)
+                inherited = not self._is_project(inner.__globals__.get("__name__", ""))
                 if not generated and not inherited and "__annotate" not in name:
                     members[name] = code
             elif not _BOOKKEEPING.fullmatch(name) and not _is_machinery(cls, name, member):

@@ -91,8 +91,7 @@ def _mentions(function: Any) -> Iterator[tuple[str, Any]]:
         with suppress(ValueError):  # it is not bound yet
             outer[free] = cell.cell_contents
     name, module, thing, imported = "", "", None, dict[str, str]()
-    for step in (step for code in nested(function.__code__) for step in dis.get_instructions(code)):
-        operation, argument = step.opname, step.argval[-1] if "FAST_LOAD" in step.opname else step.argval
+    for operation, argument in _instructions(function):
         if name and operation in ("LOAD_ATTR", "LOAD_METHOD"):
             name, thing = f"{name}.{argument}", vars(thing).get(argument) if ismodule(thing) else None
             continue
@@ -109,6 +108,13 @@ def _mentions(function: Any) -> Iterator[tuple[str, Any]]:
             name = imported[argument]
         elif operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and argument in function.__code__.co_freevars):
             name = _full_name(thing := outer.get(argument))
+
+
+def _instructions(function: Any) -> Iterator[tuple[str, Any]]:
+    """From Python 3.13 on, one instruction can store or load two local names. Each counts as its own here."""
+    for step in (step for code in nested(function.__code__) for step in dis.get_instructions(code)):
+        fused = re.findall(r"(?:LOAD|STORE)_FAST", step.opname)
+        yield from zip(fused, step.argval, strict=True) if len(fused) == 2 else [(step.opname, step.argval)]
 
 
 def _full_name(thing: Any) -> str:

@@ -92,6 +92,8 @@ def _dump(node: Any, outermost: bool = True) -> str:
         return "[" + ",".join(_dump(item, False) for item in node if not _says_nothing(item)) + "]"
     if not isinstance(node, ast.AST):
         return repr(node)
+    if isinstance(node, ast.JoinedStr):  # Python 3.12 leaves empty pieces in a format spec
+        node = ast.JoinedStr([piece for piece in node.values if getattr(piece, "value", None) != ""])
     # The outermost decorators have already run: what they did is in the object that they returned.
     skipped = _NOT_BEHAVIOUR if outermost else _NOT_BEHAVIOUR - {"decorator_list"}
     fields = (f"{k}={_dump(v, False)}" for k, v in ast.iter_fields(node) if v and k not in skipped)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 from pydantic import BaseModel
 """
 
@@ -60,6 +60,7 @@ KINDS = {
     "nested containers": ("X = {'a': [{'x', 'y', 'z', '§'}], 'b': frozenset({('p', 1), ('q', 2)})}", "X"),
     "class attribute": ("class C:\n X = §", "C.X"),
     "inherited attribute": ("class B:\n X = §\nclass C(B): ...", "C.X"),
+    "generic class": ("class C(Generic[TypeVar('T')]):\n X = §", "C.X"),
     "method": ("class C:\n def f(self): return §\nc = C()", "c.f()"),
     "bound method": ("class C:\n def f(self): return §\nf = C().f", "f()"),
     "static method": ("class C:\n @staticmethod\n def f(): return §", "C.f()"),
@@ -126,6 +127,10 @@ def test_a_change_is_seen_in_the_part_that_reaches_it_and_in_no_other(load, libr
 )
 def test_comments_and_formatting_do_not_count(load, one, other):
     assert load(one, "lib.f(1)").version == load(other, "lib.f(1)").version
+
+
+def test_a_dataclass_brings_in_no_bytecode_which_would_differ_between_pythons(load):
+    assert load(*KINDS["dataclass"]).manifest["unseen"] == []
 
 
 def test_the_version_is_the_same_in_every_process(tmp_path):
