@@ -80,7 +80,7 @@ class Runner:
             place = self._role.holders[min(batch.owned)]
             offsets = {place: max(self._member.committed[place], 0)}
         if offsets or (batch.records and not any(batch.changes.values())):
-            # After a broker restart, librdkafka's send_offsets_to_transaction can ignore its timeout for ever.
+            # Once the group's coordinator has died, librdkafka's send_offsets_to_transaction can wait for it for ever.
             with or_die(1.2 * TIMEOUT_MS / 1000):
                 reached = self._transactions.commit(batch.records, batch.changes, offsets, self._member.generation)
             self._member.committed |= offsets

@@ -115,8 +115,10 @@ class LLMServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        body = self.rfile.read(length := int(self.headers["Content-Length"]))
+        if len(body) < length:  # the caller has given up, or was killed
+            return
+        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, json.loads(body))
         self.server.requests.append(request)
         reply = self.server.script(request)
         if not self.server.closing.wait(reply.delay):

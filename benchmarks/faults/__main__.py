@@ -1,11 +1,12 @@
 """Strikes the faults, audits what is left, and exits with 1 if anything is wrong or the app does not recover."""
 
 import shutil
+import signal
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
@@ -20,6 +21,7 @@ from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.fleet import Fleet
 from benchmarks.faults.striking import FAULTS, Fault, Scene, answering, schedule
 from benchmarks.faults.traffic import Traffic, examples
+from benchmarks.faults.waiting import failed
 from tests.llm_server import LLMServer
 
 
@@ -55,11 +57,13 @@ def strike_all(scene: Scene, faults: list[Fault], seed: int) -> list[Struck]:
         try:
             scene.recovery("slow", time.time())
             lanes = [pool.submit(in_turn, beside) for beside in (False, True)]
-            wait(lanes, return_when=FIRST_EXCEPTION)
+            return [struck for lane in as_completed(lanes) for struck in lane.result()]
+        except BaseException:
+            failed.set()
+            raise
         finally:
             stopping.set()
             flowing.result()
-    return [struck for lane in lanes for struck in lane.result()]
 
 
 def _strike(scene: Scene, fault: Fault, chance: Random) -> Struck:
@@ -110,6 +114,7 @@ def main() -> int:
     options = parser.parse_args()
     if not any(options.only in fault.name for fault in FAULTS):
         parser.error(f"--only {options.only} is in none of: {', '.join(fault.name for fault in FAULTS)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it stops what it has started
     directory = Path(mkdtemp(prefix="vouchline-faults-"))
     print(f"The logs and the brokers' data are in {directory}, and stay there if the run fails.", file=sys.stderr)
     if well := run(options, directory):

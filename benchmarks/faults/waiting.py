@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable
+from threading import Event
 from typing import TypeVar
 
 _Found = TypeVar("_Found")
 _PATIENCE = 300
 
+failed = Event()
+"""Once the run has failed, no thread waits any longer."""
+
 
 def until(find: Callable[[], _Found | None], what: str, every: float = 0.1) -> _Found:
-    deadline = time.monotonic() + _PATIENCE
+    started = time.monotonic()
     while not (found := find()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {_PATIENCE} s for {what}")
-        time.sleep(every)
+        if failed.wait(every) or time.monotonic() - started > _PATIENCE:
+            raise TimeoutError(f"waited {time.monotonic() - started:.0f} s in vain for {what}")
     return found
