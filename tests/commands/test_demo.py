@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
+import venv
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,11 +19,16 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def install(what, directory):
-    """An environment with its own vouchline. It borrows the dependencies, but not the editable install's hook."""
-    run(sys.executable, "-m", "venv", "--without-pip", directory)
+def pip_install(what, target, *flags, **options):
+    quickly = "--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"
+    run(sys.executable, "-m", "pip", "install", *quickly, *flags, "--target", target, what, **options)
+    return target
+
+
+def environment(directory):
+    """Where its packages go. It borrows the dependencies, but not the editable install's hook."""
+    venv.create(directory, symlinks=True)
     (packages,) = directory.glob("lib/*/site-packages")
-    run(sys.executable, "-m", "pip", "--python", directory / "bin/python", "install", "--no-deps", "--quiet", what)
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return packages
 
@@ -38,18 +45,22 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(tmp_path):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Add all"]):
         run(*git, *arguments, cwd=source)
-    from_git = install(f"git+{source.as_uri()}", tmp_path / "git")
-    run(sys.executable, "-m", "build", source)  # the wheel is built from the sdist
-    from_wheel = install(next(source.glob("dist/*.whl")), tmp_path / "wheel")
+    # The three builds share one backend, where each would install its own.
+    (backend,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    building = os.environ | {"PYTHONPATH": str(pip_install(backend, tmp_path / "backend"))}
+    from_git = pip_install(f"git+{source.as_uri()}", tmp_path / "git", "--no-build-isolation", env=building)
+    run(sys.executable, "-m", "build", "--no-isolation", source, env=building)  # the wheel is built from the sdist
+    from_wheel = pip_install(next(source.glob("dist/*.whl")), environment(tmp_path / "wheel"))
     assert listing(from_git) == listing(from_wheel)
-    assert {path.name for path in from_wheel.iterdir() if path.is_dir() and "." not in path.name} == {"vouchline"}
+    assert {path.name for path in from_wheel.iterdir() if "." not in path.name} == {"vouchline", "bin"}
 
     (scratch := tmp_path / "scratch").mkdir()
-    story = run(tmp_path / "wheel/bin/vouchline", "demo", cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)})
-    for line in (str(from_wheel), "kill -9", "3,000 decided, 0 lost, 0 doubled", "3,000 of 3,000", "in_time is stored"):
+    command = tmp_path / "wheel/bin/python", from_wheel / "bin/vouchline", "demo"
+    story = run(*command, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": ""})
+    for line in (str(from_wheel), "kill -9", "2,000 decided, 0 lost, 0 doubled", "2,000 of 2,000", "in_time is stored"):
         assert line in story
     assert 'team: "insurance" (ok, by s1)' in story
-    assert "700 of 700" in story
+    assert "500 of 500" in story
     (report,) = scratch.iterdir()
     assert f"with plots: {report}" in story
     for words in ("inputs of team", "max_error 5%", '<path class="drift"', '<path class="line bound"'):

@@ -15,7 +15,7 @@ from vouchline.streams.client import Client
 from vouchline.streams.reading import Reader
 from vouchline.streams.supervisor import Supervisor
 
-COUNT, RESENT = 3000, 200
+COUNT, RESENT = 2000, 200
 
 
 def tell(reader: Reader, directory: Path) -> bool:

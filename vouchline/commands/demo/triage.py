@@ -19,7 +19,7 @@ from vouchline.streams.casebook import Casebook
 from vouchline.streams.client import Client
 from vouchline.streams.reading import Reader
 
-EXAMPLES, ROUND, BEFORE, AFTER = 900, 100, 2, 5
+EXAMPLES, ROUND, BEFORE, AFTER = 600, 100, 2, 3
 REPORT = Path("vouchline-report.html")
 
 Routed = list[tuple[dict[str, str], Decision]]
