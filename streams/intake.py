@@ -4,6 +4,7 @@ Each is done on its key's home partition. What arrives elsewhere is forwarded th
 """
 
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,6 +20,7 @@ from vouchline.processors.windows.summaries import Summary
 from vouchline.schemas import avro
 from vouchline.schemas.chain import new_case
 from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.events import Event
 from vouchline.schemas.framing import Registry, Unframer
 from vouchline.schemas.records import Label, Record
 from vouchline.schemas.strictness import describe, read_object
@@ -53,31 +55,42 @@ class Intake:
         horizon = self._pipeline.horizon
         self._dockets = {home: Dockets(PartitionState(batch, home), batch.at, horizon) for home in batch.owned}
 
-    def event(self, record: Record, arrived: int) -> Case | None:
-        """The case that an event opens here, if it does."""
-        batch, place, event = self._batch, record.place, None
-        if record.value is not None:
-            named = record.headers["ce_id"].decode(errors="backslashreplace") if "ce_id" in record.headers else place
-            event = self._pipeline.reader.read(self._decoders.unframe(record.value), named, record.timestamp)
-        if event is None:
-            self._outputs.skip(batch, record, "tombstone")
-            return None
+    def events(self, arrivals: Sequence[tuple[Record, int]]) -> list[tuple[Case, Record]]:
+        """The cases that these events open here. One kind of work at a time stays in the processor's cache."""
+        batch, outputs, pipeline = self._batch, self._outputs, self._pipeline
+        here, cases = [], []
+        for record, arrived in arrivals:
+            if event := self._read(record, place := record.place):
+                home = self._topics.home(event.key)
+                # History depends on order, so there an event takes the same way whoever holds its home.
+                if home not in batch.owned or (home != arrived and pipeline.plan.histories):
+                    outputs.parcel(batch, "_inbox", home, "event", record)
+                else:
+                    here.append((event, record, place, home))
+        admissions = [self._dockets[home].admit(event) for event, _, _, home in here]
+        for (event, record, place, home), admission in zip(here, admissions, strict=True):
+            if admission == "new":
+                case = pipeline.open(event, new_case(home), self._dockets[home].state)
+                case.origin = place
+                cases.append((case, record))
+            elif admission == "repeat":
+                outputs.skip(batch, record, "repeat")
+            else:
+                why = f"conflict: the id {show(event.id)} has come before with another payload"
+                outputs.dead(batch, "event", record, why)
+        return cases
 
-        home = self._topics.home(event.key)
-        # History depends on order, so there an event takes the same way whoever holds its home.
-        if home not in batch.owned or (home != arrived and self._pipeline.plan.histories):
-            self._outputs.parcel(batch, "_inbox", home, "event", record)
-            return None
-        dockets = self._dockets[home]
-        admission = dockets.admit(event)
-        if admission == "conflict":
-            raise InvalidEvent(f"conflict: the id {show(event.id)} has come before with another payload")
-        if admission == "repeat":
-            self._outputs.skip(batch, record, "repeat")
-            return None
-        case = self._pipeline.open(event, new_case(home), dockets.state)
-        case.origin = place
-        return case
+    def _read(self, record: Record, place: str) -> Event | None:
+        """None once the record has its outcome."""
+        named = record.headers["ce_id"].decode(errors="backslashreplace") if "ce_id" in record.headers else place
+        try:
+            raw = None if record.value is None else self._decoders.unframe(record.value)
+            if raw is not None and (event := self._pipeline.reader.read(raw, named, record.timestamp)):
+                return event
+            self._outputs.skip(self._batch, record, "tombstone")
+        except InvalidEvent as error:
+            self._outputs.dead(self._batch, "event", record, str(error))
+        return None
 
     def release(self, event_id: str, key: str) -> None:
         self._dockets[self._topics.home(key)].release(event_id, key)

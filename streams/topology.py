@@ -57,7 +57,8 @@ class Stages:
         self._knowing = Knowing(app.knowledge, reader, topics, app.name, fresh=False) if plan.knows else None
         self._decoders, self._outputs = Decoders(app, registry), Outputs(topics, app._output == "avro", registry)
         self._end = _ORDER.index(ROLES[role][-1]) + 1
-        self._inputs = {topics["events"]: "event", topics["labels"]: "label"}
+        self._events = topics["events"]
+        self._inputs = {self._events: "event", topics["labels"]: "label"}
         self._starts = {topics[f"_{stage}"]: _ORDER.index(stage) for stage in ROLES[role] if stage != _ORDER[0]}
         if "dispatch" in ROLES[role]:
             # With no slow path, there is no repair role for the cases that an earlier catalog parked.
@@ -88,7 +89,7 @@ class Stages:
 
     def idle(self, quiet: Mapping[Place, int], batch: Batch) -> None:
         """Tell the windows which partitions they need not wait for."""
-        beat, events = min(BEAT, self._summarizer.window), self._topics["events"]
+        beat, events = min(BEAT, self._summarizer.window), self._events
         idle = {str(partition): span for (topic, partition), span in quiet.items() if topic == events and span >= beat}
         if idle and batch.at - self._beaten >= beat:
             self._beaten = batch.at
@@ -108,14 +109,19 @@ class Stages:
 
     def _advance(self, records: Sequence[Record], intake: Intake, live: Live, batch: Batch) -> None:
         arrivals: Arrivals = {}
+        events: list[tuple[Record, int]] = []
         for record in records:
             try:
-                if record.topic == self._topics["calibration"]:
+                if record.topic == self._events:
+                    events.append((record, record.partition))
+                elif record.topic == self._topics["calibration"]:
                     self._obey(record, live, batch)
                 else:
-                    self._receive(record, intake, arrivals)
+                    self._receive(record, intake, events, arrivals)
             except InvalidEvent as error:
                 self.bury(record, str(error), batch)
+        if opened := intake.events(events):
+            arrivals.setdefault((0, False), []).extend(opened)
         for (start, in_lane), cases in arrivals.items():
             end = min(self._end, _DISPATCH) if self._pipeline.plan.in_one_lane and not in_lane else self._end
             fresh = [case for case, _ in cases if not case.referred] if in_lane else []
@@ -123,8 +129,9 @@ class Stages:
             for case in fresh:
                 intake.summary.met(case)
             at = now()
-            for case, event in cases:
+            for case, _ in cases:
                 self._outputs.trace(batch, case.id, self._pipeline.seal(case, at))
+            for case, event in cases:
                 if end < len(_ORDER) or case.referred:
                     self._park(case, event, end, batch)
                 else:
@@ -137,11 +144,10 @@ class Stages:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise InvalidEvent("it is no calibration record") from None
 
-    def _receive(self, record: Record, intake: Intake, arrivals: Arrivals) -> None:
+    def _receive(self, record: Record, intake: Intake, events: list[tuple[Record, int]], arrivals: Arrivals) -> None:
         kind, original, body = self._open(record)
         if kind == "event":
-            if case := intake.event(original, record.partition):
-                arrivals.setdefault((0, False), []).append((case, original))
+            events.append((original, record.partition))
         elif kind == "case":
             case, restart = handover.unpack(self._pipeline, body)
             start, in_lane = 0 if restart else self._starts[record.topic], record.topic == self._topics["_gate"]
