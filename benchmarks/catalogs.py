@@ -2,8 +2,9 @@
 
 import json
 import random
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,10 @@ class Catalog:
     def events(self, many: int) -> Iterator[dict[str, Any]]:
         chance = random.Random(0)
         return ({"id": f"e{number}", **self.event(chance)} for number in range(many))
+
+    def named(self, app: str) -> "Catalog":
+        """The same catalog on other topics."""
+        return replace(self, ours=re.sub(r'App\("\w+"', f'App("{app}"', self.ours))
 
     def write(self, directory: Path, events: int) -> str:
         """Writes both modules and their events. Returns our app's address."""

@@ -28,8 +28,8 @@ def scratch_broker() -> Iterator[tuple[LocalBroker, Path]]:
 
 
 @contextmanager
-def running(*command: object) -> Iterator[psutil.Process]:
-    with subprocess.Popen([sys.executable, *map(str, command)]) as process:
+def running(*command: object, python: object = sys.executable) -> Iterator[psutil.Process]:
+    with subprocess.Popen(list(map(str, [python, *command]))) as process:
         try:
             yield psutil.Process(process.pid)
         finally:
@@ -61,14 +61,14 @@ class Stream:
         assert len(records) == count, "the workers have stopped deciding"
         return [json.loads(record.value) for record in records]
 
-    def progress(self, total: int) -> Iterator[int]:
-        """How many events have their outcome, four times a second, until `total` have."""
+    def progress(self, total: int, group: str = "", pause: float = 0.25) -> Iterator[int]:
+        """How many events have their outcome, after each pause, until `total` have."""
         done, places = 0, [TopicPartition(*place) for place in self.reader.places(self.topics["events"])]
         settings = {"bootstrap.servers": self.reader.connection.bootstrap, "isolation.level": "read_uncommitted"}
-        with closing(Consumer(settings | {"group.id": self.app.name})) as group:
+        with closing(Consumer(settings | {"group.id": group or self.app.name})) as consumer:
             while done < total:
-                time.sleep(0.25)
-                yield (done := sum(max(at.offset, 0) for at in group.committed(places, 30)))
+                time.sleep(pause)
+                yield (done := sum(max(at.offset, 0) for at in consumer.committed(places, 30)))
 
 
 def cpu_seconds(process: psutil.Process) -> float:
