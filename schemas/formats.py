@@ -21,6 +21,7 @@ FORMAT_OF = {
     "_leaves": "leaves",
     "_lessons": "lesson",
     "_models": "model",
+    "_offsets": "offset",
     "_skips": "skip",
     "_summaries": "summary",
     "_windows": "window",

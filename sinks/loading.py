@@ -60,8 +60,11 @@ class Load:
         try:
             self._takers[topic](topic, record)
         except _UNREADABLE as error:
-            place = {"topic": record.topic, "kafka_partition": record.partition, "kafka_offset": record.offset}
-            self._added["unreadable"].append(place | {"problem": clip(ascii(error))})
+            self.unreadable(record.topic, record.partition, record.offset, clip(ascii(error)))
+
+    def unreadable(self, topic: str, partition: int, offset: int, problem: str) -> None:
+        place = {"topic": topic, "kafka_partition": partition, "kafka_offset": offset}
+        self._added["unreadable"].append(place | {"problem": problem})
 
     def _decoded(self, topic: str, record: Record) -> Row:
         found = self._framers[topic].decode(record.value or b"")

@@ -33,6 +33,10 @@ class Held(Unavailable):
     """Another process has the file open."""
 
 
+class Unwritable(Unavailable):
+    """A full disk must not stop the workers, as an error that no restart can mend would."""
+
+
 def patience(seconds: float) -> Callable[[], bool]:
     deadline = time.monotonic() + seconds
     return lambda: time.monotonic() < deadline
@@ -91,8 +95,7 @@ def opened(path: Path, app: str | None, waiting: Callable[[], bool], write: bool
         with closing(_connect(path, WRITING if write else "read_only", waiting, **limits)) as db:
             yield Store(db, path, app)
     except duckdb.Error as error:
-        # A full disk must not stop the workers, as an error that no restart can mend would.
-        raise (Unavailable if write else VouchlineError)(f"{path}: {error}") from None
+        raise (Unwritable if write else VouchlineError)(f"{path}: {error}") from None
 
 
 class Store:

@@ -9,7 +9,6 @@ from typing import Any
 
 from vouchline.processors.guard.journal import Run
 from vouchline.schemas.errors import InvalidEvent, Unavailable
-from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Decision, Record
 from vouchline.schemas.values import dump
 from vouchline.streams.client import Client
@@ -24,12 +23,12 @@ class Replies:
     def __init__(self, client: Client) -> None:
         topic = client._topics["decisions"]
         self._client, self._tail, self._turn = client, Tail(client._reader, topic), threading.Lock()
-        self._framer, self._latest = Framer("decision", topic, False, client._registry), OrderedDict[str, bytes]()
+        self._latest = OrderedDict[str, bytes]()
 
     def _take(self, records: Iterable[Record]) -> None:
         for record in records:
             with suppress(InvalidEvent, ValueError, LookupError, TypeError):
-                self._latest[id := self._framer.decode(record.value or b"")["id"]] = record.value or b""
+                self._latest[id := self._client._framer.decode(record.value or b"")["id"]] = record.value or b""
                 self._latest.move_to_end(id)
             if len(self._latest) > _REMEMBERED:
                 self._latest.popitem(last=False)
@@ -44,7 +43,7 @@ class Replies:
         while True:
             waited, found = time.monotonic() - started, self._latest.get(event["id"])
             if found:
-                decision = Decision.of(self._framer.decode(found), self._client._app._pipeline.plan.types)
+                decision = self._client._decision(found)
                 if decision["verdict"].status != "abstain" or waited >= for_a_person:
                     return decision
             elif waited > timeout:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, Producer
 from pydantic import BaseModel
 
 from vouchline.processors.app import App
@@ -15,7 +15,7 @@ from vouchline.processors.knowledge.lookups import resting_on
 from vouchline.processors.learning.models import suited
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
-from vouchline.schemas.events import to_json
+from vouchline.schemas.events import Event, to_json
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Decision
 from vouchline.streams.casebook import Casebook
@@ -50,7 +50,12 @@ class Client:
         self._decoders = Decoders(app, self._registry)
         self._reader = Reader(connection)
         self._topics = prepare(self._reader, app)
-        self._producer = connection.producer({"message.max.bytes": 4 << 20, "message.timeout.ms": 30_000})
+        self._framer = Framer("decision", self._topics["decisions"], False, self._registry)
+        self._writable: set[str] = set()
+
+    @cached_property
+    def _producer(self) -> Producer:
+        return self._reader.connection.producer({"message.max.bytes": 4 << 20, "message.timeout.ms": 30_000})
 
     def send(self, event: AnyEvent) -> None:
         """Returns once the broker has the event. Raises InvalidEvent for one that the app would refuse."""
@@ -91,22 +96,19 @@ class Client:
         With `idle`, it ends once none has come for that many seconds. With 0, it ends after those made so far.
         """
         topic = self._topics["decisions"]
-        framer, types = Framer("decision", topic, False, self._registry), self._decoders.pipeline.plan.types
         for record in self._reader.whole(topic) if idle == 0 else self._reader.follow(topic, idle):
-            yield Decision.of(framer.decode(record.value or b""), types)
+            yield self._decision(record.value)
 
     def ask(self, event: AnyEvent, *, timeout: float = 30) -> Decision | None:
         """Send an event that has an id, and wait for its decision. None if it has not come in `timeout` seconds."""
         topic, raw = self._topics["decisions"], to_json(event)
-        read = self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
-        if not (read and read.id):
+        if not ((read := self._read(raw)) and read.id):
             raise InvalidEvent("it has no id by which to know its decision")
-        framer, types = Framer("decision", topic, False, self._registry), self._decoders.pipeline.plan.types
         starts, deadline = self._reader.ends(self._reader.places(topic)), time.monotonic() + timeout
-        self.send(raw)
+        self._produce("events", [(read.key.encode() or None, raw)])
         for record in self._reader.follow(topic, timeout, starts):
-            if (decision := framer.decode(record.value or b""))["id"] == read.id:
-                return Decision.of(decision, types)
+            if self._framer.decode(record.value or b"")["id"] == read.id:
+                return self._decision(record.value)
             if time.monotonic() > deadline:
                 break
         return None
@@ -125,9 +127,14 @@ class Client:
         """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""
         return Casebook(self._reader, self._app).traces([case])[0]
 
+    def _decision(self, value: bytes | None) -> Decision:
+        return Decision.of(self._framer.decode(value or b""), self._decoders.pipeline.plan.types)
+
+    def _read(self, raw: bytes) -> Event | None:
+        return self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
+
     def _keyed_event(self, event: AnyEvent) -> Keyed:
-        raw = to_json(event)
-        read = self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
+        read = self._read(raw := to_json(event))
         return (read.key.encode() or None if read else None), raw
 
     def _keyed_label(self, label: AnyEvent) -> Keyed:
@@ -136,6 +143,9 @@ class Client:
 
     def _produce(self, short: str, records: Iterable[Keyed]) -> int:
         topic, count, failures = self._topics[short], 0, list[KafkaError]()
+        if topic not in self._writable:
+            self._reader.require("Write", [topic])
+            self._writable.add(topic)
 
         def delivered(error: KafkaError | None, _message: object) -> None:
             if error:

@@ -11,6 +11,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.connection import PATIENCE, Connection, explained
+from vouchline.streams.permissions import Denied, refused
 from vouchline.streams.reading import Place, Reader
 from vouchline.streams.topics import SETTINGS, Topics
 from vouchline.streams.transaction import one_off
@@ -88,6 +89,7 @@ def _hastened(reader: Reader, topics: Topics) -> Iterator[bool]:
 
 
 def _alter(reader: Reader, topics: Topics, settings: Mapping[str, Mapping[str, object]]) -> str | None:
+    problem = None
     resources = [
         ConfigResource(
             "topic",
@@ -98,5 +100,9 @@ def _alter(reader: Reader, topics: Topics, settings: Mapping[str, Mapping[str, o
         )
         for short, own in settings.items()
     ]
-    errors = [future.exception() for future in reader.admin.incremental_alter_configs(resources).values()]
-    return next((explained(error) for error in errors if isinstance(error, KafkaException)), None)
+    for resource, future in reader.admin.incremental_alter_configs(resources).items():
+        if isinstance(error := future.exception(), KafkaException):
+            problem = problem or (
+                str(Denied("AlterConfigs", "Topic", resource.name)) if refused(error) else explained(error)
+            )
+    return problem

@@ -30,6 +30,7 @@ _CONSUMER = {
     "queued.max.messages.kbytes": 16_384,
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
+    "topic.metadata.refresh.interval.ms": 30_000,  # so soon is an added partition read
 }
 
 
@@ -66,14 +67,16 @@ class Connection:
                 admin.list_topics(timeout=1)
             except KafkaException:
                 admin.poll(0)
+                if any(error.code() == KafkaError._AUTHENTICATION and "SASL auth" in error.str() for error in errors):
+                    break
             else:
                 return admin
         causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
         cause = re.sub(r"^\S+: | \(after .*", "", causes[-1]) if causes else "no answer"
-        raise Unavailable(
-            f"cannot reach Kafka at {self.bootstrap} ({cause}). "
-            "Start a broker with `vouchline broker`, or name yours with --bootstrap."
-        )
+        advice = "Start a broker with `vouchline broker`, or name yours with --bootstrap."
+        if errors and "refused" not in cause and "resolve" not in cause:
+            advice = "Check the address, and security.protocol, ssl.* and sasl.* in --kafka-config."
+        raise Unavailable(f"cannot reach Kafka at {self.bootstrap} ({cause}). {advice}")
 
     def producer(self, settings: Mapping[str, Any]) -> Producer:
         required = {"enable.idempotence": True, "partitioner": "murmur2_random"}

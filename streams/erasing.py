@@ -14,9 +14,10 @@ from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import FORMAT, Record
 from vouchline.schemas.values import dump, parse
-from vouchline.streams.batch import ANY, Outgoing
+from vouchline.streams.batch import Outgoing
 from vouchline.streams.connection import PATIENCE
 from vouchline.streams.outputs import parcel
+from vouchline.streams.permissions import needing
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import Topics
 from vouchline.streams.transaction import one_off
@@ -32,6 +33,7 @@ def _in_lots(items: Sequence[Any]) -> list[Sequence[Any]]:
 class Eraser:
     def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
         self._reader, self._topics, self._app = reader, topics, app
+        reader.require("Write", topics.written)
         self._sent: dict[int, int] = {}
 
     def order(self, orders: Iterable[tuple[str, Order]]) -> None:
@@ -57,7 +59,10 @@ class Eraser:
         """Whether the workers carry out the orders within so long."""
         deadline = time.monotonic() + seconds
         places = [TopicPartition(self._topics["_inbox"], home) for home in self._sent]
-        with closing(self._reader.connection.consumer({"group.id": self._app})) as group:
+        with (
+            needing("Describe", self._app),
+            closing(self._reader.connection.consumer({"group.id": self._app})) as group,
+        ):
             while any(at.offset <= self._sent[at.partition] for at in group.committed(places, 3 * PATIENCE)):
                 if time.monotonic() > deadline:
                     return False
@@ -84,7 +89,7 @@ class Eraser:
                 yield topics["trace"], None, key.encode(), chain.partition_of(case), None
             yield from ((topics["_lessons"], None, key, 0, None) for key in lessons[case.encode()])
             yield from ((topics["runs"], None, key, 0, None) for key in results[case])
-            yield from [(topics["reviews"], None, case.encode(), ANY, None)] * (case.encode() in reviews)
+            yield from [topics.tombstone("reviews", case)] * (case.encode() in reviews)
 
         lots: list[Any] = [*((some, []) for some in _in_lots(cases)), *(([], some) for some in _in_lots(letters))]
         for number, (some_cases, some_letters) in enumerate(lots):
@@ -92,7 +97,7 @@ class Eraser:
             transactions.commit(
                 [
                     *(tombstone for case in some_cases for tombstone in of_case(case)),
-                    *((topics["dead"], None, letter.encode(), ANY, None) for letter in some_letters),
+                    *(topics.tombstone("dead", letter) for letter in some_letters),
                     (topics["erasures"], record, f"{heading['erasure']}/{number}".encode(), 0, None),
                 ]
             )

@@ -1,13 +1,13 @@
 """Following whole topics from offsets that are kept outside Kafka."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicCollection
+from confluent_kafka import KafkaError, TopicCollection
 
 from vouchline.schemas.records import Record
 from vouchline.streams.connection import PATIENCE
-from vouchline.streams.reading import Place, Reader, assign, record_of
+from vouchline.streams.permissions import needing
+from vouchline.streams.reading import Place, Reader, assign, checked, record_of
 
 Source = tuple[str, str, int]
 """A topic, its id and a partition. A topic that is created again has another id."""
@@ -15,7 +15,10 @@ Source = tuple[str, str, int]
 
 def sources_of(reader: Reader, topics: Iterable[str]) -> set[Source]:
     described = reader.admin.describe_topics(TopicCollection(list(topics)), request_timeout=PATIENCE)
-    found = [future.result() for future in described.values()]
+    found = []
+    for name, future in described.items():
+        with needing("Describe", name):
+            found.append(future.result())
     return {(topic.name, str(topic.topic_id), partition.id) for topic in found for partition in topic.partitions}
 
 
@@ -24,35 +27,42 @@ def starts_of(sources: Iterable[Source], offsets: Mapping[Source, int]) -> dict[
 
 
 class Feed:
+    """Unless it is `prompt`, because somebody waits for these records, its fetches are few and large."""
+
     def __init__(
         self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int], prompt: bool = False
     ) -> None:
-        self._prompt, self._linger = prompt, 0.01 if prompt else 0.1
         self._reader, self._sources, self._next = reader, sources, starts_of(sources, offsets)
-        # Unless somebody waits for these records, fetches may be few and large.
-        settings = {
-            "group.id": "vouchline.reader",
-            "enable.partition.eof": True,
-            "fetch.wait.max.ms": 20 if prompt else 250,
-        }
-        self._consumer = reader.connection.consumer(settings)
-        assign(self._consumer, {place: at or OFFSET_BEGINNING for place, at in self._next.items()})
+        self._linger = 0.01 if prompt else 0.1
+        self.gaps: list[tuple[Place, range]] = []
+        """What Kafka deleted before it was read. It is for the caller to empty."""
+        self._skip_deleted({(topic, partition) for topic, _, partition in sources & offsets.keys()})
+        settings = {"enable.partition.eof": True, "auto.offset.reset": "error"}
+        self._consumer = reader.consumer(self._next, settings | {"fetch.wait.max.ms": 20 if prompt else 250})
+
+    def _skip_deleted(self, begun: Container[Place]) -> None:
+        for place, low in self._reader.beginnings(self._next).items():
+            if low > self._next[place]:
+                self.gaps += [(place, range(self._next[place], low))] * (place in begun)
+                self._next[place] = low
 
     def poll(self) -> Iterator[Record]:
-        """What comes within a moment. Only a prompt feed pays for headers."""
-        message: Any
-        for message in self._consumer.consume(500, self._linger):
-            topic, partition, offset = message.topic(), message.partition(), message.offset()
-            if not (error := message.error()):
-                self._next[topic, partition] = offset + 1
-                if self._prompt:
-                    yield record_of(message)
-                else:
-                    yield Record(topic, partition, offset, message.timestamp()[1], message.key(), message.value(), {})
-            elif error.code() == KafkaError._PARTITION_EOF:
-                self._next[topic, partition] = offset  # past the markers of transactions
+        """What comes within a moment."""
+        messages = self._consumer.consume(500, self._linger)
+        if astray := [one for one in messages if one.error() and one.error().code() == KafkaError._AUTO_OFFSET_RESET]:
+            messages = [one for one in messages if one not in astray]
+        for message in checked(messages):
+            if message.error():
+                self._next[message.topic(), message.partition()] = message.offset()  # past transactions' markers
             else:
-                raise KafkaException(error)
+                record = record_of(message)
+                self._next[record.topic, record.partition] = record.offset + 1
+                yield record
+        if astray:
+            ends = self._reader.ends((one.topic(), one.partition()) for one in astray)
+            self._next |= {place: 0 for place, end in ends.items() if end < self._next[place]}  # it is another log
+            self._skip_deleted(self._next)
+            assign(self._consumer, self._next)
 
     @property
     def offsets(self) -> dict[Source, int]:

@@ -12,7 +12,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import parse
 from vouchline.streams.publishing import CURRENT, piece_keys
-from vouchline.streams.reading import Reader, assign, record_of
+from vouchline.streams.reading import Reader, record_of
 from vouchline.streams.topics import Topics
 
 log = logging.getLogger("vouchline")
@@ -27,8 +27,7 @@ class Follower:
         ends = reader.ends([(topics["_models"], 0), (self._lessons, 0)])
         self._take(reader.between({}, ends))
         models.warm(slow)
-        self._consumer = reader.connection.consumer({"group.id": "vouchline.reader"})
-        assign(self._consumer, {place: end or OFFSET_BEGINNING for place, end in ends.items()})
+        self._consumer = reader.consumer({place: end or OFFSET_BEGINNING for place, end in ends.items()})
 
     def refresh(self) -> None:
         self._take(record_of(message) for message in self._consumer.consume(1000, 0) if not message.error())

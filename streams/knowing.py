@@ -42,6 +42,7 @@ class Knowing:
 
     @cached_property
     def _transactions(self) -> Transactions:
+        self._reader.require("Write", [self._topics["knowledge"]])
         return one_off(self._reader.connection, self._topics, f"{self._app}.knowledge")
 
     def _write(self, changes: Sequence[Change]) -> None:

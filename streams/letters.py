@@ -7,7 +7,7 @@ from typing import Any
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import parse
-from vouchline.streams.batch import ANY, Batch
+from vouchline.streams.batch import Batch
 from vouchline.streams.outputs import Outputs, from_json
 from vouchline.streams.reading import Reader
 from vouchline.streams.topics import Topics
@@ -26,19 +26,21 @@ def dead_letters(reader: Reader, topic: str) -> list[Letter]:
 def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter]) -> int:
     """Each goes to the inbox in the transaction that takes it off the list. Returns how many did."""
     transactions = one_off(reader.connection, topics, f"{app}.redrive")
+    reader.require("Write", [topics["_inbox"], topics["dead"]])
     outputs, sent = Outputs(topics, False, None), 0
     for start in range(0, len(letters), _AT_ONCE):
         batch = Batch(lambda *_: None, frozenset())
         for letter in letters[start : start + _AT_ONCE]:
             draft = batch.draft()
             try:
-                record = _whole(reader, letter)
-                outputs.parcel(draft, "_inbox", record.partition % topics.partitions, letter["kind"], record)
+                if letter["kind"] != "gap":  # that has nothing to send, and only leaves the list
+                    record = _whole(reader, letter)
+                    outputs.parcel(draft, "_inbox", record.partition % topics.partitions, letter["kind"], record)
                 draft.require_within(topics.max_bytes)
             except VouchlineError as error:
                 log.warning("%s stays: %s", letter["letter"], error)
             else:
-                batch.records += [*draft.records, (topics["dead"], None, letter["letter"].encode(), ANY, None)]
+                batch.records += [*draft.records, topics.tombstone("dead", letter["letter"])]
                 sent += 1
         transactions.commit(batch.records)
     return sent

@@ -40,7 +40,7 @@ class Outputs:
 
     def review(self, batch: Batch, case: str, review: dict[str, Any] | None) -> None:
         value = self._reviews.encode(review) if review else None
-        batch.records.append((self._topics["reviews"], value, case.encode(), ANY, None))
+        batch.records.append((self._topics["reviews"], value, case.encode(), self._topics.home(case), None))
 
     def joined(self, batch: Batch, joined: dict[str, Any]) -> None:
         value = self._joined.encode(joined)
@@ -70,7 +70,7 @@ class Outputs:
         reason = clip(reason, 1200).encode(errors="backslashreplace").decode()
         letter = {"format": FORMAT, "letter": name, "kind": kind, "at": iso(batch.at), "reason": reason}
         letter |= {**as_json(kept), "size": len(record.value or b""), "cut": kept != record}
-        batch.records.append((self._topics["dead"], dump(letter), name.encode(), ANY, None))
+        batch.records.append((self._topics["dead"], dump(letter), name.encode(), self._topics.home(name), None))
 
     def parcel(
         self, batch: Batch, topic: str, partition: int, kind: ParcelKind, record: Record, body: bytes = b""

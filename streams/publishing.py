@@ -55,5 +55,6 @@ class Published:
         records |= dict.fromkeys(
             self._stored.keys() - records.keys() - set(piece_keys(self._model) if self._model else ())
         )
+        self._reader.require("Write", [self._topics["_models"]])
         transactions = one_off(self._reader.connection, self._topics, f"{self._app}.publish")
         transactions.commit((self._topics["_models"], value, key, 0, None) for key, value in records.items())

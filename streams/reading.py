@@ -11,6 +11,7 @@ from confluent_kafka.admin import OffsetSpec
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Record
 from vouchline.streams.connection import PATIENCE, Connection
+from vouchline.streams.permissions import Denied, refused, require
 
 Place = tuple[str, int]
 """A topic and a partition."""
@@ -36,13 +37,46 @@ def assign(consumer: Any, starts: Mapping[Place, int]) -> None:
     consumer.assign([TopicPartition(*place, start) for place, start in starts.items()])
 
 
+def checked(messages: list[Any]) -> list[Any]:
+    """The records and end-of-partition marks. An error among them is raised, but for a refusal of the reader's
+    group, which it never joins."""
+    return [message for message in messages if not message.error() or _is_end(message)]
+
+
+def _is_end(message: Any) -> bool:
+    error = message.error()
+    if refused(error) == "Topic":
+        raise Denied("Read", "Topic", message.topic())
+    if error.code() != KafkaError._PARTITION_EOF and not refused(error):
+        raise KafkaException(error)
+    return not refused(error)
+
+
+def deleted(place: Place, gap: range) -> str:
+    return (
+        f"Kafka deleted offsets {gap[0]} to {gap[-1]} of {place[0]}, partition {place[1]}, before they were read; "
+        "raise the topic's retention"
+    )
+
+
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.admin = connection, connection.admin()
 
+    def require(self, operation: str, topics: Iterable[str]) -> None:
+        require(self.admin, operation, topics)
+
+    def consumer(self, starts: Mapping[Place, int], settings: Mapping[str, Any] = {}) -> Any:
+        """One that reads from `starts`. The client insists on a group, which is named beside the topics."""
+        topic = min(starts)[0]
+        consumer = self.connection.consumer({"group.id": f"{topic.rsplit('.', 1)[0]}.reader", **settings})
+        assign(consumer, starts)
+        return consumer
+
     def places(self, topic: str) -> list[Place]:
         found = self.admin.list_topics(timeout=PATIENCE).topics
         if topic not in found:
+            self.require("Describe", [topic])
             raise VouchlineError(
                 f"there is no topic {topic} at {self.connection.bootstrap}; `vouchline run` creates an app's topics"
             )
@@ -120,15 +154,10 @@ class Reader:
         self, places: Iterable[Place], starts: Mapping[Place, int], idle: float | None, more: Mapping[str, str] = {}
     ) -> Any:
         """Records and end-of-partition marks."""
-        consumer = self.connection.consumer({"group.id": "vouchline.reader", "enable.partition.eof": True, **more})
-        with closing(consumer):
-            assign(consumer, {place: starts.get(place, OFFSET_BEGINNING) for place in places})
+        starts = {place: starts.get(place, OFFSET_BEGINNING) for place in places}
+        with closing(self.consumer(starts, {"enable.partition.eof": True, **more})) as consumer:
             heard = time.monotonic()
             while idle is None or time.monotonic() - heard < idle:
-                messages = consumer.consume(1000, 0.02)
-                for message in messages:
-                    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(error)
-                    yield message
-                if messages:
+                if messages := checked(consumer.consume(1000, 0.02)):
+                    yield from messages
                     heard = time.monotonic()

@@ -42,7 +42,7 @@ class Runner:
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
         self._transactions.commit(opening.records)
-        joining = reader.connection, role.group, identity, role.subscriptions, self._took_over
+        joining = reader, topics, role.group, identity, role.subscriptions, self._took_over
         self._member: Member
         if role.pool:
             self._member = Holding(role.pool, *joining)
@@ -74,7 +74,7 @@ class Runner:
         self._role.idle(self._progress.quiet, batch)
         self._sweep(batch, 2 * sum(map(len, batch.changes.values())) or MAX_BATCH)
 
-        offsets = {(record.topic, record.partition): record.offset + 1 for record in records[:done]}
+        offsets = self._member.noted({(one.topic, one.partition): one.offset + 1 for one in records[:done]}, batch)
         if not offsets and self._member.committed and any(batch.changes.values()):
             # Only a transaction with an offset is fenced, so one is committed again.
             place = self._role.holders[min(batch.owned)]

@@ -7,7 +7,8 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Record
-from vouchline.streams.reading import GIVE_UP, Reader, assign, record_of
+from vouchline.streams.permissions import Denied, refused
+from vouchline.streams.reading import GIVE_UP, Reader, record_of
 
 
 class Tail:
@@ -15,9 +16,8 @@ class Tail:
 
     def __init__(self, reader: Reader, topic: str) -> None:
         self._reader, self._topic, self._next = reader, topic, dict.fromkeys(reader.places(topic), 0)
-        settings = {"group.id": "vouchline.reader", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-        self._consumer = reader.connection.consumer(settings)
-        assign(self._consumer, dict.fromkeys(self._next, OFFSET_BEGINNING))
+        settings = {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        self._consumer = reader.consumer(dict.fromkeys(self._next, OFFSET_BEGINNING), settings)
 
     def poll(self, seconds: float = 0) -> Iterator[Record]:
         """What has come. It waits so long for a first record."""
@@ -29,6 +29,8 @@ class Tail:
                 yield record_of(message)
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._next[place] = offset
+            elif refused(error) == "Topic":
+                raise Denied("Read", "Topic", self._topic)
             elif error.fatal():
                 raise KafkaException(error)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from vouchline.processors.app import App
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
+from vouchline.streams.batch import Outgoing
 from vouchline.streams.connection import PATIENCE, explained
+from vouchline.streams.permissions import Denied, needing, refused
 from vouchline.streams.reading import Place, Reader
 
 DEFAULT_PARTITIONS = 4
@@ -48,6 +51,7 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_trees": _TABLE | {"segment.bytes": 8 << 20},
     "_catalogs": _TABLE,
     "_state": _TABLE,
+    "_offsets": _TABLE | {"segment.bytes": 8 << 20},
     "_inbox": _LOG,
     "_decision": _LOG,
     "_check": _LOG,
@@ -66,11 +70,13 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_tumbling": _TABLE | {"segment.bytes": 8 << 20},
     "_hopping": _TABLE | {"segment.bytes": 8 << 20},
 }
-_IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons")
+_IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons", "_offsets")
 _IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping", "checkpoints", "erasures", "knowledge", "runs")
 _BY_PARTITION = (
     "trace",
     "decisions",
+    "reviews",
+    "dead",
     "_state",
     "_inbox",
     "_decision",
@@ -99,6 +105,11 @@ class Topics:
         return self.names[short]
 
     @property
+    def written(self) -> list[str]:
+        """All but the inputs."""
+        return [name for short, name in self.names.items() if short not in ("events", "labels")]
+
+    @property
     def lane(self) -> int:
         """The partition of the changelog that holds the state of gates and budgets."""
         return self.partitions
@@ -112,33 +123,41 @@ class Topics:
         """Where Kafka's Java client puts `key`, among the partitions that the app was created with."""
         return murmur2(key.encode(), self.partitions)
 
+    def tombstone(self, short: str, key: str) -> Outgoing:
+        """On the key's home, where its record is also after partitions were added."""
+        return self[short], None, key.encode(), self.home(key), None
+
 
 def prepare(reader: Reader, app: App, partitions: int | None = None) -> Topics:
     """Create the topics that are missing, and refuse those that would lose data."""
     names, cluster = names_of(app), reader.admin.list_topics(timeout=PATIENCE)
     counts = {short: len(cluster.topics[name].partitions) for short, name in names.items() if name in cluster.topics}
+    missing = {short: name for short, name in names.items() if short not in counts}
+    reader.require("Describe", missing.values())  # a topic that we may not see looks like one that is not there
     fixed = _layout(reader, names) if "_catalogs" in counts else None
     count = fixed or counts.get("_inbox") or partitions or counts.get("events") or DEFAULT_PARTITIONS
     if partitions and partitions != count:
         raise VouchlineError(f"{app.name} was created with {count} partitions, and its state is spread by that count")
     for short in _BY_PARTITION:
-        if counts.get(short, needed := _needed(short, count)) < needed:
+        if counts.get(short, needed := partitions_of(short, count)) < needed:
             raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app.name} needs {needed}")
 
     max_bytes = _vet(reader.admin, {short: names[short] for short in counts})
-    if missing := {short: name for short, name in names.items() if short not in counts}:
+    if missing:
         alone = _create(reader.admin, missing, count, min(3, len(cluster.brokers)))
         _await(reader, set(missing.values()))
         if not alone:
             return prepare(reader, app, partitions)  # another process was creating them too
     if not fixed:
-        producer = reader.connection.producer({})
-        producer.produce(names["_catalogs"], dump({"format": FORMAT, "partitions": count}), LAYOUT, 0)
-        producer.flush(PATIENCE)
+        with suppress(Denied):  # one who may only read leaves it to the first worker
+            reader.require("Write", [names["_catalogs"]])
+            producer = reader.connection.producer({})
+            producer.produce(names["_catalogs"], dump({"format": FORMAT, "partitions": count}), LAYOUT, 0)
+            producer.flush(PATIENCE)
     return Topics(names, count, max_bytes - _OVERHEAD)
 
 
-def _needed(short: str, partitions: int) -> int:
+def partitions_of(short: str, partitions: int) -> int:
     return 1 if short in _IN_ONE_ORDER else partitions + (short == "_state")
 
 
@@ -167,7 +186,7 @@ def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, repli
     topics = [
         NewTopic(
             name,
-            _needed(short, partitions),
+            partitions_of(short, partitions),
             replicas,
             config={setting: str(value) for setting, value in {**SETTINGS[short], **safety}.items()},
         )
@@ -175,6 +194,8 @@ def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, repli
     ]
     errors = {name: future.exception() for name, future in admin.create_topics(topics).items()}
     for name, error in errors.items():
+        if refused(error):
+            raise Denied("Create", "Topic", name, "have an administrator create what `vouchline topics APP` lists")
         if isinstance(error, KafkaException) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
             raise VouchlineError(f"cannot create the topic {name}: {explained(error)}")
     return not any(errors.values())
@@ -186,7 +207,8 @@ def _vet(admin: AdminClient, names: Mapping[str, str]) -> int:
     described = admin.describe_configs(list(resources.values()), request_timeout=PATIENCE) if resources else {}
     limit = int(str(_LOG["max.message.bytes"]))
     for short, resource in resources.items():
-        actual = {setting: entry.value for setting, entry in described[resource].result().items()}
+        with needing("DescribeConfigs", names[short]):
+            actual = {setting: entry.value for setting, entry in described[resource].result().items()}
         for setting in ("cleanup.policy", "unclean.leader.election.enable", *_KEEPING * (short == "_leaves")):
             needed = str(SETTINGS[short].get(setting, ""))
             if needed and sorted(actual.get(setting, needed).split(",")) != needed.split(","):

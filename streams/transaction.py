@@ -9,6 +9,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from vouchline.schemas.errors import Unavailable
 from vouchline.streams.batch import Outgoing
 from vouchline.streams.connection import PATIENCE, Connection, explained
+from vouchline.streams.permissions import needing
 from vouchline.streams.reading import Place
 from vouchline.streams.topics import Topics
 
@@ -38,7 +39,8 @@ class Transactions:
                 "queue.buffering.max.kbytes": 2**31 - 1,
             }
         )
-        _insist(self._producer.init_transactions)
+        with needing("Write", identity):
+            _insist(self._producer.init_transactions)
         self._producer.list_topics(timeout=PATIENCE)
 
     def commit(

@@ -6,7 +6,6 @@ from which a second delivery gives the same records under the same keys.
 
 import asyncio
 import logging
-import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from threading import Event
 from typing import Any
@@ -18,8 +17,10 @@ from vouchline.processors.windows.aggregation import Aggregation, Hopping, Outpu
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
+from vouchline.streams.credentials import credentials
 from vouchline.streams.jobs import Job
-from vouchline.streams.reading import Reader
+from vouchline.streams.permissions import require_group
+from vouchline.streams.reading import Reader, deleted
 from vouchline.streams.role import Meter
 from vouchline.streams.topics import Topics
 
@@ -28,21 +29,21 @@ _KEY = "hopping"
 log = logging.getLogger("vouchline")
 
 
-def keep_windows(app: str, job: Job, topics: Topics, meter: Meter, stopping: Event) -> None:
+def keep_windows(app: str, job: Job, reader: Reader, topics: Topics, meter: Meter, stopping: Event) -> None:
     async def run() -> None:
-        await _Windows(app, job, topics, meter).run(stopping)
+        await _Windows(group, job, reader, topics, meter).run(stopping)
 
+    require_group(reader.admin, group := f"{app}._windows")  # Faust would wait for ever
     _read_committed_only()
     job.state.mkdir(parents=True, exist_ok=True)  # Faust makes its own folder, but no parent of it
     asyncio.new_event_loop().run_until_complete(run())  # not asyncio.run, which after an error waits for Faust's tasks
 
 
 class _Windows:
-    def __init__(self, app: str, job: Job, topics: Topics, meter: Meter) -> None:
-        self._topics, self._meter = topics, meter
-        connection = self._connection = job.connection
+    def __init__(self, group: str, job: Job, reader: Reader, topics: Topics, meter: Meter) -> None:
+        self._reader, self._topics, self._meter, connection = reader, topics, meter, job.connection
         self._app = faust.App(
-            f"{app}._windows",
+            group,
             broker=[f"kafka://{server.strip().rpartition('://')[2]}" for server in connection.bootstrap.split(",")],
             broker_credentials=credentials(connection.properties),
             broker_session_timeout=10,
@@ -118,8 +119,10 @@ class _Windows:
 
     def _catch_up(self, aggregation: Aggregation) -> list[Output]:
         """On a topic with transaction markers, Faust can resume past a record that was never acknowledged."""
-        reader, place = Reader(self._connection), (self._topics["_summaries"], 0)
-        records = reader.between({place: aggregation.hopping.stamp[1] + 1}, reader.ends([place]))
+        reader, place, start = self._reader, (self._topics["_summaries"], 0), aggregation.hopping.stamp[1] + 1
+        if start and len(gap := range(start, reader.beginnings([place])[place])) > 1:  # one is a transaction's marker
+            log.error("%s. The windows lack those cases", deleted(place, gap))
+        records = reader.between({place: start}, reader.ends([place]))
         return [output for record in records for output in _take(aggregation, record)]
 
     async def _publish(self, outputs: Iterable[Output]) -> None:
@@ -175,22 +178,3 @@ def _read_committed_only() -> None:
         return consumer
 
     AIOKafkaConsumerThread._create_worker_consumer = committed_only
-
-
-def credentials(properties: Mapping[str, Any]) -> Any:
-    """What Faust's client needs, from librdkafka's properties."""
-    protocol, context = str(properties.get("security.protocol", "plaintext")).lower(), None
-    if protocol.endswith("ssl"):
-        context = ssl.create_default_context(
-            cafile=properties.get("ssl.ca.location"), cadata=properties.get("ssl.ca.pem")
-        )
-        context.check_hostname = properties.get("ssl.endpoint.identification.algorithm") != "none"
-        if certificate := properties.get("ssl.certificate.location"):
-            context.load_cert_chain(certificate, properties.get("ssl.key.location"), properties.get("ssl.key.password"))
-    if not protocol.startswith("sasl"):
-        return context and faust.SSLCredentials(context)
-    mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms") or "GSSAPI"
-    if mechanism not in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
-        raise VouchlineError(f"the windows role cannot sign in with {mechanism}; use PLAIN, SCRAM or a certificate")
-    names = {"username": properties.get("sasl.username"), "password": properties.get("sasl.password")}
-    return faust.SASLCredentials(**names, mechanism=mechanism, ssl_context=context)

@@ -51,6 +51,8 @@ class ErasureRecord:
     reference: str | None
     cases: list[str] = field(default_factory=list)
     letters: list[str] = field(default_factory=list)
+    not_found: list[str] = field(default_factory=list)
+    """The flags of which nothing was left: erased before, or misspelled."""
     removed: dict[str, str] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)
     to_do: list[str] = field(default_factory=list)
@@ -65,7 +67,7 @@ class Erasure:
 
     def remove(self, selection: Selection) -> None:
         """Order the workers first: the tombstones take away what the cases can be found by."""
-        record, casebook = self.record, self._casebook
+        record, casebook, asked, before = self.record, self._casebook, selection.unmet(), self._erased()
         for archive in self._archives:
             selection.search(archive.pieces())
         moved: set[str] = set()
@@ -78,10 +80,7 @@ class Erasure:
         record.letters = selection.letters(letters)
         if known := self._retract(selection.subjects):
             record.removed[f"knowledge of the subject, {counted(known, 'item')}"] = "gone"
-        if unmet := selection.unmet():
-            record.to_do.append(
-                f"nothing was found for {', '.join(unmet)}; check the spelling, unless it is erased already"
-            )
+        record.not_found = selection.unmet()
         searched_for = selection.ids or selection.subjects or len(selection.found) < len(traces)
         if searched_for and (absent := moved - {file.name for archive in self._archives for file in archive.files()}):
             record.to_do.append(f"the archive with {min(absent)} was not searched; name its folder with --archive")
@@ -98,6 +97,12 @@ class Erasure:
         self._eraser.order(selection.orders(histories, {t.case: sum("/v" not in k for k in t.records) for t in live}))
         heading = {"erasure": record.erasure, "at": record.at, "reference": record.reference}
         self._eraser.tombstone(live, record.cases, record.letters, heading)
+        if before >= selection.cases and not (record.letters or known or flying):
+            record.cases, record.not_found = [], asked or record.not_found  # until compaction, they can still be found
+
+    def _erased(self) -> set[str]:
+        lots = self._reader.latest(self._topics["erasures"]).values()
+        return {case for lot in lots for case in parse(lot).get("cases", ())}
 
     def _retract(self, subjects: Collection[str]) -> int:
         Knowing(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=False)
@@ -131,10 +136,9 @@ class Erasure:
         record.left["a hash of each id, to skip a repeat"] = f"expires within {_span(str(self._app._horizon))}"
 
     def _clean_files(self, store: Path) -> None:
-        load, cases = Load(None, ""), set[str]()
+        load, cases = Load(None, ""), self._erased()
         for one in self._reader.whole(self._topics["erasures"]):
             load.take("erasures", one)
-            cases.update(parse(one.value or b"{}").get("cases", ()))
         for archive in self._archives:
             archive.erase(cases)
             if archive.files():

@@ -10,11 +10,12 @@ from pathlib import Path
 from threading import Event
 
 from vouchline.processors.app import App
+from vouchline.schemas.errors import Unavailable
 from vouchline.sinks.loading import TOPICS, Load
 from vouchline.sinks.meter import Meter
-from vouchline.sinks.store import Held, Store, opened
+from vouchline.sinks.store import Held, Store, Unwritable, opened
 from vouchline.streams.feed import Feed, sources_of
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Reader, deleted
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import names_of
 
@@ -36,6 +37,11 @@ def sink(app: App, reader: Reader, store: Path, meter: Meter, stopping: Event) -
             role.follow()
     except Held:
         log.info("stopping without the last load; the next start reads it again")
+    except (Unwritable, OSError) as error:
+        raise Unavailable(
+            f"cannot write the store ({error}). Check that there is room beside {store} and in the folder for "
+            "temporary files. The sink then goes on where it was, and loses nothing that Kafka still keeps"
+        ) from None
 
 
 class _Sink:
@@ -58,9 +64,13 @@ class _Sink:
             while not self._stopping.is_set():
                 load = Load(self._registry, trace_id)
                 counts = self._read(feed, load)
+                gaps, feed.gaps = feed.gaps, []
+                for place, gap in gaps:
+                    log.error("%s. %s lacks them; its table `unreadable` says so", deleted(place, gap), self._path)
+                    load.unreadable(*place, gap.start, deleted(place, gap))
                 if sources_of(self._reader, self._short) != sources:
                     return  # a topic was created again, or has more partitions
-                if counts or not self._path.exists():
+                if counts or gaps or not self._path.exists():
                     with self._open() as store:
                         if store.offsets() != stored:
                             return  # another sink has loaded into it, or it was replaced

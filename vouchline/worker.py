@@ -61,6 +61,9 @@ def _work(job: Job, stopping: threading.Event) -> None:
             serve(Stages(app, job.role, job.trial[0], reader), job.trial[1])
         return
     topics, meter = prepare(reader, app), Meter(job.meters and job.meters / f"{job.name}.json")
+    if job.role != SINK:  # or a missing permission would show only at the first dead letter, say
+        reader.require("Read", topics.names.values())
+        reader.require("Write", topics.written)
     if job.role == SINK:
         from vouchline.sinking import sink  # each role pays only for its own imports
 
@@ -68,7 +71,7 @@ def _work(job: Job, stopping: threading.Event) -> None:
     elif job.role == WINDOWS:
         from vouchline.streams.windows import keep_windows
 
-        keep_windows(app.name, job, topics, meter, stopping)
+        keep_windows(app.name, job, reader, topics, meter, stopping)
     else:
         _process(job, app, reader, topics, meter, stopping)
 

@@ -3,13 +3,15 @@ from confluent_kafka import KafkaException
 
 from tests.apps import PAYMENTS
 from tests.deployment import eventually
-from vouchline.streams.connection import Connection
+from tests.kafka import reader_of
 from vouchline.streams.membership import Member
+from vouchline.streams.topics import prepare
 
 
 def test_a_member_that_is_fenced_ends_rather_than_idling(deploy):
-    app, joined = deploy(PAYMENTS).create_topics(), []
-    joining = Connection(app.bootstrap), app.name, "same", [app.topic("events")], joined.append
+    app, joined = deploy(PAYMENTS), []
+    reader = reader_of(app)
+    joining = reader, prepare(reader, app.load()), app.name, "same", [app.topic("events")], joined.append
     first = Member(*joining)
     eventually(lambda: first.take(1) or joined)
     second = Member(*joining)

@@ -55,6 +55,9 @@ def _running(command: _Add) -> None:
     broker = command("broker", "running", "run a single-node Kafka on loopback", app=False, kafka=False)
     broker.number("--port", default=9092).path("--dir", "keep its data here; by default it is deleted on exit", "D")
 
+    topics = command("topics", "topics", "list the topics for an administrator to create", kafka=False)
+    topics.number("--partitions", "for good; default: 4")
+
     run = command("run", "running", "create missing topics, then run and supervise the workers")
     run.repeated("--only", "ROLE", f"one of {', '.join(ROLES)}", choices=ROLES)
     run.repeated("--skip", "ROLE", "leave out a role", choices=ROLES)

@@ -52,6 +52,9 @@ def _told(record: ErasureRecord) -> Iterator[str]:
     what = f"{counted(len(record.cases), 'case')} and {counted(len(record.letters), 'dead letter')}"
     yield f"Erasure {record.erasure} at {record.at}: {what}"
     yield from (f"  {name}" for name in (*record.cases, *record.letters))
+    yield from (
+        f"Nothing was left for {flag}. If it was not erased before, check its spelling." for flag in record.not_found
+    )
     for title, places in (("Removed from", record.removed), ("Left in", record.left)):
         yield from ("", *table([title, ""], list(places.items())))
     yield from (line for task in record.to_do for line in ("", f"To do: {task}"))

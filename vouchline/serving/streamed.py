@@ -53,6 +53,7 @@ class StreamedDesk(Desk):
         self._reader, self._topics = reader, prepare(reader, app)
         registry, self._short = registry_at(reader.connection.registry), {self._topics[s]: s for s in _FOLLOWED}
         self._framers = {short: Framer(FORMAT_OF[short], short, False, registry) for short in _FOLLOWED}
+        reader.require("Write", [self._topics["events"], self._topics["labels"]])
         self._producer = reader.connection.producer(
             {"message.max.bytes": 4 << 20, "message.timeout.ms": 10_000, "linger.ms": 1}
         )

@@ -1,0 +1,162 @@
+"""TLS, SASL/SCRAM and the ACLs of docs/security.md, on the real broker."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import httpx
+import pytest
+from confluent_kafka.admin import NewTopic
+
+from tests.deployment import VOUCHLINE, Deployment, Run, eventually, here
+from tests.secured import PASSWORD, SecuredBroker
+
+PAGE = (Path(__file__).parents[2] / "docs/security.md").read_text()
+ROWS = re.findall(r"^\| (\w+) \| (\w+) \| `(APP\S*)` \| (.+) \|$", PAGE, re.MULTILINE)
+TICKETS = """
+from datetime import timedelta
+from typing import Literal
+from pydantic import BaseModel
+from vouchline import App
+from vouchline.deciders import Proposal
+
+class Ticket(BaseModel):
+    id: str
+    customer: str
+
+class Always:
+    def __init__(self, cards):
+        self.cards, self.fingerprint = cards, f"always:{cards}"
+
+    def propose(self, task, rows):
+        return [Proposal.best_of({"cards": self.cards, "fraud": 1 - self.cards}) for row in rows]
+
+app = App(NAME, Ticket, subject="customer", window=timedelta(seconds=1))
+team = app.question("team", Literal["cards", "fraud"])
+team.learn(reads=["customer"], min_confidence=0.9, audit=0, using=Always(0.6), slow=Always(0.01))
+"""
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    with SecuredBroker(tmp_path_factory.mktemp("secured")) as broker, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KAFKA_PASSWORD", PASSWORD)
+        patch.delenv("VOUCHLINE_BOOTSTRAP", raising=False)
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def app(kafka, tmp_path_factory):
+    """Its topics are an administrator's, made from the list."""
+    app = Deployment(TICKETS, tmp_path_factory.mktemp("secured") / "app", kafka.bootstrap)
+    lines = [line.split() for line in here("topics", app.address, "--partitions", "2").stdout.splitlines()]
+    topics = [NewTopic(w[1], int(w[3]), config=dict(one.split("=") for one in w[5::2])) for w in lines]
+    for future in kafka.admin.create_topics(topics).values():
+        future.result()
+    app.command("keygen")
+    yield app
+    app.close()
+
+
+def rights(user):
+    return [row[:3] for row in ROWS if user in row[3].split(", ")]
+
+
+def signed_in(kafka, app, granted):
+    """The flags of a new user with these rights, from the page's own properties."""
+    user = f"user{os.urandom(4).hex()}"
+    kafka.add_user(user, [(operation, kind, name.replace("APP", app.name)) for operation, kind, name in granted])
+    text = re.search(r"```properties\n(.*?)```", PAGE, re.DOTALL)[1].replace("returns", user)
+    text = text.replace("kafka.example.com:9093", kafka.secured).replace("/etc/vouchline/ca.pem", str(kafka.authority))
+    (file := app.directory / f"{user}.properties").write_text(text)
+    return ["--kafka-config", file]
+
+
+def test_every_role_and_command_works_with_the_listed_permissions(kafka, app):
+    own, sender, auditor = (signed_in(kafka, app, rights(user)) for user in ("app", "sender", "auditor"))
+    assert here("tail", app.address, "--no-follow", *auditor).returncode == 0  # before anything has been written
+    state = ["--state-dir", app.directory / "state"]
+    run = Run([*VOUCHLINE, "run", app.address, "--split", "--metrics", "0", *state, *own], app.directory / "run.log")
+    serve = Run([*VOUCHLINE, "serve", app.address, "--port", "0", *own], app.directory / "serve.log")
+    try:
+        (events := app.directory / "events.csv").write_text("id,customer\nt1,ana\nt2,bo\n")
+        assert here("send", app.address, events, *sender).returncode == 0
+        app.read(count=2)
+        (labels := app.directory / "labels.csv").write_text("id,question,value,kind\nt1,team,fraud,outcome\n")
+        assert here("send", app.address, labels, "--topic", "labels", *sender).returncode == 0
+        decisions = here("tail", app.address, "--count", "2", *auditor).json()
+        assert [decision["answers"]["team"]["by"] for decision in decisions] == ["s2", "s2"]
+
+        address = re.search(r"is at (\S+)", serve.await_log("is at").log.read_text())[1].rstrip("/")
+        eventually(lambda: httpx.get(f"{address}/ready").is_success)
+        assert httpx.post(f"{address}/ask", json={"id": "t3", "customer": "cy"}, timeout=60).is_success
+
+        eventually(lambda: sum(window["cases"] for window in app.read("_windows")))
+        eventually(lambda: app.command("query", "from decisions", "--json").stdout.count("\n") == 3)
+        eventually(lambda: here("verify", app.address, "--json", *auditor).json()[-1].get("signed") == 3)
+        assert here("replay", app.address, "--json", *auditor).json()[-1]["statuses"] == {"ok": 3}
+        assert "fraud" in here("explain", app.address, "t1", *auditor).stdout
+        assert [here(command, app.address, *auditor).returncode for command in ("dead", "diff")] == [0, 0]
+
+        erased = here("erase", app.address, "--subject", "ana", "--json", *state, *own)
+        assert (erased.returncode, len(erased.json()[0]["cases"])) == (0, 1)
+        assert f"AlterConfigs on Topic {app.name}." in erased.stderr
+        again = here("erase", app.address, "--subject", "ana", "--wait", "0", *state, *own)
+        assert again.returncode == 0 and "Nothing was left for --subject" in again.stdout
+        assert not re.search("Traceback|permission|uthoriz|again", run.log.read_text() + serve.log.read_text())
+    finally:
+        for process in (run, serve):
+            process.kill()
+            print(process.log.read_text())
+
+
+def refusal(capfd, *arguments):
+    """The operation, the resource and its name. A worker's message does not pass through this process."""
+    done = here(*arguments)
+    said = done.stderr + capfd.readouterr().err
+    assert done.returncode == 2 and "Traceback" not in said, said
+    return re.search(r"lacks the permission (\w+) on (\w+) (\S+)\. ", said).groups()
+
+
+@pytest.mark.parametrize(
+    "right, role",
+    [(right, "windows" if right[1:] == ("Group", "APP.*") else "pipeline") for right in rights("app")],
+    ids=lambda one: one if isinstance(one, str) else " ".join(one),
+)
+def test_a_worker_names_each_permission_that_it_lacks(kafka, app, capfd, right, role):
+    flags = signed_in(kafka, app, [one for one in rights("app") if one != right])
+    flags += ["--only", role, "--metrics", "0", "--state-dir", app.directory / "state"]
+    operation, kind, name = refusal(capfd, "run", app.address, *flags)
+    assert (operation, kind) == right[:2]
+    assert re.fullmatch(re.escape(right[2]).replace("APP", app.name).replace(r"\*", ".+"), name)
+
+
+@pytest.mark.parametrize("right", rights("sender"), ids=" ".join)
+def test_send_names_each_permission_that_it_lacks(kafka, app, capfd, tmp_path, right):
+    flags = signed_in(kafka, app, [one for one in rights("sender") if one != right])
+    (tmp_path / "none.jsonl").write_text(json.dumps({"id": "x", "customer": "x"}))
+    topic = "labels" if right[2] == "APP.labels" else "events"
+    operation, kind, name = refusal(capfd, "send", app.address, tmp_path / "none.jsonl", "--topic", topic, *flags)
+    assert (operation, kind) == right[:2] and name.startswith(right[2].replace("APP", app.name).rstrip("*"))
+
+
+def test_a_reader_names_the_topic_that_it_may_not_read(kafka, app, capfd):
+    flags = signed_in(kafka, app, rights("sender"))
+    assert refusal(capfd, "tail", app.address, *flags) == ("Read", "Topic", app.topic("decisions"))
+    assert refusal(capfd, "verify", app.address, *signed_in(kafka, app, []))[:2] == ("Describe", "Topic")
+
+
+def test_topics_are_created_only_with_that_permission(kafka, deploy):
+    app = deploy(TICKETS, kafka.bootstrap)
+    refused = here("run", app.address, *signed_in(kafka, app, rights("app")))
+    assert f"Create on Topic {app.name}." in refused.stderr and "`vouchline topics APP`" in refused.stderr
+    creating = [row[:3] for row in ROWS if row[0] == "Create"]
+    assert here("tail", app.address, "--no-follow", *signed_in(kafka, app, rights("app") + creating)).returncode == 0
+
+
+def test_a_wrong_password_is_named(kafka, app, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "mistyped")
+    done = here("tail", app.address, *signed_in(kafka, app, []))
+    assert done.returncode == 2 and "invalid credentials" in done.stderr and "--kafka-config" in done.stderr
+    assert "mistyped" not in done.stderr
