@@ -1,10 +1,13 @@
 """Two servers on a real broker."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 from tests.deployment import eventually, here
-from tests.kafka import reader_of
+from tests.kafka import notarised, reader_of
 from tests.serving.doors import IBAN, described, faults, opened
+from vouchline.schemas import avro
+from vouchline.serving.streamed import StreamedDesk
 
 CLAIMS = """
 from typing import Literal
@@ -79,3 +82,30 @@ def test_requests_go_through_the_topics(deploy, tmp_path):
         paths = "/reviews", "/decisions", f"/cases/{gone}", f"/cases/{gone}/flips", f"/cases/{gone}/receipt"
         seen = [one.ann.get(path) for path in paths]
         assert [got.url.path for got in seen if "987654" in got.text or got.status_code >= 500] == []
+
+
+def test_the_loser_of_a_race_is_taken_back_and_a_cut_revision_is_missed_by_the_notary(deploy):
+    app = deploy(CLAIMS).create_topics(1)
+    app.command("keygen")
+    app.run()
+    with opened(app.load(), reader_of(app)) as one:
+        case = one.shop.post("/ask", json={"id": "big", "amount": 500}).json()["case"]
+        eventually(lambda: one.ann.get("/reviews").json()["open"])
+        send = StreamedDesk._label
+
+        def behind_another(desk, label):
+            if label.kind == "ruling":
+                send(desk, label.model_copy(update={"by": "bob", "value": "hold"}))
+            return send(desk, label)
+
+        with patch.object(StreamedDesk, "_label", behind_another):
+            lost = one.ann.post(f"/reviews/{case}", json={"question": "outcome", "value": "pay"})
+        assert (lost.status_code, "ruled by bob" in lost.text) == (409, True)
+        joined = [avro.published("joined").decode(record.value()) for record in app.messages("_joined", 3)]
+        assert [(j["by"], j["kind"]) for j in joined] == [("bob", "ruling"), ("ann", "ruling"), ("ann", "retract")]
+        notarised(app, 5)
+        assert one.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
+
+        app.produce(None, topic="trace", key=f"{case}/4", partition=0)
+        app.produce(None, topic="trace", key=f"{case}/v4", partition=0)
+        assert "link 4 is in the notary's log" in one.ann.get(f"/cases/{case}").json()["replay"]["detail"]

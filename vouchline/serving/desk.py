@@ -70,6 +70,10 @@ class Desk(ABC):
     @abstractmethod
     def trace(self, case: str) -> Trace: ...
 
+    def logged(self, case: str) -> list[bytes]:
+        """Its links, as the notary saw them."""
+        return []
+
     def receipt(self, case: str) -> bytes:
         raise NotFound("with no broker there is no notary, and so no receipt")
 
@@ -137,20 +141,29 @@ class Desk(ABC):
         self._ruling.add((case, question))
         try:
             place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
-            return await self._until(lambda: self._ruled(label, place), _RULING_SECONDS)
+            revision = await self._until(lambda: self._ruled(case, question, place), _RULING_SECONDS)
+            if revision:
+                await self._require_own(revision, label)
+            return revision
         finally:
             self._ruling.remove((case, question))
 
-    def _ruled(self, label: Label, place: str) -> Record | None:
+    def _ruled(self, case: str, question: str, place: str) -> Record | None:
         if letter := self.index.get("refused", place):
             raise InvalidEvent(letter["reason"])
-        for decision in self.index.revisions(label.case or ""):
-            if (answer := decision["answers"][label.question])["by"] == "human":
-                kind = self.app._pipeline.plan.types[label.question]
-                if answer["reasons"][0] != f"ruled by {label.by}" or not kind.agrees(answer["value"], label.value):
-                    raise Conflict(self._taken(label.case or "", label.question))  # through another server
-                return decision
-        return None
+        return next((one for one in self.index.revisions(case) if one["answers"][question]["by"] == "human"), None)
+
+    async def _require_own(self, revision: Record, label: Label) -> None:
+        """A ruling through another server may have come first. This one is then taken back, or it would teach.
+
+        A retraction takes all of one name's labels, so there is none where the same name made both.
+        """
+        answer, kind = revision["answers"][label.question], self.app._pipeline.plan.types[label.question]
+        if answer["reasons"][0] != f"ruled by {label.by}":
+            await asyncio.to_thread(self._label, label.model_copy(update={"kind": "retract", "value": None}))
+        elif kind.agrees(answer["value"], label.value):
+            return
+        raise Conflict(self._taken(revision["case"], label.question))
 
     def _taken(self, case: str, question: str) -> str:
         answer: Record = next((one["answers"].get(question, {}) for one in self.index.revisions(case)[-1:]), {})

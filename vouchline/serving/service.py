@@ -112,8 +112,10 @@ class Service:
     def case(self, case: str) -> Record:
         """Its chain stage by stage, what replay finds, and what it rests on if its values can be trusted."""
         desk = self.desk_of(case)
+        logged = desk.logged(case)  # first, or it could have a link that is newer than the trace
         trace, revisions, present = desk.trace(case), desk.index.revisions(case), desk.app._pipeline.manifest
-        finding = examine(Stored(trace, {str(one["revision"]): dump(one) for one in revisions}), desk.app._replay)
+        published = {str(one["revision"]): dump(one) for one in revisions}
+        finding = examine(Stored(trace, published, logged=logged), desk.app._replay)
         found = {
             "case": case,
             "replay": plain(finding),

@@ -11,7 +11,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from vouchline.processors.app import App
-from vouchline.schemas import chain
+from vouchline.schemas import avro, chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.formats import FORMAT_OF
@@ -25,7 +25,7 @@ from vouchline.streams.casebook import Casebook
 from vouchline.streams.connection import PATIENCE
 from vouchline.streams.feed import Feed, sources_of
 from vouchline.streams.logs import Logs
-from vouchline.streams.reading import Reader
+from vouchline.streams.reading import Place, Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import prepare
 
@@ -142,13 +142,28 @@ class StreamedDesk(Desk):
     def _label(self, label: Label) -> str:
         return self._produce("labels", dump(label), label.id, {})
 
-    def trace(self, case: str) -> Trace:
+    def _place(self, short: str, case: str) -> Place:
         self.require_case(case)
-        place, first = (self._topics["trace"], chain.partition_of(case)), self.index.revisions(case)[:1]
-        if place not in self._reader.places(place[0]):
+        if (place := (self._topics[short], chain.partition_of(case))) not in self._reader.places(place[0]):
             raise NotFound(f"there is no case {show(case)}")
-        recent = [self._reader.since([place], millis(datetime.fromisoformat(one["at"])) - _ON_THE_WAY) for one in first]
-        for starts in (*recent, {}):
+        return place
+
+    def _starts(self, place: Place, case: str) -> list[dict[Place, int]]:
+        """Where its records probably begin, and where they surely do."""
+        times = [millis(datetime.fromisoformat(one["at"])) for one in self.index.revisions(case)[:1]]
+        return [*(self._reader.since([place], at - _ON_THE_WAY) for at in times), {}]
+
+    def logged(self, case: str) -> list[bytes]:
+        place, links = self._place("_leaves", case), list[bytes]()
+        for record in self._reader.between(self._starts(place, case)[0], self._reader.ends([place])):
+            if record.value and case.encode() in record.value:
+                with suppress(ValueError):  # `verify` tells of those
+                    some = avro.published("leaves").decode(record.value)["links"]
+                    links += [link for link in some if chain.read_link(link).case == case]
+        return links
+
+    def trace(self, case: str) -> Trace:
+        for starts in self._starts(self._place("trace", case), case):
             with suppress(VouchlineError):
                 (trace,) = Casebook(self._reader, self.app, starts).traces([case])
                 if not starts or {f"{case}/0", f"{case}/v0"} <= trace.records.keys():
