@@ -25,7 +25,7 @@ from vouchline.processors.learning.examples import Example, ExampleReader
 from vouchline.processors.learning.live import Live
 from vouchline.processors.learning.models import Models, version_of
 from vouchline.processors.learning.teaching import lesson_from
-from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
+from vouchline.processors.pipeline import Pipeline
 from vouchline.processors.replay import replay, ruled
 from vouchline.processors.state import Memory, State
 from vouchline.processors.verification import Entry, Finding
@@ -144,7 +144,7 @@ class App(Declarations):
 
     def _decide(self, event: Mapping[str, Any] | BaseModel | bytes | str, state: State, live: Live) -> Decision:
         raw, case_id = self._unframe(event) if isinstance(event, bytes) else to_json(event), new_case(0)
-        read = self._pipeline.reader.read(raw, case_id, now())
+        read = self._pipeline.reader.read(raw, case_id, now(), event)
         if read is None:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         return self._decide_read(read, state, live, case_id)
@@ -152,9 +152,7 @@ class App(Declarations):
     def _decide_read(self, read: Event, state: State, live: Live, case_id: str = "") -> Decision:
         pipeline, case_id = self._pipeline, case_id or new_case(0)
         case = pipeline.open(read, case_id, state)
-        pipeline.run((case,), STAGES, live)
-        if case.referred:
-            pipeline.run((case,), SLOW_STAGES, live)
+        pipeline.finish(case, live)
         at = now()
         trace = Trace(case_id, pipeline.seal(case, at), {pipeline.version: pipeline.manifest})
         return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)

@@ -52,11 +52,16 @@ class Pipeline:
 
     def run(self, cases: Sequence[Case], stages: Sequence[str], around: Around) -> None:
         if self._shortcut and stages == STAGES:
-            extract(self.plan, cases, around)
-            cases = self._shortcut.take(cases)
-            stages = STAGES[1:] if cases else ()
-        for stage in stages:
-            _FUNCTIONS[stage](self.plan, cases, around)
+            self._shortcut.run(cases, around)
+        else:
+            for stage in stages:
+                _FUNCTIONS[stage](self.plan, cases, around)
+
+    def finish(self, case: Case, around: Around) -> None:
+        """Take a new case through every stage that it needs, the slow ones too."""
+        self.run((case,), STAGES, around)
+        if case.referred:
+            self.run((case,), SLOW_STAGES, around)
 
     def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
         """The trace records of the stages that `case` has passed since it was last sealed."""

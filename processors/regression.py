@@ -16,7 +16,6 @@ from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.extraction import event_in
 from vouchline.processors.handover import recorded_results
 from vouchline.processors.learning.live import Live
-from vouchline.processors.pipeline import SLOW_STAGES, STAGES
 from vouchline.processors.state import Memory
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.chain import Trace
@@ -114,9 +113,7 @@ class Regression:
         around = Live if any(q.name in expected.expect for q in self._plan.learned) else _WithNoSlowPath
         case, live = pipeline.open(event, "0-case", memory), around(self._app._models, memory)
         case.given |= (expected.given or {}) | {name: Missing(why) for name, why in expected.failed.items()}
-        pipeline.run([case], STAGES, live)
-        if case.referred:
-            pipeline.run([case], SLOW_STAGES, live)
+        pipeline.finish(case, live)
         return case
 
     def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:

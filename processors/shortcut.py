@@ -1,51 +1,75 @@
-"""The stages after extraction in one pass, for the commonest case: each rule gave one of its question's options.
+"""The four fast stages in one pass, for the commonest case: all hard checks pass, and each rule gives an option.
 
-It writes exactly what the stages would, and leaves every other case to them.
+It writes exactly what the stages would, and hands every other case to them.
 """
 
 from collections.abc import Sequence
 
+from vouchline.processors.around import Around
 from vouchline.processors.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan
-from vouchline.processors.decision import open_rules
-from vouchline.processors.evaluation import evaluate_each
+from vouchline.processors.check import judge
+from vouchline.processors.decision import propose
+from vouchline.processors.dispatch import dispatch
+from vouchline.processors.evaluation import evaluate
+from vouchline.processors.extraction import extract, record
 from vouchline.schemas.values import dump, show
+
+_OPTIONS = frozenset({str, bool, int})
 
 
 def has_shortcut(plan: Plan) -> bool:
-    """Whether nothing but the rules has a say once the hard checks have passed."""
-    if plan.in_one_lane or plan.constraints or plan.quotes or plan.mask.names:
+    """Whether the hard checks are quick, and nothing but the rules has a say once they have passed."""
+    if plan.any_costly or plan.in_one_lane or plan.constraints or plan.quotes or plan.mask.names:
         return False
     return all(q.type.is_one_option and q.rule.reads and not (q.on_answer or q.searches) for q in plan.questions)
 
 
 class Shortcut:
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._questions = [
-            (q.name, q.rule.name, q.rule.reads, {option: type(option) for option in q.type.options})
-            for q in plan.questions
-        ]
-        self._check = "check", dump({"verdicts": {question.name: "ok" for question in plan.questions}})
+        self._plan, questions = plan, plan.questions
+        self._inputs = tuple(read for question in questions for read in question.rule.reads)
+        self._rules = tuple(question.rule.name for question in questions)
+        self._questions = [(q.name, q.rule.name, q.rule.reads, {o: type(o) for o in q.type.options}) for q in questions]
+        self._check = "check", dump({"verdicts": {question.name: "ok" for question in questions}})
 
-    def take(self, cases: Sequence[Case]) -> list[Case]:
-        """Returns the cases that are left."""
-        evaluate_each(self._plan, cases, open_rules)
-        left = []
+    def run(self, cases: Sequence[Case], around: Around) -> None:
+        plan, passed, left = self._plan, [], []
+        evaluate(plan, plan.first, cases)
         for case in cases:
-            facts, proposals, verdicts, answers = case.facts, {}, {}, {}
-            for name, rule, reads, types in self._questions:
-                value = facts.get(rule)
-                if type(value) not in (str, bool, int) or types.get(value) is not type(value):
+            for check in plan.first:
+                if case.facts.get(check) is not True:
                     left.append(case)
                     break
-                reasons = []
-                for read in reads:
-                    reasons.append(f"{read} = {show(facts[read])}")
-                proposals[name], verdicts[name] = value, Verdict("ok", value, reasons)
-                answers[name] = {"value": value, "status": "ok", "by": "s1", "confidence": 1.0, "reasons": reasons}
             else:
-                case.verdicts, case.answers = verdicts, answers
-                decision, dispatch = dump({"proposals": proposals}), dump({"answers": answers})
-                case.steps += ("decision", decision), self._check, ("dispatch", dispatch)
-        return left
+                passed.append(case)
+        if left:
+            extract(plan, left, around)
+        evaluate(plan, self._inputs, passed)
+        record(passed)
+        evaluate(plan, self._rules, passed)
+        for case in passed:
+            if not self._answer(case):
+                left.append(case)
+        if left:
+            for stage in (propose, judge, dispatch):
+                stage(plan, left, around)
+
+    def _answer(self, case: Case) -> bool:
+        facts, proposals, verdicts, answers = case.facts, {}, {}, {}
+        for name, rule, reads, types in self._questions:
+            value = facts.get(rule)
+            if type(value) not in _OPTIONS or types.get(value) is not type(value):
+                return False
+            reasons = []
+            for read in reads:
+                reasons.append(f"{read} = {show(facts[read])}")
+            proposals[name], verdicts[name] = value, Verdict("ok", value, reasons)
+            answers[name] = {"value": value, "status": "ok", "by": "s1", "confidence": 1.0, "reasons": reasons}
+        case.verdicts, case.answers = verdicts, answers
+        case.steps += (
+            ("decision", dump({"proposals": proposals})),
+            self._check,
+            ("dispatch", dump({"answers": answers})),
+        )
+        return True

@@ -11,9 +11,10 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, Valid
 
 from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
-from vouchline.schemas.values import canonical, dump, millis, parse, plain
+from vouchline.schemas.values import AS_IS, canonical, dump, millis, parse, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)
 
@@ -95,10 +96,12 @@ class EventReader:
         )
         self._moments = [json_name(*named) for named in model.model_fields.items() if named[1].annotation is datetime]
 
-    def read(self, raw: bytes, default_id: str, default_time: int) -> Event | None:
-        """None stands for an envelope that reports a deletion."""
-        raw = raw.removeprefix(BOM_UTF8).strip()
-        data = read_object(raw)
+    def read(self, raw: bytes, default_id: str, default_time: int, given: object = None) -> Event | None:
+        """None stands for an envelope that reports a deletion. `given` is what `raw` was written from, if known."""
+        if type(given) is dict and len(raw) <= MAX_BYTES and _parses_back(given):
+            data = given.copy()
+        else:
+            data = read_object(raw := raw.removeprefix(BOM_UTF8).strip())
         rounded = type(data) is MayBeRounded
         if self._open:
             inner, envelope_id = self._open(data)
@@ -158,6 +161,13 @@ class EventReader:
             found.append(self.validate(raw).__dict__[field])
         found.append(data.get(json_name(field, self.model.model_fields[field]), data.get(field)))
         return [str(plain(value)) for value in found if value is not None]
+
+
+def _parses_back(given: dict[Any, Any]) -> bool:
+    for name, value in given.items():  # noqa: SIM110 (a generator costs more than the check)
+        if type(name) is not str or type(value) not in AS_IS:
+            return False
+    return True
 
 
 def _name(value: Any, field: str | None) -> str | None:

@@ -29,11 +29,10 @@ from vouchline.streams.reading import Place, Reader
 from vouchline.streams.registry import registry_at
 from vouchline.streams.topics import Topics
 
-_ORDER = STAGES
-_DISPATCH = _ORDER.index("dispatch")
+_DISPATCH = STAGES.index("dispatch")
 _MODEL_BATCH, _MODEL_SECONDS = 256, 1.0
 FUSED, REPAIR = "pipeline", "repair"
-ROLES = {FUSED: _ORDER} | {stage: (stage,) for stage in _ORDER}
+ROLES = {FUSED: STAGES} | {stage: (stage,) for stage in STAGES}
 
 Arrivals = dict[tuple[int, bool], list[tuple[Case, Record]]]
 """Cases with their events, by the stage that they start at and by whether they came through the gate's lane."""
@@ -56,10 +55,10 @@ class Stages:
         self._follower = Follower(reader, topics, self._models, slow=False) if plan.has_models else None
         self._knowing = Knowing(app.knowledge, reader, topics, app.name, fresh=False) if plan.knows else None
         self._decoders, self._outputs = Decoders(app, registry), Outputs(topics, app._output == "avro", registry)
-        self._end = _ORDER.index(ROLES[role][-1]) + 1
+        self._end = STAGES.index(ROLES[role][-1]) + 1
         self._events = topics["events"]
         self._inputs = {self._events: "event", topics["labels"]: "label"}
-        self._starts = {topics[f"_{stage}"]: _ORDER.index(stage) for stage in ROLES[role] if stage != _ORDER[0]}
+        self._starts = {topics[f"_{stage}"]: STAGES.index(stage) for stage in ROLES[role] if stage != STAGES[0]}
         if "dispatch" in ROLES[role]:
             # With no slow path, there is no repair role for the cases that an earlier catalog parked.
             self._starts |= {topics[short]: _DISPATCH for short in (["_gate"] if plan.slow else ["_gate", "_repair"])}
@@ -67,7 +66,7 @@ class Stages:
         self._beaten = 0
         # Like the gate's topic it has one partition, so the worker that holds the gate gets it.
         orders = [topics["calibration"]] if "dispatch" in ROLES[role] and self._summarizer.heading["promises"] else []
-        first = [*self._inputs, topics["_inbox"]] if _ORDER[0] in ROLES[role] else []
+        first = [*self._inputs, topics["_inbox"]] if STAGES[0] in ROLES[role] else []
 
         self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
         self.holders: Sequence[Place] = topics.holders
@@ -125,14 +124,14 @@ class Stages:
         for (start, in_lane), cases in arrivals.items():
             end = min(self._end, _DISPATCH) if self._pipeline.plan.in_one_lane and not in_lane else self._end
             fresh = [case for case, _ in cases if not case.referred] if in_lane else []
-            self._pipeline.run([case for case, _ in cases], _ORDER[start:end], live)
+            self._pipeline.run([case for case, _ in cases], STAGES[start:end], live)
             for case in fresh:
                 intake.summary.met(case)
             at = now()
             for case, _ in cases:
                 self._outputs.trace(batch, case.id, self._pipeline.seal(case, at))
             for case, event in cases:
-                if end < len(_ORDER) or case.referred:
+                if end < len(STAGES) or case.referred:
                     self._park(case, event, end, batch)
                 else:
                     self._publish(case, event, at, intake, batch)
@@ -170,7 +169,7 @@ class Stages:
         if end == _DISPATCH and self._pipeline.plan.in_one_lane:
             topic, partition = "_gate", 0
         else:
-            topic, partition = f"_{_ORDER[end]}" if end < len(_ORDER) else "_repair", partition_of(case.id)
+            topic, partition = f"_{STAGES[end]}" if end < len(STAGES) else "_repair", partition_of(case.id)
         self._outputs.parcel(batch, topic, partition, "case", event, handover.pack(self._pipeline, case))
 
     def _publish(self, case: Case, event: Record, at: int, intake: Intake, batch: Batch) -> None:

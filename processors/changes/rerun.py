@@ -12,7 +12,7 @@ from vouchline.processors.evaluation import UNRECORDED
 from vouchline.processors.learning.models import Models
 from vouchline.processors.models.protocol import Spent
 from vouchline.processors.payloads import results_in
-from vouchline.processors.pipeline import SLOW_STAGES, STAGES, Pipeline
+from vouchline.processors.pipeline import Pipeline
 from vouchline.processors.replay import reopen
 from vouchline.processors.verification import last_run, read_chain
 from vouchline.schemas.chain import Trace
@@ -52,9 +52,7 @@ class Rerun:
                 with suppress(ValueError):  # its type has changed
                     case.facts[name], case.noted[name] = plan.steps[name].returns.restore(result), result
         around = _Imagined(self, {*changed} - pinned.keys(), pinned)
-        self.pipeline.run([case], STAGES, around)
-        if case.referred:
-            self.pipeline.run([case], SLOW_STAGES, around)
+        self.pipeline.finish(case, around)
         for name in sorted(plan.recorded & {*case.noted, *case.failed} - pinned.keys()):
             if case.failed.get(name, "").endswith(UNRECORDED):
                 why = "not recorded"

@@ -22,6 +22,10 @@ def extract(plan: Plan, cases: Sequence[Case], around: Around) -> None:
     if plan.any_costly:
         evaluate_each(plan, cases, _costly_checks)
     evaluate_each(plan, cases, _answer_inputs)
+    record(cases)
+
+
+def record(cases: Sequence[Case]) -> None:
     for case in cases:
         found: dict[str, Any] = {"id": case.event_id, "time": case.time, "facts": case.noted}
         if case.origin:
