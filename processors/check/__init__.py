@@ -9,7 +9,7 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.check.agreement import mend
 from vouchline.processors.check.answers import objection
 from vouchline.processors.check.hard import all_pass, refusal, settle
-from vouchline.processors.check.quotes import REJECTED, is_steered, rejected, rejection
+from vouchline.processors.check.quotes import REJECTED, UNCITED, is_steered, rejected, rejection
 from vouchline.processors.documents.instructions import STEERED
 from vouchline.processors.evaluation import why_not
 from vouchline.schemas.quotes import Cited
@@ -42,7 +42,7 @@ def judge(plan: Plan, cases: Sequence[Case], _around: Around) -> None:
 def _grounded(plan: Plan, question: PlannedQuestion, case: Case, verdict: Verdict, found: dict[str, Any]) -> Verdict:
     proposal = case.learned[question.name]["s1"] if question.learns else None
     if why := rejection(plan, question, case, verdict.value, proposal):
-        found[REJECTED] = found.get(REJECTED, 0) + (not why.startswith("it cites nothing"))
+        found[REJECTED] = found.get(REJECTED, 0) + (why != UNCITED)
     elif is_steered(plan, question, case):
         why = STEERED
     return Verdict("abstain", None, [f"the answer is refused: {why}", *verdict.reasons]) if why else verdict

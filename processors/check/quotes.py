@@ -14,6 +14,7 @@ from vouchline.schemas.quotes import NOT_STATED, Cited
 
 REJECTED = "quote"
 """The name under which rejected quotes are counted among the failed checks."""
+UNCITED = "it cites nothing, and evidence is required"
 
 Evidence = dict[str, Any]
 
@@ -52,7 +53,7 @@ def rejection(
         if why := flaw(quote, text):
             return why
     lacks = question.needs_evidence and not quotes and value not in (NOT_STATED, *question.unproved)
-    return "it cites nothing, and evidence is required" if lacks else None
+    return UNCITED if lacks else None
 
 
 def rejected(records: Sequence[dict[str, Any]]) -> int:

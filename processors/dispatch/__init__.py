@@ -60,14 +60,14 @@ def _evidence(plan: Plan, question: PlannedQuestion, case: Case) -> list[Evidenc
     elif answer["status"] == "ok":
         proposal = learned and (learned["rounds"][-1]["proposal"] if answer["by"] == "s2" else learned["s1"])
         quotes = own_evidence(question, case, answer["value"], proposal)
-    for name in names:
-        quotes += [
-            quote | {"text": MASK} if name in plan.mask.names else quote for quote in read_evidence(plan, case, [name])
-        ]
-    hidden = [
-        q | {"text": MASK if q["of"] in plan.mask.names else plan.mask.within(case.facts, q["text"])} for q in quotes
-    ]
-    return [quote for place, quote in enumerate(hidden) if quote not in hidden[:place]]
+    named = [(None, quote) for quote in quotes]
+    named += [(name, quote) for name in names for quote in read_evidence(plan, case, [name])]
+    shown: list[Evidence] = []
+    for name, quote in named:
+        hidden = not plan.mask.names.isdisjoint((name, quote["of"]))
+        quote = quote | {"text": MASK if hidden else plan.mask.within(case.facts, quote["text"])}
+        shown += [quote] * (quote not in shown)
+    return shown
 
 
 def _pass_gates(plan: Plan, case: Case, around: Around) -> dict[str, Any]:
