@@ -4,11 +4,12 @@ import json
 import re
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pytest import approx
 
-from tests.apps import KNOWN, TOPICS, fit_topics, messages
+from tests.apps import KNOWN, TOPICS, messages
 from tests.deploy.prometheus import DEPLOY, Prometheus, program
 from tests.deployment import PATIENCE, eventually
 from tests.llm_server import LLMServer, answer, error
@@ -189,9 +190,14 @@ def test_every_panel_shows_what_happened(deploy, tmp_path, monkeypatch):
     assert len(panels) == sum(len(board["panels"]) for board in boards.values())
 
     with LLMServer(script) as llm, Prometheus(tmp_path, "sesame", targets) as prometheus:
-        app = fit_topics(deploy(SOURCE.replace("URL", repr(llm.url))))
-        app.run("--only", "pipeline", "--metrics", front)
-        back = app.run("--only", "repair", "--only", "windows", "--only", "sink", "--metrics", rear, state="rear")
+        app = deploy(SOURCE.replace("URL", repr(llm.url)))
+        app.load().fit(row | {"topic": row["text"].split()[0]} for row in messages(500, first=10**6)).save()
+        app.create_topics()
+        with ThreadPoolExecutor() as pool:
+            starting = pool.submit(app.run, "--only", "pipeline", "--metrics", front)
+            eventually(lambda: app._runs)
+            back = app.run("--only", "repair", "--only", "windows", "--only", "sink", "--metrics", rear, state="rear")
+        starting.result()
         prometheus.ready()
         eventually(lambda: prometheus.value("sum(vouchline_up)") == 4)
         last_scrape = "timestamp(vouchline_decisions_total)"
