@@ -6,21 +6,20 @@ from typing import Any
 from vouchline.processors.app import App
 from vouchline.schemas import avro, chain
 from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer, Unframer
 from vouchline.schemas.records import Record
 from vouchline.schemas.values import parse
 from vouchline.streams.outputs import as_json
 from vouchline.streams.registry import registry_at
 
-_FORMATS = {"decisions": "decision", "reviews": "review", "labels": "label", "skips": "skip", "windows": "window"}
-_FORMATS |= {"checkpoints": "checkpoint", "erasures": "erasure", "runs": "run"}
-
 
 def view(app: App, topic: str, registry_url: str | None) -> Callable[[Record], Any]:
     """`topic` is its short name."""
     registry = registry_at(registry_url)
     unframe = Unframer(app._avro, registry)
-    framer = None if topic in ("events", "trace") else Framer(_FORMATS.get(topic, topic), topic, False, registry)
+    name = FORMAT_OF.get(topic) or FORMAT_OF.get(f"_{topic}")
+    framer = Framer(name, topic, False, registry) if name else None
 
     def shown(record: Record) -> Any:
         key = record.key and record.key.decode(errors="backslashreplace")
