@@ -60,7 +60,7 @@ def _evidence(plan: Plan, question: PlannedQuestion, case: Case) -> list[Evidenc
     elif answer["status"] == "ok":
         proposal = learned and (learned["rounds"][-1]["proposal"] if answer["by"] == "s2" else learned["s1"])
         quotes = own_evidence(question, case, answer["value"], proposal)
-    named = [(None, quote) for quote in quotes]
+    named = [(quote["of"], quote) for quote in quotes]
     named += [(name, quote) for name in names for quote in read_evidence(plan, case, [name])]
     shown: list[Evidence] = []
     for name, quote in named:
