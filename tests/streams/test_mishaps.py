@@ -56,7 +56,18 @@ def test_partitions_added_to_every_topic_of_a_running_app_lose_nothing(deploy):
     eventually(lambda: rows(app, "select count(*) n from decisions") == [{"n": 60}])
     eventually(lambda: app.read("_hopping")[-1]["reached"].get("4"))
     assert app.audit() == {"ok": 40}
-    assert "again" not in run.log.read_text()
+    assert "starting it again" not in run.log.read_text()
+
+    # While that role is up, which is slow to start: summaries that are deleted while it is away.
+    (windows := run.worker("windows-0")).suspend()
+    app.produce(*payments(40, 41))
+    app.read(count=61)
+    app.produce(*payments(41, 42))
+    app.read(count=62)
+    expire(app, "_summaries")
+    windows.kill()
+    app.produce(*payments(42, 43))
+    run.await_log(r"deleted offsets \d+ to \d+ of \S+_summaries.*The windows lack those cases")
 
 
 def test_expired_offsets_double_nothing_and_deleted_events_leave_a_dead_letter(deploy):
@@ -110,7 +121,7 @@ def test_running_roles_that_retention_overtakes_say_what_they_missed(deploy):
     eventually(lambda: rows(app, "select id from decisions") == [{"id": id} for id in ("p0", "p1", "p5")])
     (missed,) = rows(app, "from unreadable")
     assert (missed["topic"], missed["kafka_offset"]) == (app.topic("decisions"), first)
-    assert missed["problem"] in run.log.read_text() and "again" not in run.log.read_text()
+    assert missed["problem"] in run.log.read_text() and "starting it again" not in run.log.read_text()
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="only Linux limits another process")

@@ -104,7 +104,9 @@ def test_every_role_and_command_works_with_the_listed_permissions(kafka, app):
         assert f"AlterConfigs on Topic {app.name}." in erased.stderr
         again = here("erase", app.address, "--subject", "ana", "--wait", "0", *state, *own)
         assert again.returncode == 0 and "Nothing was left for --subject" in again.stdout
-        assert not re.search("Traceback|permission|uthoriz|again", run.log.read_text() + serve.log.read_text())
+        assert not re.search(
+            "Traceback|permission|uthoriz|starting it again", run.log.read_text() + serve.log.read_text()
+        )
     finally:
         for process in (run, serve):
             process.kill()
