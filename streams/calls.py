@@ -9,6 +9,7 @@ from typing import Any
 
 from vouchline.processors.guard.journal import Run
 from vouchline.schemas.errors import InvalidEvent, Unavailable
+from vouchline.schemas.formats import refuse_if_later
 from vouchline.schemas.records import Decision, Record
 from vouchline.schemas.values import dump
 from vouchline.streams.client import Client
@@ -60,7 +61,7 @@ class TopicJournal:
     def __init__(self, client: Client) -> None:
         self._client, self._tail, self._turn = client, Tail(client._reader, client._topics["runs"]), threading.Lock()
         self._started, self._finished = dict[str, Run](), dict[str, int]()
-        self._keys: dict[str, str] = {}
+        self._keys, self._unread = dict[str, str](), dict[str, bytes]()
 
     def _catch_up(self) -> None:
         with self._turn:
@@ -69,9 +70,11 @@ class TopicJournal:
                 if rest == "result":
                     self._finished[own] = record.offset
                 elif record.value and own not in self._started:
-                    with suppress(ValueError):
+                    try:
                         self._started[own] = run = Run.model_validate_json(record.value)
                         self._keys.setdefault(run.call, own)
+                    except ValueError:
+                        self._unread[own] = record.value
 
     def of_call(self, call: str) -> Run | None:
         self._catch_up()
@@ -79,6 +82,8 @@ class TopicJournal:
 
     def find(self, key: str) -> Run | None:
         self._catch_up()
+        if key in self._unread:
+            refuse_if_later(self._unread[key], "the record of this call")  # or it would run again
         if key not in self._finished:
             return self._started.get(key)
         place, offset = (self._client._topics["runs"], 0), self._finished[key]  # results may be large, so none is held

@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.deployment import eventually
 from tests.kafka import reader_of
-from vouchline import Client
+from vouchline import Client, VouchlineError
 from vouchline.examples import payables
 from vouchline.examples.payables import INVENTED, OURS, payment
+from vouchline.streams.calls import TopicJournal
 
 AGENT = """
 import os, runpy, sys
@@ -60,6 +63,10 @@ def test_an_approved_payment_is_paid_once_through_a_kill_and_a_gate_is_obeyed(de
     assert app.command("retract", gate, "--json").json() == [{"items": [gate, derived], "decisions": rested}]
     eventually(lambda: reading().status == "done")
     assert set(app.audit()) == {"ok"}
+
+    client._produce("runs", [(b"later/1", b'{"format": 99}')])
+    with pytest.raises(VouchlineError, match="a later release"):
+        TopicJournal(client).find("later")
 
     assert app.command("erase", "--subject", "u1", "--wait", "0").returncode == 0
     assert not client.knowledge.items()
