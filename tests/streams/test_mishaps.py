@@ -1,5 +1,6 @@
 """Added partitions, lost offsets and a full disk, as docs/failures.md tells of them."""
 
+import resource
 import time
 
 import psutil
@@ -10,6 +11,8 @@ from confluent_kafka.admin import NewPartitions
 from tests.apps import COUNTING, PAYMENTS, values
 from tests.deployment import eventually
 from tests.kafka import reader_of
+from vouchline.sinks.loading import Load
+from vouchline.sinks.store import Unwritable, opened
 from vouchline.streams.topics import SETTINGS
 
 
@@ -130,18 +133,35 @@ def test_a_full_disk_stops_only_the_sink_which_then_goes_on_where_it_was(deploy)
     run = app.run(skip=["windows"])
     app.produce(*payments(0, 10))
     eventually(lambda: ": ready, loading" in run.log.read_text() and len(rows(app, "from decisions")) == 10)
-    sink, sent = run.worker("sink-0"), 10
-    sink.rlimit(psutil.RLIMIT_FSIZE, (30_000, 30_000))
-    while "cannot write the store" not in run.log.read_text():  # a few at a time, so that DuckDB's own files meet it
-        app.produce(*payments(sent, sent := sent + 1))
-        app.read(count=sent)
-        assert sent < 500
-    run.await_log("sink-0: ready", 2).worker("sink-0").rlimit(psutil.RLIMIT_FSIZE, (30_000, 30_000))
-    app.produce(*payments(sent, sent := sent + 500))  # and so many that their temporary file does
-    run.await_log("cannot write the store .*File too large", 2)
+    run.worker("sink-0").rlimit(psutil.RLIMIT_FSIZE, (30_000, 30_000))
+    app.produce(*payments(10, sent := 500))
+    run.await_log("cannot write the store .*File too large")
 
     heads = sorted(decision["head"] for decision in app.read(count=sent))
     eventually(lambda: len(rows(app, "select 1 from trace")) >= 4 * sent and len(rows(app, "from decisions")) >= sent)
     assert sorted(row["head"] for row in rows(app, "from decisions")) == heads
     assert len(rows(app, "select 1 from trace")) == 4 * sent
     assert "Traceback" not in run.log.read_text() and "pipeline-0 ended" not in run.log.read_text()
+
+
+@pytest.mark.parametrize("room", [20_000, 400_000])
+def test_a_store_whose_own_files_cannot_grow_keeps_its_rows_and_offsets_together(tmp_path, room):
+    def load():
+        with opened(tmp_path / "app.duckdb", "app", bool, write=True) as store:
+            start, some = store.offsets().get(source, 0), Load(None, "")
+            assert store.all("select count(*), count(distinct kafka_offset) from unreadable") == [(start, start)]
+            for offset in range(start, start + room // 2000):
+                some.unreadable("topic", 0, offset, "x" * 1000)
+            some.commit(store, {source: start + room // 2000})
+        return start
+
+    source, limits = ("topic", "id", 0), resource.getrlimit(resource.RLIMIT_FSIZE)
+    load()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(Unwritable, match="File too large"):
+            for _ in range(20):
+                load()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert 0 < load() < load()
