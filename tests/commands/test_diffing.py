@@ -56,11 +56,11 @@ def test_a_worse_model_shows_in_diff_is_published_only_by_force_and_can_be_rolle
         return [json.loads(m.value())["version"] for m in app.messages("_models") if m.key() == b"current"]
 
     model, worse = app.directory / f"{app.name}.model", app.directory / "worse.model"
-    holdout, shouted = labelled("holdout", 1000), labelled("shouted", 2000, str.upper)
-    assert app.command("fit", shouted, "--output", worse).returncode == 0
+    holdout, mislabelled = labelled("holdout", 1000), labelled("mislabelled", 2000, "other {}".format)
+    assert app.command("fit", mislabelled, "--output", worse).returncode == 0
     assert app.command("fit", labelled("good", 3000), "--holdout", holdout).returncode == 0
     good = model.read_bytes()
-    refused = app.command("fit", shouted, "--holdout", holdout)
+    refused = app.command("fit", mislabelled, "--holdout", holdout)
     assert (refused.returncode, model.read_bytes()) == (1, good)
     assert "FAILED: topic, held-out gate: right on 0.0% of" in refused.stdout
     assert "no earlier model" in app.command("rollback").stderr
@@ -81,7 +81,7 @@ def test_a_worse_model_shows_in_diff_is_published_only_by_force_and_can_be_rolle
     first, second, third = in_use()
     assert first == third != second
 
-    assert app.command("fit", shouted, "--holdout", holdout, "--output", worse).returncode == 1
+    assert app.command("fit", mislabelled, "--holdout", holdout, "--output", worse).returncode == 1
     worse.replace(model)
     run.await_log("is not promoted: topic, calibration gate")
     run.stop()
