@@ -1,5 +1,9 @@
-"""CPU per decision in process, trace included: `App.decide` beside solvi's `ask` and zen-engine's `evaluate`."""
+"""CPU per decision in process, trace included: `App.decide` beside solvi's `ask` and zen-engine's `evaluate`.
 
+The two take short turns on one core, so that whatever else slows a shared machine slows both.
+"""
+
+import os
 import time
 from pathlib import Path
 from statistics import median
@@ -8,10 +12,10 @@ from typing import Any
 
 from benchmarks import report
 from benchmarks.catalogs import LEAVE, Catalog, arithmetic
-from benchmarks.peer import SOLVI, ZEN, printed
+from benchmarks.peer import SOLVI, ZEN, rounds
 from vouchline.processors.catalog.loading import load_app
 
-ROUNDS = 5
+ROUNDS = 40
 PEERS = {
     "solvi": (SOLVI, "ask", "ask"),
     "zen-engine, a node a step": (ZEN, "zen_leave", "nodes"),
@@ -25,13 +29,13 @@ def measure(catalog: Catalog, many: int, name: str) -> dict[str, Any]:
     with TemporaryDirectory() as directory:
         app = load_app(catalog.write(Path(directory), many))
         decisions = [app.decide(event) for event in events[:100]]
-        for _ in range(ROUNDS):
-            found = printed(peer, script, directory, mode)
-            theirs.append(found["us"])
-            started = time.process_time()
-            for event in events * 5:
-                app.decide(event)
-            ours.append(1e6 * (time.process_time() - started) / many / 5)
+        with rounds(peer, script, directory, mode) as their_turn:
+            for _ in range(ROUNDS):
+                theirs.append((found := their_turn())["us"])
+                started = time.process_time()
+                for event in events * 10:
+                    app.decide(event)
+                ours.append(1e6 * (time.process_time() - started) / many / 10)
     for decision, answers in zip(decisions, found["answers"], strict=True):
         given = {question: answer.value for question, answer in decision.answers.items()}
         assert given == {question: _THEIR_WORDS.get(answer, answer) for question, answer in answers.items()}
@@ -41,7 +45,8 @@ def measure(catalog: Catalog, many: int, name: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    runs = [measure(LEAVE, 3000, name) for name in PEERS]
-    runs += [measure(arithmetic(50, 19), 1000, "solvi"), measure(arithmetic(1000, 114), 150, "solvi")]
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    runs = [measure(LEAVE, 300, name) for name in PEERS]
+    runs += [measure(arithmetic(50, 19), 100, "solvi"), measure(arithmetic(1000, 114), 30, "solvi")]
     heading = ["catalog", "peer", "Vouchline µs", "peer's µs", "times cheaper"]
     report([heading, *(list(run.values()) for run in runs)], {"runs": runs})

@@ -3,7 +3,10 @@
 import json
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from vouchline.streams.local import cache_directory
@@ -22,10 +25,18 @@ def command(peer: str, script: str, *arguments: object) -> list[str]:
     return list(map(str, [home / "bin/python", Path(__file__).with_name("peers") / f"{script}.py", *arguments]))
 
 
-def printed(peer: str, script: str, *arguments: object) -> Any:
-    """The JSON that a script prints."""
-    return json.loads(subprocess.run(command(peer, script, *arguments), check=True, stdout=subprocess.PIPE).stdout)
+@contextmanager
+def rounds(peer: str, script: str, *arguments: object) -> Iterator[Callable[[], Any]]:
+    """A script that measures once for each line that it reads, and prints a line of JSON."""
+    with subprocess.Popen(command(peer, script, *arguments), stdin=PIPE, stdout=PIPE, text=True) as process:
+
+        def measure() -> Any:
+            print(file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield measure
 
 
 def solvi(script: str, *arguments: object) -> Any:
-    return printed(SOLVI, script, *arguments)
+    with rounds(SOLVI, script, *arguments) as measure:
+        return measure()

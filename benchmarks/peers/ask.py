@@ -17,20 +17,21 @@ events = [{k: date.fromisoformat(v) if type(v) is str and k != "id" else v for k
 answers = [{name: result.answer for name, result in system.ask(event).results.items()} for event in events[:100]]
 
 path = directory / "store.jsonl"
-path.unlink(missing_ok=True)
-store = JSONLStorage(path, system) if mode != "ask" else None
-started = time.process_time()
-if store is None:
-    for event in events:
-        system.ask(event)
-else:
-    for first in range(0, len(events), 1000):
-        with store.batch():
-            for event in events[first : first + 1000]:
-                store.save(system.ask(event))
-if mode == "replay":
-    store, started = JSONLStorage(path, system), time.process_time()
-    assert store.replay_all(system) == []
-seconds = time.process_time() - started
-size = path.stat().st_size / len(events) if store is not None else None
-print(json.dumps({"us": 1e6 * seconds / len(events), "bytes": size, "answers": answers}))
+for _ in sys.stdin:
+    path.unlink(missing_ok=True)
+    store = JSONLStorage(path, system) if mode != "ask" else None
+    started = time.process_time()
+    if store is None:
+        for event in events:
+            system.ask(event)
+    else:
+        for first in range(0, len(events), 1000):
+            with store.batch():
+                for event in events[first : first + 1000]:
+                    store.save(system.ask(event))
+    if mode == "replay":
+        store, started = JSONLStorage(path, system), time.process_time()
+        assert store.replay_all(system) == []
+    seconds = time.process_time() - started
+    size = path.stat().st_size / len(events) if store is not None else None
+    print(json.dumps({"us": 1e6 * seconds / len(events), "bytes": size, "answers": answers}), flush=True)

@@ -36,7 +36,8 @@ decision = zen.ZenEngine().create_decision(json.dumps({"nodes": nodes, "edges": 
 
 events, traced = json.loads(Path(sys.argv[1], "events.json").read_text()), {"trace": True}
 answers = [{"outcome": decision.evaluate(event, traced)["result"]["outcome"]} for event in events[:100]]
-started = time.process_time()
-for event in events:
-    decision.evaluate(event, traced)
-print(json.dumps({"us": 1e6 * (time.process_time() - started) / len(events), "answers": answers}))
+for _ in sys.stdin:
+    started = time.process_time()
+    for event in events:
+        decision.evaluate(event, traced)
+    print(json.dumps({"us": 1e6 * (time.process_time() - started) / len(events), "answers": answers}), flush=True)
