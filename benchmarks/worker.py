@@ -4,17 +4,17 @@ the same work on Quix Streams."""
 import json
 import time
 from contextlib import AbstractContextManager
-from statistics import mean
+from statistics import median
 from typing import Any
 
 import psutil
 
 from benchmarks import report
 from benchmarks.catalogs import LEAVE
-from benchmarks.peer import QUIX, command, solvi
+from benchmarks.peer import QUIX, SOLVI, command, rounds
 from benchmarks.stream import Stream, cpu_seconds, running, scratch_broker
 
-EVENTS, PEER_EVENTS = 200_000, 5000
+EVENTS, PEER_EVENTS, ROUNDS = 200_000, 3000, 3
 
 
 def measure(stream: Stream, java: psutil.Process, run: AbstractContextManager[psutil.Process], name: str) -> Any:
@@ -39,21 +39,28 @@ def written(stream: Stream, name: str) -> tuple[dict[str, Any], int]:
 
 
 if __name__ == "__main__":
-    with scratch_broker() as (kafka, directory):
-        stream, java = Stream(kafka.bootstrap, LEAVE.write(directory, PEER_EVENTS), directory), kafka.process.pid
-        stream.produce(LEAVE.events(EVENTS))
-        python, *script = command(QUIX, "quix_leave", kafka.bootstrap, stream.topics["events"], directory / "quix")
-        quix = measure(stream, psutil.Process(java), running(*script, python=python), "quix")
-        before = solvi("ask", directory, "store")
-        ours = measure(stream, psutil.Process(java), stream.run("--only", "pipeline"), stream.app.name)
-        after = solvi("ask", directory, "store")
-        (answers, ours["bytes"]), (same, quix["bytes"]) = written(stream, stream.app.name), written(stream, "quix")
+    with scratch_broker() as (kafka, root):
+        java, ours, theirs = psutil.Process(kafka.process.pid), [], []
+        LEAVE.write(root, PEER_EVENTS)
+        with rounds(SOLVI, "ask", root, "store") as solvi:
+            for name in (f"leave{number}" for number in range(ROUNDS)):
+                (directory := root / name).mkdir()
+                stream = Stream(kafka.bootstrap, LEAVE.named(name).write(directory, 0), directory)
+                stream.produce(LEAVE.events(EVENTS))
+                theirs.append(solvi())
+                ours.append(measure(stream, java, stream.run("--only", "pipeline"), name))
+                theirs.append(solvi())
+        python, *script = command(QUIX, "quix_leave", kafka.bootstrap, stream.topics["events"], root / "quix")
+        quix = measure(stream, java, running(*script, python=python), "quix")
+        (answers, size), (same, quix["bytes"]) = written(stream, name), written(stream, "quix")
         assert answers == same
 
-    us = round(mean([before["us"], after["us"]]))
-    theirs = {"us": us, "with_broker_us": us, "per_second": round(1e6 / us), "bytes": round(after["bytes"])}
-    ratios = {"ratio": round(us / ours["us"], 1), "quix_ratio": round(quix["us"] / ours["us"], 1)}
-    rows = {"Vouchline": ours, "solvi": theirs, "Quix Streams": quix}
-    table = [[name, *row.values(), round(row["us"] / ours["us"], 1)] for name, row in rows.items()]
+    own = {figure: median(one[figure] for one in ours) for figure in ours[0]} | {"bytes": size}
+    us = round(median(one["us"] for one in theirs))
+    peer = {"us": us, "with_broker_us": us, "per_second": round(1e6 / us), "bytes": round(theirs[0]["bytes"])}
+    rows = {"Vouchline": own, "solvi": peer, "Quix Streams": quix}
+    times = {name: round(row["us"] / own["us"], 1) for name, row in rows.items()}
     heading = ["per 5-step decision", "CPU µs", "with the broker's", "a second", "bytes of trace", "times our CPU"]
-    report([heading, *table], ours | ratios | {"solvi": theirs, "quix": quix})
+    figures = {"ratio": times["solvi"], "quix_ratio": times["Quix Streams"], "solvi": peer, "quix": quix}
+    figures["rounds_us"] = {"ours": [one["us"] for one in ours], "solvi": [round(one["us"]) for one in theirs]}
+    report([heading, *([name, *row.values(), times[name]] for name, row in rows.items())], own | figures)

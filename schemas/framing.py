@@ -18,18 +18,6 @@ AvroSchema = dict[str, Any] | str | os.PathLike[str]
 """A schema, or the path of its `.avsc` file."""
 
 _CONFLUENT = b"\0"
-_LONGEST_DECIMAL = 1000
-_read_decimal: Any = fastavro.read.LOGICAL_READERS["bytes-decimal"]
-
-
-def _short_decimal(data: bytes, *schemas: Any) -> Any:
-    """The time to convert one grows with the square of its size: minutes, within the limit on a record."""
-    if len(data) > _LONGEST_DECIMAL:
-        raise ValueError(f"a decimal has {len(data):,} bytes; the limit is {_LONGEST_DECIMAL:,}")
-    return _read_decimal(data, *schemas)
-
-
-fastavro.read.LOGICAL_READERS["bytes-decimal"] = _short_decimal
 
 
 class Registry(Protocol):

@@ -33,7 +33,9 @@ class Bookmarks:
         starts, ends, self._gaps = self._reader.beginnings(committed), self._reader.ends(out_of_range), {}
         for place, offset in known.items():
             if offset > ends.get(place, offset):
-                log.error("%s/%d ends before offset %d, which was reached; reading it from its start", *place, offset)
+                # An event or a label that is read again is a repeat. A case between stages would be decided twice.
+                starts[place] = ends[place] if place[0] in self._topics.written else starts[place]
+                log.error("%s/%d has lost records below offset %d; going on from %d", *place, offset, starts[place])
             elif offset >= starts[place]:
                 starts[place] = offset
             elif starts[place] - offset > 1 or place[0] not in self._topics.written:

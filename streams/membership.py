@@ -64,7 +64,8 @@ class Member:
                 records.append(record_of(message))
             elif error.code() != KafkaError._AUTO_OFFSET_RESET:
                 self._report(error, message.topic())
-            elif message.offset() is not None:
+            # With no offset it tells of a log that was cut short, unless the group merely has none yet.
+            elif message.offset() is not None or self.committed.get(record_of(message)[:2], -1) >= 0:
                 self._out_of_range.add(record_of(message)[:2])
         if self._assigned is None and not self._out_of_range:
             return records

@@ -155,6 +155,8 @@ def _open(path: Path) -> Rdict:
     options.create_if_missing(True)
     options.set_block_based_table_factory(tables)
     options.set_write_buffer_size(16 << 20)
+    options.set_memtable_whole_key_filtering(True)  # most reads are for an id that is new
+    options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_keep_log_file_num(2)
     try:
         return Rdict(str(path), options)

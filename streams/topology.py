@@ -119,8 +119,7 @@ class Stages:
                     self._receive(record, intake, events, arrivals)
             except InvalidEvent as error:
                 self.bury(record, str(error), batch)
-        if opened := intake.events(events):
-            arrivals.setdefault((0, False), []).extend(opened)
+        _admit(events, intake, arrivals)
         for (start, in_lane), cases in arrivals.items():
             end = min(self._end, _DISPATCH) if self._pipeline.plan.in_one_lane and not in_lane else self._end
             fresh = [case for case, _ in cases if not case.referred] if in_lane else []
@@ -157,6 +156,7 @@ class Stages:
             event_id, entry = parse(body)
             intake.index(event_id, entry, original)
         elif kind == "erasure":
+            _admit(events, intake, arrivals)  # what came before it must not write its history afterwards
             intake.erase(parse(body), record.partition)
         else:
             intake.release(*parse(body))
@@ -198,3 +198,9 @@ class Stages:
     def expire(self, value: bytes, batch: Batch) -> None:
         for waiting in waiting_in(value):
             self._outputs.dead(batch, "label", from_json(waiting), "no case with its id came within the horizon")
+
+
+def _admit(events: list[tuple[Record, int]], intake: Intake, arrivals: Arrivals) -> None:
+    if opened := intake.events(events):
+        arrivals.setdefault((0, False), []).extend(opened)
+    events.clear()

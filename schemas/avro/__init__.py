@@ -1,6 +1,7 @@
 """Our Avro schemas, in the single-object encoding: a marker, the schema's fingerprint, the datum."""
 
 import json
+from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
 from io import BytesIO
@@ -17,6 +18,21 @@ HEADER_SIZE = 10
 
 _SHALLOW = 1024
 """Each level takes a byte, so a datum of this size cannot nest deeply enough to overflow the stack."""
+
+
+_LONGEST_DECIMAL = 1000
+_foreign = ContextVar("foreign", default=False)
+_read_decimal: Any = fastavro.read.LOGICAL_READERS["bytes-decimal"]
+
+
+def _short_decimal(data: bytes, *schemas: Any) -> Any:
+    """The time to convert one grows with the square of its size: minutes, within the limit on a record."""
+    if len(data) > _LONGEST_DECIMAL and _foreign.get():  # the process's other uses of fastavro keep their ways
+        raise ValueError(f"a decimal has {len(data):,} bytes; the limit is {_LONGEST_DECIMAL:,}")
+    return _read_decimal(data, *schemas)
+
+
+fastavro.read.LOGICAL_READERS["bytes-decimal"] = _short_decimal
 
 
 def header(schema: Any) -> bytes:
@@ -85,12 +101,15 @@ def read(datum: bytes, writer: Any, reader: Any = None, foreign: bool = False) -
     # The compiled reader has no limit on recursion: a deep record would kill the process.
     risky = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
     decoder: Any = _read_py if risky else fastavro
+    before = _foreign.set(foreign)
     try:
         record = decoder.schemaless_reader(stream, writer, reader)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except Exception as error:  # fastavro has no error type of its own for damaged data
         raise ValueError(f"the Avro data does not fit its schema ({type(error).__name__}: {error})") from None
+    finally:
+        _foreign.reset(before)
     if stream.read(1):
         raise ValueError("bytes are left after the Avro record, so it was written with another schema")
     return record

@@ -11,6 +11,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from tests.schemas.reading import reader, seen
 from vouchline import CatalogError, InvalidEvent
+from vouchline.schemas import avro
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.framing import Framer, Unframer, load_schemas
 
@@ -181,3 +182,11 @@ def test_the_limit_on_nesting_holds_for_a_recursive_schema(levels):
     assert seen(app, nested(64)) == "1"
     with pytest.raises(InvalidEvent, match="64 levels"):
         app.decide(nested(levels))
+
+
+def test_the_limit_on_decimals_leaves_other_readers_in_the_process_alone():
+    schema = {"type": "bytes", "logicalType": "decimal", "precision": 4000}
+    datum = avro.sized((10**3000).to_bytes(1300))
+    with pytest.raises(ValueError, match="the limit is 1,000"):
+        avro.read(datum, fastavro.parse_schema(schema), foreign=True)
+    assert fastavro.schemaless_reader(BytesIO(datum), schema) == 10**3000

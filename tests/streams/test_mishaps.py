@@ -13,7 +13,8 @@ from tests.deployment import eventually
 from tests.kafka import reader_of
 from vouchline.sinks.loading import Load
 from vouchline.sinks.store import Unwritable, opened
-from vouchline.streams.topics import SETTINGS
+from vouchline.streams.bookmarks import Bookmarks
+from vouchline.streams.topics import SETTINGS, prepare
 
 
 def payments(start, end, **fields):
@@ -102,6 +103,15 @@ def test_expired_offsets_double_nothing_and_deleted_events_leave_a_dead_letter(d
     app.produce(*payments(8, 10, payer="p"))
     assert len(values(app.read(count=12), "before")) == len(app.read()) == 12
     assert app.command("redrive").returncode == 0 and app.command("dead").json() == []
+
+
+def test_after_a_log_has_lost_its_end_events_are_read_again_and_cases_are_not(deploy):
+    app = deploy(PAYMENTS).create_topics(1)
+    for short in ("events", "_gate"):
+        app.produce(*payments(0, 3), topic=short)
+    reader, reached = reader_of(app), {(app.topic("events"), 0): 9, (app.topic("_gate"), 0): 9}
+    starts = Bookmarks(reader, prepare(reader, app.load()), app.name).resume(reached, reached)
+    assert starts == {(app.topic("events"), 0): 0, (app.topic("_gate"), 0): 3}
 
 
 def test_running_roles_that_retention_overtakes_say_what_they_missed(deploy):
