@@ -24,6 +24,7 @@ if __name__ == "__main__":
     peaks: dict[int, int] = {}
     with scratch_broker() as (kafka, directory):
         stream = Stream(kafka.bootstrap, LEAVE.write(directory, 0), directory)
+        next(stream.progress(1))  # the broker is ready for groups
         seconds = {"no state": restart(stream, 0)}
         stream.produce(LEAVE.events(EVENTS))
         with stream.run("--only", "pipeline") as supervisor:

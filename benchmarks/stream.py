@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from vouchline.processors.catalog.loading import load_app
 from vouchline.streams.connection import Connection
@@ -68,7 +68,13 @@ class Stream:
         with closing(Consumer(settings | {"group.id": group or self.app.name})) as consumer:
             while done < total:
                 time.sleep(pause)
-                yield (done := sum(max(at.offset, 0) for at in consumer.committed(places, 30)))
+                try:
+                    done = sum(max(at.offset, 0) for at in consumer.committed(places, 30))
+                except KafkaException as error:
+                    if error.args[0].code() != KafkaError.NOT_COORDINATOR:  # as a new broker is, for a moment
+                        raise
+                else:
+                    yield done
 
 
 def cpu_seconds(process: psutil.Process) -> float:
