@@ -7,12 +7,12 @@ from typing import Any
 from confluent_kafka import TopicPartition
 
 from vouchline.schemas.records import Record
-from vouchline.streams.membership import Member
+from vouchline.streams.backlog import Overtaking
 
 MAX_RECORDS, MAX_BYTES = 5000, 32 << 20
 
 
-class Gathering(Member):
+class Gathering(Overtaking):
     """What it holds is not committed, so a crash loses none of it."""
 
     def __init__(self, topic: str, seconds: float, *arguments: Any) -> None:

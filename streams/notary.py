@@ -36,7 +36,7 @@ def read_signer(app: str, file: Path) -> Signer:
 
 
 class Notary:
-    least_batch, most_batch, waits, gathering, risky, linger = 10_000, 10_000, 0.0, 0.0, False, 0.5
+    least_batch, most_batch, waits, gathering, gated, risky, linger = 10_000, 10_000, 0.0, 0.0, False, False, 0.5
     pool: Pool | None = None
 
     def __init__(self, app: str, topics: Topics, reader: Reader, key: Path) -> None:

@@ -22,7 +22,7 @@ log = logging.getLogger("vouchline")
 
 
 class Repairs:
-    least_batch, most_batch, waits, gathering, risky, linger = 1, 1, 0.0, 0.0, False, LINGER
+    least_batch, most_batch, waits, gathering, gated, risky, linger = 1, 1, 0.0, 0.0, False, False, LINGER
 
     def __init__(self, app: App, topics: Topics, reader: Reader, concurrency: int) -> None:
         self._pipeline, self._topics, self._outputs = app._pipeline, topics, Outputs(topics, False, None)

@@ -26,6 +26,8 @@ class Role(Protocol):
     most_batch: int
     waits: float
     """Seconds that so many records may spend waiting on others."""
+    gated: bool
+    """Whether its cases come back to it through the gate's topic."""
     gathering: float
     """Seconds for which the cases at the gate are gathered, to be dispatched together."""
 

@@ -7,6 +7,7 @@ from threading import Event
 
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Record
+from vouchline.streams.backlog import Overtaking
 from vouchline.streams.batch import Batch, value_of
 from vouchline.streams.deadline import or_die
 from vouchline.streams.gathering import Gathering
@@ -46,8 +47,10 @@ class Runner:
         self._member: Member
         if role.pool:
             self._member = Holding(role.pool, *joining)
+        elif role.gathering:
+            self._member = Gathering(topics["_gate"], role.gathering, topics["events"], *joining)
         else:
-            self._member = Gathering(topics["_gate"], role.gathering, *joining) if role.gathering else Member(*joining)
+            self._member = Overtaking(topics["events"], *joining) if role.gated else Member(*joining)
         self._member.linger = role.linger
         self._pace = Pace(role.least_batch, role.most_batch, isolation.stall / 10)
         self._swept = time.monotonic()

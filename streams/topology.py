@@ -72,7 +72,7 @@ class Stages:
         self.holders: Sequence[Place] = topics.holders
         self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
         waits = [capacity.wait.total_seconds() for question in plan.limited for capacity in question.capacities]
-        self.gathering = max(waits, default=0.0)
+        self.gated, self.gathering = plan.in_one_lane, max(waits, default=0.0)
         self.least_batch = AT_ONCE if plan.timeouts else 1
         self.most_batch = _MODEL_BATCH if plan.has_models else MAX_BATCH
         self.waits = plan.timeouts + _MODEL_SECONDS * self.least_batch * (len(plan.learned) + len(plan.extractions))
