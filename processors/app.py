@@ -153,9 +153,7 @@ class App(Declarations):
         pipeline, case_id = self._pipeline, case_id or new_case(0)
         case = pipeline.open(read, case_id, state)
         pipeline.finish(case, live)
-        at = now()
-        trace = Trace(case_id, pipeline.seal(case, at), {pipeline.version: pipeline.manifest})
-        return Decision.of(pipeline.decision(case, at), pipeline.plan.types, trace)
+        return pipeline.conclude(case, now())
 
     def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
         """A person's ruling on an open question of a decision that was made in this process. Returns the revision."""

@@ -14,7 +14,7 @@ from vouchline.schemas.values import clip, dump, plain
 
 TIMED_OUT, UNRECORDED = "timed out", "the trace has no record of it"
 REFUSES, _LACKS = "refuses: ", "lacks "
-_FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
+FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
 """What a part may raise. An interrupt is meant for the process, and passes."""
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
@@ -42,13 +42,13 @@ def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> Non
                     continue
                 try:
                     value = step.call(*step.arguments(facts))
-                except _FAILURES as error:
-                    _fail(step, case, error)
+                except FAILURES as error:
+                    fail(step, case, error)
                 else:
                     if type(value) is step.exact or (step.takes_text and type(value) is str and value.isascii()):
                         facts[name] = case.noted[name] = value
                     else:
-                        _keep(step, case, value)
+                        keep(step, case, value)
             if step.fallbacks:
                 _fall_back(plan, step, cases)
         if outside:
@@ -73,7 +73,7 @@ def _go_outside(steps: list[Step], cases: Sequence[Case]) -> None:
                 outcomes[index] = step.call(*arguments), None
             else:
                 calls[index] = step, arguments
-        except _FAILURES as error:
+        except FAILURES as error:
             outcomes[index] = None, error
     if calls:
         outcomes |= zip(calls, run_all(list(calls.values())), strict=True)
@@ -81,9 +81,9 @@ def _go_outside(steps: list[Step], cases: Sequence[Case]) -> None:
         if index not in outcomes:
             _take(step, case, case.given[step.name])
         elif (failure := outcomes[index][1]) is not None:
-            _fail(step, case, failure)
+            fail(step, case, failure)
         else:
-            _keep(step, case, outcomes[index][0])
+            keep(step, case, outcomes[index][0])
 
 
 def _fall_back(plan: Plan, step: Step, cases: Sequence[Case]) -> None:
@@ -97,7 +97,7 @@ def _fall_back(plan: Plan, step: Step, cases: Sequence[Case]) -> None:
                 case.via[step.name] = fallback
 
 
-def _keep(step: Step, case: Case, value: Any) -> None:
+def keep(step: Step, case: Case, value: Any) -> None:
     try:
         if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
             value = value.item()
@@ -130,7 +130,7 @@ def _take(step: Step, case: Case, given: Any) -> None:
         case.failed[step.name] = "was stored with another type than it has now"
 
 
-def _fail(step: Step, case: Case, error: BaseException) -> None:
+def fail(step: Step, case: Case, error: BaseException) -> None:
     lacking = next((read for read in step.reads if read not in case.facts), None)
     if lacking:
         why = _LACKS + lacking

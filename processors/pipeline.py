@@ -18,7 +18,7 @@ from vouchline.processors.shortcut import Shortcut, has_shortcut
 from vouchline.processors.state import State
 from vouchline.schemas import chain
 from vouchline.schemas.events import Event, EventReader
-from vouchline.schemas.records import FORMAT
+from vouchline.schemas.records import FORMAT, Answer, Decision
 from vouchline.schemas.values import iso
 
 STAGES = ("extraction", "decision", "check", "dispatch")
@@ -59,9 +59,12 @@ class Pipeline:
 
     def finish(self, case: Case, around: Around) -> None:
         """Take a new case through every stage that it needs, the slow ones too."""
+        if self._shortcut:  # its plan has no slow path
+            return self._shortcut.run((case,), around)
         self.run((case,), STAGES, around)
         if case.referred:
             self.run((case,), SLOW_STAGES, around)
+        return None
 
     def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
         """The trace records of the stages that `case` has passed since it was last sealed."""
@@ -69,6 +72,15 @@ class Pipeline:
         records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, chain.fresh())
         case.seq += len(steps)
         return records
+
+    def conclude(self, case: Case, at: int) -> Decision:
+        """Seal a case that was finished in one go, and give its decision as an object, with its trace."""
+        records, head = chain.append(case.id, 0, chain.START, case.steps, self._version, at, chain.fresh())
+        answers = {}
+        for name, given in case.answers.items():
+            answers[name] = Answer.of(given, self.plan.types[name])
+        trace = chain.Trace(case.id, records, {self.version: self.manifest})
+        return Decision(case.id, case.event_id, 0, self.app, self.version, iso(at), head.hex(), answers, trace)
 
     def decision(self, case: Case, at: int) -> dict[str, Any]:
         """The decision record of a case that is dispatched and sealed."""

@@ -11,8 +11,8 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.check import judge
 from vouchline.processors.decision import propose
 from vouchline.processors.dispatch import dispatch
-from vouchline.processors.evaluation import evaluate
 from vouchline.processors.extraction import extract, record
+from vouchline.processors.unrolling import unrolled
 from vouchline.schemas.values import dump, show
 
 _OPTIONS = frozenset({str, bool, int})
@@ -28,14 +28,18 @@ def has_shortcut(plan: Plan) -> bool:
 class Shortcut:
     def __init__(self, plan: Plan) -> None:
         self._plan, questions = plan, plan.questions
-        self._inputs = tuple(read for question in questions for read in question.rule.reads)
-        self._rules = tuple(question.rule.name for question in questions)
+        inputs = tuple(read for question in questions for read in question.rule.reads)
+        rules = tuple(question.rule.name for question in questions)
+        self._checks, self._inputs, self._rules = unrolled(plan, plan.first, inputs, rules)
         self._questions = [(q.name, q.rule.name, q.rule.reads, {o: type(o) for o in q.type.options}) for q in questions]
+        self._checks_tell_all = len(questions) == 1 and not any(
+            question.beside or any(check.otherwise for check in question.checks) for question in questions
+        )
         self._check = "check", dump({"verdicts": {question.name: "ok" for question in questions}})
 
     def run(self, cases: Sequence[Case], around: Around) -> None:
         plan, passed, left = self._plan, [], []
-        evaluate(plan, plan.first, cases)
+        self._checks(cases)
         for case in cases:
             for check in plan.first:
                 if case.facts.get(check) is not True:
@@ -43,11 +47,13 @@ class Shortcut:
                     break
             else:
                 passed.append(case)
-        if left:
+        if left and self._checks_tell_all:
+            record(left)
+        elif left:
             extract(plan, left, around)
-        evaluate(plan, self._inputs, passed)
+        self._inputs(passed)
         record(passed)
-        evaluate(plan, self._rules, passed)
+        self._rules(passed)
         for case in passed:
             if not self._answer(case):
                 left.append(case)

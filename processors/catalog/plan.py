@@ -163,6 +163,7 @@ class Plan:
         self.steps[step.name] = replace(
             step,
             arguments=lambda facts: (facts[source], facts),
+            guarded=True,
             call=lambda _, facts: extraction.read(facts, self.mask),
         )
         return extraction

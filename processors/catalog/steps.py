@@ -22,6 +22,8 @@ class Step:
     part: Part
     reads: tuple[str, ...]
     arguments: Callable[[Facts], tuple[Any, ...]]
+    guarded: bool
+    """Whether `arguments` checks or copies any."""
     call: Callable[..., Any]
     returns: ValueType
     exact: type | None
@@ -49,6 +51,7 @@ def wire(part: Part, hints: Mapping[str, Any]) -> Step:
         part,
         reads,
         _arguments(reads, guards),
+        any(guards),
         part.function if positional else lambda *values: part.function(**dict(zip(reads, values, strict=True))),
         ValueType(returns),
         returns if isinstance(returns, type) and returns in AS_IS and returns is not str else None,

@@ -29,6 +29,8 @@ def could_matter(question: PlannedQuestion, check: HardCheck, case: Case) -> boo
 def settle(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     """The verdict on a question whose hard checks did not all pass."""
     unmet = unmet_checks(question, case)
+    if len(unmet) == 1 and type(answer := unmet[0].answer) in (str, bool) and unmet[0].name in case.facts:
+        return Verdict("forced", answer, [_reason(plan, case, unmet[0].name)])  # the commonest, in short
     reasons = [_reason(plan, case, c.name) for c in unmet if c.name in case.facts or c.name in case.failed]
     answers = [_forces(plan, question, check, case, reasons) for check in unmet]
     forced = [a for check, a in zip(unmet, answers, strict=True) if check.name in case.facts and a is not None]

@@ -1,6 +1,7 @@
 from enum import Enum
 from typing import Literal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
@@ -68,7 +69,28 @@ EVENTS = st.fixed_dictionaries(
 )
 
 
-def outcome(events, steps):
+def with_one_question(otherwise):
+    app = App("one", Event)
+    question = app.question("size", Size)
+    question.require(otherwise=otherwise)(in_order)
+    question.rule(first)
+
+    @app.fact
+    def share(pick: int, *, note: str) -> float:
+        return len(note) / (pick % 12)
+
+    @question.require(otherwise=Size.SMALL)
+    def modest(share: float) -> bool:
+        return share < 1
+
+    return app
+
+
+def by_note(note: str) -> Size:
+    return Size.LARGE if note else Size.SMALL
+
+
+def outcome(app, events, steps):
     pipeline = app._pipeline
     cases = [pipeline.open(pipeline.reader.read(to_json(event), "", 0), "0-0", Memory()) for event in events]
     for stages in steps:
@@ -76,8 +98,9 @@ def outcome(events, steps):
     return [(case.steps, repr(case.verdicts), repr(case.answers), case.refused) for case in cases]
 
 
+@pytest.mark.parametrize("app", [app, *map(with_one_question, [Size.LARGE, by_note, None])])
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(EVENTS, min_size=1, max_size=4))
-def test_it_writes_what_the_stages_write_one_by_one(events):
+@given(events=st.lists(EVENTS, min_size=1, max_size=4))
+def test_it_writes_what_the_stages_write_one_by_one(app, events):
     assert app._pipeline._shortcut
-    assert outcome(events, [STAGES]) == outcome(events, [[stage] for stage in STAGES])
+    assert outcome(app, events, [STAGES]) == outcome(app, events, [[stage] for stage in STAGES])
