@@ -1,15 +1,19 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
 
-.PHONY: demo test lint
+.PHONY: demo test soak lint
 
 demo: .venv/.local
 	@$(BIN)/vouchline demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal -m 'not soak' $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/pytest -n 3 --dist worksteal -m soak $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,5 +27,5 @@ $(BIN)/python:
 # The stamp's name is the extra that it installs.
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing vouchline[$*] into .venv" >&2
-	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@$(INSTALL) --constraint constraints.txt --editable '.[$*]'
 	@touch $@

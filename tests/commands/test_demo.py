@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,23 +38,39 @@ def listing(packages):
     return {path.relative_to(packages) for path in packages.glob("vouchline/**/*") if "__pycache__" not in path.parts}
 
 
-def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(tmp_path):
+@pytest.fixture
+def source(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(
         ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
     )
+    return source
+
+
+@pytest.fixture
+def building(tmp_path):
+    """Variables under which all builds share one backend, where each would install its own."""
+    (backend,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    return os.environ | {"PYTHONPATH": str(pip_install(backend, tmp_path / "backend"))}
+
+
+@pytest.fixture
+def from_wheel(source, building, tmp_path):
+    run(sys.executable, "-m", "build", "--no-isolation", source, env=building)  # the wheel is built from the sdist
+    return pip_install(next(source.glob("dist/*.whl")), environment(tmp_path / "wheel"))
+
+
+def test_a_wheel_and_a_git_url_install_the_same(source, building, from_wheel, tmp_path):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Add all"]):
         run(*git, *arguments, cwd=source)
-    # The three builds share one backend, where each would install its own.
-    (backend,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
-    building = os.environ | {"PYTHONPATH": str(pip_install(backend, tmp_path / "backend"))}
     from_git = pip_install(f"git+{source.as_uri()}", tmp_path / "git", "--no-build-isolation", env=building)
-    run(sys.executable, "-m", "build", "--no-isolation", source, env=building)  # the wheel is built from the sdist
-    from_wheel = pip_install(next(source.glob("dist/*.whl")), environment(tmp_path / "wheel"))
     assert listing(from_git) == listing(from_wheel)
     assert {path.name for path in from_wheel.iterdir() if "." not in path.name} == {"vouchline", "bin"}
 
+
+@pytest.mark.soak
+def test_the_demo_runs_from_a_wheel(from_wheel, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     command = tmp_path / "wheel/bin/python", from_wheel / "bin/vouchline", "demo"
     story = run(*command, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": ""})

@@ -45,6 +45,7 @@ def test_an_unreachable_broker_gets_a_plain_message(deploy, command):
     assert f"cannot reach Kafka at {address}" in refused.stderr
 
 
+@pytest.mark.soak
 def test_the_broker_listens_on_loopback_alone_and_keeps_its_data(deploy, tmp_path):
     for start in range(2):
         port = free_port()

@@ -2,6 +2,7 @@ import json
 import time
 
 import duckdb
+import pytest
 from rocksdict import AccessType, Options, Rdict
 
 from tests.apps import TOPICS, fit_topics, values
@@ -118,6 +119,7 @@ def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy,
     assert sorted(row["id"] for row in rows(app, "from answers where id is not null")) == ["a5", "b1"]
 
 
+@pytest.mark.soak
 def test_an_erased_case_is_forgotten_by_the_model_and_needs_no_worker_to_begin(deploy, broker):
     app = fit_topics(deploy(TOPICS))
     run = app.run()

@@ -58,7 +58,9 @@ class Traffic:
         assert self.app.audit() == {"ok": len(self.payers)}
 
 
-@pytest.mark.parametrize("flags", [["--workers", "2"], ["--split"]], ids=["fused", "split"])
+@pytest.mark.parametrize(
+    "flags", [["--workers", "2"], pytest.param(["--split"], marks=pytest.mark.soak)], ids=["fused", "split"]
+)
 def test_through_repeated_kill_9(deploy, flags):
     app, chance = deploy(COUNTING), random.Random(2)
     run = app.run(*flags)
@@ -70,6 +72,7 @@ def test_through_repeated_kill_9(deploy, flags):
     traffic.assert_exactly_once()
 
 
+@pytest.mark.soak
 def test_when_all_is_killed_and_starts_again_with_an_empty_disk(deploy):
     app = deploy(COUNTING)
     run = app.run()
@@ -92,6 +95,7 @@ FREEZING = COUNTING.replace(
 )
 
 
+@pytest.mark.soak
 def test_a_worker_that_froze_in_a_batch_commits_nothing_of_it_when_it_wakes(deploy):
     app = deploy(FREEZING)
     run = app.run("--workers", "2", "--stall", "200").await_log(r"partitions \d, \d\n", 2)
@@ -108,6 +112,7 @@ def test_a_worker_that_froze_in_a_batch_commits_nothing_of_it_when_it_wakes(depl
     traffic.assert_exactly_once()
 
 
+@pytest.mark.soak
 def test_while_workers_join_and_leave(deploy):
     app = deploy(COUNTING)
     first = app.run()
@@ -123,6 +128,7 @@ def test_while_workers_join_and_leave(deploy):
     traffic.assert_exactly_once()
 
 
+@pytest.mark.soak
 def test_through_a_broker_that_is_killed_and_restarted(deploy, tmp_path):
     with LocalBroker(tmp_path / "kafka") as kafka:
         app = deploy(COUNTING, kafka.bootstrap)

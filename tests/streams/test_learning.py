@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.apps import KNOWN, TOPICS, fit_topics, messages, values
 from vouchline import Client
 from vouchline.processors.risk.gate import Gate, Promise
@@ -20,6 +22,7 @@ def stories(app):
     return [loaded.explain(one.trace) for one in stored]
 
 
+@pytest.mark.soak
 def test_every_case_meets_the_state_that_the_one_before_left_through_kills_and_a_lost_disk(deploy):
     app = fit_topics(deploy(TOPICS))
     run = app.run("--workers", "2")
@@ -69,6 +72,7 @@ def test_rulings_teach_every_worker_a_new_class_and_retractions_take_it_back(dep
     assert app.audit() == {"ok": 240}
 
 
+@pytest.mark.soak
 def test_a_new_fit_takes_over_while_events_flow_and_a_rollback_brings_the_old_one_back(deploy):
     app = fit_topics(deploy(TOPICS))
     first = (model := app.directory / f"{app.name}.model").read_bytes()

@@ -36,6 +36,7 @@ def rows(app, sql):
     return app.command("query", sql, "--json").json()
 
 
+@pytest.mark.soak
 def test_partitions_added_to_every_topic_of_a_running_app_lose_nothing(deploy):
     app = deploy(PAYMENTS).create_topics(2)
     (app.directory / "client.properties").write_text("topic.metadata.refresh.interval.ms=500\n")
@@ -74,6 +75,7 @@ def test_partitions_added_to_every_topic_of_a_running_app_lose_nothing(deploy):
     run.await_log(r"deleted offsets \d+ to \d+ of \S+_summaries.*The windows lack those cases")
 
 
+@pytest.mark.soak
 def test_expired_offsets_double_nothing_and_deleted_events_leave_a_dead_letter(deploy):
     # With a horizon this short, only the offsets keep an event from being decided again.
     app = deploy(COUNTING.replace('time="at"', 'time="at", horizon=timedelta(milliseconds=1)')).create_topics(1)

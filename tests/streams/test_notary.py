@@ -142,6 +142,7 @@ def test_a_receipt_is_checked_with_the_public_key_alone(honest, tmp_path):
         assert done.returncode == 1 and why in done.stdout
 
 
+@pytest.mark.soak
 def test_the_log_goes_on_through_a_kill_a_new_key_and_forgotten_offsets(deploy, tmp_path):
     app = deploy(PAYMENTS)
     first_key = app.command("keygen").stdout.split(": ")[1].split()[0]

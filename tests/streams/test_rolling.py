@@ -3,6 +3,8 @@
 import threading
 from collections import Counter
 
+import pytest
+
 from tests.apps import COUNTING
 from tests.deployment import eventually
 from vouchline.processors.verification import read_chain
@@ -13,6 +15,7 @@ from vouchline.streams.reading import Reader
 _IDLE = "windows", "sink", "notary"
 
 
+@pytest.mark.soak
 def test_a_rolling_deploy_under_load_decides_each_event_once_under_one_version(deploy):
     old = deploy(COUNTING)
     new = deploy(COUNTING.replace("str(len(earlier))", "f'new {len(earlier)}'"), name=old.name)

@@ -107,6 +107,7 @@ def test_a_hung_llm_delays_no_fast_event_and_causes_no_rebalance(app, server):
     assert len(server.requests) == 60
 
 
+@pytest.mark.soak
 def test_a_rebalance_and_a_kill_during_calls_still_give_one_decision_each(app, server):
     server.script = held_until(released := threading.Event())
     run = app.run("--concurrency", "40").await_log("repair-0: ready")

@@ -5,6 +5,7 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from confluent_kafka import Producer
 
 from tests.apps import TOPICS, fit_topics, messages, payments
@@ -31,6 +32,7 @@ def published(app, topic, count=0):
     return found
 
 
+@pytest.mark.soak
 def test_windows_and_drift_of_an_app_of_rules_are_exact_through_kill_9_and_equal_those_of_a_backlog(deploy):
     app = deploy(HOURLY)
     run = app.run("--workers", "2", skip=["sink"]).await_log("windows-0: ready")
