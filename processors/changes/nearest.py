@@ -34,12 +34,14 @@ def nearest_in_time(rerun: Rerun, fixed: Collection[str | None], unmasked: bool)
 
 def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
     """By question, for each field that can flip it alone; or else for two together. The smallest come first."""
-    found, same, end = {}, rerun.run(), time.monotonic() + _SECONDS
+    found, same = {}, rerun.run()
+    # Shares are of CPU time, so that a busy machine finds what an idle one does.
+    spent, deadline = time.thread_time() + _SECONDS, time.monotonic() + 2 * _SECONDS
     for question in rerun.pipeline.plan.questions:
         if same.value(question.name) == rerun.answers[question.name]["value"] and question.type.name != "solution":
             # Most searches end early, so an even share alone would cut a long one short with time to spare.
-            seconds = max(_SECONDS / len(rerun.answers), (end - time.monotonic()) / 2)
-            search = _Search(rerun, question.name, fixed, seconds)
+            seconds = max(_SECONDS / len(rerun.answers), (spent - time.thread_time()) / 2)
+            search = _Search(rerun, question.name, fixed, seconds, deadline)
             moves = sorted(
                 list(search.singles()) or search.pairs(), key=lambda one: sum(a.size(n) for a, n in one.items())
             )
@@ -50,7 +52,9 @@ def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dic
 
 
 class _Search:
-    def __init__(self, rerun: Rerun, question: str, fixed: Collection[str | None], seconds: float) -> None:
+    def __init__(
+        self, rerun: Rerun, question: str, fixed: Collection[str | None], seconds: float, deadline: float
+    ) -> None:
         plan, self._rerun, self._question = rerun.pipeline.plan, rerun, question
         self._model = rerun.pipeline.reader.validate(event_in(rerun.entries[0].payload or b""))
         self._event, self._was = to_json(self._model), rerun.answers[question]["value"]
@@ -62,7 +66,7 @@ class _Search:
         self._axes = list(
             axes_of(self._model, {name: code for name, code in readers.items() if code and name not in fixed})
         )
-        self._deadline = time.monotonic() + seconds
+        self._spent, self._deadline = time.thread_time() + seconds, deadline
 
     def _answer(self, moves: Moves) -> Any:
         event = parse(self._event)
@@ -77,7 +81,7 @@ class _Search:
         return self._answer(moves) not in (ABSENT, self._was)
 
     def _in_time(self) -> bool:
-        return time.monotonic() < self._deadline
+        return time.thread_time() < self._spent and time.monotonic() < self._deadline
 
     def _least(self, axis: Axis, others: Moves) -> int | None:
         """The fewest steps along `axis` that flip it."""

@@ -1,5 +1,7 @@
 from datetime import date
 from decimal import Decimal
+from itertools import chain, repeat
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
@@ -9,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from tests.processors.learning.scripted import desk
 from vouchline import App
+from vouchline.processors.changes import nearest
 from vouchline.schemas.masks import MASK
 from vouchline.sinks.terminal import what_ifs
 
@@ -77,6 +80,15 @@ def test_the_smallest_change_of_a_number_is_that_of_brute_force(start, low, high
 
     ((_, found),) = smallest(claims(within), count=start)[0].items()
     assert abs(found - start) == min(abs(n - start) for n in range(502) if within(n) != within(start))
+
+
+def test_waiting_for_a_busy_machine_uses_up_no_share_of_the_search(monkeypatch):
+    def many(count: int) -> bool:
+        return count > 50
+
+    clock = chain([0, 0, 0], repeat(9))
+    monkeypatch.setattr(nearest, "time", SimpleNamespace(monotonic=clock.__next__, thread_time=lambda: 0))
+    assert smallest(claims(many)) == [{"count": 51}]
 
 
 def test_a_field_that_a_lookup_has_read_is_not_varied():
