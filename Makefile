@@ -10,7 +10,7 @@ demo: .venv/.local
 	@$(BIN)/vouchline demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 4 --dist worksteal -m 'not soak' $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -m 'not soak' $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest -n 3 --dist worksteal -m soak $(ARGS)
