@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.apps import PAYMENTS, TOPICS, messages
 from tests.deployment import VOUCHLINE, Run
 
@@ -44,6 +46,7 @@ def test_diff_shows_stored_flips_and_shadow_live_ones_and_neither_publishes(depl
     assert {message.key().decode() for message in app.messages("_catalogs")} == {"layout", app.load().version}
 
 
+@pytest.mark.soak
 def test_a_worse_model_shows_in_diff_is_published_only_by_force_and_can_be_rolled_back(deploy):
     app = deploy(TOPICS)
 

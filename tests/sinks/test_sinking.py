@@ -1,6 +1,7 @@
 """The sink on the real broker."""
 
 import duckdb
+import pytest
 from confluent_kafka.admin import AdminClient
 
 from tests.apps import PAYMENTS
@@ -50,6 +51,7 @@ def test_the_tables_equal_the_topics_through_a_kill_a_held_file_and_a_second_sin
     assert run.log.read_text().count("waiting for another process") == 1
 
 
+@pytest.mark.soak
 def test_explain_joins_the_store_to_the_rest_of_the_topic_and_a_new_topic_is_read_from_its_start(deploy):
     app = deploy(PAYMENTS)
     store = app.directory / f"{app.name}.duckdb"

@@ -26,6 +26,7 @@ def test_a_record_that_kills_or_hangs_the_worker_is_the_only_dead_letter(deploy,
     assert app.audit() == {"ok": 40}
 
 
+@pytest.mark.soak
 def test_a_case_that_dies_in_a_later_stage_can_be_redriven_once_the_app_is_mended(deploy):
     app = deploy(PAYMENTS.replace('    return "pay" if', '    amount == 13 and os.abort()\n    return "pay" if'))
     run = app.run("--split")

@@ -140,6 +140,7 @@ def test_running_roles_that_retention_overtakes_say_what_they_missed(deploy):
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="only Linux limits another process")
+@pytest.mark.soak
 def test_a_full_disk_stops_only_the_sink_which_then_goes_on_where_it_was(deploy):
     app = deploy(PAYMENTS).create_topics(1)
     run = app.run(skip=["windows"])

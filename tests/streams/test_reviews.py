@@ -67,6 +67,7 @@ def test_a_ruling_never_overrides_a_hard_check_and_a_bad_label_is_a_dead_letter(
     assert len(app.read()) == 1
 
 
+@pytest.mark.soak
 def test_a_review_outlasts_the_horizon_and_a_restart_but_a_label_for_nothing_does_not(deploy):
     app = deploy(payments("horizon=timedelta(seconds=1)"))
     run = app.run()

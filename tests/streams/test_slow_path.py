@@ -68,7 +68,7 @@ def held_until(released):
     return script
 
 
-@pytest.mark.parametrize("flags", [[], ["--split"]], ids=["fused", "split"])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--split"], marks=pytest.mark.soak)], ids=["fused", "split"])
 def test_what_system_1_leaves_goes_to_the_llm_through_the_checks_and_then_to_a_person(app, server, flags):
     def script(request):
         if request.text == "broken":
@@ -121,6 +121,7 @@ def test_a_rebalance_and_a_kill_during_calls_still_give_one_decision_each(app, s
     assert app.audit() == {"ok": 30}
 
 
+@pytest.mark.soak
 def test_a_periods_budget_is_kept_across_workers_and_a_crash(app, server):
     app.edit("Budget(seconds=100)", "Budget(calls=1), Budget(calls=5, per=timedelta(days=36500))")
     run = app.run("--workers", "2").await_log("repair-0: ready, on partitions 0, 1\n").await_log("repair-1: ready")

@@ -44,6 +44,7 @@ def test_run_refuses_a_topic_that_would_lose_records(deploy, admin, short, setti
     assert f"{app.topic(short)} has {setting}={value}" in refused.stderr
 
 
+@pytest.mark.soak
 def test_adding_partitions_moves_no_key_away_from_its_history(deploy, admin):
     app = deploy(COUNTING)
     run = app.run("--partitions", "2")
