@@ -1,3 +1,5 @@
+import pytest
+
 from tests.deployment import here
 from vouchline.examples import expenses
 
@@ -30,6 +32,7 @@ def receipt(n):
     }
 
 
+@pytest.mark.soak
 def test_fitted_extractors_reach_the_workers_and_a_ruling_on_a_span_must_be_a_quote(deploy):
     app = deploy(RECEIPTS)
     app.load().fit(map(receipt, range(160))).save()

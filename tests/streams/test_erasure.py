@@ -142,6 +142,7 @@ def test_an_erased_case_is_forgotten_by_the_model_and_needs_no_worker_to_begin(d
     assert app.command("explain", "m2", "--json").json()[0]["models"]["topic"]["proposal"]["taught"] == 0
 
 
+@pytest.mark.soak
 def test_old_cases_move_to_parquet_and_still_verify_replay_and_erase(deploy, broker, tmp_path):
     app, folder = deploy(CLAIMS), tmp_path / "archive"
     app.command("keygen")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.apps import values
 
 PAIRS = """
@@ -25,6 +27,7 @@ def pairs(**scores):
     return [{"id": id, "left": id[0], "right": id[1], "score": score} for id, score in scores.items()]
 
 
+@pytest.mark.soak
 def test_gathered_cases_are_matched_jointly_and_the_limit_outlasts_a_crash(deploy):
     app = deploy(PAIRS)
     run = app.run()

@@ -24,6 +24,7 @@ runner.call(found["payment"]("A-18", found["OURS"], "4800.00"), wait=100)
 """
 
 
+@pytest.mark.soak
 def test_an_approved_payment_is_paid_once_through_a_kill_and_a_gate_is_obeyed(deploy, monkeypatch, tmp_path):
     monkeypatch.setenv("BANK", str(tmp_path / "bank"))
     app = deploy(Path(payables.__file__).read_text().replace('"payables"', "NAME"))

@@ -40,6 +40,7 @@ def test_a_case_that_dies_in_a_later_stage_can_be_redriven_once_the_app_is_mende
     assert values(app.read(count=4))["unlucky"] == "pay"
 
 
+@pytest.mark.soak
 def test_a_kill_from_outside_costs_no_event_its_decision(deploy):
     slow = PAYMENTS.replace(
         "    return len(", "    open(__file__ + '.began', 'a').write('x')\n    time.sleep(1)\n    return len("

@@ -116,6 +116,7 @@ def test_after_a_log_has_lost_its_end_events_are_read_again_and_cases_are_not(de
     assert starts == {(app.topic("events"), 0): 0, (app.topic("_gate"), 0): 3}
 
 
+@pytest.mark.soak
 def test_running_roles_that_retention_overtakes_say_what_they_missed(deploy):
     app = deploy(PAYMENTS).create_topics(1)
     run = app.run(skip=["windows"]).await_log("sink-0: ready")

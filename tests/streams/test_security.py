@@ -73,6 +73,7 @@ def signed_in(kafka, app, granted):
     return ["--kafka-config", file]
 
 
+@pytest.mark.soak
 def test_every_role_and_command_works_with_the_listed_permissions(kafka, app):
     own, sender, auditor = (signed_in(kafka, app, rights(user)) for user in ("app", "sender", "auditor"))
     assert here("tail", app.address, "--no-follow", *auditor).returncode == 0  # before anything has been written

@@ -89,6 +89,7 @@ def test_what_system_1_leaves_goes_to_the_llm_through_the_checks_and_then_to_a_p
     assert len(server.requests) == 5
 
 
+@pytest.mark.soak
 def test_a_hung_llm_delays_no_fast_event_and_causes_no_rebalance(app, server):
     with (app.directory / "client.properties").open("a") as properties:
         properties.write("max.poll.interval.ms=6000\n")
@@ -134,6 +135,7 @@ def test_a_periods_budget_is_kept_across_workers_and_a_crash(app, server):
     assert len(server.requests) == 5
 
 
+@pytest.mark.soak
 def test_cases_parked_for_a_slow_path_that_a_deploy_removes_are_still_decided(app, server):
     server.script = lambda request: HANG
     run = app.run()

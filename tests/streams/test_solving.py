@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.deployment import vouchline
 from tests.llm_server import LLMServer
 from tests.processors.solving.writer import ANSWER, HATS, NOT_RED, program, writes
@@ -14,6 +16,7 @@ app = solver(writer("any", URL), seconds=1, output="avro")
 """
 
 
+@pytest.mark.soak
 def test_a_batch_is_solved_whatever_some_of_its_programs_do(deploy, tmp_path):
     with LLMServer(writes(program(), judge=lambda text: {"questions": [] if NOT_RED in text else ["Who?"]})) as server:
         app = deploy(SOLVER.replace("URL", repr(server.url)), name="solver")

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.apps import PAYMENTS, values
 from vouchline.examples import refunds
 from vouchline.examples.refund_requests import requests
@@ -21,6 +23,7 @@ def test_split_stages_give_the_answers_of_decide(deploy):
     assert app.audit() == {"ok": 500}
 
 
+@pytest.mark.soak
 def test_cases_in_flight_are_finished_by_a_fused_worker_with_newer_code(deploy):
     app = deploy(PAYMENTS)
     run = app.run("--only", "extraction", "--only", "decision")

@@ -86,6 +86,7 @@ def ruled(app, first, count, answer):
     return [decision["answers"]["topic"] for decision in app.read() if decision["id"] in ids]
 
 
+@pytest.mark.soak
 def test_contradicted_answers_stop_a_question_and_good_labels_restart_it(deploy):
     source = TOPICS.replace("NAME, Message", "NAME, Message, window=timedelta(seconds=1)")
     app = fit_topics(deploy("from datetime import timedelta" + source.replace("audit=0", "audit=0.5")))
