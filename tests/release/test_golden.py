@@ -1,0 +1,96 @@
+"""An unchanged app keeps the catalog version, the decisions and the trace bytes that the release 1787f1a gave it.
+
+Only what differs between two runs of the release itself is left out of the comparison: see `comparable`.
+"""
+
+import json
+import re
+from hashlib import sha256
+from importlib.resources import files
+
+import pytest
+
+from tests.fixtures.record_golden import GOLDEN, STORIES, played, read, stored
+
+HASHES = 128  # the hex digits at the end of a link: the hash of the link before it, and the digest of its payload
+MEASURED = re.compile(r'("tokens": ?\d+, ?"cost": ?[\d.]+, ?"seconds": ?)[\d.]+')
+DRAW = re.compile(r'("draw":)[\d.e-]+')
+FLOAT = re.compile(r"-?\d+\.\d{3,}(?:e-?\d+)?")
+ON_BLAS = {"fitted_models"}
+"""Stories whose confidences come from products of matrices, whose last digits depend on the CPU."""
+
+
+@pytest.fixture(scope="module", params=STORIES)
+def story(request, tmp_path_factory):
+    """What the release recorded, and the same story as this code plays it."""
+    golden = read(GOLDEN / f"{request.param}.jsonl")
+    with played(request.param, tmp_path_factory.mktemp("story"), golden) as recorder:
+        pass
+    return golden, recorder
+
+
+def require_chained(case):
+    """The hashes that `comparable` leaves out are those of docs/architecture.md."""
+    head, records, name = bytes(32), case["records"], case["decision"]["case"]
+    for key, values in records.items():
+        if "/v" in key:
+            for seq, payload in enumerate(values["payloads"], int(key.partition("/v")[2])):
+                link = bytes.fromhex(records[f"{name}/{seq}"])
+                assert link[-64:] == head + sha256(bytes.fromhex(values["salt"]) + payload.encode()).digest()
+                head = sha256(link).digest()
+    assert case["decision"]["head"] == head.hex()
+
+
+def comparable(case):
+    """A case as lines of text, without its random id and salts, the hashes over those, and the seconds that the slow
+    path measured. An agent's steps have random ids too, and the audit's draw is a hash of the id."""
+    name = case["decision"]["case"]
+    lines = [json.dumps(case["decision"] | {"head": ""}), json.dumps(case["values"])]
+    for key, record in case["records"].items():
+        if "/v" in key:
+            lines += [f"{key} {record['header']}", *record["payloads"]]
+        else:
+            lines.append(f"{key} {record[:-HASHES].replace(name.encode().hex(), 'CASE')}")
+    for part, value in case.get("explanation", {}).items():
+        lines.append(f"{part}: {json.dumps([link[:2] for link in value] if part == 'links' else value)}")
+    lines = [MEASURED.sub(r"\g<1>0", line.replace(name, "CASE")) for line in lines]
+    return [DRAW.sub(r"\g<1>0", line.replace(case["run"], "RUN")) for line in lines] if "run" in case else lines
+
+
+def test_the_catalog_versions_and_manifests_are_the_same(story):
+    golden, now = story
+    assert list(now.manifests.values()) == list(golden["manifests"].values())
+    assert list(now.manifests) == list(golden["manifests"])
+
+
+def test_the_fingerprints_outcomes_and_reports_are_the_same(story):
+    golden, now = story
+    assert now.notes == golden["notes"]
+
+
+def test_the_decisions_and_the_bytes_of_their_traces_are_the_same(story):
+    golden, now = story
+    assert len(now.cases) == len(golden["cases"])
+    for case, then in zip(now.cases, golden["cases"], strict=True):
+        require_chained(case)
+        for line, wanted in zip(comparable(case), comparable(then), strict=True):
+            if now.name in ON_BLAS:
+                numbers, wanted_numbers = ([*map(float, FLOAT.findall(one))] for one in (line, wanted))
+                line, wanted = FLOAT.sub("FLOAT", line), FLOAT.sub("FLOAT", wanted)
+                assert numbers == pytest.approx(wanted_numbers, abs=2e-4, rel=1e-4)
+            assert line == wanted, f"in the case {then['decision']['id']}"
+
+
+def test_the_stored_traces_replay(story):
+    golden, now = story
+    for then, (app, decision) in zip(golden["cases"], now.decided, strict=True):
+        records = {key: stored(record) for key, record in then["records"].items()}
+        trace = type(decision.trace)(then["decision"]["case"], records, decision.trace.manifests)
+        assert (finding := app.replay(trace)).status == "ok", f"{then['decision']['id']}: {finding}"
+
+
+def test_each_example_app_has_a_story():
+    examples = files("vouchline.examples").iterdir()
+    apps = {file.name[:-3] for file in examples if file.name.endswith(".py") and "\napp = " in file.read_text()}
+    assert len(apps) >= 12
+    assert apps <= STORIES.keys()
