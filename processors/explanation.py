@@ -13,6 +13,7 @@ from vouchline.processors.verification import Broken, Entry, last_run, manifest_
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import Answer
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import iso, parse
 
 
@@ -45,6 +46,7 @@ class WhatIf:
     """None is an abstention."""
 
 
+@stable_name("Explanation")
 @dataclass(frozen=True)
 class Explanation:
     case: str

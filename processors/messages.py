@@ -18,6 +18,7 @@ from vouchline.processors.documents.instructions import without_instructions
 from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.parsing import is_parsable
 from vouchline.schemas.quotes import NOT_STATED, NotStated
+from vouchline.schemas.stable_names import stable_name
 
 _ALIKE, _LEAD = 0.3, 0.04
 """The least similarity of a message to a question's wording, and the least lead over the next question."""
@@ -79,7 +80,8 @@ def for_messages(
         raise CatalogError(f"for_messages needs the name {min(clash)} for itself; rename it in {app.name}")
 
     known = {*given, *read, *app._parts}
-    made = App(name, create_model("Message", __base__=Message, **own), key="follows", sensitive=app._sensitive & known)
+    model = stable_name("Message")(create_model("Message", __base__=Message, **own))
+    made = App(name, model, key="follows", sensitive=app._sensitive & known)
     made._subject = app._subject if app._subject in given else None
     made.knowledge = app.knowledge
     made._beside(app._file)
@@ -92,12 +94,14 @@ def for_messages(
     made.history("earlier", of="text", within=timedelta(days=7), last=20)
 
     @made.fact
+    @stable_name("for_messages.<locals>.message")
     def message(earlier: list[str], text: str, id: str, follows: str) -> str:
         return text if follows == id else THEN.join([*earlier, text])
 
     route = _Router(wordings, encoder)
 
     @made.fact(recorded=True)
+    @stable_name("for_messages.<locals>.routed_to")
     def routed_to(message: str) -> str | None:
         chosen, calm = route(message), without_instructions(message)
         return chosen if calm == message or route(calm) == chosen else None
@@ -146,9 +150,10 @@ def _adopt(made: App, original: Question, extractions: Sequence[Extraction]) -> 
     more = (NOT_STATED.value,) * (original._type.is_one_option and not original._type.optional)
     question._type = replace(original._type, optional=True, options=original._type.options + more)
     question._severity = [NOT_STATED.value, *original._severity]
-    asked = made_part(lambda routed_to: routed_to == name, f"{name}_is_asked", ["routed_to"])
+    named = stable_name("_adopt.<locals>.<lambda>")
+    asked = made_part(named(lambda routed_to: routed_to == name), f"{name}_is_asked", ["routed_to"])
     complete = made_part(
-        lambda *readings: not _doubts(extractions, readings),
+        named(lambda *readings: not _doubts(extractions, readings)),
         f"{name}_is_complete",
         (one.reading for one in extractions),
     )
@@ -164,6 +169,7 @@ def _clarify(
 ) -> None:
     hidden = sorted(made._sensitive)
 
+    @stable_name("_clarify.<locals>.ask_back")
     def ask_back(routed_to: str | None, *readings: dict[str, Any]) -> str:
         if routed_to is None:
             return "Which do you mean: " + " or ".join(f'"{some[0]}"' for some in wordings.values()) + "?"

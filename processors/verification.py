@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Link, Trace
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import iso, parse
 
 Status = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
 
 
+@stable_name("Finding")
 @dataclass(frozen=True, slots=True)
 class Finding:
     """What verifying or replaying one case showed."""

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from vouchline.schemas import avro
+from vouchline.schemas.stable_names import stable_name
 
 START = bytes(32)
 """What the first link has in place of a previous hash."""
@@ -24,6 +25,7 @@ ARCHIVED = "archived"
 """Under `case/archived` stands the name of the file to which a case has moved."""
 
 
+@stable_name("Trace", by_value=True)
 @dataclass(slots=True)
 class Trace:
     """All that is stored of one case: its records by key, as on the trace topic (None is a tombstone),

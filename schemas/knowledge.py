@@ -6,12 +6,14 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from vouchline.schemas.chain import is_case
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import canonical, plain
 
 ANY = "*"
 """The `about` of a gate that closes every tool and action."""
 
 
+@stable_name("Item", by_value=True)
 class Item(BaseModel):
     """`name` says what is known, and `about` of what: the `iban` of `acme`. A gate closes what it is about."""
 

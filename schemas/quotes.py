@@ -7,6 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, model_validator
 
+from vouchline.schemas.stable_names import stable_name
+
 _Value = TypeVar("_Value")
 Span = tuple[int, int]
 """A start and an end, in Unicode characters, as Python counts them."""
@@ -21,6 +23,7 @@ class NotStated(StrEnum):
 NOT_STATED = NotStated.NOT_STATED
 
 
+@stable_name("Quote", by_value=True)
 class Quote(BaseModel, Generic[_Value]):
     """`text` must be the source's characters from `start` to `end`. `Quote[Decimal]` has them parsed as `value`."""
 
@@ -45,6 +48,7 @@ class Quote(BaseModel, Generic[_Value]):
         return cls.at(match.string, *match.span(group))
 
 
+@stable_name("Cited", by_value=True)
 @dataclass(frozen=True, init=False)
 class Cited:
     """What a rule returns to give its answer with evidence."""
@@ -58,6 +62,7 @@ class Cited:
         self.__dict__.update(value=value, quotes=quotes)
 
 
+@stable_name("Estimate", by_value=True)
 class Estimate(BaseModel):
     """A number, and an interval that should hold the true one."""
 
@@ -68,12 +73,14 @@ class Estimate(BaseModel):
     high: FiniteFloat
 
     @model_validator(mode="after")
+    @stable_name("Estimate._ordered")
     def _ordered(self) -> Self:
         if not self.low <= self.value <= self.high:
             raise ValueError("the value must lie from low to high")
         return self
 
 
+@stable_name("Top", by_value=True)
 @dataclass(frozen=True)
 class Top:
     """Marks a list of options as a ranking, the best first: `Annotated[list[Team], Top(3)]`."""

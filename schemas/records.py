@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.quotes import Quote
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import plain
 
 FORMAT = 1
@@ -36,6 +37,7 @@ class Record(NamedTuple):
         return dict(zip(self._fields[:4], self, strict=False))
 
 
+@stable_name("Answer", by_value=True)
 @dataclass(slots=True)
 class Answer:
     value: Any
@@ -65,6 +67,7 @@ class Answer:
         )
 
 
+@stable_name("Decision", by_value=True)
 @dataclass(slots=True)
 class Decision:
     """The answers to one event. `decision[question]` is an `Answer`."""

@@ -4,7 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from vouchline.schemas.stable_names import stable_name
 
+
+@stable_name("Conflicting", by_value=True)
 class Conflicting(BaseModel):
     """One constraint of a conflict."""
 
@@ -18,6 +21,7 @@ class Conflicting(BaseModel):
     """The bindings of its variables under which it takes part."""
 
 
+@stable_name("Solution", by_value=True)
 class Solution(BaseModel):
     model_config = ConfigDict(extra="forbid")
 

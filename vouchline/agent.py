@@ -10,6 +10,7 @@ from vouchline.processors.agent.outcomes import Outcome, conditions
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Abstain, VouchlineError
 from vouchline.schemas.records import Decision
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import plain
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ State = Mapping[str, Any]
 """Features with JSON values."""
 
 
+@stable_name("Result", by_value=True)
 @dataclass(frozen=True)
 class Result:
     state: State
@@ -36,6 +38,7 @@ class Environment(Protocol):
     def step(self, action: str) -> Result: ...
 
 
+@stable_name("Episode", by_value=True)
 @dataclass
 class Episode:
     status: Literal["reached", "review", "out of steps"] = "out of steps"

@@ -23,6 +23,7 @@ from vouchline.schemas.errors import InvalidEvent, Refuse, VouchlineError
 from vouchline.schemas.events import to_json
 from vouchline.schemas.knowledge import ANY
 from vouchline.schemas.records import Decision
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strictness import read_object
 from vouchline.schemas.values import canonical, clip, dump, iso, now, plain
 
@@ -38,6 +39,7 @@ class NoResult(VouchlineError):
     """Raised by a tool that may have had its effect, as after a timeout. The outcome is `unknown`, not `failed`."""
 
 
+@stable_name("Outcome", by_value=True)
 @dataclass(frozen=True)
 class Outcome:
     status: Literal["done", "failed", "denied", "review", "unknown"]

@@ -12,11 +12,13 @@ from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Decision
 from vouchline.schemas.solutions import Solution
+from vouchline.schemas.stable_names import stable_name
 
 if TYPE_CHECKING:
     from vouchline.streams.client import Client
 
 
+@stable_name("Problem", by_value=True)
 class Problem(BaseModel):
     id: str
     text: str = ""
@@ -27,6 +29,7 @@ class Problem(BaseModel):
     """The id of the problem whose questions this text answers."""
 
     @model_validator(mode="after")
+    @stable_name("Problem._complete")
     def _complete(self) -> Self:
         if bool(self.text.strip()) == bool(self.program.strip()):
             raise ValueError("give either a text or a program")
@@ -47,6 +50,7 @@ def solver(llm: LLM | None = None, *, output: Literal["json", "avro"] = "json", 
     made.history("earlier", of="text", within=timedelta(days=7), last=20)
 
     @made.fact
+    @stable_name("solver.<locals>.statement")
     def statement(earlier: list[str], text: str, id: str, follows: str) -> str:
         return text if follows == id else "\n".join([*earlier, text])
 

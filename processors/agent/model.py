@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from vouchline.processors.agent.outcomes import Conditions, Outcome, by_action, conditions, is_set
 from vouchline.schemas.knowledge import Item
+from vouchline.schemas.stable_names import stable_name
 
 LIKELY, DOUBTFUL = 0.1, 0.5
 """The chances of a refusal where the outcomes leave it open. They are assumed, not calibrated."""
@@ -76,6 +77,7 @@ def rule_from(outcomes: Mapping[str, Outcome]) -> tuple[Rule, list[str]]:
     return Rule(always, left & changed, tuple(lacked), tuple(refused)), ids
 
 
+@stable_name("Model")
 @dataclass(frozen=True)
 class Model:
     rules: Mapping[str, Rule]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from vouchline.schemas.knowledge import Item
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import canonical, plain
 
 NAME = "step"
@@ -26,6 +27,7 @@ def is_set(condition: Condition) -> bool:
     return condition[1] not in ("false", "null", "0", '""', "[]", "{}")
 
 
+@stable_name("Outcome")
 class Outcome(BaseModel, frozen=True):
     action: str
     before: dict[str, Any]

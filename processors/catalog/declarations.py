@@ -21,6 +21,7 @@ from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.parsing import is_parsable, require_locale
 from vouchline.schemas.quotes import Estimate
 from vouchline.schemas.solutions import Solution
+from vouchline.schemas.stable_names import stable_name
 
 _EXTRACTABLE = (
     "its name is a Python name, min_confidence= is from 0 to 1, and its type is str, int, float, Decimal, date, bool, "
@@ -28,6 +29,7 @@ _EXTRACTABLE = (
 )
 
 
+@stable_name("Declarations")
 class Declarations:
     def __init__(self, model: type[BaseModel], key: str | None) -> None:
         self.model, self._keyed = model, key is not None
@@ -218,5 +220,6 @@ def positive(span: timedelta, where: str) -> timedelta:
     return span
 
 
+@stable_name("_not_looked_up")
 def _not_looked_up() -> Any:
     raise Abstain("the catalog that began this case kept no such history")

@@ -25,6 +25,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from vouchline.processors.catalog.source import code_of, nested
+from vouchline.schemas.stable_names import hashed_name, hashed_qualname, is_hashed_by_value
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes, Decimal, date, time, timedelta, range)
 _STDLIB = sysconfig.get_path("stdlib")
@@ -119,7 +120,7 @@ class Fingerprints:
             # A library's decorator or adapter may hold project code.
             held = [getattr(function, "__wrapped__", None), *getattr(function, "registry", {}).values()]
             held += getattr(function, "declared", ())  # by a part that we made of the app's declarations
-            return self._foreign(module, function.__qualname__) + self._text(held)
+            return self._foreign(module, hashed_qualname(function)) + self._text(held)
         code = code_of(function)
         if not code.from_source:
             self._cannot(f"the source of {function.__name__} (its bytecode stands in)")
@@ -176,7 +177,7 @@ class Fingerprints:
 
     def _class(self, cls: type) -> str:
         if not self._is_project(cls.__module__):
-            return self._foreign(cls.__module__, cls.__qualname__)
+            return self._foreign(cls.__module__, hashed_qualname(cls))
         members: dict[str, Any] = {}
         for name, member in vars(cls).items():
             if isinstance(code := getattr(member, "__func__", member), FunctionType):
@@ -191,8 +192,8 @@ class Fingerprints:
 
     def _instance(self, thing: Any) -> str:
         cls = type(thing)
-        if cls.__module__.startswith(("vouchline.processors", "logging")):
-            return cls.__name__
+        if cls.__module__.startswith("logging") or self._is_our_machinery(cls):
+            return hashed_name(cls)
         if isinstance(thing, PurePath) or thing is os.environ:
             self._cannot(f"the file {thing.name}" if isinstance(thing, PurePath) else "the environment")
             return cls.__name__
@@ -210,6 +211,11 @@ class Fingerprints:
             return self._text((cls, [list(item) if isinstance(item, Iterator) else item for item in state[1:]]))
         self._cannot(f"the state of a {cls.__qualname__}")
         return self._text(cls)
+
+    def _is_our_machinery(self, cls: type) -> bool:
+        """Of an app, a question or a decider only the class counts, as its fields are ours to change."""
+        ours = _package(cls.__module__) == "vouchline" and not self._is_project(cls.__module__)
+        return ours and not is_hashed_by_value(cls)
 
     def _array(self, array: Any) -> str:
         if not array.ndim or array.dtype.hasobject:
@@ -250,7 +256,7 @@ def _order(item: object) -> str:
         return repr(list(map(_order, item)))
     if dataclasses.is_dataclass(cls := type(item)):
         compared = (getattr(item, field.name, None) for field in dataclasses.fields(cls) if field.compare)
-        return _order((cls.__name__, *compared))
+        return _order((hashed_name(cls), *compared))
     return re.sub(r" at 0x\w+", "", repr(item))
 
 
@@ -269,7 +275,7 @@ def _declared(cls: type) -> Mapping[str, Any]:
         return {
             "fields": cls.model_fields,
             "config": dict(sorted(cls.model_config.items())),
-            "validators": [(v.cls_var_name, getattr(v.info, "fields", ()), v.info.mode) for v in validators],
+            "validators": [(_validator_name(v), getattr(v.info, "fields", ()), v.info.mode) for v in validators],
             "private": {name: attribute.default for name, attribute in cls.__private_attributes__.items()},
         }
     if dataclasses.is_dataclass(cls):
@@ -277,3 +283,9 @@ def _declared(cls: type) -> Mapping[str, Any]:
     if issubclass(cls, Enum):
         return {name: member.value for name, member in cls.__members__.items()}
     return {}
+
+
+def _validator_name(validator: Any) -> str:
+    """An app's model may inherit one of ours."""
+    ours = _package(getattr(validator.func, "__module__", None) or "") == "vouchline"
+    return hashed_name(validator.func) if ours else str(validator.cls_var_name)

@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from vouchline.processors.catalog.parts import made_part
 from vouchline.processors.catalog.questions import Function, Question, Registrar
 from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.stable_names import stable_name
 
 
+@stable_name("Form")
 class Form(Mapping[str, Question]):
     """One question for each field of a pydantic model: `form["urgent"]`. Made by `App.questions`."""
 
@@ -40,6 +42,7 @@ class _NoSuchField(CatalogError, KeyError):
 
 
 def _field_of(fact: str, name: str, model: type[BaseModel]) -> Callable[..., Any]:
+    @stable_name("_field_of.<locals>.pick")
     def pick(form: BaseModel) -> Any:
         return getattr(form, name)
 

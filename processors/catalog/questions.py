@@ -18,6 +18,7 @@ from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.parsing import require_locale
 from vouchline.schemas.quotes import NOT_STATED
+from vouchline.schemas.stable_names import stable_name
 
 if TYPE_CHECKING:
     from vouchline.processors.models.llm import LLM
@@ -56,6 +57,7 @@ class HardCheck:
     """The part that says what it forces, if that is a function."""
 
 
+@stable_name("Question")
 class Question:
     """Made by `App.question`."""
 
@@ -304,6 +306,7 @@ def _default_for(kind: AnswerType) -> Any:
 def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:
     """Stands for a model in the plan, which puts the making of its row in this function's place."""
 
+    @stable_name("_reading.<locals>.model")
     def model(*_: Any) -> None: ...
 
     return made_part(model, name, facts)

@@ -14,6 +14,7 @@ from vouchline.processors.documents.protocol import Reading, Wanted
 from vouchline.processors.models.protocol import Objection, fingerprint_of
 from vouchline.schemas.parsing import MINUS, MONTH, NUMBER, SCALED, options_of, words_of
 from vouchline.schemas.quotes import Quote, Span
+from vouchline.schemas.stable_names import stable_name
 
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
 DATE = re.compile(
@@ -54,6 +55,7 @@ def _stems(text: str) -> set[str]:
     return {word[:5] for word in words_of(text) if word not in _PLAIN_WORDS}
 
 
+@stable_name("Cues")
 @dataclass(frozen=True)
 class Cues:
     """It takes a value whose clause has words of the field's name or description. `rivals` are the descriptions of

@@ -15,6 +15,7 @@ from vouchline.schemas.answers import AnswerType, quoted_type
 from vouchline.schemas.errors import Abstain
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.quotes import NOT_STATED
+from vouchline.schemas.stable_names import hashed_name, stable_name
 from vouchline.schemas.values import show
 
 AROUND = "$around"
@@ -50,7 +51,7 @@ class Extraction:
     def settings(self) -> tuple[Any, ...]:
         """Models are named by each reading instead, so that replay needs none."""
         chain, wanted = self.chain, self.chain.wanted
-        code = [one.fingerprint if getattr(one, "pure", False) else type(one).__name__ for one in chain.extractors]
+        code = [one.fingerprint if getattr(one, "pure", False) else hashed_name(type(one)) for one in chain.extractors]
         return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints), self.default
 
     def read(self, facts: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
@@ -62,8 +63,10 @@ class Extraction:
     def parts(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """The plan puts `read` in the place of the first."""
 
+        @stable_name("Extraction.parts.<locals>.reading")
         def reading(*_: Any) -> Any: ...
 
+        @stable_name("Extraction.parts.<locals>.fact")
         def fact(record: dict[str, Any]) -> Any:
             return self.value(record)
 

@@ -21,6 +21,7 @@ from vouchline.processors.models.hub import Floats, Network
 from vouchline.processors.models.protocol import Objection, State, fingerprint_of
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Quote, Span
+from vouchline.schemas.stable_names import hashed_name
 
 DEFAULT_SPAN_MODEL = "onnx-community/tinyroberta-squad2-ONNX"
 """Trained on SQuAD 2, so unlike a SQuAD 1 model it can tell that a text has no answer."""
@@ -57,7 +58,7 @@ class SpanModel:
     @property
     def fingerprint(self) -> str:
         models = self._network.fingerprint, self._retriever.fingerprint
-        return fingerprint_of("span-model", 1, type(self).__name__, models, self._count, repr(self._least))
+        return fingerprint_of("span-model", 1, hashed_name(type(self)), models, self._count, repr(self._least))
 
     def warm(self) -> None:
         self._scores("What is it?", "It is warm.", ())

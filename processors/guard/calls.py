@@ -13,6 +13,7 @@ from vouchline.processors.documents.grounding import folded
 from vouchline.processors.guard.conversation import Conversation
 from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import InvalidEvent, Refuse
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strictness import read_object
 from vouchline.schemas.values import canonical, millis
 
@@ -30,6 +31,7 @@ class Call(BaseModel):
 
     @field_validator("roles", mode="before")
     @classmethod
+    @stable_name("Call._listed")
     def _listed(cls, roles: Any) -> Any:
         return (roles,) if isinstance(roles, str) else tuple(roles) if isinstance(roles, list) else roles
 
@@ -42,6 +44,7 @@ def arguments_of(given: dict[str, Any] | str) -> dict[str, Any]:
         raise Refuse(f"the arguments cannot be read: {error}") from None
 
 
+@stable_name("Arguments")
 class Arguments:
     """The typed arguments. The event has them already, so the trace records only their names."""
 

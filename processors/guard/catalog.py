@@ -19,6 +19,7 @@ from vouchline.processors.guard.provenance import own_words
 from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.parsing import require_locale
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import canonical, show
 
 ALLOW, DENY = "allow", "deny"
@@ -27,6 +28,7 @@ _MILLS = 1000  # a budget counts whole numbers
 Otherwise = Literal["deny", "person"]
 
 
+@stable_name("GuardApp")
 class GuardApp(App):
     """`locale` says how the user writes numbers and dates. The other options are those of `App`."""
 
@@ -42,7 +44,8 @@ class GuardApp(App):
         self._tools: dict[str, Tool] = {}
         self._declared: dict[str, tuple[Any, ...]] = {}
         self.verdict = self.question("verdict", Literal["allow", "deny"], severity=[DENY])
-        self.verdict.rule(made_part(lambda name: ALLOW, "nothing_against", ["name"]))
+        nothing_against = stable_name("GuardApp.__init__.<locals>.<lambda>")(lambda name: ALLOW)
+        self.verdict.rule(made_part(nothing_against, "nothing_against", ["name"]))
         self.knows("gates", list[Any], about="name", kind="gate", item="*")
         typed, *checks = standard_parts(self._tools, self._declared, locale)
         self.fact(typed)
@@ -80,6 +83,7 @@ class GuardApp(App):
             raise CatalogError(f"there are terms for {min(terms)}, which is none of these tools")
 
     def _limit_to_once(self, tool: Tool) -> None:
+        @stable_name("GuardApp._limit_to_once.<locals>.identity")
         def identity(name: str, typed: Any, session: str) -> str | None:
             return once_of(tool, typed.values, session) if name == tool.name and typed is not None else None
 
@@ -131,11 +135,13 @@ class GuardApp(App):
             raise CatalogError(f"a budget names tools{f' that each take {of}' * bool(of)}")
         names, reads = {tool.name for tool in named}, list(dict.fromkeys(["name", "typed", *filter(None, [per])]))
 
+        @stable_name("GuardApp.budget.<locals>.holder")
         def holder(*values: Any) -> str | None:
             read = dict(zip(reads, values, strict=True))
             counts = read["name"] in names and read["typed"] is not None
             return canonical(read.get(per or "")).decode() if counts else None
 
+        @stable_name("GuardApp.budget.<locals>.spends")
         def spends(name: str, typed: Any) -> int:
             amount = (typed.values.get(of) if of else 1) if name in names and typed is not None else 0
             if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or amount < 0:
@@ -158,14 +164,11 @@ class GuardApp(App):
 
         The arguments are those of `Question.learn`. Examples are calls with a `verdict`.
         """
-        self.fact(made_part(lambda conversation: "\n".join(own_words(conversation)), "request", ["conversation"]))
-        self.fact(
-            made_part(
-                lambda name, arguments: f"{name} {canonical(arguments_of(arguments)).decode()}",
-                "proposal",
-                ["name", "arguments"],
-            )
-        )
+        named = stable_name("GuardApp.ask_if_wanted.<locals>.<lambda>")
+        request = named(lambda conversation: "\n".join(own_words(conversation)))
+        proposal = named(lambda name, arguments: f"{name} {canonical(arguments_of(arguments)).decode()}")
+        self.fact(made_part(request, "request", ["conversation"]))
+        self.fact(made_part(proposal, "proposal", ["name", "arguments"]))
         for fact in ("request", "proposal"):
             self._parts[fact].function.__annotations__ = {"return": str}
         del self._parts["verdict.rule"]

@@ -11,6 +11,7 @@ from vouchline.processors.guard.calls import Arguments, arguments_of
 from vouchline.processors.guard.provenance import require_sources, require_yes
 from vouchline.processors.guard.tools import Tool
 from vouchline.schemas.errors import CatalogError, Refuse
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import show
 
 _HOST_FIELDS = {"session", "user", "roles"}
@@ -19,6 +20,7 @@ _HOST_FIELDS = {"session", "user", "roles"}
 def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[Callable[..., Any]]:
     """The fact `typed`, and then the checks. They see the tools that are declared later, too."""
 
+    @stable_name("standard_parts.<locals>.typed_arguments")
     def typed_arguments(name: str, arguments: Any) -> Arguments | None:
         """None where the first two checks fail, which leaves the others nothing to say."""
         try:
@@ -26,6 +28,7 @@ def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[C
         except (KeyError, Refuse):
             return None
 
+    @stable_name("standard_parts.<locals>.tool_exists")
     def tool_exists(name: str) -> bool:
         if name not in tools:
             raise Refuse(
@@ -35,17 +38,21 @@ def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[C
             )
         return True
 
+    @stable_name("standard_parts.<locals>.arguments_fit")
     def arguments_fit(name: str, arguments: Any, typed: Any) -> bool:
         return typed is not None or name not in tools or bool(tools[name].typed(arguments_of(arguments)))
 
+    @stable_name("standard_parts.<locals>.not_gated")
     def not_gated(gates: list[Any]) -> bool:
         if gates:
             raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
         return True
 
     def each(require: Callable[..., object]) -> Callable[..., bool]:
-        return lambda name, typed, conversation: (
-            typed is None or not require(tools[name], typed.values, conversation, locale)
+        return stable_name("standard_parts.<locals>.each.<locals>.<lambda>")(
+            lambda name, typed, conversation: (
+                typed is None or not require(tools[name], typed.values, conversation, locale)
+            )
         )
 
     spoken = ["name", "typed", "conversation"]
@@ -78,6 +85,7 @@ def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable
     reads = list(dict.fromkeys(["name", "typed", *facts]))
     why = (inspect.getdoc(function) or "").partition("\n")[0]
 
+    @stable_name("policy_part.<locals>.applied")
     def applied(*values: Any) -> Any:
         read = dict(zip(reads, values, strict=True))
         if read["typed"] is None or (names and read["name"] not in names):

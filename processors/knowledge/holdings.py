@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.knowledge import Item
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strictness import describe
 from vouchline.schemas.values import canonical, show
 
@@ -16,6 +17,7 @@ Change = tuple[str, Item | None]
 """An id with its item, or with None for a retraction."""
 
 
+@stable_name("Knowledge")
 class Knowledge:
     """What stands depends only on which items are held, and not on the order in which they came."""
 

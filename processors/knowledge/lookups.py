@@ -11,6 +11,7 @@ from vouchline.processors.knowledge.holdings import Knowledge
 from vouchline.schemas import chain
 from vouchline.schemas.errors import Abstain
 from vouchline.schemas.knowledge import ANY
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import canonical, parse, plain, show
 
 SUFFIX = "_known"
@@ -19,6 +20,7 @@ Known = dict[str, dict[str, Any]]
 
 
 def lookup(knowledge: Knowledge, fact: str, name: str | None, about: str | None, kind: str) -> Callable[..., Known]:
+    @stable_name("lookup.<locals>.known")
     def known(*subject: Any) -> Known:
         named = [one for one in (*map(plain, subject), ANY if kind == "gate" else None) if one is not None]
         items = [item for one in (named if subject else [None]) for item in knowledge.items(name, one, kind).items()]
@@ -33,6 +35,7 @@ def valued(fact: str, hint: Any) -> Callable[..., Any]:
     """A list takes every value. Anything else takes the one on which all sources agree."""
     kind, many = ValueType(hint), get_origin(hint) is list
 
+    @stable_name("valued.<locals>.value")
     def value(known: Known) -> Any:
         said = {canonical(item["value"]): item for item in known.values()}
         if not many and len(said) > 1:

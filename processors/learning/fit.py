@@ -21,10 +21,12 @@ from vouchline.processors.pipeline import Pipeline
 from vouchline.processors.state import Memory
 from vouchline.schemas.artifacts import read_artifact, write_artifact
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.stable_names import stable_name
 
 _FEWEST = 2
 
 
+@stable_name("Fit")
 @dataclass(frozen=True)
 class Fit:
     """`str(fit)` says what was chosen and what is not covered."""

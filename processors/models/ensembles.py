@@ -25,12 +25,14 @@ from vouchline.processors.models.protocol import (
     warm,
 )
 from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.stable_names import hashed_name, stable_name
 from vouchline.schemas.values import dump, plain
 
 _NOTHING_LEFT = Proposal(failure=Objection("declined", "no call or time is left for it"))
 _NO_ROUTE = Proposal(failure=Objection("declined", "no route takes it, and there is no `otherwise`"))
 
 
+@stable_name("Ensemble")
 class Ensemble:
     """Each kind says which members a row is for, when enough have answered, and what their answer is."""
 
@@ -104,7 +106,7 @@ class Ensemble:
 
     def _learners(self) -> dict[str, Teachable]:
         """Named by place and class, so that none gets a digest that another made under an earlier model."""
-        named = {f"{place}:{type(member).__name__}": member for place, member in enumerate(self.members)}
+        named = {f"{place}:{hashed_name(type(member))}": member for place, member in enumerate(self.members)}
         return {name: member for name, member in named.items() if isinstance(member, Teachable)}
 
     def _is_for(self, learner: object, task: Task, row: Row) -> bool:

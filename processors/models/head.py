@@ -17,6 +17,7 @@ from vouchline.processors.models.neighbours import Ints, Neighbours
 from vouchline.processors.models.protocol import UNTRAINED, Lesson, Proposal, Row, State, Task, fingerprint_of, in_order
 from vouchline.processors.risk.logistic import chance, fit_logistic, log_odds
 from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.stable_names import stable_name
 
 _PROBES = 3000
 _RIDGE = 0.1
@@ -61,6 +62,7 @@ class Head:
         return TrainedHead(self._encoder, state)
 
 
+@stable_name("TrainedHead")
 class TrainedHead:
     def __init__(self, encoder: Encoder, state: State) -> None:
         self._encoder, self._state, self._options = encoder, state, list(state["options"])
