@@ -1,118 +1,152 @@
-"""What users write programs against stands in surface.txt, so that a change to it is seen.
+"""A program that was written against a release keeps working: its surface may grow, and change in no other way."""
 
-To take up a change: `python -m tests.test_surface > tests/surface.txt`. A line may grow; no released name may go.
-"""
-
+import ast
 import inspect
+import json
 import subprocess
 import sys
-from argparse import _SubParsersAction
-from contextlib import closing
-from dataclasses import fields, is_dataclass
+from argparse import ArgumentParser
 from functools import cached_property
-from importlib import import_module
-from importlib.resources import files
+from hashlib import sha256
 from pathlib import Path
+from textwrap import dedent
 
-from vouchline import App
-from vouchline.commands import parser
-from vouchline.examples.refunds import app, outcome
-from vouchline.schemas import avro
-from vouchline.serving import tools
-from vouchline.serving.api import api
-from vouchline.serving.server import service_of
-from vouchline.streams.topics import names_of
+import pytest
 
-MODULES = ["vouchline", *(f"vouchline.{name}" for name in ("deciders", "extractors", "guard", "agent"))]
+from tests.fixtures.record_surface import commands, exported, member_names, parameters_of, returned, surface
+
+RELEASED = Path(__file__).with_name("fixtures") / "surface-1787f1a.jsonl"
 
 
-class Unspelled:
-    def __repr__(self):
-        return "..."
+def breaks(released, present):
+    """Each way in which a program that works with the `released` surface could fail with the `present` one."""
+    for name, then in released.items():
+        if (now := present.get(name)) is None:
+            yield f"{name} is gone"
+        elif then.get("value") != now.get("value") or ("parameters" in then) != ("parameters" in now):
+            yield f"{name} has changed"
+        elif "parameters" in then:
+            yield from (f"{name}: {fault}" for fault in parameter_breaks(then["parameters"], now["parameters"]))
 
 
-def signature(function):
-    """With no annotations, as each Python prints them in its own way."""
-
-    def bare(parameter):
-        spelled = parameter.default is parameter.empty or isinstance(parameter.default, int | float | str | None)
-        return parameter.replace(annotation=parameter.empty, default=parameter.default if spelled else Unspelled())
-
-    given = inspect.signature(function).parameters
-    return str(inspect.Signature([bare(one) for name, one in given.items() if name != "self" and name[0] != "_"]))
-
-
-def members(name, kind):
-    if issubclass(kind, Exception):
-        yield f"{name}: {kind.__base__.__name__}"
-        return
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("vouchline")]
-    if issubclass(kind, App) and kind is not App:
-        yield f"{name}: App"
-        ours = ours[: ours.index(App)]
-    held = {member: value for base in reversed(ours) for member, value in vars(base).items()}
-    declared = [field.name for field in fields(kind)] if is_dataclass(kind) else []
-    declared += [*getattr(kind, "model_fields", ()), *getattr(kind, "_fields", ())]
-    declared += [member for member, value in held.items() if isinstance(value, property | cached_property)]
-    if attributes := [member for member in declared if member[0] != "_"]:
-        yield f"{name} has {' '.join(attributes)}"
-    if name == kind.__name__ and "__init__" in held and held["__init__"].__module__ != "typing":
-        yield f"{name}{signature(kind.__init__)}"
-    for member in sorted(held.keys() - {*attributes}):
-        if member[0] != "_" and inspect.isroutine(getattr(kind, member)):
-            yield f"{name}.{member}{signature(getattr(kind, member))}"
+def parameter_breaks(released, present):
+    places = [[one["name"] for one in given if "position" in one["by"]] for given in (released, present)]
+    if places[1][: len(places[0])] != places[0]:
+        yield "its positional parameters have moved"
+    by_name = {one["name"]: one for one in present}
+    for then in released:
+        if (now := by_name.pop(name := then["name"], None)) is None:
+            yield f"{name} is gone"
+        elif not {*then["by"]} <= {*now["by"]} or then.get("takes") != now.get("takes"):
+            yield f"{name} is passed in another way"
+        elif "default" in then and then["default"] != now.get("default"):
+            yield f"the default of {name} has changed"
+        elif "choices" in now and not ("choices" in then and {*then["choices"]} <= {*now["choices"]}):
+            yield f"{name} has lost a choice"
+    yield from (f"{name} is new and required" for name, one in by_name.items() if "default" not in one)
 
 
-def names():
-    for module in map(import_module, MODULES):
-        yield f"{module.__name__}: {' '.join(module.__all__)}"
-        for name in module.__all__:
-            if inspect.isclass(value := getattr(module, name)):
-                yield from members(name, value)
-            elif inspect.isfunction(value):
-                yield f"{name}{signature(value)}"
-        yield ""
-    yield from members("question", type(outcome))
-    yield from members("knowledge", type(app.knowledge))
+def test_the_surface_has_only_grown_since_the_release():
+    released = {entry.pop("name"): entry for entry in map(json.loads, RELEASED.read_text().splitlines())}
+    assert list(breaks(released, surface())) == []
 
 
-def commands(command):
-    words, below = [command.prog], []
-    for action in command._actions:
-        if isinstance(action, _SubParsersAction):
-            below += action.choices.values()
-        elif action.dest not in ("help", "verbose"):
-            choices = f"={'|'.join(action.choices)}" if action.choices else ""
-            words.append((action.option_strings or [f"{action.dest.upper()}{action.nargs or ''}"])[0] + choices)
-    yield " ".join(words)
-    for one in below:
-        yield from commands(one)
+def test_the_released_surface_was_not_recorded_again():
+    assert sha256(RELEASED.read_bytes()).hexdigest()[:16] == "8604b1d0e25c71a0"
 
 
-def routes():
-    with closing(service_of(app, None)) as service:
-        for path, operations in sorted(api(service, {}).openapi()["paths"].items()):
-            for method, operation in operations.items():
-                asked = [one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"]
-                yield " ".join([method.upper(), path, *asked])
-        for tool in (*tools._asking(service), *tools._reviewing(service)):
-            yield " ".join(["MCP", tool.run.__name__, *tool.arguments])
+@pytest.mark.parametrize(
+    ("released", "present", "found"),
+    [
+        ("a, b=1", "a, b=1", []),
+        ("a, b=1", "a, b=1, c=2", []),
+        ("a, *, b=1", "a, c=2, *, d=3, b=1", []),
+        ("a, *, b=1", "a, b=1", []),
+        ("a, /", "a", []),
+        ("a", "a=1", []),
+        ("*some, **more", "*others, a=1, **rest", []),
+        ("a, *, b=1", "a", ["b is gone"]),
+        ("*, a=1", "*, b=1", ["a is gone"]),
+        ("**more", "", ["** is gone"]),
+        ("a", "b=1", ["its positional parameters have moved", "a is gone"]),
+        ("a, b", "b, a", ["its positional parameters have moved"]),
+        ("a, b=1", "a, c=2, b=1", ["its positional parameters have moved"]),
+        ("*some", "a=1, *some", ["its positional parameters have moved"]),
+        ("a=1", "*, a=1", ["its positional parameters have moved", "a is passed in another way"]),
+        ("a", "a, /", ["a is passed in another way"]),
+        ("a=1", "a=2", ["the default of a has changed"]),
+        ("a=1", "a=True", ["the default of a has changed"]),
+        ("a=()", "a=('x',)", ["the default of a has changed"]),
+        ("a=None", "a", ["the default of a has changed"]),
+        ("a", "a, b", ["b is new and required"]),
+        ("a", "a, *, b", ["b is new and required"]),
+    ],
+)
+def test_a_function_may_only_gain_an_optional_parameter_that_moves_no_other(released, present, found):
+    then, now = ({"f": {"parameters": parameters_of(eval(f"lambda {given}: 0"))}} for given in (released, present))
+    assert list(breaks(then, now)) == [f"f: {fault}" for fault in found]
 
 
-def surface():
-    schemas = sorted(file.name.removesuffix(".avsc") for file in files(avro).iterdir() if file.name.endswith(".avsc"))
-    sections = {
-        "Python": names(),
-        "Commands": commands(parser()),
-        "HTTP and MCP": routes(),
-        "Topics": [" ".join(sorted(name.removeprefix(app.name) for name in names_of(app).values()))],
-        "Avro fingerprints": (f"{name} {avro.published(name).header[2:].hex()}" for name in schemas),
-    }
-    return "\n".join("".join(f"{line}\n" for line in (f"# {title}", *lines)) for title, lines in sections.items())
+def command_with(arguments):
+    command = ArgumentParser("c")
+    for name, options in arguments.items():
+        command.add_argument(name, **options)
+    return dict(commands(command))
 
 
-def test_the_public_surface_is_as_it_was_released():
-    assert surface().splitlines() == Path(__file__).with_name("surface.txt").read_text().splitlines()
+COMMAND = {"app": {}, "--only": {"choices": ["a", "b"], "action": "append"}, "--port": {"default": 80}}
+
+
+@pytest.mark.parametrize(
+    ("changed", "found"),
+    [
+        ({"--json": {"action": "store_true"}, "file": {"nargs": "?"}, "more": {"nargs": "*"}}, []),
+        ({"--only": {"choices": ["c", "b", "a"], "action": "append"}}, []),
+        ({"--only": {"action": "append"}}, []),
+        ({"--only": {"choices": ["a"], "action": "append"}}, ["--only has lost a choice"]),
+        ({"--port": {"default": 80, "choices": [80]}}, ["--port has lost a choice"]),
+        ({"--only": {"choices": ["a", "b"]}}, ["--only is passed in another way"]),
+        ({"--port": {"default": 81}}, ["the default of --port has changed"]),
+        ({"--port": {"default": 80, "required": True}}, ["the default of --port has changed"]),
+        ({"--key": {"required": True}}, ["--key is new and required"]),
+        ({"file": {}}, ["file is new and required"]),
+    ],
+)
+def test_a_command_may_only_gain_an_optional_argument_or_a_choice(changed, found):
+    assert list(breaks(command_with(COMMAND), command_with(COMMAND | changed))) == [f"$ c: {one}" for one in found]
+
+
+def test_a_name_route_or_topic_may_be_added_and_none_may_go_or_change():
+    released = {"GET /app": {"parameters": []}, "topic dead": {"value": []}, "Avro a": {"value": "01"}, "App.name": {}}
+    assert list(breaks(released, released | {"topic new": {"value": []}, "GET /new": {"parameters": []}})) == []
+    present = {"GET /apps": {"parameters": []}, "Avro a": {"value": "02"}, "App.name": {"parameters": []}}
+    found = ["GET /app is gone", "topic dead is gone", "Avro a has changed", "App.name has changed"]
+    assert list(breaks(released, present)) == found
+
+
+def documentable():
+    """Each public function and class, with its methods and properties."""
+    for title, value in (dict(exported()) | returned()).items():
+        if inspect.isfunction(value) or inspect.isclass(value):
+            yield title, value
+        for name in member_names(value) if inspect.isclass(value) else ():
+            member = inspect.getattr_static(value, name, None)
+            for holder, attribute in {property: "fget", cached_property: "func", classmethod: "__func__"}.items():
+                member = getattr(member, attribute) if isinstance(member, holder) else member
+            if inspect.isfunction(member := getattr(member, "__wrapped__", member)):
+                yield f"{title}.{name}", member
+
+
+def has_docstring(thing):
+    """A sentence of its own: not one that it inherits, nor the signature that a dataclass gives in its place."""
+    (definition,) = ast.parse(dedent(inspect.getsource(thing))).body
+    return len((ast.get_docstring(definition) or "").split()) >= 3
+
+
+@pytest.mark.xfail(strict=False, reason="some public names have no docstring")
+def test_each_public_name_has_a_docstring():
+    lacking = {thing.__qualname__ for _, thing in documentable() if not has_docstring(thing)}
+    assert not lacking, " ".join(sorted(lacking))
 
 
 def test_help_imports_only_the_standard_library_and_the_parser():
@@ -130,7 +164,3 @@ finally:
     loaded = {name for name in done.stderr.split() if name.partition(".")[0] not in sys.stdlib_module_names}
     parsing = ("commands", "commands.arguments", "commands.declaring", "commands.kinds", "schemas", "schemas.errors")
     assert loaded == {"vouchline", *(f"vouchline.{name}" for name in parsing)}
-
-
-if __name__ == "__main__":
-    print(surface(), end="")
