@@ -6,7 +6,8 @@ from collections import Counter
 
 from benchmarks import report
 from benchmarks.stream import Stream, scratch_broker
-from vouchline.streams.casebook import Casebook
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.streams.client.case_reader import CaseReader
 
 SOLVI = 0.933
 
@@ -22,7 +23,13 @@ if __name__ == "__main__":
             list(stream.progress(1))  # the worker is up, so all that follow are gathered together
             stream.produce({name: row[name] for name in ("id", "left", "right")} for row in rows)
             answers = {d["id"]: d["answers"]["match"] for d in stream.decisions(len(rows) + 1)}
-        replayed = sum(finding.ok for finding in Casebook(stream.reader, stream.app).replayed()) - 1
+        replayed = (
+            sum(
+                finding.ok
+                for finding in CaseReader(stream.reader, compiled(stream.app)).replayed(runtime(stream.app).replay)
+            )
+            - 1
+        )
 
     def f1(matched: list[dict]) -> float:
         return round(2 * sum(row["label"] for row in matched) / (len(matched) + sum(row["label"] for row in rows)), 4)

@@ -13,8 +13,9 @@ from benchmarks import report
 from benchmarks.catalogs import LEAVE
 from benchmarks.peer import solvi
 from benchmarks.stream import Stream, scratch_broker
+from vouchline.processors.app.app import compiled
 from vouchline.schemas.checkpoints import Signer
-from vouchline.streams.logs import Logs
+from vouchline.streams.client.merkle_log_reader import MerkleLogReader
 
 SAMPLE, ROUNDS = 5000, 3
 
@@ -42,7 +43,7 @@ def decide(stream: Stream, events: Iterable[dict[str, Any]], total: int, *roles:
         list(stream.progress(total))
         while (
             "notary" in roles
-            and sum(one.size for one in Logs(stream.reader, stream.topics.names).checkpoints()) < 4 * total
+            and sum(one.size for one in MerkleLogReader(stream.reader, stream.topics.names).checkpoints()) < 4 * total
         ):
             time.sleep(1)
 
@@ -61,10 +62,12 @@ if __name__ == "__main__":
         assert summary["statuses"] == {"ok": replayed}
         theirs.append(solvi("ask", directory, "replay")["us"])
 
-        stream.app._key.write_text((signer := Signer.new(stream.app.name)).model_dump_json())
+        compiled(stream.app).files.notary_key.write_text((signer := Signer.new(stream.app.name)).model_dump_json())
         decide(stream, events, many, "pipeline", "notary")
         kept = directory / "kept.jsonl"
-        kept.write_text("\n".join(one.model_dump_json() for one in Logs(stream.reader, stream.topics.names).export()))
+        kept.write_text(
+            "\n".join(one.model_dump_json() for one in MerkleLogReader(stream.reader, stream.topics.names).export())
+        )
         summary, verifying, peak = command("verify", *there, "--checkpoint", kept, "--key", signer.key)
         assert summary == {"cases": many, "statuses": {"ok": many}, "signed": many}
 

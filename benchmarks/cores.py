@@ -17,7 +17,7 @@ from typing import Any
 import clingo
 
 from benchmarks import report
-from vouchline.processors.solving import cores, engine
+from vouchline.processors.solving import clingo_process, unsat_cores
 
 
 def program(size: int) -> tuple[str, list[str], set[int]]:
@@ -45,7 +45,7 @@ def measure(size: int, repeats: int) -> dict[str, float]:
     rules, constraints, planted = program(size)
     pieces = [{"code": "\n".join([*constraints, rules])}]
     job: dict[str, Any] = {"pieces": pieces, "data": {}, "decides": ["assign", 2], "unique": False, "seconds": 3600}
-    parsed = engine.Engine(job)
+    parsed = clingo_process.Engine(job)
 
     def milliseconds(find: Callable[[], set[int]]) -> float:
         start, found = time.process_time(), find()
@@ -54,8 +54,10 @@ def measure(size: int, repeats: int) -> dict[str, float]:
 
     ways = {
         "deletion": lambda: deletion(rules, constraints),
-        "search": lambda: set(cores.shrink(*cores.switchable(parsed.ground, parsed.program.constraints))[0]),
-        "whole job": lambda: {one["line"] - 1 for one in engine.run(job)["core"]},
+        "search": lambda: set(
+            unsat_cores.shrink(*unsat_cores.switchable(parsed.ground, parsed.program.constraints))[0]
+        ),
+        "whole job": lambda: {one["line"] - 1 for one in clingo_process.run(job)["core"]},
     }
     return {way: round(median(milliseconds(find) for _ in range(repeats)), 1) for way, find in ways.items()}
 

@@ -22,10 +22,11 @@ from pydantic import BaseModel
 from benchmarks import DATA, report
 from benchmarks.stream import Stream, scratch_broker
 from vouchline import App, NotStated, Quote
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.explain import explain
 from vouchline.processors.documents.passages import Passages
-from vouchline.processors.documents.sections import Retriever
-from vouchline.processors.explanation import explain
-from vouchline.streams.casebook import Casebook
+from vouchline.processors.documents.retrieval import Retriever
+from vouchline.streams.client.case_reader import CaseReader
 
 SCORED, CALIBRATING = 100, 10
 TERMS = {"min_confidence": 0.87}
@@ -121,7 +122,10 @@ def main(dev: bool) -> None:
         with stream.run("--only", "pipeline"):
             stream.produce({"id": row["id"], "text": row["text"]} for row in rows)
             decisions = stream.decisions(len(rows))
-        traced = {one.id: one.models for one in (explain(s.trace) for s in Casebook(stream.reader, app).everything())}
+        traced = {
+            one.id: one.models
+            for one in (explain(s.trace) for s in CaseReader(stream.reader, compiled(app)).everything())
+        }
     figures = score(rows, {d["id"]: {n: said(d["answers"][n], traced[d["id"]][n]) for n in KINDS} for d in decisions})
     assert figures["literal"] == 1, "a quote is not the text at its offsets"
     table = [

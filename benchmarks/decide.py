@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks import report
 from benchmarks.catalogs import LEAVE, Catalog, arithmetic
 from benchmarks.peer import SOLVI, ZEN, rounds
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.loading import load_app
 
 ROUNDS = 40
 PEERS = {

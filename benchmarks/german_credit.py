@@ -11,7 +11,8 @@ from typing import Any
 from benchmarks import DATA, report
 from benchmarks.stream import Stream, scratch_broker
 from vouchline.examples import credit
-from vouchline.streams.casebook import Casebook
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.streams.client.case_reader import CaseReader
 
 FILE = DATA / "german_credit" / "german.data"
 
@@ -126,7 +127,10 @@ def measure(bootstrap: str, directory: Path) -> dict[str, Any]:
         "applications": len(rows),
         "decisions": len(decisions),
         "equal": sum(given.get(f"a{number}") == reference(row) for number, row in enumerate(rows)),
-        "replayed": sum(finding.ok for finding in Casebook(stream.reader, stream.app).replayed()),
+        "replayed": sum(
+            finding.ok
+            for finding in CaseReader(stream.reader, compiled(stream.app)).replayed(runtime(stream.app).replay)
+        ),
         **Counter(sorted(outcome for outcome, _ in given.values())),
         **diff(bootstrap, directory, rows),
     }

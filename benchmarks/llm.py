@@ -11,7 +11,8 @@ from statistics import median
 from benchmarks import report
 from benchmarks.stream import Stream, scratch_broker
 from vouchline.examples.triage_messages import KNOWN_TEAMS, messages
-from vouchline.streams.casebook import Casebook
+from vouchline.processors.app.app import compiled
+from vouchline.streams.client.case_reader import CaseReader
 
 APP = """
 from typing import Literal
@@ -39,7 +40,7 @@ if __name__ == "__main__":
         with stream.run("--concurrency", "1"):
             stream.produce({"id": row["id"], "text": row["text"]} for row in messages(options.count))
             by = Counter(decision["answers"]["team"]["by"] for decision in stream.decisions(options.count))
-        traces = [stored.trace for stored in Casebook(stream.reader, stream.app).everything()]
+        traces = [stored.trace for stored in CaseReader(stream.reader, compiled(stream.app)).everything()]
     replies = [one["proposal"] for trace in traces for one in stream.app.explain(trace).models["team"]["rounds"]]
     figures = {
         "answered": by["s2"],

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vouchline import App
-from vouchline.processors.dispatch import labels
-from vouchline.processors.models.protocol import Lesson
-from vouchline.processors.pipeline import STAGES
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.processors.engine import labels
+from vouchline.processors.engine.pipeline import STAGES
+from vouchline.processors.protocols.decider import Lesson
 from vouchline.processors.windows.aggregation import Aggregation, Hopping
 from vouchline.processors.windows.summaries import Summarizer, Summary
 from vouchline.schemas.chain import Trace, new_case
-from vouchline.schemas.records import Decision, Label, Record
+from vouchline.schemas.records import Decision, KafkaRecord, Label
 from vouchline.schemas.values import dump, parse
 
 START = 4_102_444_800_000
@@ -22,8 +23,13 @@ class Loop:
     """Events come `apart` milliseconds apart."""
 
     def __init__(self, app: App, apart: int, obeying: bool = True) -> None:
-        self._pipeline, self._live, self._apart, self._obeying = app._pipeline, app._live, apart, obeying
-        self._summarizer = Summarizer(app._pipeline.plan, app._reading[:3], app._window, 1)
+        self._pipeline, self._live, self._apart, self._obeying = (
+            compiled(app).pipeline,
+            runtime(app).context,
+            apart,
+            obeying,
+        )
+        self._summarizer = Summarizer(compiled(app).plan, compiled(app).event[:3], compiled(app).window, 1)
         self._summary, self._aggregation = Summary(self._summarizer), Aggregation(Hopping(), {})
         self.clock, self.entries, self.summaries = START, dict[str, Any](), list[Any]()
         self.published: dict[str, list[Any]] = {"drift": [], "calibration": [], "_windows": []}
@@ -42,14 +48,14 @@ class Loop:
             decisions.append(Decision.of(decision, pipeline.plan.types, trace))
             self.entries[case.event_id] = labels.entry_of(self._pipeline.plan, case, decision, self.clock)
             self._summary.met(case)
-            self._summary.decided(case, Record("events", 0, 0, case.time, None, None, {}))
+            self._summary.decided(case, KafkaRecord("events", 0, 0, case.time, None, None, {}))
         summary, self._summary = self._summary.written(self.clock), Summary(self._summarizer)
         if summary:
             self.summaries.append(parse(dump(summary)))
             for topic, _, record in self._aggregation.take(len(self.summaries), self.summaries[-1]):
                 self.published[topic].append(record)
                 if topic == "calibration" and self._obeying:
-                    self._live.obey(record)
+                    self._live.apply_calibration(record)
         return decisions
 
     def label(self, id: str, question: str, value: Any) -> None:

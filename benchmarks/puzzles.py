@@ -12,7 +12,7 @@ from benchmarks import report
 from benchmarks.problems import LEVELS, Puzzle, puzzles
 from vouchline import solve
 from vouchline.deciders import LLM
-from vouchline.processors.models.chat import load_dspy
+from vouchline.processors.llm.chat import load_dspy
 from vouchline.solver import writer
 
 WAYS = {"no repair": {"rounds": 1}, "generic": {"feedback": "generic"}, "typed": {}, "LLM alone": None}

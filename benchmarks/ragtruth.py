@@ -13,9 +13,10 @@ from typing import Any
 
 from benchmarks import DATA, report
 from benchmarks.stream import Stream, scratch_broker
-from vouchline.processors.documents.support_signs import sentences
-from vouchline.processors.explanation import explain
-from vouchline.streams.casebook import Casebook
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.explain import explain
+from vouchline.processors.documents.faithfulness.features import sentences
+from vouchline.streams.client.case_reader import CaseReader
 
 TASKS = ("qa", "summary", "data2txt")
 PUBLISHED = {"a 120B LLM, as published": 0.784, "that inside solvi, as published": 0.766}
@@ -78,7 +79,7 @@ def decided(bootstrap: str, directory: Path, dev: bool) -> list[Row]:
     with stream.run("--only", "pipeline"):
         stream.produce({name: row[name] for name in fields} for row in rows)
         decisions = {decision["id"]: decision for decision in stream.decisions(len(rows))}
-    traces = Casebook(stream.reader, stream.app).traces([decisions[row["id"]]["case"] for row in rows])
+    traces = CaseReader(stream.reader, compiled(stream.app)).traces([decisions[row["id"]]["case"] for row in rows])
     for row, trace in zip(rows, traces, strict=True):
         row["answer"] = decisions[row["id"]]["answers"]["unsupported"]
         row["proposal"] = explain(trace, False).models["unsupported"]["proposal"]

@@ -10,6 +10,7 @@ from urllib.request import urlopen
 from benchmarks import report
 from benchmarks.catalogs import LEAVE
 from benchmarks.stream import Stream, cpu_seconds, scratch_broker
+from vouchline.processors.app.app import compiled
 from vouchline.streams.local.broker import free_port
 
 CASES = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
@@ -47,7 +48,7 @@ if __name__ == "__main__":
                 time.sleep(0.25)
                 memory = max([memory, *(child.memory_info().rss for child in supervisor.children())])
             sink = time.monotonic() - started, cpu_seconds(supervisor)
-        store, last = stream.app._store, f"e{CASES - 1}"
+        store, last = compiled(stream.app).files.store, f"e{CASES - 1}"
         figures = {
             "cases": CASES,
             "worker_us": round(1e6 * worker[1] / CASES, 1),

@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks import DATA, report
 from benchmarks.stream import Stream, scratch_broker
-from vouchline.schemas.parsing import parse_as, words_of
+from vouchline.schemas.quote_values import parse_as, words_of
 
 TRAIN, POOL = 100, 250
 Row = dict[str, Any]

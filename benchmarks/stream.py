@@ -14,11 +14,12 @@ from typing import Any
 import psutil
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from vouchline.processors.catalog.loading import load_app
-from vouchline.streams.connection import Connection
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import prepare
 from vouchline.streams.local.broker import LocalBroker
-from vouchline.streams.reading import Reader
-from vouchline.streams.topics import prepare
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def running(*command: object, python: object = sys.executable) -> Iterator[psuti
 class Stream:
     def __init__(self, bootstrap: str, address: str, directory: Path) -> None:
         self.app, self.reader = load_app(address), Reader(Connection(bootstrap))
-        self.topics = prepare(self.reader, self.app)
+        self.topics = prepare(self.reader, compiled(self.app))
         self.producer = Producer(
             {"bootstrap.servers": bootstrap, "partitioner": "murmur2_random", "linger.ms": 2, "log_level": 0}
         )

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from vouchline.schemas.parsing import is_parsable, parse_as, words_of
+from vouchline.schemas.quote_values import is_parsable, parse_as, words_of
 from vouchline.schemas.quotes import NOT_STATED, Estimate, NotStated, Quote, Top
 from vouchline.schemas.solutions import Solution
 from vouchline.schemas.values import clip, parse, plain

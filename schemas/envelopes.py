@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.strictness import read_object
+from vouchline.schemas.strict_json import read_object
 
 Envelope = Literal["cloudevents", "debezium", "connect"]
 Opened = tuple[Any, str | None]

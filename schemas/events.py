@@ -13,7 +13,7 @@ from vouchline.schemas.envelopes import OPENERS
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.masks import Mask
-from vouchline.schemas.strictness import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
+from vouchline.schemas.strict_json import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
 from vouchline.schemas.values import AS_IS, canonical, dump, millis, parse, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from vouchline.schemas.csv_input import LONGEST, NOT_UTF8, TOO_LONG, Row, csv_rows, given_up
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
-from vouchline.schemas.spreadsheets import LONGEST, NOT_UTF8, TOO_LONG, Row, csv_rows, given_up
 from vouchline.schemas.values import TOO_DEEP
 
 _BETWEEN = re.compile(r"\s*,?\s*")

@@ -16,7 +16,7 @@ FORMAT = 1
 """The version of every JSON record that we write."""
 
 
-class Record(NamedTuple):
+class KafkaRecord(NamedTuple):
     """A record as it came from a topic, with the headers that we use."""
 
     topic: str

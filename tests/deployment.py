@@ -16,10 +16,11 @@ import psutil
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from vouchline.commands import main
-from vouchline.processors.catalog.loading import load_app
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
-from vouchline.streams.topics import prepare
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import prepare
 
 VOUCHLINE = [sys.executable, "-P", "-m", "vouchline"]
 _OFFLINE = ("keygen", "check", "fit", "ask", "query", "report", "export")
@@ -119,7 +120,7 @@ class Deployment:
         return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
 
     def create_topics(self, partitions=None):
-        prepare(Reader(Connection(self.bootstrap)), self.load(), partitions)
+        prepare(Reader(Connection(self.bootstrap)), compiled(self.load()), partitions)
         return self
 
     def run(self, *flags, state="state", skip=("windows", "sink")):

@@ -3,10 +3,11 @@
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.deployment import eventually
-from vouchline.streams import compaction
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
-from vouchline.streams.topics import prepare
+from vouchline.processors.app.app import compiled
+from vouchline.streams.admin import compaction
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import prepare
 
 
 def reader_of(app):
@@ -26,7 +27,7 @@ def configure(app, short, settings):
 
 def compact(app):
     reader = reader_of(app)
-    assert "trace" in compaction.compact(reader, prepare(reader, app.load()), app.name, 100)
+    assert "trace" in compaction.compact(reader, prepare(reader, compiled(app.load())), app.name, 100)
 
 
 def recreate(app, *shorts, keep=lambda record: False):
@@ -36,7 +37,7 @@ def recreate(app, *shorts, keep=lambda record: False):
     for future in reader.admin.delete_topics([app.topic(short) for short in shorts]).values():
         future.result()
     eventually(lambda: not {*map(app.topic, shorts)} & reader.admin.list_topics(timeout=10).topics.keys())
-    prepare(reader_of(app), app.load())
+    prepare(reader_of(app), compiled(app.load()))
     producer = reader.connection.producer({})
     for record in kept:
         producer.produce(record.topic, record.value, record.key, record.partition, timestamp=record.timestamp)

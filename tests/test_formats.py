@@ -18,15 +18,16 @@ from tests.deployment import eventually, here
 from tests.fixtures.record import Door, claim, label, order, payment, records
 from tests.kafka import notarised
 from vouchline import VouchlineError
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.guard.journal import Run
-from vouchline.processors.guard.waiting import Waiting
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
+from vouchline.processors.systems.guard.journal import Run
+from vouchline.processors.systems.guard.pending_calls import PendingCalls
 from vouchline.schemas import avro
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import FORMAT, Label
-from vouchline.streams.views import view
+from vouchline.streams.client.record_decoder import view
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -86,7 +87,7 @@ def test_stored_avro_says_what_its_json_does(folder, topic):
 @every_format
 @pytest.mark.parametrize("topic", ["decisions", "reviews", "trace", "_joined", "_skips", "_windows"])
 def test_tail_shows_each_stored_record(folder, topic):
-    shown = view(load_app(f"{folder}/stored.py:app"), topic.lstrip("_"), None)
+    shown = view(compiled(load_app(f"{folder}/stored.py:app")), topic.lstrip("_"), None)
     unreadable = {"unreadable" in shown(SimpleNamespace(**one)) for one in on(folder / "stored.topics.jsonl", topic)}
     assert unreadable == {False}
 
@@ -187,7 +188,7 @@ def test_a_guard_goes_on_from_its_stored_journal_runs_and_knowledge(folder, tmp_
     (journal := tmp_path / "journal").write_bytes(gzip.decompress((folder / "guarded.journal.gz").read_bytes()))
     runner = (app := load_app(f"{folder}/guarded.py:app")).runner(journal)
     assert [app.replay(trace).status for trace in runner.traces()] == ["ok"] * 3
-    assert [held.status for held in Waiting(journal).held()] == ["unknown", "review"]
+    assert [held.status for held in PendingCalls(journal).held()] == ["unknown", "review"]
     done, run = runner.call(payment("done", 40)), Run.model_validate_json((folder / "guarded.runs.jsonl").read_text())
     assert (done.key, done.decision.case, done.result) == (run.key, run.case, "paid 40")
     assert "was started at" in str(runner.call(payment("unknown", 40)))

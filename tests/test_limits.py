@@ -14,13 +14,13 @@ import pytest
 from tests.deployment import here
 from tests.llm_server import LLMServer, in_turn
 from tests.processors.building import ORDER, Order
-from tests.processors.dispatch.test_labels import under_review
+from tests.processors.engine.test_labels import under_review
 from tests.schemas.reading import reader
 from tests.schemas.test_framing import MONEY, schema
 from vouchline import App, InvalidEvent, solver
-from vouchline.processors.dispatch.labels import join
-from vouchline.processors.dockets import Dockets
-from vouchline.processors.state import Memory
+from vouchline.processors.engine.event_index import Dockets
+from vouchline.processors.engine.labels import join
+from vouchline.processors.state.store import MemoryStore
 from vouchline.schemas import avro
 from vouchline.schemas.records import Label
 
@@ -149,7 +149,7 @@ def test_a_history_holds_a_thousand_events_and_then_gives_no_result():
 
 
 def test_a_hundred_labels_may_wait_and_the_last_hundred_are_remembered():
-    dockets, entry = Dockets(Memory(), 0, 1), under_review([])[1]
+    dockets, entry = Dockets(MemoryStore(), 0, 1), under_review([])[1]
     labels = [Label(id="o1", question="outcome", value="refund", by=str(n), kind="outcome") for n in range(101)]
     for label in labels[:100]:
         dockets.wait("o1", label.model_dump())

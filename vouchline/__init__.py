@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from vouchline.schemas.errors import Abstain, CatalogError, InvalidEvent, Refuse, VouchlineError
 
 if TYPE_CHECKING:
-    from vouchline.processors.app import App
-    from vouchline.processors.learning.declaration import Budget
+    from vouchline.processors.app.app import App
+    from vouchline.processors.catalog.learning import Budget
     from vouchline.schemas.answers import Scale
     from vouchline.schemas.quotes import NOT_STATED, Cited, Estimate, NotStated, Quote, Top
     from vouchline.schemas.records import Answer, Decision
     from vouchline.schemas.solutions import Solution
     from vouchline.solver import solve
-    from vouchline.streams.client import Client
+    from vouchline.streams.client.client import Client
 
 __all__ = [
     "NOT_STATED",
@@ -40,9 +40,9 @@ __all__ = [
 # Imported on first use, so that the command line starts quickly and `App` alone loads no Kafka client.
 _HOMES = {
     "Answer": "schemas.records",
-    "App": "processors.app",
-    "Budget": "processors.learning.declaration",
-    "Client": "streams.client",
+    "App": "processors.app.app",
+    "Budget": "processors.catalog.learning",
+    "Client": "streams.client.client",
     "Decision": "schemas.records",
     "Scale": "schemas.answers",
     "Solution": "schemas.solutions",

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from vouchline.processors.agent.catalog import AgentApp, Step, known, model_in, wanted
-from vouchline.processors.agent.model import Model
-from vouchline.processors.agent.outcomes import Outcome, conditions
+from vouchline.processors.systems.agent.catalog import AgentApp, Step, known, model_in, wanted
+from vouchline.processors.systems.agent.model import Model
+from vouchline.processors.systems.agent.outcomes import Outcome, conditions
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Abstain, VouchlineError
 from vouchline.schemas.records import Decision
@@ -14,7 +14,7 @@ from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import plain
 
 if TYPE_CHECKING:
-    from vouchline.streams.client import Client
+    from vouchline.streams.client.client import Client
 
 __all__ = ["Agent", "Environment", "Episode", "Result"]
 

@@ -1,17 +1,17 @@
 """The models that can propose an answer, and what is needed to write another. See docs/deciders.md."""
 
+from vouchline.processors.documents.faithfulness.decider import Unsupported
 from vouchline.processors.documents.on_sections import OnSections
-from vouchline.processors.documents.support import Unsupported
-from vouchline.processors.models.agreement import Agreement
+from vouchline.processors.llm.decider import LLM
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
 from vouchline.processors.models.head import Head
-from vouchline.processors.models.llm import LLM
-from vouchline.processors.models.protocol import Decider, Objection, Proposal, Spent, Task
 from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
+from vouchline.processors.models.self_consistency import Agreement
+from vouchline.processors.protocols.decider import Decider, Objection, Proposal, Spent, Task
 
 __all__ = [
     "LLM",

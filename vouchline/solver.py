@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from vouchline.processors.app import App
-from vouchline.processors.models.llm import LLM
+from vouchline.processors.app.app import App
+from vouchline.processors.llm.decider import LLM
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Decision
@@ -15,7 +15,7 @@ from vouchline.schemas.solutions import Solution
 from vouchline.schemas.stable_names import stable_name
 
 if TYPE_CHECKING:
-    from vouchline.streams.client import Client
+    from vouchline.streams.client.client import Client
 
 
 @stable_name("Problem", by_value=True)

@@ -7,17 +7,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vouchline.processors.app import App
 from vouchline.processors.audit.grouping import Piece
-from vouchline.processors.dockets import ERASED_CONTENT
-from vouchline.processors.extraction import event_in
-from vouchline.processors.extraction.history import history_key, mark_of
-from vouchline.processors.state import state_key
-from vouchline.processors.verification import verify
+from vouchline.processors.audit.verify import verify
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.event_index import ERASED_CONTENT
+from vouchline.processors.stages.extraction import event_in
+from vouchline.processors.stages.extraction.history import history_key, mark_of
+from vouchline.processors.state.store import state_key
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
-from vouchline.schemas.strictness import read_object, with_aliases
+from vouchline.schemas.strict_json import read_object, with_aliases
 from vouchline.schemas.values import dump, parse
 
 Order = dict[str, Any]
@@ -35,12 +35,12 @@ class Found(NamedTuple):
 class Selection:
     """`names` are cases or the ids of events."""
 
-    def __init__(self, app: App, names: Collection[str], subjects: Collection[str]) -> None:
-        if subjects and not app._subject:
+    def __init__(self, app: CompiledApp, names: Collection[str], subjects: Collection[str]) -> None:
+        if subjects and not app.subject:
             raise VouchlineError(f"{app.name} does not say whose data an event is; give its App subject=FIELD")
         if not all(text.strip() for text in (*names, *subjects)):
             raise VouchlineError("a case, an id or a subject cannot be empty")
-        self._app, self._reader, self.subjects = app, app._pipeline.reader, set(subjects)
+        self._app, self._reader, self.subjects = app, app.reader, set(subjects)
         self.cases = {name for name in names if chain.is_case(name)}
         self.ids = set(names) - self.cases
         self.found: dict[str, Found] = {}
@@ -49,7 +49,7 @@ class Selection:
 
     def search(self, pieces: Iterable[Piece]) -> None:
         for case, event, opening in _openings(pieces):
-            met = self.subjects and self.subjects & set(self._reader.spellings(event, self._app._subject or ""))
+            met = self.subjects and self.subjects & set(self._reader.spellings(event, self._app.subject or ""))
             if met or case in self.cases or opening["id"] in self.ids:
                 self.found[case] = Found(case, opening["id"], self._key(event, opening), event)
                 self.cases.add(case)
@@ -79,7 +79,7 @@ class Selection:
         return [trace.case for trace in unfinished if not is_given_up(trace)]
 
     def _key(self, event: bytes, opening: dict[str, Any]) -> str:
-        field = self._app._reading[1]
+        field = self._app.event.key
         return next(iter(self._reader.spellings(event, field) if field else ()), opening["id"])
 
     def remembering(self, pieces: Iterable[Piece], histories: Collection[str]) -> list[str]:
@@ -97,8 +97,8 @@ class Selection:
         """A letter with no field to go by is taken if it has the subject or an id as a word."""
         ids, taken = self.ids | {found.id for found in self.found.values()}, []
         model, subjects = self._app.model, self.subjects
-        wanted = dict.fromkeys(with_aliases(model, [self._app._subject or ""]), subjects)
-        own_ids = dict.fromkeys({"id", *with_aliases(model, [self._app._reading[0]])}, ids)
+        wanted = dict.fromkeys(with_aliases(model, [self._app.subject or ""]), subjects)
+        own_ids = dict.fromkeys({"id", *with_aliases(model, [self._app.event.id])}, ids)
         for letter in letters:
             data = self._data(letter)
             # As it came, and as it reads: JSON may spell a letter as an escape.
@@ -116,7 +116,7 @@ class Selection:
 
     def _data(self, letter: Mapping[str, Any]) -> Any:
         try:
-            return read_object(self._app._unframe(b64decode(letter["value"] or "")).removeprefix(BOM_UTF8))
+            return read_object(self._app.unframe(b64decode(letter["value"] or "")).removeprefix(BOM_UTF8))
         except InvalidEvent:
             return None
 
@@ -130,7 +130,7 @@ class Selection:
                 yield event_id, docket | {"case": case, "links": links.get(case, 0)}
             yield key, {"key": state_key("docket", event_id, "key", key).hex(), "seen": True}
             yield from ((key, {"key": history_key(*one, key).hex(), "mark": mark_of(event_id)}) for one in histories)
-        for subject in self.subjects if self._app._subject == self._app._reading[1] else ():
+        for subject in self.subjects if self._app.subject == self._app.event.key else ():
             yield from ((subject, {"key": history_key(*one, subject).hex(), "mark": None}) for one in histories)
 
 

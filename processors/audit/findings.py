@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from vouchline.processors.audit.grouping import Stored
-from vouchline.processors.verification import Broken, Entry, Finding, check_entries, read_chain
+from vouchline.processors.audit.verify import Broken, ChainEntry, Finding, check_entries, read_chain
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.values import parse
 
-Replay = Callable[[Trace, list[Entry]], Finding]
+Replay = Callable[[Trace, list[ChainEntry]], Finding]
 
 
 def examine(stored: Stored, replay: Replay | None = None) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vouchline.processors.audit.grouping import Kind, Piece
-from vouchline.processors.verification import Finding
+from vouchline.processors.audit.verify import Finding
 from vouchline.schemas import chain, merkle
 from vouchline.schemas.checkpoints import Checkpoint
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from vouchline.processors.verification import Finding, verify
+from vouchline.processors.audit.verify import Finding, verify
 from vouchline.schemas import merkle
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.checkpoints import Checkpoint, Hex32

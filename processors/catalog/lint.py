@@ -9,9 +9,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vouchline.processors.catalog.hints import members
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.catalog.source import nested
+from vouchline.processors.introspection.source import nested
+from vouchline.processors.introspection.type_hints import members
 from vouchline.schemas.values import show
 
 _IMPURE = {

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from vouchline.processors.catalog.fingerprint import Fingerprints
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.introspection.fingerprint import Fingerprints
 from vouchline.schemas.records import FORMAT
-from vouchline.schemas.strictness import with_aliases
+from vouchline.schemas.strict_json import with_aliases
 from vouchline.schemas.values import dump, parse
 
 
@@ -47,10 +47,10 @@ def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: 
 def _declared(question: PlannedQuestion) -> list[Any]:
     forced = [(check.name, check.answer) for check in question.all_checks]
     learning = question.learns.settings if question.learns else ()
-    more = [*learning, *(held for one in question.capacities for held in one.settings), *["search"] * question.searches]
+    more = [*learning, *(held for one in question.quotas for held in one.settings), *["search"] * question.searches]
     more += [
         *question.type.settings,
-        *(question.source, question.needs_evidence, question.unproved) * bool(question.source),
+        *(question.source, question.needs_evidence, question.evidence_exempt) * bool(question.source),
     ]
     return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *more]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal, get_type_hints
 
-from vouchline.processors.catalog.source import code_of
+from vouchline.processors.introspection.source import code_of
 from vouchline.schemas.errors import CatalogError
 
 Kind = Literal[

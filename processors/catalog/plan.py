@@ -9,17 +9,17 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel
 
-from vouchline.processors.catalog import boundaries
-from vouchline.processors.catalog.capacities import Capacity
-from vouchline.processors.catalog.hints import Fit, bare, fit
-from vouchline.processors.catalog.inputs import kind_of, row_maker
+from vouchline.processors.app.questions import HardCheck, Question
+from vouchline.processors.catalog import access_rules
+from vouchline.processors.catalog.learning import Learning
+from vouchline.processors.catalog.model_inputs import kind_of, row_maker
 from vouchline.processors.catalog.parts import History, Part
-from vouchline.processors.catalog.questions import HardCheck, Question
-from vouchline.processors.catalog.results import fallback_type, require_answers, result_type
+from vouchline.processors.catalog.quotas import Quota
+from vouchline.processors.catalog.result_types import fallback_type, require_answers, result_type
 from vouchline.processors.catalog.steps import Step, wire
-from vouchline.processors.documents.extraction import Extraction
-from vouchline.processors.learning.declaration import Learning
-from vouchline.processors.models.protocol import InputKind
+from vouchline.processors.introspection.type_hints import Fit, bare, fit
+from vouchline.processors.protocols.decider import InputKind
+from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.masks import Mask
@@ -43,15 +43,15 @@ class PlannedQuestion:
     inputs: Mapping[str, InputKind] = field(default_factory=dict)
     on_answer: "PlannedQuestion | None" = None
     """The question with the checks that read its answer, in place of the others."""
-    beside: tuple[str, ...] = ()
+    extra_inputs: tuple[str, ...] = ()
     """What else those checks, its constraints and its limit read."""
-    capacities: tuple[Capacity, ...] = ()
+    quotas: tuple[Quota, ...] = ()
     searches: bool = False
     mask: Mask = field(default_factory=Mask)
     source: str | None = None
     """The text that its quotes are of."""
     needs_evidence: bool = False
-    unproved: tuple[Any, ...] = ()
+    evidence_exempt: tuple[Any, ...] = ()
     """The answers that need none all the same."""
     quoted: tuple[str, ...] = ()
     """The extracted facts that it rests on."""
@@ -67,12 +67,12 @@ class PlannedQuestion:
         return self.checks + (self.on_answer.checks if self.on_answer else ())
 
     @property
-    def judges(self) -> list[str]:
+    def check_parts(self) -> list[str]:
         return [name for check in self.checks for name in (check.name, check.otherwise) if name]
 
     @property
     def parts(self) -> list[str]:
-        return [*self.judges, *(self.on_answer.judges if self.on_answer else ()), self.rule.name]
+        return [*self.check_parts, *(self.on_answer.check_parts if self.on_answer else ()), self.rule.name]
 
     def typed(self, value: Any) -> Any:
         """A wire value as a check takes it."""
@@ -114,28 +114,30 @@ class Plan:
         self.types = {question.name: question.type for question in self.questions}
         self.learned = [question for question in self.questions if question.learns]
         self.slow = any(question.learning.slow for question in self.learned)
-        self.limited = [question for question in self.questions if question.capacities]
-        self.in_one_lane = bool(self.learned or self.limited)
-        self.needs = {question.name: self._reach([*question.parts, *question.beside]) for question in self.questions}
+        self.limited = [question for question in self.questions if question.quotas]
+        self.needs_single_partition = bool(self.learned or self.limited)
+        self.needs = {
+            question.name: self._reach([*question.parts, *question.extra_inputs]) for question in self.questions
+        }
         for question in self.questions:
-            boundaries.respect_off_limits(self, question)
-            boundaries.keep_answers_apart(self, question)
+            access_rules.respect_off_limits(self, question)
+            access_rules.keep_answers_apart(self, question)
 
         for name, constrained in self.constraints.items():
             for question in constrained:
                 self.needs[question.name][name] = None
         for question in self.learned:  # only a model's answer is mended; any other is at most withdrawn
-            boundaries.respect_off_limits_when_mended(self, question)
+            access_rules.respect_off_limits_when_mended(self, question)
         needed = set().union(*self.needs.values())
         self.extractions = {name: extraction for name, extraction in self.extractions.items() if name in needed}
         self.trainable = [extraction for extraction in self.extractions.values() if extraction.chain.trains]
         self.has_models = bool(self.learned or not all(one.chain.pure for one in self.extractions.values()))
-        self.knows = any(self.steps[name].part.kind == "lookup" for name in needed & self.steps.keys())
+        self.uses_knowledge = any(self.steps[name].part.kind == "lookup" for name in needed & self.steps.keys())
         self.citing = [question for question in self.questions if question.cites]
         self.quotes = bool(self.citing or self.extractions)
         self.histories = [history for history in histories if history.name in needed]
         self.timeouts = sum(step.part.timeout or 0 for step in self.steps.values() if step.name in needed)
-        self.first = tuple(c.name for q in self.questions for c in q.checks if c not in q.costly)
+        self.cheap_checks = tuple(c.name for q in self.questions for c in q.checks if c not in q.costly)
         self.any_costly = any(question.costly for question in self.questions)
         self.recorded = {name for name, part in parts.items() if part.recorded}
         self.layers = lru_cache(maxsize=1024)(self._layers)
@@ -168,7 +170,7 @@ class Plan:
         )
         return extraction
 
-    def behind(self, targets: Iterable[str]) -> Collection[str]:
+    def dependencies(self, targets: Iterable[str]) -> Collection[str]:
         return self._reach(targets).keys()
 
     def _reach(self, targets: Iterable[str], fallbacks: bool = True) -> dict[str, str | None]:
@@ -183,7 +185,7 @@ class Plan:
         return reached
 
     def _constrained(self, step: Step) -> list[PlannedQuestion]:
-        if step.outside:
+        if step.is_slow_or_recorded:
             raise CatalogError(f"{step.part} reads answers, so it cannot be async")
         if not (
             asked := [question for question in self.questions if question.name in self.answers.keys() & step.reads]
@@ -209,34 +211,36 @@ class Plan:
             question._off_limits,
             question._hint,
             question._learning,
-            capacities=question._capacities,
+            quotas=question._quotas,
             searches=question._searches,
             mask=self.mask,
             source=question._source,
             needs_evidence=question._needs_evidence,
-            unproved=question._unproved,
+            evidence_exempt=question._unproved,
         )
-        beside = [read for step in agreements if question.name in step.reads for read in step.reads]
-        for read in (read for capacity in question._capacities for read in capacity.reads):
+        extra_inputs = [read for step in agreements if question.name in step.reads for read in step.reads]
+        for read in (read for quota in question._quotas for read in quota.reads):
             if read not in self._hints:
                 raise CatalogError(f"the limit of {question.name} names {read}, which is no field and no fact")
-            beside.append(read)
+            extra_inputs.append(read)
         if source := question._source:
             if source not in self._hints or fit(self._hints[source], str | None) is Fit.NO:
                 raise CatalogError(f"the question {question.name} cites {source}, which is no field or fact of text")
-            beside.append(source)
+            extra_inputs.append(source)
         elif question._type.name == "span":
             raise CatalogError(f"the question {question.name} is answered by a quote; name its text with .cites(...)")
-        behind = self.behind([*planned.judges, planned.rule.name])
+        behind = self.dependencies([*planned.check_parts, planned.rule.name])
         planned = replace(planned, quoted=tuple(name for name in self.extractions if name in behind))
         planned = replace(planned, cites=bool(source or planned.quoted or planned.needs_evidence))
         if planned.learns:
             planned = self._with_model(planned)
         if later:
             on_answer = replace(planned, checks=later)
-            beside += [read for name in on_answer.judges for read in self.steps[name].reads]
+            extra_inputs += [read for name in on_answer.check_parts for read in self.steps[name].reads]
             planned = replace(planned, on_answer=on_answer)
-        return replace(planned, beside=tuple(read for read in dict.fromkeys(beside) if read not in self.answers))
+        return replace(
+            planned, extra_inputs=tuple(read for read in dict.fromkeys(extra_inputs) if read not in self.answers)
+        )
 
     def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
         if question.name in self._hints:
@@ -253,13 +257,13 @@ class Plan:
         rule = self.steps[question.rule.name] = replace(question.rule, call=row_maker(inputs))
         return replace(question, rule=rule, inputs=inputs)
 
-    def feeding(self, question: PlannedQuestion) -> set[str]:
+    def model_dependencies(self, question: PlannedQuestion) -> set[str]:
         """All that the question's rule or model rests on, and the checks on its answer."""
-        return set(self._reach([*question.rule.reads, *(question.on_answer.judges if question.on_answer else ())]))
+        return set(self._reach([*question.rule.reads, *(question.on_answer.check_parts if question.on_answer else ())]))
 
     def _is_costly(self, name: str) -> bool:
         steps = (self.steps[read] for read in self._reach([name]) if read in self.steps)
-        return any(step.outside and step.part.kind not in ("history", "lookup") for step in steps)
+        return any(step.is_slow_or_recorded and step.part.kind not in ("history", "lookup") for step in steps)
 
     def _layers(self, targets: tuple[str, ...]) -> list[Layer]:
         names = sorted(self._reach(targets, fallbacks=False).keys() & self.steps, key=self.rank.__getitem__)
@@ -269,6 +273,6 @@ class Plan:
             depth = max((ready.get(read, 0) for read in step.reads), default=0)
             if depth == len(layers):
                 layers.append(([], []))
-            layers[depth][step.outside].append(step)
-            ready[step.name] = depth + step.outside
+            layers[depth][step.is_slow_or_recorded].append(step)
+            ready[step.name] = depth + step.is_slow_or_recorded
         return layers

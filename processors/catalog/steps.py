@@ -8,8 +8,8 @@ from inspect import Parameter
 from operator import itemgetter
 from typing import Any
 
-from vouchline.processors.catalog.hints import IMMUTABLE, Fit, ValueType, fit, immutable, spell
 from vouchline.processors.catalog.parts import Part
+from vouchline.processors.introspection.type_hints import IMMUTABLE, Fit, ValueType, fit, immutable, spell
 from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.values import AS_IS
 
@@ -33,7 +33,7 @@ class Step:
     fallbacks: tuple[str, ...]
 
     @property
-    def outside(self) -> bool:
+    def is_slow_or_recorded(self) -> bool:
         """Whether it may wait for something, or give another result next time."""
         return self.part.recorded or self.part.timeout is not None
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from vouchline.processors.catalog.ties import tied_to
+from vouchline.processors.audit.provenance import was_broken
+from vouchline.processors.audit.verify import manifest_of
+from vouchline.processors.catalog.constraint_groups import tied_to
 from vouchline.processors.changes.rerun import ABSENT, Outcome, Rerun
-from vouchline.processors.grounds import was_broken
-from vouchline.processors.learning.models import Models
-from vouchline.processors.pipeline import Pipeline
-from vouchline.processors.verification import manifest_of
+from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.values import parse
@@ -47,7 +47,7 @@ class _Change:
 
 
 class Differ:
-    def __init__(self, pipeline: Pipeline, models: Models) -> None:
+    def __init__(self, pipeline: Pipeline, models: ModelRegistry) -> None:
         self._pipeline, self._plan, self._models = pipeline, pipeline.plan, models
         self._parts = parse(pipeline.manifest)["parts"]
         self._change = lru_cache(maxsize=64)(self._change_from)
@@ -117,13 +117,13 @@ class Differ:
 
     def _otherwise(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str, suspects: list[str]) -> str:
         """It flips with all those held: by a part that is gone or did not run, or by something that is no part."""
-        ran = outcome.case.noted.keys() | outcome.case.failed.keys()
+        ran = outcome.case.trace_values.keys() | outcome.case.failed.keys()
         before, after = _guards(change.old, question), _guards(self._parts, question)
         for name in sorted(before - after):
             if _had_failed(name, rerun):
                 return f"{change.old[name]['function']} (removed)"
         for name in sorted((after - before) & ran):
-            if outcome.case.noted.get(name) is not True:
+            if outcome.case.trace_values.get(name) is not True:
                 return self._plan.steps[name].part.label
         if anew := [name for name in suspects if name in ran and name not in rerun.results]:
             return self._plan.steps[anew[0]].part.label

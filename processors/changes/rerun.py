@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vouchline.processors.around import NO_RECORD, Claim, Feedback, Record, Recorded
-from vouchline.processors.case import Case
+from vouchline.processors.audit.payloads import results_in
+from vouchline.processors.audit.replay import reopen
+from vouchline.processors.audit.verify import last_run, read_chain
+from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
-from vouchline.processors.check.hard import all_pass
-from vouchline.processors.evaluation import UNRECORDED
-from vouchline.processors.learning.models import Models
-from vouchline.processors.models.protocol import Spent
-from vouchline.processors.payloads import results_in
-from vouchline.processors.pipeline import Pipeline
-from vouchline.processors.replay import reopen
-from vouchline.processors.verification import last_run, read_chain
+from vouchline.processors.checks.hard_checks import all_pass
+from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, ReplayContext, TraceRecord
+from vouchline.processors.execution.executor import UNRECORDED
+from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.protocols.decider import Spent
 from vouchline.schemas.chain import Trace
 
 ABSENT: Any = object()
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 class Rerun:
     """The trace must be intact, and have reached dispatch."""
 
-    def __init__(self, pipeline: Pipeline, models: Models, trace: Trace) -> None:
+    def __init__(self, pipeline: Pipeline, models: ModelRegistry, trace: Trace) -> None:
         self.pipeline, self.models, self.case = pipeline, models, trace.case
         self.entries = last_run(read_chain(trace))
         self.payloads = [entry.values() for entry in self.entries]
@@ -50,31 +50,31 @@ class Rerun:
         for name, result in pinned.items():
             if plan.steps[name].part.kind != "model":
                 with suppress(ValueError):  # its type has changed
-                    case.facts[name], case.noted[name] = plan.steps[name].returns.restore(result), result
-        around = _Imagined(self, {*changed} - pinned.keys(), pinned)
-        self.pipeline.finish(case, around)
-        for name in sorted(plan.recorded & {*case.noted, *case.failed} - pinned.keys()):
+                    case.facts[name], case.trace_values[name] = plan.steps[name].returns.restore(result), result
+        context = WhatIfContext(self, {*changed} - pinned.keys(), pinned)
+        self.pipeline.finish(case, context)
+        for name in sorted(plan.recorded & {*case.trace_values, *case.failed} - pinned.keys()):
             if case.failed.get(name, "").endswith(UNRECORDED):
                 why = "not recorded"
             elif name in changed:
                 why = "recorded by other code"
-            elif around.reads_anew(plan.steps[name].reads, case):
+            elif context.reads_anew(plan.steps[name].reads, case):
                 why = "recorded for other inputs"
             else:
                 continue
             resting = (question.name for question in plan.questions if name in self.rested_on(question, case))
-            around.unknown |= dict.fromkeys(resting, f"it needs {name}, which was {why}")
-        return Outcome(case, around.unknown, around.proposed)
+            context.unknown |= dict.fromkeys(resting, f"it needs {name}, which was {why}")
+        return Outcome(case, context.unknown, context.proposed)
 
     def rested_on(self, question: PlannedQuestion, case: Case) -> Collection[str]:
         """Where a hard check did not pass, nothing but the checks counted."""
         plan = self.pipeline.plan
         if all_pass(question, case):
             return plan.needs[question.name]
-        return plan.behind(name for name in question.judges if name in case.failed or name in case.facts)
+        return plan.dependencies(name for name in question.check_parts if name in case.failed or name in case.facts)
 
 
-class _Imagined(Recorded):
+class WhatIfContext(ReplayContext):
     def __init__(self, rerun: Rerun, changed: Collection[str], pinned: Collection[str]) -> None:
         super().__init__(rerun.payloads)
         self._rerun, self._changed, self._pinned = rerun, changed, pinned
@@ -82,12 +82,14 @@ class _Imagined(Recorded):
 
     def reads_anew(self, names: Sequence[str], case: Case) -> bool:
         old = self._rerun.results
-        return any(name in self._changed or case.noted.get(name, ABSENT) != old.get(name, ABSENT) for name in names)
+        return any(
+            name in self._changed or case.trace_values.get(name, ABSENT) != old.get(name, ABSENT) for name in names
+        )
 
     def _has_another_row(self, question: PlannedQuestion, case: Case) -> bool:
         return question.rule.name in self._changed or self.reads_anew(question.rule.reads, case)
 
-    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[Record]:
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[TraceRecord]:
         """The stored proposal is better where it still applies, as it had the lessons of its day."""
         models, stored = self._rerun.models, self._all("models", question)[:1]
         same_model = stored and (question.rule.name in self._pinned or self._is_of_this_model(question, stored[0]))
@@ -99,7 +101,7 @@ class _Imagined(Recorded):
         self.proposed.add(question.name)
         return models.of[question.name].propose(cases)
 
-    def _is_of_this_model(self, question: PlannedQuestion, proposal: Record) -> bool:
+    def _is_of_this_model(self, question: PlannedQuestion, proposal: TraceRecord) -> bool:
         version, model = self._rerun.models.version, self._rerun.models.of[question.name]
         if "fit" in proposal:
             return version is None or (version == proposal["fit"] and not model.unfit)
@@ -107,20 +109,22 @@ class _Imagined(Recorded):
             return False
         return bool(question.learning.promise) or proposal["by"] == model.using.fingerprint
 
-    def grant(self, question: PlannedQuestion) -> Record | None:
+    def grant(self, question: PlannedQuestion) -> TraceRecord | None:
         spent = any(
             "has spent its budget" in why for why in self._rerun.answers.get(question.name, {}).get("reasons", ())
         )
         return super().grant(question) or (None if spent else question.learning.per_decision | {"at": 0})
 
-    def consult(self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent) -> Record:
-        record = super().consult(question, case, feedback, allowance)
+    def ask_slow_model(
+        self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
+    ) -> TraceRecord:
+        record = super().ask_slow_model(question, case, feedback, allowance)
         unasked = record is NO_RECORD and (feedback or not super().grant(question))
         if unasked or self._has_another_row(question, case):
             self.unknown[question.name] = "it would go to the slow path"
             return NO_RECORD
         return record
 
-    def allot(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[Record]:
+    def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[TraceRecord]:
         """A claim that was never made is taken as granted."""
         return [*self._all("limits", question), {"full": [], "among": 0}][: len(claims)]

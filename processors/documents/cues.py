@@ -8,11 +8,11 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from vouchline.processors.documents.grounding import occurrences
-from vouchline.processors.documents.patterns import one_of
-from vouchline.processors.documents.protocol import Reading, Wanted
-from vouchline.processors.models.protocol import Objection, fingerprint_of
-from vouchline.schemas.parsing import MINUS, MONTH, NUMBER, SCALED, options_of, words_of
+from vouchline.processors.protocols.decider import Objection, fingerprint_of
+from vouchline.processors.protocols.extractor import Reading, Wanted
+from vouchline.processors.quoting.grounding import occurrences
+from vouchline.processors.quoting.patterns import one_of
+from vouchline.schemas.quote_values import MINUS, MONTH, NUMBER, SCALED, options_of, words_of
 from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.stable_names import stable_name
 

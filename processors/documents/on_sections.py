@@ -5,9 +5,8 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from vouchline.processors.documents.grounding import is_whole
-from vouchline.processors.documents.sections import Retriever
-from vouchline.processors.models.protocol import (
+from vouchline.processors.documents.retrieval import Retriever
+from vouchline.processors.protocols.decider import (
     Decider,
     Proposal,
     Row,
@@ -21,6 +20,7 @@ from vouchline.processors.models.protocol import (
     trains,
     warm,
 )
+from vouchline.processors.quoting.grounding import is_whole
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import NOT_STATED, Quote, Span
 

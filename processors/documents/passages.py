@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import scipy
 
-from vouchline.processors.documents.grounding import folded
-from vouchline.processors.documents.protocol import UNTRAINED, Marked, Reading, Wanted
-from vouchline.processors.documents.wording import COLUMNS, wording
+from vouchline.processors.documents.hashed_features import COLUMNS, wording
 from vouchline.processors.models.hub import Floats
-from vouchline.processors.models.protocol import State, fingerprint_of
+from vouchline.processors.protocols.decider import State, fingerprint_of
+from vouchline.processors.protocols.extractor import UNTRAINED, Marked, Reading, Wanted
+from vouchline.processors.quoting.grounding import folded
 from vouchline.processors.risk.logistic import chance, fit_logistic, log_odds
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Quote

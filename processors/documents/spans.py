@@ -13,12 +13,12 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from vouchline.processors.documents.grounding import is_whole
-from vouchline.processors.documents.protocol import Marked, Reading, Wanted
-from vouchline.processors.documents.sections import LONGEST, Retriever
+from vouchline.processors.documents.retrieval import LONGEST, Retriever
 from vouchline.processors.documents.token_windows import OVERLAP, Window, Windows
 from vouchline.processors.models.hub import Floats, Network
-from vouchline.processors.models.protocol import Objection, State, fingerprint_of
+from vouchline.processors.protocols.decider import Objection, State, fingerprint_of
+from vouchline.processors.protocols.extractor import Marked, Reading, Wanted
+from vouchline.processors.quoting.grounding import is_whole
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.stable_names import hashed_name

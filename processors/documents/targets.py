@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
-from vouchline.processors.documents.protocol import Marked
 from vouchline.processors.documents.token_windows import OVERLAP, Window, Windows
+from vouchline.processors.protocols.extractor import Marked
 from vouchline.schemas.quotes import Span
 
 _OF_EACH = 3  # windows of a text with an answer, and without; else a long text would teach only "no answer"

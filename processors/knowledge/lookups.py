@@ -1,18 +1,15 @@
 """Facts that an app reads from its knowledge. Each is a recorded lookup of the items, and a fact made of those."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any, get_origin
 
-from vouchline.processors.audit.grouping import Piece
-from vouchline.processors.catalog.hints import NONE, ValueType, members
 from vouchline.processors.catalog.parts import made_part
-from vouchline.processors.knowledge.holdings import Knowledge
-from vouchline.schemas import chain
+from vouchline.processors.introspection.type_hints import NONE, ValueType, members
+from vouchline.processors.knowledge.store import Knowledge
 from vouchline.schemas.errors import Abstain
 from vouchline.schemas.knowledge import ANY
 from vouchline.schemas.stable_names import stable_name
-from vouchline.schemas.values import canonical, parse, plain, show
+from vouchline.schemas.values import canonical, plain, show
 
 SUFFIX = "_known"
 Known = dict[str, dict[str, Any]]
@@ -51,19 +48,3 @@ def valued(fact: str, hint: Any) -> Callable[..., Any]:
 
     value.__annotations__ = {"return": hint}
     return made_part(value, fact, [fact + SUFFIX])
-
-
-def resting_on(ids: Collection[str], pieces: Iterable[Piece]) -> Iterator[dict[str, str]]:
-    """The `case` and `id` of each stored decision that read one of these items."""
-    wanted, told = set(ids), set()
-    for case, _, key, value in pieces:
-        if value and "/v" in key and case not in told and SUFFIX.encode() in value:
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
-                opening = parse(chain.read_values(value)[1][0])
-                if any(
-                    name.endswith(SUFFIX) and wanted & known.keys()
-                    for name, known in opening["facts"].items()
-                    if type(known) is dict
-                ):
-                    told.add(case)
-                    yield {"case": case, "id": opening["id"]}

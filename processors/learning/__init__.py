@@ -1,1 +1,1 @@
-"""Learned questions: declaring them, fitting them, and their models at work."""
+"""The models of an app's learned questions, while it decides."""

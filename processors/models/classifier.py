@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from vouchline.processors.catalog.fingerprint import Fingerprints
-from vouchline.processors.models.protocol import Objection, Proposal, Row, Task, fingerprint_of
+from vouchline.processors.introspection.fingerprint import Fingerprints
+from vouchline.processors.protocols.decider import Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.values import plain, show
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vouchline.processors.models.hub import Floats
-from vouchline.processors.models.protocol import Row, Task
+from vouchline.processors.protocols.decider import Row, Task
 
 Column = dict[str, Any]
 """A `name`, and `quantiles` for a number or `categories` for a category."""

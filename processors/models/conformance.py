@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vouchline.processors.models.protocol import (
+from vouchline.processors.protocols.decider import (
     UNTRAINED,
     Decider,
     Lesson,

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from vouchline.processors.models.hub import Floats, Network
-from vouchline.processors.models.protocol import Objection, Proposal, Row, Task, fingerprint_of
+from vouchline.processors.protocols.decider import Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.schemas.errors import CatalogError
 
 

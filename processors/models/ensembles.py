@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from vouchline.processors.models.protocol import (
+from vouchline.processors.protocols.decider import (
     Decider,
     Lesson,
     Objection,

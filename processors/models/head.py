@@ -14,7 +14,16 @@ from vouchline.processors.models import columns
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours
-from vouchline.processors.models.protocol import UNTRAINED, Lesson, Proposal, Row, State, Task, fingerprint_of, in_order
+from vouchline.processors.protocols.decider import (
+    UNTRAINED,
+    Lesson,
+    Proposal,
+    Row,
+    State,
+    Task,
+    fingerprint_of,
+    in_order,
+)
 from vouchline.processors.risk.logistic import chance, fit_logistic, log_odds
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.stable_names import stable_name

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from vouchline.processors.models.hub import Floats
-from vouchline.processors.models.protocol import UNTRAINED, Objection, Proposal, Row, State, Task, fingerprint_of
+from vouchline.processors.protocols.decider import UNTRAINED, Objection, Proposal, Row, State, Task, fingerprint_of
 from vouchline.schemas.errors import CatalogError
 
 _NEIGHBOURS, _MOST = 25, 4000

@@ -16,7 +16,7 @@ import numpy as np
 import scipy  # it loads a submodule on first use, so only a fit pays for them
 from numpy.typing import NDArray
 
-from vouchline.processors.models.protocol import UNTRAINED, Proposal, Row, State, Task, fingerprint_of, in_order
+from vouchline.processors.protocols.decider import UNTRAINED, Proposal, Row, State, Task, fingerprint_of, in_order
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.values import dump, show
 

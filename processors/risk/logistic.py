@@ -1,10 +1,12 @@
 """Logistic regression on a few features."""
 
+from typing import Any
+
 import numpy as np
 import scipy  # it loads a submodule on first use, so only a fit pays for them
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from vouchline.processors.models.hub import Floats
+Floats = NDArray[np.floating[Any]]
 
 
 def fit_logistic(features: Floats, outcomes: ArrayLike, ridge: float, offset: Floats | float = 0.0) -> list[float]:

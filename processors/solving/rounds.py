@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from vouchline.processors.models.protocol import Objection, Proposal, Row, Spent, Task, remainder
+from vouchline.processors.protocols.decider import Objection, Proposal, Row, Spent, Task, remainder
 from vouchline.processors.solving import sandbox
-from vouchline.processors.solving.writing import covers, locate, signatures
+from vouchline.processors.solving.llm_program_writer import covers, locate, signatures
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.solutions import Conflicting, Solution
 from vouchline.schemas.values import clip, plain

@@ -15,7 +15,7 @@ from vouchline.schemas.values import dump, parse
 MAX_BYTES = 500_000
 """Of a program with its data."""
 
-_COMMAND = [sys.executable, "-P", "-m", "vouchline.processors.solving.engine"]
+_COMMAND = [sys.executable, "-P", "-m", "vouchline.processors.solving.clingo_process"]
 _KEPT = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vouchline.processors.learning.declaration import Budget
-from vouchline.processors.models.chat import Chat, load_dspy
-from vouchline.processors.models.protocol import Objection, Proposal, Row, Task, fingerprint_of
+from vouchline.processors.catalog.learning import Budget
+from vouchline.processors.llm.chat import Chat, load_dspy
+from vouchline.processors.protocols.decider import Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.processors.solving import sandbox
+from vouchline.processors.solving.llm_program_writer import WORDING
 from vouchline.processors.solving.rounds import Round
-from vouchline.processors.solving.writing import WORDING
 
 _ONE_EACH = "{ assign(V, X) : domain(V, X) } = 1 :- variable(V). % each variable takes one value of its domain"
 _CHOICE = {"code": _ONE_EACH, "trusted": True, "own": True}

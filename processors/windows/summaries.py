@@ -10,13 +10,13 @@ from decimal import Decimal
 from typing import Any, get_args
 from zlib import crc32
 
-from vouchline.processors.case import Case
-from vouchline.processors.catalog.hints import NONE, members
-from vouchline.processors.catalog.inputs import kind_of
+from vouchline.processors.cases.case import Case
+from vouchline.processors.catalog.model_inputs import kind_of
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.learning.proposals import spent_on
-from vouchline.processors.models.protocol import Fault
-from vouchline.schemas.records import FORMAT, Record
+from vouchline.processors.introspection.type_hints import NONE, members
+from vouchline.processors.protocols.decider import Fault
+from vouchline.processors.protocols.proposals import spent_on
+from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import clip, plain
 
 Counts = dict[str, Any]
@@ -102,7 +102,7 @@ class Summary:
 
     def __init__(self, summarizer: Summarizer) -> None:
         self._of = summarizer
-        self._decided: list[tuple[Case, Record]] = []
+        self._decided: list[tuple[Case, KafkaRecord]] = []
         self._strange: dict[str, str] = defaultdict(str)
         self.verdicts: list[dict[str, Any]] = []
         self.reviews = 0
@@ -112,7 +112,7 @@ class Summary:
         for question, learned in case.learned.items():
             self._strange[question] += str(learned["s1"].get("strange", ""))
 
-    def decided(self, case: Case, event: Record) -> None:
+    def decided(self, case: Case, event: KafkaRecord) -> None:
         self._decided.append((case, event))
 
     def written(self, at: int) -> dict[str, Any] | None:

@@ -99,8 +99,8 @@ class Format:
 def read(datum: bytes, writer: Any, reader: Any = None, foreign: bool = False) -> Any:
     stream = BytesIO(datum)
     # The compiled reader has no limit on recursion: a deep record would kill the process.
-    risky = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
-    decoder: Any = _read_py if risky else fastavro
+    runs_user_code = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
+    decoder: Any = _read_py if runs_user_code else fastavro
     before = _foreign.set(foreign)
     try:
         record = decoder.schemaless_reader(stream, writer, reader)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from vouchline.schemas.errors import Unavailable, VouchlineError
-from vouchline.streams.connection import Connection
+from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.local import cache_directory
 
 _JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")

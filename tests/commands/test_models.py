@@ -8,9 +8,9 @@ import pytest
 from tests.deployment import here
 from tests.processors.documents.test_spans import LOGITS, tiny_span_model, tiny_tokenizer
 from tests.processors.models.test_cross_encoder import tiny_model
-from vouchline.processors.documents.protocol import Wanted
-from vouchline.processors.documents.sections import Retriever
+from vouchline.processors.documents.retrieval import Retriever
 from vouchline.processors.documents.spans import DEFAULT_SPAN_MODEL, SpanModel
+from vouchline.processors.protocols.extractor import Wanted
 
 APP = """
 from decimal import Decimal

@@ -16,9 +16,9 @@ from jsonschema import Draft7Validator
 from benchmarks import DATA
 from tests.deploy.prometheus import DEPLOY, promtool
 from vouchline.commands.arguments import METRICS_PORT, parser
-from vouchline.processors.catalog.loading import load_app
-from vouchline.sinks.meter import Meter
-from vouchline.sinks.metrics import FAMILIES, TOKEN, Metrics, serving
+from vouchline.processors.app.loading import load_app
+from vouchline.sinks.prometheus.exporter import FAMILIES, TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.recorder import Meter
 
 ROOT = DEPLOY.parent
 DASHBOARDS = sorted(DEPLOY.glob("grafana/dashboards/*.json"))

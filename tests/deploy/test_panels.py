@@ -13,7 +13,7 @@ from tests.apps import KNOWN, TOPICS, messages
 from tests.deploy.prometheus import DEPLOY, Prometheus, program
 from tests.deployment import PATIENCE, eventually
 from tests.llm_server import LLMServer, answer, error
-from vouchline.sinks.loading import TOPICS as STORED
+from vouchline.sinks.duckdb.loader import TOPICS as STORED
 from vouchline.streams.local.broker import free_port
 
 FIELDS = """    text: str

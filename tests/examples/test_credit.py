@@ -5,7 +5,7 @@ import pytest
 from benchmarks import german_credit
 from vouchline import CatalogError
 from vouchline.examples import credit
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.loading import load_app
 
 
 @pytest.mark.skipif(not german_credit.FILE.exists(), reason="the German Credit data is not here; set VOUCHLINE_DATA")

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import nab
 from tests.deployment import here
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.loading import load_app
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"

@@ -16,8 +16,8 @@ from vouchline import deciders, extractors
 deciders.Head(), deciders.LLM("small"), deciders.CrossEncoder(), extractors.Tagger()
 print(*sys.modules)
 
-import vouchline.commands.running, vouchline.worker, vouchline.sinking
-import vouchline.streams.notary, vouchline.streams.windows
+import vouchline.commands.running, vouchline.worker.__main__, vouchline.worker.sink_role
+import vouchline.streams.roles.notary, vouchline.streams.roles.windows
 print(*sys.modules)
 """
 

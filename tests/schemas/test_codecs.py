@@ -17,7 +17,7 @@ from tests.schemas.test_framing import MONEY, Registry, confluent, schema, singl
 from vouchline import InvalidEvent
 from vouchline.schemas import avro
 from vouchline.schemas.framing import Framer, Unframer, load_schemas
-from vouchline.schemas.strictness import read_object, rewritten
+from vouchline.schemas.strict_json import read_object, rewritten
 from vouchline.schemas.values import canonical, dump, parse, plain
 
 LONGS, FLOATS = st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False, allow_infinity=False)

@@ -9,8 +9,8 @@ from babel.numbers import format_decimal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vouchline.processors.documents.grounding import flaw, locate
-from vouchline.schemas.parsing import parse_as
+from vouchline.processors.quoting.grounding import flaw, locate
+from vouchline.schemas.quote_values import parse_as
 from vouchline.schemas.quotes import Quote
 
 AMOUNTS = st.decimals(-(10**9), 10**9, places=2).filter(bool)

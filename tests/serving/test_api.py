@@ -19,8 +19,8 @@ from tests.processors.solving.writer import ANSWER, HATS, program, writes
 from tests.serving.doors import IBAN, claims, described, opened
 from vouchline import App
 from vouchline.examples.triage import Message
-from vouchline.serving.desk import Conflict
-from vouchline.serving.local import LocalDesk
+from vouchline.serving.backend.in_process import InProcessBackend
+from vouchline.serving.backend.protocol import Conflict
 
 PAY = {"question": "outcome", "value": "pay"}
 
@@ -62,7 +62,7 @@ def test_an_id_that_spells_anothers_case_does_not_stand_in_for_it(door):
 
 
 def test_a_repeat_of_an_erased_event_is_told_so():
-    with closing(LocalDesk(claims())) as desk:
+    with closing(InProcessBackend(claims())) as desk:
         _, decision = run(desk.ask(raw := b'{"id": "gone", "amount": 5}', 5))
         desk.index.forget([decision["case"]])
         desk.index.add(decision)  # the topics are read in no order
@@ -73,7 +73,7 @@ def test_a_repeat_of_an_erased_event_is_told_so():
 def test_a_ruling_teaches_the_model():
     (app := App("inbox", Message)).question("team", str).learn(reads=["text"], max_error=0.2)
     app.teach = Mock(wraps=app.teach)  # a fit would take seconds
-    with closing(LocalDesk(app)) as desk:
+    with closing(InProcessBackend(app)) as desk:
         _, decision = run(desk.ask(b'{"id": "a", "text": "Does your insurance cover skiing?"}', 5))
         run(desk.rule(decision["case"], "team", "insurance", "ann"))
     taught, *lesson = app.teach.call_args.args
@@ -123,7 +123,7 @@ def test_after_the_wait_it_is_pending_and_can_be_looked_up(door, gate):
 
 
 def test_a_request_past_the_limit_is_turned_away_and_has_no_effect(door, gate, monkeypatch):
-    monkeypatch.setattr("vouchline.serving.desk.MOST_WAITING", 1)
+    monkeypatch.setattr("vouchline.serving.backend.protocol.MOST_WAITING", 1)
     gate.clear()
 
     def wait():

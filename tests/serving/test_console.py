@@ -19,8 +19,8 @@ from tests.processors.solving.writer import APART, BLUE, HATS, NOT_RED, program,
 from vouchline.examples import expenses
 from vouchline.schemas import chain
 from vouchline.serving.server import serving
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 
 # The expenses example, with a question of each other kind. One of them abstains where the event `asks` for it.
 SOURCE = (

@@ -7,8 +7,8 @@ import pytest
 
 from tests.serving.doors import claims
 from vouchline.schemas.values import iso
-from vouchline.serving import index, local
-from vouchline.serving.desk import Conflict
+from vouchline.serving.backend import in_process, index
+from vouchline.serving.backend.protocol import Conflict
 
 
 def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
@@ -25,8 +25,8 @@ def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
 
 
 def test_with_no_broker_the_oldest_ids_are_forgotten(monkeypatch):
-    monkeypatch.setattr(local, "KEPT", 2)
-    desk = local.LocalDesk(claims())
+    monkeypatch.setattr(in_process, "KEPT", 2)
+    desk = in_process.InProcessBackend(claims())
     cases = [asyncio.run(desk.ask(b'{"id": "%c", "amount": 5}' % id, 30))[1]["case"] for id in b"abcca"]
     desk.close()
     assert (cases[3] == cases[2], cases[4] == cases[0]) == (True, False)
@@ -34,7 +34,7 @@ def test_with_no_broker_the_oldest_ids_are_forgotten(monkeypatch):
 
 def test_a_repeat_of_a_decision_that_is_no_longer_held_is_told_its_case(monkeypatch):
     monkeypatch.setattr(index, "KEPT", 20)
-    with closing(local.LocalDesk(claims())) as desk:
+    with closing(in_process.InProcessBackend(claims())) as desk:
         ask = lambda id: asyncio.run(desk.ask(b'{"id": "%d", "amount": 5}' % id, 30))[1]  # noqa: E731
         first, *_ = [ask(id) for id in range(21)]
         with pytest.raises(Conflict, match=first["case"]):

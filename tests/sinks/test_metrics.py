@@ -14,12 +14,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.deploy.prometheus import promtool
 from vouchline.commands import running
 from vouchline.examples import refunds, triage
+from vouchline.processors.app.app import compiled
 from vouchline.schemas.errors import VouchlineError
-from vouchline.sinks import metrics
-from vouchline.sinks.meter import Meter
-from vouchline.sinks.metrics import FAMILIES, TOKEN, Metrics, serving
-from vouchline.streams.progress import Progress
-from vouchline.streams.topics import Topics, names_of
+from vouchline.sinks.prometheus import exporter as exporter_module
+from vouchline.sinks.prometheus.exporter import FAMILIES, TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.recorder import Meter
+from vouchline.streams.kafka.topics import Topics, names_of
+from vouchline.streams.runtime.progress import Progress
 
 CALIBRATION = {"question": "team", "group": "de", "state": "at risk", "expires": "1970-01-02T00:00:00Z", "limit": 0.05}
 CALIBRATION |= {"error": 0.06, "bound": 0.09, "threshold": 0.025, "supported": 0.0125, "coverage": 0.7, "labels": 150}
@@ -54,7 +55,7 @@ class Exporter:
 @pytest.fixture
 def exporter(tmp_path, monkeypatch):
     monkeypatch.delenv(TOKEN, raising=False)
-    monkeypatch.setattr("vouchline.sinks.meter._EVERY", -1)
+    monkeypatch.setattr("vouchline.sinks.prometheus.recorder._EVERY", -1)
     return Exporter(tmp_path)
 
 
@@ -65,7 +66,7 @@ def answered(exporter, counts):
 
 def test_counters_start_at_zero_and_only_a_promise_is_announced(exporter):
     for example in (refunds, triage):
-        exporter.meter.expect(example.app._pipeline.plan)
+        exporter.meter.expect(compiled(example.app).plan)
     exporter.meter.beat()
     values = {("outcome", value) for value in ("refund", "inspect", "decline", "(none)")} | {("team", "(none)")}
     assert exporter.scrape("answers_total") == dict.fromkeys(values, 0)
@@ -107,8 +108,8 @@ def test_a_calibration_replaces_the_last_and_what_it_lacks_is_absent(exporter):
 
 
 def test_aborts_are_counted_and_the_lag_of_lost_partitions_is_dropped(exporter, monkeypatch):
-    monkeypatch.setattr("vouchline.streams.progress._EVERY", 0)
-    progress = Progress(Topics(names_of(refunds.app), 2, 1000), exporter.meter)
+    monkeypatch.setattr("vouchline.streams.runtime.progress._EVERY", 0)
+    progress = Progress(Topics(names_of(compiled(refunds.app)), 2, 1000), exporter.meter)
     lags = {("refunds.events", 0): 5, ("refunds.events", 1): 2, ("refunds._gate", 0): 9}
     progress.aborted(True)
     progress.look([], SimpleNamespace(lags=lambda: lags))
@@ -151,14 +152,16 @@ def test_a_token_guards_all_but_a_local_probe_of_health(exporter, monkeypatch):
     tokens = (None, "sesam", "sésame", "sesame")
     assert [exporter.get("/metrics", token)[0] for token in tokens] == [401, 401, 401, 200]
     assert exporter.get("/health")[0] == 200
-    monkeypatch.setattr(metrics, "is_loopback", lambda host: False)  # as if the client were on another machine
+    monkeypatch.setattr(exporter_module, "is_loopback", lambda host: False)  # as if the client were on another machine
     assert [exporter.get("/health", token)[0] for token in tokens] == [401, 401, 401, 200]
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "metrics.invalid"])
 def test_nothing_listens_beyond_loopback_without_a_token(exporter, monkeypatch, host):
     monkeypatch.setenv(TOKEN, " ")
-    monkeypatch.setattr(metrics.ThreadingTCPServer, "server_bind", lambda _: pytest.fail("it was about to listen"))
+    monkeypatch.setattr(
+        exporter_module.ThreadingTCPServer, "server_bind", lambda _: pytest.fail("it was about to listen")
+    )
     with pytest.raises(VouchlineError, match=TOKEN), serving(exporter.metrics, host, 0):
         pass
 

@@ -13,15 +13,15 @@ import pytest
 from tests.apps import PAYMENTS
 from tests.deployment import vouchline
 from vouchline import VouchlineError
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.explanation import explain
+from vouchline.processors.app.loading import load_app
+from vouchline.processors.audit.explain import explain
 from vouchline.schemas import avro, chain
-from vouchline.schemas.records import Record
-from vouchline.sinks.figures import figures
-from vouchline.sinks.loading import Load
-from vouchline.sinks.page import page
-from vouchline.sinks.report import of_case, of_period
-from vouchline.sinks.store import TABLES, Held, opened
+from vouchline.schemas.records import KafkaRecord
+from vouchline.sinks.duckdb.database import TABLES, Held, opened
+from vouchline.sinks.duckdb.loader import Load
+from vouchline.sinks.report.html import page
+from vouchline.sinks.report.queries import figures
+from vouchline.sinks.report.sections import of_case, of_period
 
 ODD = "<script>'; drop table answers; --\x1b[2J\"é"
 NOON = "2026-01-09T12:00:00.000Z"
@@ -43,7 +43,7 @@ def load(path, *records, offsets=None):
     rows = Load(None, "first")
     for offset, (topic, key, value) in enumerate(records):
         raw = json.dumps(value).encode() if isinstance(value, dict) else value
-        rows.take(topic, Record(topic, 0, offset, 1_767_960_000_000, key and key.encode(), raw, {}))
+        rows.take(topic, KafkaRecord(topic, 0, offset, 1_767_960_000_000, key and key.encode(), raw, {}))
     with opened(path, "payments", bool, write=True) as store:
         rows.commit(store, offsets or {})
 

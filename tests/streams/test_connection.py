@@ -1,7 +1,7 @@
 import pytest
 
 from vouchline import VouchlineError
-from vouchline.streams.connection import Connection
+from vouchline.streams.kafka.connection import Connection
 
 
 def test_properties_are_read_as_editors_save_them_and_secrets_come_from_the_environment(tmp_path, monkeypatch):

@@ -8,9 +8,10 @@ from rocksdict import AccessType, Options, Rdict
 from tests.apps import TOPICS, fit_topics, values
 from tests.deployment import eventually, here
 from tests.kafka import configure, holders, notarised, reader_of, topics_holding
-from vouchline.streams import compaction
-from vouchline.streams.topics import prepare
-from vouchline.streams.transaction import one_off
+from vouchline.processors.app.app import compiled
+from vouchline.streams.admin import compaction
+from vouchline.streams.kafka.topics import prepare
+from vouchline.streams.kafka.transaction import one_off
 
 CLAIMS = """
 from datetime import timedelta
@@ -91,7 +92,9 @@ def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy,
     assert app.command("replay", "--checkpoint", kept, "--json").json() == [
         {"cases": 4, "statuses": {"erased": 3, "ok": 1}, "signed": 4}
     ]
-    assert compaction.settings_of(reader_of(app), prepare(reader_of(app), app.load()), ["trace"])["trace"].items() >= {
+    assert compaction.settings_of(reader_of(app), prepare(reader_of(app), compiled(app.load())), ["trace"])[
+        "trace"
+    ].items() >= {
         ("min.compaction.lag.ms", "3600000"),
         ("max.compaction.lag.ms", "604800000"),
     }
@@ -198,6 +201,6 @@ def test_rolling_makes_the_deadline_hold_on_an_idle_topic(deploy, broker):
     time.sleep(2)
     assert topics_holding(SECRET, broker, app) == {"reviews"}
     reader = reader_of(app)
-    one_off(reader.connection, prepare(reader, app.load()), app.name).roll([(app.topic("reviews"), 0)])
+    one_off(reader.connection, prepare(reader, compiled(app.load())), app.name).roll([(app.topic("reviews"), 0)])
     eventually(lambda: not topics_holding(SECRET, broker, app))
     assert [record.key for record in reader.whole(app.topic("reviews"))] == [b"case"]

@@ -10,7 +10,7 @@ from tests.kafka import reader_of
 from vouchline import Client, VouchlineError
 from vouchline.examples import payables
 from vouchline.examples.payables import INVENTED, OURS, payment
-from vouchline.streams.calls import TopicJournal
+from vouchline.streams.client.guard_rpc import TopicJournal
 
 AGENT = """
 import os, runpy, sys

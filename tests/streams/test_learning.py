@@ -6,10 +6,11 @@ import pytest
 
 from tests.apps import KNOWN, TOPICS, fit_topics, messages, values
 from vouchline import Client
+from vouchline.processors.app.app import compiled
 from vouchline.processors.risk.gate import Gate, Promise
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 
 
 def label(id, value, **more):
@@ -18,7 +19,7 @@ def label(id, value, **more):
 
 def stories(app):
     loaded = app.load()
-    stored = Casebook(Reader(Connection(app.bootstrap)), loaded).everything()
+    stored = CaseReader(Reader(Connection(app.bootstrap)), compiled(loaded)).everything()
     return [loaded.explain(one.trace) for one in stored]
 
 

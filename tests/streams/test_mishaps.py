@@ -11,10 +11,11 @@ from confluent_kafka.admin import NewPartitions
 from tests.apps import COUNTING, PAYMENTS, values
 from tests.deployment import eventually
 from tests.kafka import reader_of
-from vouchline.sinks.loading import Load
-from vouchline.sinks.store import Unwritable, opened
-from vouchline.streams.bookmarks import Bookmarks
-from vouchline.streams.topics import SETTINGS, prepare
+from vouchline.processors.app.app import compiled
+from vouchline.sinks.duckdb.database import Unwritable, opened
+from vouchline.sinks.duckdb.loader import Load
+from vouchline.streams.consumer.offset_backup import OffsetBackup
+from vouchline.streams.kafka.topics import SETTINGS, prepare
 
 
 def payments(start, end, **fields):
@@ -112,7 +113,7 @@ def test_after_a_log_has_lost_its_end_events_are_read_again_and_cases_are_not(de
     for short in ("events", "_gate"):
         app.produce(*payments(0, 3), topic=short)
     reader, reached = reader_of(app), {(app.topic("events"), 0): 9, (app.topic("_gate"), 0): 9}
-    starts = Bookmarks(reader, prepare(reader, app.load()), app.name).resume(reached, reached)
+    starts = OffsetBackup(reader, prepare(reader, compiled(app.load())), app.name).resume(reached, reached)
     assert starts == {(app.topic("events"), 0): 0, (app.topic("_gate"), 0): 3}
 
 

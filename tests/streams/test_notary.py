@@ -8,7 +8,7 @@ import pytest
 from tests.apps import PAYMENTS
 from tests.deployment import Deployment, eventually, here
 from tests.kafka import compact, notarised, reader_of, recreate
-from tests.processors.tampering import edit
+from tests.processors.audit.tampering import edit
 from vouchline import Client
 from vouchline.processors.audit.receipts import Receipt
 from vouchline.schemas import avro

@@ -7,10 +7,11 @@ import pytest
 
 from tests.apps import COUNTING
 from tests.deployment import eventually
-from vouchline.processors.verification import read_chain
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.verify import read_chain
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 
 _IDLE = "windows", "sink", "notary"
 
@@ -54,7 +55,7 @@ def test_a_rolling_deploy_under_load_decides_each_event_once_under_one_version(d
     assert old.audit("verify") == {"ok": len(sent)}
 
     finished_by, handed_over = {decision["case"]: decision["version"] for decision in decisions}, 0
-    for stored in Casebook(Reader(Connection(old.bootstrap)), apps[old_version]).everything():
+    for stored in CaseReader(Reader(Connection(old.bootstrap)), compiled(apps[old_version])).everything():
         assert apps[finished_by[stored.trace.case]].replay(stored.trace).status == "ok"
         handed_over += len({entry.link.version for entry in read_chain(stored.trace)}) == 2
     assert handed_over

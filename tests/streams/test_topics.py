@@ -10,7 +10,7 @@ from confluent_kafka.admin import (
 
 from tests.apps import COUNTING, PAYMENTS, values
 from tests.deployment import eventually
-from vouchline.streams.topics import Topics
+from vouchline.streams.kafka.topics import Topics
 
 
 @pytest.fixture
@@ -21,7 +21,9 @@ def admin(broker):
 def test_a_key_lives_where_the_java_client_puts_it():
     # Utils.murmur2 of these keys, from Apache Kafka's UtilsTest
     hashes = {"21": -973932308, "foobar": -790332482, "a-little-bit-long-string": -985981536, "abc": 479470107}
-    assert {key: Topics({}, 12, 0).home(key) for key in hashes} == {k: (h & 0x7FFFFFFF) % 12 for k, h in hashes.items()}
+    assert {key: Topics({}, 12, 0).partition_for(key) for key in hashes} == {
+        k: (h & 0x7FFFFFFF) % 12 for k, h in hashes.items()
+    }
 
 
 def test_topics_are_created_with_settings_that_keep_the_trace(deploy, admin):

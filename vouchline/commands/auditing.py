@@ -8,16 +8,17 @@ from pathlib import Path
 from vouchline.commands import FOUND, OK, proofs
 from vouchline.commands.cases import stored_cases
 from vouchline.commands.opening import open_reader, print_json, print_lines
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.processors.app.loading import load_app
 from vouchline.processors.audit.findings import examine
 from vouchline.processors.audit.notarised import Leaves, LogCheck, unsigned
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.verification import Finding
+from vouchline.processors.audit.verify import Finding
 from vouchline.schemas.checkpoints import Checkpoint
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
-from vouchline.sinks.terminal import counted
-from vouchline.streams.logs import Logs
-from vouchline.streams.topics import names_of
+from vouchline.sinks.render.terminal import counted
+from vouchline.streams.client.merkle_log_reader import MerkleLogReader
+from vouchline.streams.kafka.topics import names_of
 
 _HARMLESS = {"ok", "model changed", "erased", "unfinished", "archived"}
 _SAME_CHANGE_SHOWN = 3
@@ -39,7 +40,7 @@ class _Audit:
         self._arguments, self._app, self._kept = arguments, load_app(arguments.app), proofs.kept(arguments.checkpoint)
         if self._kept and arguments.offline:
             raise VouchlineError("the notary's logs are on Kafka, so --checkpoint does not go with --offline")
-        self._keys = proofs.keys(arguments.key, self._app._public_key, required=bool(self._kept))
+        self._keys = proofs.keys(arguments.key, compiled(self._app).files.public_key, required=bool(self._kept))
         self._statuses, self._changes, self._signed, self._found = Counter[str](), Counter[str](), 0, False
 
     def run(self, again: bool) -> int:
@@ -47,7 +48,7 @@ class _Audit:
         check = LogCheck(self._kept, latest)
         self._tell(unsigned([*self._kept, *latest], self._app.name, self._keys))
         for stored in stored_cases(self._arguments, self._app, check.pieces(logged)):
-            finding = examine(stored, self._app._replay if again else None)
+            finding = examine(stored, runtime(self._app).replay if again else None)
             self._statuses[finding.status] += 1
             self._signed += stored.signed
             if finding.status not in _HARMLESS:
@@ -63,7 +64,7 @@ class _Audit:
         """In this order, so that the logs have all that the checkpoints cover, and the trace all that is logged."""
         if self._arguments.offline:
             return [], ()
-        logs = Logs(open_reader(self._arguments), names_of(self._app))
+        logs = MerkleLogReader(open_reader(self._arguments), names_of(compiled(self._app)))
         return logs.checkpoints(), logs.records()
 
     def _tell(self, findings: Iterable[Finding]) -> None:

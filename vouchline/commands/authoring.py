@@ -9,21 +9,21 @@ from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.cases import stored_cases
 from vouchline.commands.opening import print_json, print_lines
 from vouchline.commands.sending import GoodRows
-from vouchline.processors.app import App
+from vouchline.processors.app.app import App, compiled, runtime
+from vouchline.processors.app.loading import load_app
+from vouchline.processors.app.regression_cases import Regression
+from vouchline.processors.audit.verify import verify
 from vouchline.processors.catalog.lint import Remark, lint
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.regression import Regression
-from vouchline.processors.verification import verify
 from vouchline.schemas.errors import VouchlineError
-from vouchline.sinks.graph import Graph
-from vouchline.sinks.terminal import counted
+from vouchline.sinks.render.catalog_graph import Graph
+from vouchline.sinks.render.terminal import counted
 
 log = logging.getLogger("vouchline")
 
 
 def check(arguments: Namespace) -> int:
     app = load_app(arguments.app)
-    plan, remarks = app._pipeline.plan, sorted(_remarks(app), key=lambda remark: not remark.severe)
+    plan, remarks = compiled(app).plan, sorted(_remarks(app), key=lambda remark: not remark.severe)
     judges = {
         q.name: [*q.parts, *(name for name, asked in plan.constraints.items() if q in asked)] for q in plan.questions
     }
@@ -45,22 +45,25 @@ def check(arguments: Namespace) -> int:
 
 
 def _remarks(app: App) -> Iterator[Remark]:
-    yield from lint(app._pipeline.plan)
+    yield from lint(compiled(app).plan)
     for unseen in app.manifest["unseen"]:
         part, _, what = unseen.partition(": ")
         yield Remark(False, part, f"its fingerprint does not cover {what}")
-    for question in app._pipeline.plan.learned:
-        if question.learning.promise and (unfit := app._models.of[question.name].unfit):
-            yield Remark(app._models.version is not None, f"the question {question.name}", unfit)
+    for question in compiled(app).plan.learned:
+        if question.learning.promise and (unfit := runtime(app).models.of[question.name].unfit):
+            yield Remark(runtime(app).models.version is not None, f"the question {question.name}", unfit)
 
 
 def test(arguments: Namespace) -> int:
     app = load_app(arguments.app)
     if arguments.record is not None:
         return _record(app, arguments)
-    named = arguments.files or [str(path) for path in sorted(app._file.parent.glob(f"{app._file.stem}.cases.*"))]
+    named = arguments.files or [
+        str(path)
+        for path in sorted(compiled(app).files.source.parent.glob(f"{compiled(app).files.source.stem}.cases.*"))
+    ]
     if not named:
-        raise VouchlineError(f"name a file of cases, or write {app._file.with_suffix('.cases.jsonl')}")
+        raise VouchlineError(f"name a file of cases, or write {compiled(app).files.source.with_suffix('.cases.jsonl')}")
     counts = Counter[str]()
     for file in named:
         regression = Regression(app)

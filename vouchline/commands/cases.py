@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vouchline.commands.opening import open_reader
-from vouchline.processors.app import App
+from vouchline.processors.app.app import App, compiled
+from vouchline.processors.app.loading import load_app
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece, Stored, grouped
-from vouchline.processors.catalog.loading import load_app
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import show
-from vouchline.streams.casebook import Casebook
+from vouchline.streams.client.case_reader import CaseReader
 
 if TYPE_CHECKING:
-    from vouchline.sinks.archive import Archive
-    from vouchline.sinks.store import Store
+    from vouchline.sinks.duckdb.database import Store
+    from vouchline.sinks.parquet.archive import Archive
 
 _TURN = 30.0
 """Seconds to wait for the sink to let go of the store."""
@@ -30,15 +30,15 @@ def app_unless_store(arguments: Namespace) -> App | None:
 
 
 def open_store(arguments: Namespace, app: App | None) -> AbstractContextManager["Store"]:
-    from vouchline.sinks.store import opened, patience
+    from vouchline.sinks.duckdb.database import opened, patience
 
-    file = arguments.store or (app._store if app else Path(arguments.app))
+    file = arguments.store or (compiled(app).files.store if app else Path(arguments.app))
     return opened(file, app.name if app else None, patience(_TURN))
 
 
 def _archives(arguments: Namespace, app: App) -> Iterator["Archive"]:
     for folder in arguments.archive:
-        from vouchline.sinks.archive import Archive
+        from vouchline.sinks.parquet.archive import Archive
 
         yield Archive(folder, app.name)
 
@@ -51,7 +51,7 @@ def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -
         pieces.append(archive.pieces())
         manifests |= archive.manifests()
     if not arguments.offline:
-        return Casebook(open_reader(arguments), app).everything(chain(*pieces, logged), manifests)
+        return CaseReader(open_reader(arguments), compiled(app)).everything(chain(*pieces, logged), manifests)
     if not pieces:
         raise VouchlineError("--offline reads archives alone; name one with --archive")
     return grouped(chain(*pieces), manifests)
@@ -60,7 +60,7 @@ def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -
 def archived(arguments: Namespace, app: App) -> list[Trace]:
     """The cases with the id, from the first archive that has any."""
     for archive in _archives(arguments, app):
-        wanted = Selection(app, [arguments.id], ())
+        wanted = Selection(compiled(app), [arguments.id], ())
         wanted.search(archive.pieces())
         pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)
         if found := [stored.trace for stored in grouped(pieces, archive.manifests())]:

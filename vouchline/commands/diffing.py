@@ -10,15 +10,15 @@ from itertools import islice
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cases import stored_cases
 from vouchline.commands.opening import open_reader, print_json, print_lines
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.app import App, compiled, runtime
+from vouchline.processors.app.loading import load_app
+from vouchline.processors.audit.verify import read_chain, verify
 from vouchline.processors.changes.diff import Differ, Flip
-from vouchline.processors.learning.models import suited
-from vouchline.processors.verification import read_chain, verify
+from vouchline.processors.learning.registry import suited
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.values import millis, plain
-from vouchline.sinks.terminal import answer_text, counted, table
-from vouchline.streams.casebook import Casebook
+from vouchline.sinks.render.terminal import answer_text, counted, table
+from vouchline.streams.client.case_reader import CaseReader
 
 _EXAMPLES, _GROUPS = 3, 100
 log = logging.getLogger("vouchline")
@@ -36,7 +36,7 @@ def diff(arguments: Namespace) -> int:
 
 def shadow(arguments: Namespace) -> int:
     app = _candidate(arguments)
-    tally, arriving = _Tally(app, arguments.json), Casebook(open_reader(arguments), app).arriving()
+    tally, arriving = _Tally(app, arguments.json), CaseReader(open_reader(arguments), compiled(app)).arriving()
     log.info("shadowing %s with the catalog %s; Ctrl-C sums up", app.name, app.version[:12])
     with suppress(KeyboardInterrupt):
         for trace in islice(arriving, arguments.count):
@@ -49,8 +49,10 @@ def shadow(arguments: Namespace) -> int:
 def _candidate(arguments: Namespace) -> App:
     app = load_app(arguments.app)
     if arguments.model:
-        app._fit = suited(app._pipeline, arguments.model.read_bytes(), arguments.model)
-    for problem in app._models.unsuited:
+        runtime(app).use_model(
+            suited(compiled(app).plan, compiled(app).manifest, arguments.model.read_bytes(), arguments.model)
+        )
+    for problem in runtime(app).models.unsuited:
         log.warning("the fitted model does not suit the question %s", problem)
     return app
 
@@ -62,7 +64,7 @@ def _sides(flip: Flip) -> tuple[str, str]:
 
 class _Tally:
     def __init__(self, app: App, as_json: bool) -> None:
-        self._differ, self._as_json = Differ(app._pipeline, app._models), as_json
+        self._differ, self._as_json = Differ(compiled(app).pipeline, runtime(app).models), as_json
         self._statuses, self._parts, self._flipped = Counter[str](), Counter[str](), 0
         self._groups = Counter[tuple[str, ...]]()
         self._examples: dict[tuple[str, ...], list[str]] = defaultdict(list)

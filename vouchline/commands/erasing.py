@@ -7,21 +7,22 @@ from itertools import islice
 
 from vouchline.commands import FOUND, OK
 from vouchline.commands.opening import open_app, print_json, print_lines
-from vouchline.erasure import Erasure, ErasureRecord
+from vouchline.operations.erasure import Erasure, ErasureRecord
+from vouchline.processors.app.app import compiled
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.findings import examine
 from vouchline.processors.audit.grouping import Stored, grouped
 from vouchline.processors.audit.notarised import LogCheck
-from vouchline.processors.verification import read_chain
+from vouchline.processors.audit.verify import read_chain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import millis, now, plain
-from vouchline.sinks.archive import Archive
-from vouchline.sinks.terminal import counted, table
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.erasing import Eraser
+from vouchline.sinks.parquet.archive import Archive
+from vouchline.sinks.render.terminal import counted, table
+from vouchline.streams.admin.erasure import Eraser
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.client.merkle_log_reader import MerkleLogReader
+from vouchline.streams.kafka.topics import prepare
 from vouchline.streams.local import cache_directory
-from vouchline.streams.logs import Logs
-from vouchline.streams.topics import prepare
 
 _PER_FILE = 20_000
 log = logging.getLogger("vouchline")
@@ -33,13 +34,15 @@ def erase(arguments: Namespace) -> int:
     if absent := [path for path in (arguments.store, *arguments.archive) if path and not path.exists()]:
         raise VouchlineError(f"there is no {absent[0]}; nothing was erased")
     app, reader = open_app(arguments)
-    selection = Selection(app, arguments.case, arguments.subject)
-    erasure = Erasure(app, reader, [Archive(folder, app.name) for folder in arguments.archive], arguments.reference)
+    selection = Selection(compiled(app), arguments.case, arguments.subject)
+    erasure = Erasure(
+        compiled(app), reader, [Archive(folder, app.name) for folder in arguments.archive], arguments.reference
+    )
     state = arguments.state_dir or cache_directory() / "state"
     try:
         if not arguments.finish:
             erasure.remove(selection)
-        erasure.finish(arguments.store or app._store, state, arguments.wait)
+        erasure.finish(arguments.store or compiled(app).files.store, state, arguments.wait)
     except KeyboardInterrupt:
         log.warning("interrupted, so values may be left; give the same command again")
         raise
@@ -62,9 +65,9 @@ def _told(record: ErasureRecord) -> Iterator[str]:
 
 def archive(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
-    topics, folder = prepare(reader, app), Archive(arguments.folder, app.name)
+    topics, folder = prepare(reader, compiled(app)), Archive(arguments.folder, app.name)
     before = min(millis(arguments.before), now())
-    logs, reviews = Logs(reader, topics.names), reader.latest(topics["reviews"])
+    logs, reviews = MerkleLogReader(reader, topics.names), reader.latest(topics["reviews"])
     checkpoints, moved, stay = logs.checkpoints(), 0, list[str]()
 
     def is_due(stored: Stored) -> bool:
@@ -77,7 +80,7 @@ def archive(arguments: Namespace) -> int:
         notarised = not checkpoints or stored.trace.records[f"{last.case}/{last.seq}"] in stored.logged
         return last.at < before and notarised and last.case.encode() not in reviews
 
-    due = filter(is_due, Casebook(reader, app).everything(LogCheck([], checkpoints).pieces(logs.records())))
+    due = filter(is_due, CaseReader(reader, compiled(app)).everything(LogCheck([], checkpoints).pieces(logs.records())))
     while cases := list(islice(due, _PER_FILE)):
         file = folder.add(cases)
         again = {stored.trace.case: stored.trace.records for stored in grouped(folder.pieces([file]), {})}

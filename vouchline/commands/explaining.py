@@ -6,15 +6,15 @@ from argparse import Namespace
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cases import app_unless_store, archived, open_store
 from vouchline.commands.opening import open_reader, print_json, print_lines
-from vouchline.processors import explanation
-from vouchline.processors.app import App
+from vouchline.processors.app.app import App, compiled
+from vouchline.processors.audit.explain import explain as explain_trace
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
-from vouchline.sinks import terminal
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.feed import sources_of, starts_of
-from vouchline.streams.topics import names_of
+from vouchline.sinks.render import terminal
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.kafka.external_offset_reader import sources_of, starts_of
+from vouchline.streams.kafka.topics import names_of
 
 _TURN = 3.0
 """Seconds to wait for a store that Kafka can stand in for."""
@@ -31,7 +31,7 @@ def explain(arguments: Namespace) -> int:
         traces = archived(arguments, app) if arguments.archive else _current(arguments, app)
     for number, trace in enumerate(traces):
         try:
-            story = (app.explain if app else explanation.explain)(trace, unmasked=arguments.unmasked)
+            story = (app.explain if app else explain_trace)(trace, unmasked=arguments.unmasked)
         except VouchlineError as error:
             print_json({"case": trace.case, "error": str(error)}) if arguments.json else print_lines([str(error)])
             status = FOUND
@@ -46,16 +46,16 @@ def explain(arguments: Namespace) -> int:
 
 def _current(arguments: Namespace, app: App) -> list[Trace]:
     reader = open_reader(arguments)
-    casebook, names, known = Casebook(reader, app), names_of(app), list[Trace]()
-    if app._store.exists():
-        from vouchline.sinks.store import opened, patience
+    casebook, names, known = CaseReader(reader, compiled(app)), names_of(compiled(app)), list[Trace]()
+    if compiled(app).files.store.exists():
+        from vouchline.sinks.duckdb.database import opened, patience
 
         sources = sources_of(reader, [names["trace"], names["_catalogs"]])
         trace_id = next(id for topic, id, _ in sources if topic == names["trace"])
         try:
-            with opened(app._store, app.name, patience(_TURN)) as store:
+            with opened(compiled(app).files.store, app.name, patience(_TURN)) as store:
                 offsets, known = store.offsets(), store.traces(arguments.id, trace_id)
-            casebook = Casebook(reader, app, starts_of(sources, offsets))
+            casebook = CaseReader(reader, compiled(app), starts_of(sources, offsets))
         except VouchlineError as error:
             log.warning("reading the whole trace topic, because %s", error)
     return casebook.traces(casebook.cases_of(arguments.id, known), known)

@@ -8,12 +8,12 @@ from pydantic import ValidationError
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.opening import print_json, print_lines
 from vouchline.commands.sending import GoodRows
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.knowledge import Item
-from vouchline.schemas.strictness import describe, read_object
-from vouchline.sinks.terminal import as_json, counted, table
-from vouchline.streams.client import Client
+from vouchline.schemas.strict_json import describe, read_object
+from vouchline.sinks.render.terminal import as_json, counted, table
+from vouchline.streams.client.client import Client
 
 log = logging.getLogger("vouchline")
 

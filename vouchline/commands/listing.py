@@ -8,11 +8,12 @@ from itertools import islice
 from vouchline.commands import FOUND, OK
 from vouchline.commands.arguments import TOPICS
 from vouchline.commands.opening import open_app, print_json
+from vouchline.processors.app.app import compiled
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import clip
-from vouchline.streams import letters
-from vouchline.streams.topics import names_of, prepare
-from vouchline.streams.views import view
+from vouchline.streams.admin import dead_letters
+from vouchline.streams.client.record_decoder import view
+from vouchline.streams.kafka.topics import names_of, prepare
 
 log = logging.getLogger("vouchline")
 
@@ -22,27 +23,27 @@ def tail(arguments: Namespace) -> int:
     short = arguments.topic.removeprefix(f"{app.name}.").lstrip("_")
     if short not in TOPICS:
         raise VouchlineError(f"--topic is one of {', '.join(TOPICS)}")
-    names = prepare(reader, app).names
+    names = prepare(reader, compiled(app)).names
     topic = names.get(short) or names[f"_{short}"]
     records = reader.whole(topic) if arguments.no_follow else reader.follow(topic)
-    for shown in map(view(app, short, reader.connection.registry), islice(records, arguments.count)):
+    for shown in map(view(compiled(app), short, reader.connection.registry), islice(records, arguments.count)):
         print_json(shown)
     return OK
 
 
 def dead(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
-    for letter in letters.dead_letters(reader, names_of(app)["dead"]):
+    for letter in dead_letters.dead_letters(reader, names_of(compiled(app))["dead"]):
         print_json(letter | {"text": clip(b64decode(letter["value"] or "").decode(errors="replace"))})
     return OK
 
 
 def redrive(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
-    listed = {letter["letter"]: letter for letter in letters.dead_letters(reader, names_of(app)["dead"])}
+    listed = {letter["letter"]: letter for letter in dead_letters.dead_letters(reader, names_of(compiled(app))["dead"])}
     if unknown := [name for name in arguments.letters if name not in listed]:
         raise VouchlineError(f"there is no dead letter {unknown[0]}; `vouchline dead` lists them")
     chosen = [listed[name] for name in dict.fromkeys(arguments.letters or listed)]
-    sent = letters.redrive(reader, prepare(reader, app), app.name, chosen)
+    sent = dead_letters.redrive(reader, prepare(reader, compiled(app)), app.name, chosen)
     log.info("re-drove %d of %d", sent, len(chosen))
     return OK if sent == len(chosen) else FOUND

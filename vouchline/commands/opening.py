@@ -7,14 +7,14 @@ from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.app import App
+from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.values import dump
-from vouchline.sinks.terminal import printable
-from vouchline.streams.connection import Connection
-from vouchline.streams.reading import Reader
+from vouchline.sinks.render.terminal import printable
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 
 
 def open_app(arguments: Namespace) -> tuple[App, Reader]:

@@ -10,13 +10,13 @@ from vouchline.commands import FOUND, OK
 from vouchline.commands.opening import print_json, print_lines, read_text
 from vouchline.processors.audit.notarised import discontinued, unsigned
 from vouchline.processors.audit.receipts import Receipt
-from vouchline.processors.verification import Finding, read_chain
+from vouchline.processors.audit.verify import Finding, read_chain
 from vouchline.schemas.checkpoints import Checkpoint, public_keys, read_checkpoints
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.formats import refuse_if_later
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import iso, plain
-from vouchline.sinks import terminal
+from vouchline.sinks.render import terminal
 
 
 def keys(given: Sequence[str], beside: Path | None, required: bool) -> list[str]:

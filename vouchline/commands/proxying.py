@@ -14,11 +14,12 @@ from typing import Any
 from vouchline.commands import OK
 from vouchline.commands.opening import print_json, print_lines, read_text
 from vouchline.guard import Guard, Outcome, Runner
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.guard.waiting import Waiting
-from vouchline.running import Execute
+from vouchline.guard.runner import Execute
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
+from vouchline.processors.systems.guard.pending_calls import PendingCalls
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
-from vouchline.streams.client import Client
+from vouchline.streams.client.client import Client
 
 
 def _open(arguments: Namespace) -> tuple[Guard, Path]:
@@ -26,7 +27,7 @@ def _open(arguments: Namespace) -> tuple[Guard, Path]:
         raise VouchlineError(f"{arguments.app} is no Guard; see docs/guard.md")
     if (arguments.kafka_config or arguments.registry) and not arguments.bootstrap:
         raise VouchlineError("give --bootstrap too; without it, no broker is used")
-    return guard, arguments.journal or guard._store.with_suffix(".journal")
+    return guard, arguments.journal or compiled(guard).files.journal
 
 
 def _runner(arguments: Namespace, guard: Guard, journal: Path, execute: Execute | None = None) -> Runner:
@@ -51,7 +52,7 @@ def proxy(arguments: Namespace) -> int:
 
 
 async def _list(arguments: Namespace) -> None:
-    from vouchline.proxy import connect
+    from vouchline.guard.mcp_proxy import connect
 
     async with connect(arguments.url or arguments.server, arguments.timeout) as (_, tools):
         schemas = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
@@ -59,10 +60,10 @@ async def _list(arguments: Namespace) -> None:
 
 
 async def _serve(arguments: Namespace) -> None:
-    from vouchline.proxy import Proxy, adopt, connect
+    from vouchline.guard.mcp_proxy import Proxy, adopt, connect
 
     guard, journal = _open(arguments)
-    runner, waiting = partial(_runner, arguments, guard, journal), Waiting(journal)
+    runner, waiting = partial(_runner, arguments, guard, journal), PendingCalls(journal)
     async with connect(arguments.url or arguments.server, arguments.timeout) as (upstream, tools):
         if not (arguments.declared_only or arguments.bootstrap):  # the workers know only what the file declares
             adopted = adopt(guard, tools)
@@ -86,7 +87,7 @@ def rule(arguments: Namespace) -> int:
     guard, journal = _open(arguments)
     if not journal.exists():
         raise VouchlineError(f"there is no journal {journal}; give the proxy's --journal")
-    waiting = Waiting(journal)
+    waiting = PendingCalls(journal)
     if not arguments.id:
         for one in waiting.held():
             call = {name: one.call.get(name) for name in ("user", "name", "arguments")}

@@ -10,13 +10,14 @@ from typing import Any
 from vouchline.commands import OK
 from vouchline.commands.cases import app_unless_store, open_store
 from vouchline.commands.opening import print_json, print_lines
-from vouchline.processors.explanation import explain
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.explain import explain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
-from vouchline.sinks import terminal
-from vouchline.sinks.figures import figures, labels_on
-from vouchline.sinks.page import page
-from vouchline.sinks.report import of_case, of_period
+from vouchline.sinks.render import terminal
+from vouchline.sinks.report.html import page
+from vouchline.sinks.report.queries import figures, labels_on
+from vouchline.sinks.report.sections import of_case, of_period
 
 
 def query(arguments: Namespace) -> int:
@@ -48,7 +49,7 @@ def report(arguments: Namespace) -> int:
     app = app_unless_store(arguments)
     with open_store(arguments, app) as store:
         if arguments.id:
-            present = app._pipeline.manifest if app else b"{}"
+            present = compiled(app).manifest if app else b"{}"
             cases = [
                 (explain(trace, arguments.unmasked, present), labels_on(store, trace.case))
                 for trace in store.find(arguments.id)

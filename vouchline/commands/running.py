@@ -12,18 +12,19 @@ from vouchline.commands import OK
 from vouchline.commands.arguments import METRICS_PORT
 from vouchline.commands.fitting import keep_published
 from vouchline.commands.opening import open_app, print_lines
-from vouchline.processors.pipeline import STAGES
+from vouchline.processors.app.app import compiled
+from vouchline.processors.engine.pipeline import STAGES
 from vouchline.schemas.errors import VouchlineError
-from vouchline.sinks.metrics import Metrics, serving
-from vouchline.streams.compaction import keep_rolling
-from vouchline.streams.deadline import ending
-from vouchline.streams.jobs import KEY_VARIABLE, NOTARY, SINK, WINDOWS, Job
+from vouchline.sinks.prometheus.exporter import Metrics, serving
+from vouchline.streams.admin.compaction import keep_rolling
+from vouchline.streams.kafka.schema_registry import registry_at
+from vouchline.streams.kafka.topics import prepare
 from vouchline.streams.local import cache_directory
 from vouchline.streams.local.broker import LocalBroker
-from vouchline.streams.registry import registry_at
-from vouchline.streams.supervisor import Supervisor, jobs_for
-from vouchline.streams.topics import prepare
-from vouchline.streams.topology import FUSED, REPAIR
+from vouchline.streams.roles.pipeline import FUSED, REPAIR
+from vouchline.streams.runtime.supervisor import Supervisor, jobs_for
+from vouchline.streams.runtime.watchdog import ending
+from vouchline.streams.runtime.worker_spec import KEY_VARIABLE, NOTARY, SINK, WINDOWS, WorkerSpec
 
 log = logging.getLogger("vouchline")
 
@@ -40,14 +41,14 @@ def broker(arguments: Namespace) -> int:
 def run(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
     registry_at(reader.connection.registry)
-    topics = prepare(reader, app, arguments.partitions)
+    topics = prepare(reader, compiled(app), arguments.partitions)
     log.info("%s, catalog %s: %s -> %s", app.name, app.version[:12], topics["events"], topics["decisions"])
     for unseen in app.manifest["unseen"]:
         log.info("not fingerprinted, in %s", unseen)
-    plan = app._pipeline.plan
+    plan = compiled(app).plan
     if plan.trainable or any(question.type.name != "solution" for question in plan.learned):
         keep_published(app, reader, topics)
-    key = (arguments.key or app._key).absolute()
+    key = (arguments.key or compiled(app).files.notary_key).absolute()
     signs = bool(arguments.key or key.exists() or os.environ.get(KEY_VARIABLE))
     every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK, *[NOTARY] * signs]
     if not (signs or arguments.only or NOTARY in arguments.skip):
@@ -55,10 +56,13 @@ def run(arguments: Namespace) -> int:
     roles = [role for role in dict.fromkeys(arguments.only or every) if role not in arguments.skip]
     if not roles:
         raise VouchlineError("--skip leaves no role to run")
-    state, store = arguments.state_dir or cache_directory() / "state", (arguments.store or app._store).absolute()
+    state, store = (
+        arguments.state_dir or cache_directory() / "state",
+        (arguments.store or compiled(app).files.store).absolute(),
+    )
     with TemporaryDirectory(prefix="vouchline-") as meters, ExitStack() as stack:
         limits = arguments.stall, arguments.concurrency
-        common = Job(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters), key)
+        common = WorkerSpec(arguments.app, reader.connection, state, store, logging.INFO, *limits, Path(meters), key)
         supervisor = Supervisor(jobs_for(app.name, common, roles, arguments.workers))
         keep_rolling(reader.connection, topics, app.name)
         del reader

@@ -9,13 +9,13 @@ from pydantic import BaseModel
 
 from vouchline.commands import BAD_INPUT, OK
 from vouchline.commands.opening import print_json
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.app import App, compiled
+from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.files import rows, source_of
 from vouchline.schemas.records import Label
-from vouchline.sinks.terminal import counted, printable
-from vouchline.streams.client import Client
+from vouchline.sinks.render.terminal import counted, printable
+from vouchline.streams.client.client import Client
 
 _Result = TypeVar("_Result")
 log = logging.getLogger("vouchline")
@@ -31,7 +31,7 @@ class GoodRows(Generic[_Result]):
         self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result], app: App, deciding: bool = False
     ) -> None:
         self._file, self._model, self._use, self._deciding = file, model, use, deciding
-        self._reader = app._pipeline.reader
+        self._reader = compiled(app).reader
         self.refused = self.line = 0
 
     def __iter__(self) -> Iterator[_Result]:

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, suppress
 from threading import Thread
 
 from vouchline.commands.opening import open_reader, print_lines
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.app import App
+from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import VouchlineError
-from vouchline.streams.connection import DEFAULT_BOOTSTRAP
-from vouchline.streams.reading import Reader
+from vouchline.streams.kafka.connection import DEFAULT_BOOTSTRAP
+from vouchline.streams.kafka.reader import Reader
 
 log = logging.getLogger("vouchline")
 

@@ -6,8 +6,8 @@ from vouchline import solver
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.opening import print_json, print_lines, read_field
 from vouchline.schemas.errors import VouchlineError
-from vouchline.sinks import drawing
-from vouchline.streams.client import Client
+from vouchline.sinks.render.solution import lines, page
+from vouchline.streams.client.client import Client
 
 
 def solve(arguments: Namespace) -> int:
@@ -34,7 +34,7 @@ def solve(arguments: Namespace) -> int:
         client=arguments.bootstrap and Client(solver.app, arguments.bootstrap, **kafka),
         **options,
     )
-    print_json(solution) if arguments.json else print_lines(drawing.lines(solution))
+    print_json(solution) if arguments.json else print_lines(lines(solution))
     if arguments.html:
-        arguments.html.write_text(drawing.page(solution), encoding="utf-8")
+        arguments.html.write_text(page(solution), encoding="utf-8")
     return {"solved": OK, "error": BAD_INPUT}.get(solution.status, FOUND)

@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from vouchline.commands import OK
 from vouchline.commands.opening import print_lines
-from vouchline.processors.catalog.loading import load_app
-from vouchline.streams.topics import DEFAULT_PARTITIONS, SETTINGS, names_of, partitions_of
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
+from vouchline.streams.kafka.topics import DEFAULT_PARTITIONS, SETTINGS, names_of, partitions_of
 
 
 def topics(arguments: Namespace) -> int:
@@ -13,7 +14,7 @@ def topics(arguments: Namespace) -> int:
     print_lines(
         f"--topic {name} --partitions {partitions_of(short, partitions)} "
         + " ".join(f"--config {setting}={value}" for setting, value in SETTINGS[short].items())
-        for short, name in names_of(app).items()
-        if name != app._topic
+        for short, name in names_of(compiled(app)).items()
+        if name != compiled(app).events_topic
     )
     return OK

@@ -10,18 +10,18 @@ from typing import Any
 from vouchline.commands import OK
 from vouchline.commands.opening import print_lines
 from vouchline.commands.sending import GoodRows
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
-from vouchline.processors.documents.chain import Chain
-from vouchline.processors.documents.extraction import AROUND
-from vouchline.processors.documents.protocol import Marked
+from vouchline.processors.app.app import App, compiled
+from vouchline.processors.app.loading import load_app
 from vouchline.processors.documents.targets import targets
 from vouchline.processors.documents.token_windows import Windows
-from vouchline.processors.evaluation import evaluate
-from vouchline.processors.learning.examples import ExampleReader
-from vouchline.processors.learning.live import Live
-from vouchline.processors.learning.models import Models
-from vouchline.processors.state import Memory
+from vouchline.processors.engine.live_context import LiveContext
+from vouchline.processors.execution.executor import evaluate
+from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.protocols.extractor import Marked
+from vouchline.processors.quoting.extracted_fact import CONTEXT
+from vouchline.processors.quoting.extractor_chain import Chain
+from vouchline.processors.state.store import MemoryStore
+from vouchline.processors.training.examples import ExampleReader
 from vouchline.schemas.errors import VouchlineError
 
 log = logging.getLogger("vouchline")
@@ -51,19 +51,19 @@ def tune(arguments: Namespace) -> int:
 
 def _labelled(app: App, file: str) -> list[tuple[str, Marked]]:
     """Each text with the question that is put to it."""
-    pipeline, plan = app._pipeline, app._pipeline.plan
+    pipeline, plan = compiled(app).pipeline, compiled(app).plan
     chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
     chains |= {one.name: one.learning.using for one in plan.learned if isinstance(one.learning.using, Chain)}
     if not chains:
         raise VouchlineError(f"{app.name} has no spans to tune for; declare one with extract(), or learn a Quote")
-    reader = ExampleReader(pipeline, app._reading[0])
+    reader = ExampleReader(pipeline, compiled(app).event.id)
     reader._kinds |= {name: extraction.kind for name, extraction in plan.extractions.items()}
     examples = list(rows := GoodRows(file, reader.columns, reader.read, app))
     if rows.refused:
         raise VouchlineError(f"nothing was tuned, as {rows.refused} of the rows could not be read")
-    live, found = Live(Models(pipeline), Memory()), []
+    live, found = LiveContext(ModelRegistry(pipeline.plan, pipeline.manifest), MemoryStore()), []
     for case, _ in examples:
-        case.facts[AROUND] = live
+        case.facts[CONTEXT] = live
     for name, chain in chains.items():
         evaluate(plan, (chain.source,), [case for case, _ in examples])
         given = [(case.facts.get(chain.source), answers[name]) for case, answers in examples if name in answers]

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from vouchline.processors.app import App
-from vouchline.processors.catalog.loading import load_app
+from vouchline.processors.app.app import App, compiled
+from vouchline.processors.app.loading import load_app
 from vouchline.processors.documents.spans import SpanModel
-from vouchline.processors.learning.model import task_of
+from vouchline.processors.learning.question_model import task_of
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vouchline.processors.models.hub import Network
@@ -42,7 +42,7 @@ def named(app: str | None, sources: list[str]) -> list[Use]:
     users: list[tuple[str, Any]] = []
     wordless = set[str]()  # a Head holds an encoder even where it has no text to give it
     if app:
-        plan = load_app(app)._pipeline.plan
+        plan = compiled(load_app(app)).plan
         users += [(name, extraction.chain) for name, extraction in plan.extractions.items()]
         users += [(one.name, (one.learning.using, one.learning.slow)) for one in plan.learned]
         wordless = {one.name for one in plan.learned if "text" not in task_of(one).inputs.values()}

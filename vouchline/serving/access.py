@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
-from vouchline.sinks.metrics import is_loopback
+from vouchline.sinks.prometheus.exporter import is_loopback
 
 REVIEWERS, CLIENTS = "VOUCHLINE_REVIEWERS", "VOUCHLINE_CLIENTS"
 _SHORTEST_TOKEN = 16

@@ -16,11 +16,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.routing import Route
 
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
-from vouchline.schemas.strictness import read_object
+from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, plain
-from vouchline.serving import descriptions, tools
+from vouchline.serving import mcp_tools, openapi
 from vouchline.serving.access import Access, Caller
-from vouchline.serving.desk import LONGEST_WAIT, Busy, Conflict, NotFound, worded
+from vouchline.serving.backend.protocol import LONGEST_WAIT, Busy, Conflict, NotFound, worded
 from vouchline.serving.service import Service
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -94,7 +94,7 @@ def _asking(service: Service) -> APIRouter:
         questions = {
             name: {"kind": k.name, "options": k.options, "optional": k.optional, "top": k.top}
             for one in reversed(service.reviewed)
-            for name, k in one.app._pipeline.plan.types.items()
+            for name, k in one.app.plan.types.items()
         }
         told = {
             "name": desk.app.name,
@@ -107,7 +107,7 @@ def _asking(service: Service) -> APIRouter:
     @routes.get("/asyncapi.json")
     def topics() -> Response:
         """The AsyncAPI description of the app's public topics."""
-        return _json(descriptions.asyncapi(service))
+        return _json(openapi.asyncapi(service))
 
     return routes
 
@@ -178,7 +178,7 @@ def _refusing(status: int) -> Callable[[Request, Exception], Response]:
 
 
 def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
-    mcp = tools.door(service)
+    mcp = mcp_tools.door(service)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -195,7 +195,7 @@ def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     outline = made.openapi
-    made.openapi = cache(lambda: descriptions.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
+    made.openapi = cache(lambda: openapi.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
     made.router.routes.append(Route("/mcp", mcp.asgi_app))
     made.include_router(_reviewing(service))
     made.include_router(_asking(service))

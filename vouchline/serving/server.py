@@ -9,17 +9,18 @@ from typing import Any
 import uvicorn
 
 from vouchline import solver
-from vouchline.processors.app import App
+from vouchline.processors.app.app import App, compiled, runtime
+from vouchline.processors.app.runtime import AppRuntime
 from vouchline.schemas.errors import VouchlineError
 from vouchline.serving.access import REVIEWERS, tokens_from_environment
 from vouchline.serving.api import api
-from vouchline.serving.desk import Desk
-from vouchline.serving.local import LocalDesk
+from vouchline.serving.backend.in_process import InProcessBackend
+from vouchline.serving.backend.kafka import KafkaBackend
+from vouchline.serving.backend.protocol import Backend
 from vouchline.serving.service import Service
-from vouchline.serving.streamed import StreamedDesk
-from vouchline.sinks.metrics import is_loopback
-from vouchline.streams.reading import Reader
-from vouchline.streams.topics import names_of
+from vouchline.sinks.prometheus.exporter import is_loopback
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import names_of
 
 _CONNECTIONS = 1024
 
@@ -27,13 +28,13 @@ _CONNECTIONS = 1024
 def service_of(app: App, reader: Reader | None, unmasked: bool = False) -> Service:
     """Problems go through Kafka if the solver has its topics there."""
 
-    def desk(one: App, streamed: bool = True) -> Desk:
-        return StreamedDesk(one, reader) if reader and streamed else LocalDesk(one)
+    def desk(one: AppRuntime, streamed: bool = True) -> Backend:
+        return KafkaBackend(one, reader) if reader and streamed else InProcessBackend(one)
 
-    shared = bool(reader and names_of(solver.app)["events"] in reader.admin.list_topics(timeout=10).topics)
-    own = desk(app)
-    solving = own if app.model is solver.Problem else desk(solver.solver(), shared)
-    return Service(own, desk(app._in_words) if app._in_words else None, solving, unmasked)
+    shared = bool(reader and names_of(compiled(solver.app))["events"] in reader.admin.list_topics(timeout=10).topics)
+    own, for_messages = desk(runtime(app)), runtime(app).for_messages
+    solving = own if app.model is solver.Problem else desk(runtime(solver.solver()), shared)
+    return Service(own, desk(for_messages) if for_messages else None, solving, unmasked)
 
 
 @contextmanager

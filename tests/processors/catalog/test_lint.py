@@ -5,8 +5,9 @@ import pytest
 from tests.processors.building import Order, part, shop
 from vouchline import App
 from vouchline.extractors import Tagger
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.loading import load_app
 from vouchline.processors.catalog.lint import lint
-from vouchline.processors.catalog.loading import load_app
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SOURCE = """
@@ -26,7 +27,7 @@ def rule(found: str) -> str:
 
 
 def remarks(app):
-    return [(remark.severe, f"{remark.about}: {remark.text}") for remark in lint(app._pipeline.plan)]
+    return [(remark.severe, f"{remark.about}: {remark.text}") for remark in lint(compiled(app).plan)]
 
 
 def of_code(folder, above, body, options=""):

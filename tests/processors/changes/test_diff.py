@@ -5,6 +5,7 @@ from types import ModuleType
 import pytest
 
 from tests.processors.learning.scripted import NEXT, Quick, Slow, desk, examples, not_fraud
+from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.changes.diff import Differ
 
 SHOP = """
@@ -82,7 +83,7 @@ def shop(tmp_path, monkeypatch):
 
 
 def flips(app, *decisions):
-    differ = Differ(app._pipeline, app._models)
+    differ = Differ(compiled(app).pipeline, runtime(app).models)
     return [flip for decision in decisions for flip in differ.flips(decision.trace)]
 
 

@@ -15,13 +15,14 @@ from vouchline import NOT_STATED, App, CatalogError, Cited, Decision, Estimate, 
 from vouchline.deciders import LLM, Proposal
 from vouchline.examples import expenses
 from vouchline.extractors import Reading
-from vouchline.processors.dispatch.labels import located
-from vouchline.processors.regression import Regression
-from vouchline.processors.verification import read_chain
+from vouchline.processors.app.app import compiled
+from vouchline.processors.app.regression_cases import Regression
+from vouchline.processors.audit.verify import read_chain
+from vouchline.processors.engine.labels import located
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Label
-from vouchline.sinks.page import page
-from vouchline.sinks.report import of_case
+from vouchline.sinks.report.html import page
+from vouchline.sinks.report.sections import of_case
 
 TEXT = "Café <b>Ost</b> 😀\nDate 25/12/2025\nTotal 1,250.00"
 Team = Literal["cards", "fraud", "loans"]
@@ -41,7 +42,7 @@ def decided(app, **event):
     record = decision.to_dict()
     assert record["answers"] == read_chain(decision.trace)[-1].values()["answers"]
     for framer in (Framer("decision", "t", as_avro, None) for as_avro in (False, True)):
-        assert Decision.of(framer.decode(framer.encode(record)), app._pipeline.plan.types) == decision
+        assert Decision.of(framer.decode(framer.encode(record)), compiled(app).plan.types) == decision
     return decision
 
 

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from vouchline import App, NotStated, Quote
 from vouchline.processors.documents.passages import Passages
-from vouchline.processors.documents.protocol import UNTRAINED, Marked, Wanted
+from vouchline.processors.protocols.extractor import UNTRAINED, Marked, Wanted
 from vouchline.schemas.errors import CatalogError
 
 WANTED = Wanted("law", "Which law governs?")

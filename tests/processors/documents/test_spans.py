@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from vouchline import App
-from vouchline.processors.documents.protocol import Learner, Marked, Wanted
-from vouchline.processors.documents.sections import Retriever
+from vouchline.processors.documents.retrieval import Retriever
 from vouchline.processors.documents.spans import FittedSpanModel, SpanModel
 from vouchline.processors.documents.targets import targets
 from vouchline.processors.documents.token_windows import OVERLAP, TOKENS, Windows
+from vouchline.processors.protocols.extractor import Learner, Marked, Wanted
 from vouchline.schemas.errors import CatalogError
 
 # Each word's start and end logit, wherever it stands. "No answer" scores 4.

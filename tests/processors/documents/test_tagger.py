@@ -7,9 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from vouchline import App, NotStated, Quote
-from vouchline.processors.documents.grounding import occurrences
-from vouchline.processors.documents.protocol import UNTRAINED, Marked, Wanted
-from vouchline.processors.documents.tagger import Tagger
+from vouchline.processors.documents.tagger.extractor import Tagger
+from vouchline.processors.protocols.extractor import UNTRAINED, Marked, Wanted
+from vouchline.processors.quoting.grounding import occurrences
 from vouchline.schemas.artifacts import read_artifact, write_artifact
 
 AMOUNT, NAME, DAY = Wanted("refund", "", Decimal), Wanted("name", ""), Wanted("day", "", date)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.processors.building import ORDER, shop
 from vouchline import InvalidEvent
-from vouchline.processors.knowledge.holdings import Knowledge
+from vouchline.processors.knowledge.store import Knowledge
 from vouchline.schemas.knowledge import Item
 
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from vouchline import App
 from vouchline.deciders import Proposal
-from vouchline.processors.dispatch.rulings import open_questions
-from vouchline.processors.pipeline import SLOW_STAGES, STAGES
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.processors.engine.pipeline import SLOW_STAGES, STAGES
+from vouchline.processors.engine.rulings import open_questions
 from vouchline.schemas.events import to_json
 
 Topic = Literal["card", "loan", "fraud"]
@@ -89,15 +90,15 @@ def answer(app, **fields):
 
 def at_the_gate(app, **fields):
     """A case that has come through dispatch once."""
-    case = app._pipeline.open(app._pipeline.reader.read(to_json(fields), "c1", 0), "c1", app._memory)
-    app._pipeline.run([case], STAGES, app._live)
+    case = compiled(app).pipeline.open(compiled(app).reader.read(to_json(fields), "c1", 0), "c1", runtime(app).state)
+    compiled(app).pipeline.run([case], STAGES, runtime(app).context)
     return case
 
 
 def review(app, **fields):
     """What a person is shown of one ticket, or None."""
     case = at_the_gate(app, **fields)
-    app._pipeline.run([case], SLOW_STAGES if case.referred else (), app._live)
+    compiled(app).pipeline.run([case], SLOW_STAGES if case.referred else (), runtime(app).context)
     return open_questions(case).get("topic")
 
 

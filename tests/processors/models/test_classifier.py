@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from vouchline.processors.models.classifier import Classifier
-from vouchline.processors.models.protocol import Task
+from vouchline.processors.protocols.decider import Task
 from vouchline.schemas.errors import CatalogError
 
 TEXT = Task("topic", ("card", "weather"), {"text": "text"})

@@ -9,8 +9,8 @@ from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
-from vouchline.processors.models.protocol import UNTRAINED, Proposal, Task
 from vouchline.processors.models.rule_list import RuleList
+from vouchline.processors.protocols.decider import UNTRAINED, Proposal, Task
 from vouchline.schemas.errors import CatalogError
 
 TASK = Task("topic", ("card", "weather"), {"text": "text"}, meanings={"weather": "rain"})

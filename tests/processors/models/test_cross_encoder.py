@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.hub import Network
-from vouchline.processors.models.protocol import Task
+from vouchline.processors.protocols.decider import Task
 from vouchline.schemas.errors import CatalogError
 
 TASK = Task("topic", ("lost_card", "other"), {"text": "text"}, meanings={"other": "rain"})

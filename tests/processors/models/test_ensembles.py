@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
-from vouchline.processors.models.protocol import UNTRAINED, Lesson, Objection, Proposal, Spent, Task
 from vouchline.processors.models.rule_list import RuleList
+from vouchline.processors.protocols.decider import UNTRAINED, Lesson, Objection, Proposal, Spent, Task
 from vouchline.schemas.errors import CatalogError
 
 TASK = Task("q", ("a", "b"), {"x": "category"})

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from vouchline.processors.models.protocol import UNTRAINED, Task
 from vouchline.processors.models.rule_list import RuleList
+from vouchline.processors.protocols.decider import UNTRAINED, Task
 from vouchline.schemas.errors import CatalogError
 
 TASK = Task("action", ("pass", "refund", "stop"), {"amount": "number", "country": "category", "note": "text"})

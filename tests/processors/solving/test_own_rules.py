@@ -6,10 +6,10 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
+from tests.processors.audit.tampering import edit
 from tests.processors.solving.writer import HATS, program, writes
-from tests.processors.tampering import edit
 from vouchline import App, Solution
-from vouchline.processors.verification import read_chain
+from vouchline.processors.audit.verify import read_chain
 from vouchline.schemas.errors import CatalogError
 from vouchline.solver import solver, writer
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, create_model
 from benchmarks.loop import Loop
 from tests.processors.building import part
 from vouchline import App
+from vouchline.processors.app.app import compiled
 from vouchline.processors.windows.drift import Strangeness
 
 
@@ -102,6 +103,12 @@ def test_odd_times_and_changed_types_cost_neither_a_decision_nor_a_window():
     assert len(loop.published["_windows"]) >= 2
 
 
+def _window_of(kind):
+    app = App("a", create_model("E", at=kind), time="at")
+    app.question("fine", bool).rule(lambda: True)
+    return compiled(app).window
+
+
 def test_events_dated_by_day_have_windows_of_a_day():
-    lengths = [App("a", create_model("E", at=kind), time="at")._window for kind in (date, datetime, date | None)]
+    lengths = [_window_of(kind) for kind in (date, datetime, date | None)]
     assert lengths == [86_400_000, 60_000, 86_400_000]

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from vouchline.commands import FOUND, OK
 from vouchline.commands.demo import flowing, refunds, triage
 from vouchline.commands.demo.staging import say
-from vouchline.streams.connection import Connection
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.local.broker import LocalBroker
-from vouchline.streams.reading import Reader
 
 
 def demo(arguments: Namespace) -> int:

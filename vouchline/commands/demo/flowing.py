@@ -15,10 +15,10 @@ from vouchline.examples.triage import app
 from vouchline.examples.triage_messages import KNOWN_TEAMS, NEW_TEAM, messages
 from vouchline.schemas.checkpoints import Signer
 from vouchline.schemas.values import parse
-from vouchline.streams.client import Client
-from vouchline.streams.feed import Feed, sources_of
-from vouchline.streams.jobs import NOTARY, WINDOWS
-from vouchline.streams.reading import Reader
+from vouchline.streams.client.client import Client
+from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader, sources_of
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.runtime.worker_spec import NOTARY, WINDOWS
 
 A_SECOND, CALM_SECONDS, LEFT_OPEN = 10, 60, 20
 _REMEMBERED = 10_000
@@ -35,7 +35,7 @@ def tell(reader: Reader, directory: Path, port: int) -> None:
     with (
         doors(app, reader, "127.0.0.1", port) as (address, _),
         workers(triage, 1, reader.connection, directory, WINDOWS, NOTARY),
-        closing(Feed(reader, sources_of(reader, [f"{app.name}.reviews"]), {})) as reviews,
+        closing(ExternalOffsetReader(reader, sources_of(reader, [f"{app.name}.reviews"]), {})) as reviews,
     ):
         say("", f"3. Streaming {A_SECOND} messages a second. After {CALM_SECONDS} s a new topic appears: {NEW_TEAM}")
         say(f"   {LEFT_OPEN} reviews at a time are left to you, and the demo rules on the rest.")
@@ -53,7 +53,7 @@ def _seconds() -> Iterator[list[dict[str, str]]]:
         time.sleep(0.9)
 
 
-def _flow(client: Client, reviews: Feed) -> None:
+def _flow(client: Client, reviews: ExternalOffsetReader) -> None:
     """The demo takes the reviews that find the queue full, so it never takes one from under a person's eyes."""
     teams, left = OrderedDict[str, str](), set[bytes | None]()
     for sent in _seconds():

@@ -8,12 +8,13 @@ from vouchline.commands.demo.staging import say, show, take, workers
 from vouchline.examples import refunds
 from vouchline.examples.refund_requests import requests
 from vouchline.examples.refunds import app
+from vouchline.processors.app.app import compiled, runtime
 from vouchline.schemas import chain
 from vouchline.schemas.records import Decision
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.client import Client
-from vouchline.streams.reading import Reader
-from vouchline.streams.supervisor import Supervisor
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.client.client import Client
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.runtime.supervisor import Supervisor
 
 COUNT, RESENT = 2000, 200
 
@@ -70,7 +71,7 @@ def _count(client: Client) -> bool:
 
 
 def _replay(reader: Reader) -> bool:
-    same = sum(finding.ok for finding in Casebook(reader, app).replayed())
+    same = sum(finding.ok for finding in CaseReader(reader, compiled(app)).replayed(runtime(app).replay))
     say("", f"6. Running every decision again from the trace topic: {same:,} of {COUNT:,} come out the same")
     return same == COUNT
 
@@ -84,6 +85,6 @@ def _tamper(client: Client, reader: Reader, decided: list[Decision]) -> bool:
     producer = reader.connection.producer({})
     producer.produce(f"{app.name}.trace", forged, key, chain.partition_of(late.case))
     producer.flush()
-    caught = [finding for finding in Casebook(reader, app).replayed() if not finding.ok]
+    caught = [finding for finding in CaseReader(reader, compiled(app)).replayed(runtime(app).replay) if not finding.ok]
     say(*(f"   caught {finding}" for finding in caught))
     return [finding.case for finding in caught] == [late.case]

@@ -12,15 +12,15 @@ from types import ModuleType
 from vouchline.commands.opening import print_lines
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Decision
-from vouchline.sinks import terminal
-from vouchline.streams.connection import Connection
-from vouchline.streams.jobs import Job
-from vouchline.streams.supervisor import Supervisor, jobs_for
+from vouchline.sinks.render import terminal
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.runtime.supervisor import Supervisor, jobs_for
+from vouchline.streams.runtime.worker_spec import WorkerSpec
 
 
 @contextmanager
 def workers(example: ModuleType, count: int, connection: Connection, state: Path, *roles: str) -> Iterator[Supervisor]:
-    common = Job(
+    common = WorkerSpec(
         f"{example.__name__}:app", connection, state, store_of(example, state), logging.ERROR, key=key_in(state)
     )
     jobs = jobs_for(example.app.name, common, ["pipeline", *roles], count)

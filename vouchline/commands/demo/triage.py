@@ -8,16 +8,17 @@ from vouchline.commands.demo.staging import say, show, store_of, take, workers
 from vouchline.examples import triage
 from vouchline.examples.triage import app
 from vouchline.examples.triage_messages import KNOWN_TEAMS, NEW_TEAM, messages
+from vouchline.processors.app.app import compiled, runtime
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Decision
 from vouchline.schemas.values import parse
-from vouchline.sinks.figures import Figures, figures
-from vouchline.sinks.page import page
-from vouchline.sinks.report import of_period
-from vouchline.sinks.store import opened, patience
-from vouchline.streams.casebook import Casebook
-from vouchline.streams.client import Client
-from vouchline.streams.reading import Reader
+from vouchline.sinks.duckdb.database import opened, patience
+from vouchline.sinks.report.html import page
+from vouchline.sinks.report.queries import Figures, figures
+from vouchline.sinks.report.sections import of_period
+from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.client.client import Client
+from vouchline.streams.kafka.reader import Reader
 
 EXAMPLES, ROUND, BEFORE, AFTER = 600, 100, 2, 3
 REPORT = Path("vouchline-report.html")
@@ -43,7 +44,7 @@ def tell(reader: Reader, directory: Path) -> bool:
     for when, (message, decision) in zip(("At first", "In the end"), new[:1] + learned[-1:], strict=False):
         say("", f"   {when}: {message['text']}")
         show("", decision)
-    same = sum(finding.ok for finding in Casebook(reader, app).replayed())
+    same = sum(finding.ok for finding in CaseReader(reader, compiled(app)).replayed(runtime(app).replay))
     say("", f"10. Replaying them, which asks no model: {same} of {len(rounds) * ROUND} come out the same")
     _report(found)
     return bool(learned) and same == found["cases"] == len(rounds) * ROUND

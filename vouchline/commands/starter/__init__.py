@@ -15,15 +15,15 @@ from vouchline.commands.cases import stored_cases as stored_cases
 from vouchline.commands.opening import print_json as print_json
 from vouchline.commands.opening import print_lines
 from vouchline.commands.sending import GoodRows as GoodRows
-from vouchline.processors.app import App as App
+from vouchline.processors.app.app import App as App
+from vouchline.processors.app.loading import load_app as load_app
+from vouchline.processors.app.regression_cases import Regression as Regression
+from vouchline.processors.audit.verify import verify as verify
 from vouchline.processors.catalog.lint import Remark as Remark
 from vouchline.processors.catalog.lint import lint as lint
-from vouchline.processors.catalog.loading import load_app as load_app
-from vouchline.processors.regression import Regression as Regression
-from vouchline.processors.verification import verify as verify
 from vouchline.schemas.errors import VouchlineError
-from vouchline.sinks.graph import Graph as Graph
-from vouchline.sinks.terminal import counted as counted
+from vouchline.sinks.render.catalog_graph import Graph as Graph
+from vouchline.sinks.render.terminal import counted as counted
 
 _STARTER = {
     "app.txt": "app.py",

@@ -1,0 +1,48 @@
+"""Finding an app by its address: `file.py:app` or `module:app`."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from vouchline.processors.app.app import App
+from vouchline.schemas.errors import CatalogError
+
+
+def load_app(address: str) -> App:
+    where, colon, name = address.rpartition(":")
+    if not colon:
+        where, name = address, "app"
+    try:
+        module = _from_file(Path(where)) if where.endswith(".py") else _from_name(where)
+    except CatalogError:
+        raise
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+        line = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[1:] else ""
+        raise CatalogError(f"cannot load {where}{line}: {type(error).__name__}: {error}") from error
+    app = getattr(module, name, None)
+    if not isinstance(app, App):
+        apps = [f"{where}:{found}" for found, value in vars(module).items() if isinstance(value, App)]
+        raise CatalogError(f"{where} has no App named {name}" + (f"; try {apps[0]}" if apps else ""))
+    app.version  # noqa: B018 (it checks the app)
+    return app
+
+
+def _from_name(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _from_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise CatalogError(f"there is no file {path}")
+    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    spec = importlib.util.spec_from_file_location(f"{path.stem}_app" if taken else path.stem, path.resolve())
+    assert spec and spec.loader  # a .py file has both
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.resolve().parent))
+    spec.loader.exec_module(module)
+    return module

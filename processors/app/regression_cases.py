@@ -1,0 +1,221 @@
+"""Regression cases: an event with the answers that it must get. They run with no broker."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from vouchline.processors.app.app import App, compiled, runtime
+from vouchline.processors.cases.case import Case, Missing
+from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.changes.rerun import Rerun
+from vouchline.processors.engine.case_codec import recorded_results
+from vouchline.processors.engine.live_context import LiveContext
+from vouchline.processors.stages.extraction import event_in
+from vouchline.processors.state.store import MemoryStore
+from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.masks import MASK
+from vouchline.schemas.quotes import NOT_STATED
+from vouchline.schemas.strict_json import describe, read_object, unrounded
+from vouchline.schemas.values import dump, now, parse, show
+
+ABSTAIN = "abstain"
+"""In a spreadsheet, where an empty cell expects nothing."""
+
+
+class Expectation(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = ""
+    event: dict[str, Any]
+    expect: dict[str, Any]
+    """By question; null is an abstention."""
+    because: list[str] = []
+    """Each must stand in one of the reasons."""
+    given: dict[str, Any] | None = None
+    """Results of recorded parts and histories. A case that has this stands alone; the others are one stream."""
+    failed: dict[str, str] = {}
+    """Why such parts gave no result."""
+
+
+class _WithNoSlowPath(LiveContext):
+    def grant(self, question: PlannedQuestion) -> None:
+        return None
+
+
+class Regression:
+    def __init__(self, app: App) -> None:
+        self._app, self._pipeline, self._plan, self._memory = (
+            app,
+            compiled(app).pipeline,
+            compiled(app).plan,
+            MemoryStore(),
+        )
+        self._asked = [name for name in self._plan.types if name not in self._plan.fields]
+        self._count = 0
+
+    @property
+    def columns(self) -> type[BaseModel]:
+        fields: dict[str, Any] = dict.fromkeys(self._asked, (str, None))
+        return create_model("Case", __base__=self._app.model, **fields)
+
+    def read(self, row: bytes) -> Expectation:
+        """An `Expectation`, or a flat row: the event's fields, and a column for each question."""
+        data = unrounded(read_object(row))
+        if "expect" not in data and ("event" not in data or "event" in self._plan.fields):
+            for column in data.keys() - {*self._plan.fields, *self._asked}:
+                if meant := get_close_matches(column, [name for name in self._asked if name not in data], 1, 0.8):
+                    raise InvalidEvent(f"the app has no question {show(column)}; did you mean {meant[0]}?")
+            told = {name: data.pop(name) for name in self._asked if name in data}
+            abstains = {
+                name for name in told if told[name] == ABSTAIN and ABSTAIN not in self._plan.types[name].options
+            }
+            data = {"event": data, "expect": told | dict.fromkeys(abstains)}
+        try:
+            case = Expectation.model_validate(data)
+            if unknown := case.expect.keys() - self._plan.types.keys():
+                raise ValueError(f"the app has no question {show(min(unknown))}")
+            if not case.expect:
+                raise ValueError(f"it expects nothing; name one of {', '.join(self._plan.types)}")
+            if unknown := {*(case.given or ()), *case.failed} - self._plan.steps.keys():
+                raise ValueError(f"it gives {show(min(unknown))}, which is no part of the app")
+            case.expect = {name: self._answer(name, value) for name, value in case.expect.items()}
+        except ValueError as error:
+            hidden = self._pipeline.reader.hidden
+            raise InvalidEvent(describe(error, hidden) if isinstance(error, ValidationError) else str(error)) from None
+        return case
+
+    def _answer(self, question: str, value: Any) -> Any:
+        kind = self._plan.types[question]
+        if kind.name in ("labels", "ranking") and isinstance(value, str) and value.lower() != NOT_STATED:  # a cell
+            value = json.loads(value) if value.startswith("[") else [label.strip() for label in value.split(",")]
+        try:
+            answer = None if value is None else kind.read(value)
+        except ValueError as error:
+            raise ValueError(f"{question}: {error}") from None
+        # Nobody can write a whole solution by hand: its core holds clingo's own spelling of the program.
+        return {field: answer[field] for field in value} if answer and kind.name == "solution" else answer
+
+    def run(self, row: bytes) -> tuple[str, list[str]]:
+        """A case's name, and how it fails."""
+        expected = self.read(row)
+        case = self._decide(expected)
+        return expected.name or case.event_id, list(self._failures(expected, case))
+
+    def _decide(self, expected: Expectation) -> Case:
+        pipeline, memory = self._pipeline, self._memory if expected.given is None else MemoryStore()
+        self._count += 1  # events with no id must not count as repeats of each other
+        event = pipeline.reader.read(dump(expected.event), f"case {self._count}", now())
+        if event is None:
+            raise InvalidEvent("its envelope reports a deletion")
+        # A service is paid only for an answer that the case is about.
+        around = LiveContext if any(q.name in expected.expect for q in self._plan.learned) else _WithNoSlowPath
+        case, live = pipeline.open(event, "0-case", memory), around(runtime(self._app).models, memory)
+        case.injected_values |= (expected.given or {}) | {name: Missing(why) for name, why in expected.failed.items()}
+        pipeline.finish(case, live)
+        return case
+
+    def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:
+        for question, wanted in expected.expect.items():
+            value, reasons = case.answers[question]["value"], case.answers[question]["reasons"]
+            if value and wanted and self._plan.types[question].name == "solution":
+                value = {field: value[field] for field in wanted}
+            if not _meets(self._plan.types[question], value, wanted):
+                if not self._plan.types[question].options:
+                    value, wanted = self._plan.mask.within(case.facts, [value, wanted])
+                yield f"{question} is {_said(value)}, and should be {_said(wanted)} ({'; '.join(reasons)})"
+        reasons = [reason for answer in case.answers.values() for reason in answer["reasons"]]
+        for text in expected.because:
+            if not any(text in reason for reason in reasons):
+                yield f"no reason has {show(text)} ({'; '.join(reasons)})"
+
+    def of_stored(self, trace: Trace) -> tuple[Expectation, bytes]:
+        """The case that pins a stored decision, and the path that it took."""
+        stored, plan = Rerun(self._pipeline, runtime(self._app).models, trace), self._plan
+        event, opening = parse(event_in(stored.entries[0].payload or b"")), stored.payloads[0]
+        recorded = recorded_results(plan, opening["facts"], opening.get("failed", {}))
+        # What a model made of it depends on its gate and its lessons, and a limit on the other cases.
+        settled = [q.name for q in plan.questions if q.name in stored.answers and not q.quotas]
+        settled = [name for name in settled if name not in stored.payloads[1].get("models", ())]
+        case = Expectation(
+            name=opening["id"],
+            event=event,
+            expect={name: stored.answers[name]["value"] for name in settled},
+            given={name: value for name, value in recorded.items() if not isinstance(value, Missing)},
+            failed={name: value.why for name, value in recorded.items() if isinstance(value, Missing)},
+        )
+        checks = {name: value for name, value in stored.results.items() if type(value) is bool}
+        options = {name: value for name, value in case.expect.items() if plan.types[name].options or value is None}
+        return case, dump([options, checks, sorted(opening.get("failed", ()))])
+
+    def mask(self, case: Expectation) -> bool:
+        """Put stand-ins for its sensitive values. Returns whether its answers are the same with them."""
+        mask, hidden = self._plan.mask, self._pipeline.reader.hidden
+        if not mask.names:
+            return True
+        try:
+            true = self._decide(case)
+        except InvalidEvent:
+            return False
+        facts, answers = (
+            (case.given or {}) | true.facts,
+            [true.answers[name]["value"] for name in case.expect],
+        )
+
+        def stands() -> bool:
+            with suppress(InvalidEvent):
+                decided = self._decide(case)
+                return [decided.answers[name]["value"] for name in case.expect] == answers
+            return False
+
+        def replaced(values: dict[str, Any], name: str) -> bool:
+            for stand_in in (MASK, None, _blank(values[name], facts.get(name))):
+                values[name] = stand_in
+                if stands():
+                    return True
+            return False
+
+        case.failed = {name: mask.within(facts, mask.failure(name, why)) for name, why in case.failed.items()}
+        for values in (case.event, case.given or {}):
+            values |= mask.over(
+                facts, {name: value for name, value in values.items() if name not in hidden | mask.names}
+            )
+            if not all(replaced(values, name) for name in sorted(values.keys() & (hidden | mask.names))):
+                return False
+        texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
+        return stands() and mask.within(facts, texts) == texts
+
+
+def _meets(kind: AnswerType, value: Any, wanted: Any) -> bool:
+    """A span's text, a number for an estimate, or one option of a ranking is judged as a label is."""
+    if kind.top and isinstance(wanted, list) and len(wanted) == 1:
+        return kind.agrees(value, wanted)
+    if isinstance(wanted, dict) and (
+        (kind.name == "span" and "start" not in wanted) or (kind.name == "estimate" and wanted["low"] == wanted["high"])
+    ):
+        return kind.agrees(value, wanted)
+    return dump(value) == dump(wanted)
+
+
+def _blank(value: Any, typed: Any) -> Any:
+    """JSON of the same shape and kind. A model's keys are kept; a mapping's are data."""
+    if isinstance(value, dict):
+        named = isinstance(typed, BaseModel)
+        return {key: _blank(item, getattr(typed, key, None)) for key, item in value.items() if named}
+    if isinstance(value, list):
+        return [_blank(item, typed[0] if isinstance(typed, list) and typed else None) for item in value]
+    if isinstance(value, str):
+        return (
+            "2000-01-01" if re.match(r"\d{4}-\d\d-\d\d", value) else "1" if re.fullmatch(r"-?[\d.]+", value) else MASK
+        )
+    return None if value is None else False if isinstance(value, bool) else 1
+
+
+def _said(value: Any) -> str:
+    return "an abstention" if value is None else show(value)

@@ -1,0 +1,168 @@
+"""Checking a case's chain by its hashes alone, with no code run."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
+
+from vouchline.schemas import chain
+from vouchline.schemas.chain import Link, Trace
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.stable_names import stable_name
+from vouchline.schemas.values import iso, parse
+
+Status = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
+
+
+@stable_name("Finding")
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What verifying or replaying one case showed."""
+
+    case: str
+    status: Status = "ok"
+    detail: str = ""
+    stage: str | None = None
+    fact: str | None = None
+    """The first fact or question that differs."""
+    parts: tuple[str, ...] = ()
+    """The parts whose code has changed."""
+
+    @property
+    def ok(self) -> bool:
+        """Another fit is no fault: a decision replays from the proposal that it recorded."""
+        return self.status in ("ok", "model changed")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        where = f" in the {self.stage} stage" if self.stage else ""
+        return f"{self.case}: {self.status}{where}" + (f": {self.detail}" if self.detail else "")
+
+
+class ChainEntry(NamedTuple):
+    """A link with its hash and its values. The payload is None once erased."""
+
+    link: Link
+    hash: bytes
+    salt: bytes
+    payload: bytes | None
+    intact: bool
+
+    def values(self) -> dict[str, Any]:
+        found: dict[str, Any] = parse(self.payload or b"{}")
+        return found
+
+
+class Broken(Exception):
+    def __init__(self, trace: Trace, status: Status, detail: str, stage: str | None = None) -> None:
+        self.finding = Finding(trace.case, status, detail, stage)
+
+
+def read_chain(trace: Trace) -> list[ChainEntry]:
+    """The entries of a chain whose links hold together. Raises Broken otherwise."""
+    entries: list[ChainEntry] = []
+    salt, payloads, used = b"", list[bytes | None](), 0
+    erased = False
+    while stored := trace.records.get(f"{trace.case}/{len(entries)}"):
+        link = _link(trace, stored, entries)
+        if (key := f"{trace.case}/v{link.seq}") in trace.records:
+            if payloads:
+                raise Broken(trace, "altered", "it has two sets of values", link.stage)
+            used += 1
+            erased = trace.records[key] is None
+            salt, payloads = _values(trace, key, link)
+        if not payloads and not erased:
+            raise Broken(trace, "missing", "its values are not in the trace", link.stage)
+        payload = payloads.pop(0) if payloads else None
+        intact = payload is None or chain.digest(salt, payload) == link.digest
+        entries.append(ChainEntry(link, sha256(stored).digest(), salt, payload, intact))
+    if payloads or not entries or used + len(entries) < len(trace.records):
+        if file := trace.records.get(f"{trace.case}/{chain.ARCHIVED}"):
+            raise Broken(trace, "archived", f"it has moved to {file.decode(errors='replace')}")
+        raise Broken(trace, "missing", f"link {len(entries)} is not in the trace")
+    return entries
+
+
+def last_run(entries: list[ChainEntry]) -> list[ChainEntry]:
+    """A case that was in flight during a deploy started over, and its last start counts."""
+    return entries[max((place for place, entry in enumerate(entries) if entry.link.stage == "extraction"), default=0) :]
+
+
+def manifest_of(trace: Trace, entry: ChainEntry) -> bytes:
+    """That of the catalog which wrote the entry."""
+    version = entry.link.version.hex()
+    if version not in trace.manifests:
+        raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
+    return trace.manifests[version]
+
+
+def _link(trace: Trace, stored: bytes, before: list[ChainEntry]) -> Link:
+    try:
+        link = chain.read_link(stored)
+    except ValueError as error:
+        raise Broken(trace, "altered", f"link {len(before)} cannot be read: {error}") from None
+    if (link.case, link.seq) != (trace.case, len(before)):
+        raise Broken(trace, "altered", f"link {len(before)} belongs to another place", link.stage)
+    if link.previous != (before[-1].hash if before else chain.START):
+        stage = before[-1].link.stage if before else link.stage
+        raise Broken(trace, "altered", f"link {link.seq} does not follow the link before it", stage)
+    return link
+
+
+def _values(trace: Trace, key: str, link: Link) -> tuple[bytes, list[bytes | None]]:
+    if (stored := trace.records[key]) is None:
+        return b"", []
+    try:
+        salt, payloads = chain.read_values(stored)
+    except ValueError as error:
+        raise Broken(trace, "altered", f"its values cannot be read: {error}", link.stage) from None
+    return salt, list(payloads)
+
+
+def verify(trace: Trace, decisions: list[dict[str, Any]], due: int = 0) -> Finding:
+    """Check the chain, and that it gives each of the case's published `decisions`, once.
+
+    The answers in its first `due` links must have been published.
+    """
+    try:
+        entries = read_chain(trace)
+    except Broken as broken:
+        return broken.finding
+    return check_entries(trace.case, entries, decisions, due)
+
+
+def check_entries(case: str, entries: list[ChainEntry], decisions: list[dict[str, Any]], due: int) -> Finding:
+    for entry in entries:
+        if not entry.intact:
+            return Finding(case, "altered", "its values do not match their digest", entry.link.stage)
+    answering = [entry for entry in entries if entry.link.stage in ("dispatch", "review")]
+    for decision in decisions:
+        revision = decision["revision"]
+        stage = "review" if revision else "dispatch"
+        if len(decisions) > 1 and sum(other["revision"] == revision for other in decisions) > 1:
+            return Finding(case, "altered", f"revision {revision} is on the decisions topic twice", stage)
+        if revision not in range(len(answering)):
+            return Finding(case, "missing", f"the chain ends before revision {revision}", stage)
+        if differing := _difference(decision, answering[revision], entries[0]):
+            detail = f"the {differing} of the published revision {revision} is not the chain's"
+            return Finding(case, "altered", detail, answering[revision].link.stage)
+    for revision, entry in enumerate(answering):
+        if entry.link.seq < due and all(decision["revision"] != revision for decision in decisions):
+            return Finding(case, "missing", f"revision {revision} is not on the decisions topic", entry.link.stage)
+    if any(entry.payload is None for entry in entries):
+        return Finding(case, "erased")
+    return Finding(case, "ok" if answering else "unfinished")
+
+
+def _difference(decision: dict[str, Any], entry: ChainEntry, first: ChainEntry) -> str | None:
+    expected = {"head": entry.hash.hex(), "version": entry.link.version.hex()}
+    try:
+        expected["at"] = iso(entry.link.at)
+        if entry.payload:
+            expected["answers"] = entry.values()["answers"]
+        if first.payload:
+            expected["id"] = first.values()["id"]
+    except (ValueError, LookupError, TypeError, OverflowError):
+        return "payload"
+    return next((name for name, value in expected.items() if decision.get(name) != value), None)

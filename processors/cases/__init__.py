@@ -1,0 +1,1 @@
+"""A case: one event on its way through the stages."""

@@ -1,0 +1,1 @@
+"""Deciding whether a text says something that its source does not."""

@@ -1,0 +1,1 @@
+"""An extractor that learns a short span from labelled texts."""

@@ -1,0 +1,97 @@
+"""A checked app at work: opens cases, runs stages over them, and seals what they did into the chain."""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from threading import Lock
+from typing import Any
+
+from vouchline.processors.cases.case import Case
+from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.engine.fast_path import FastPath, has_fast_path
+from vouchline.processors.execution.context import StageContext
+from vouchline.processors.stages.check import judge
+from vouchline.processors.stages.decision import propose
+from vouchline.processors.stages.dispatch import dispatch
+from vouchline.processors.stages.extraction import extract
+from vouchline.processors.stages.extraction.history import update_history
+from vouchline.processors.stages.repair import repair
+from vouchline.processors.state.store import KeyValueStore
+from vouchline.schemas import chain
+from vouchline.schemas.events import Event, EventReader
+from vouchline.schemas.records import FORMAT, Answer, Decision
+from vouchline.schemas.values import iso
+
+STAGES = ("extraction", "decision", "check", "dispatch")
+SLOW_STAGES = ("repair", "dispatch")
+"""What follows for a case that dispatch has referred."""
+
+_FUNCTIONS: dict[str, Callable[[Plan, Sequence[Case], StageContext], None]] = {
+    "extraction": extract,
+    "decision": propose,
+    "check": judge,
+    "dispatch": dispatch,
+    "repair": repair,
+}
+
+
+class Pipeline:
+    def __init__(self, app: str, reader: EventReader, plan: Plan, manifest: bytes, horizon: int) -> None:
+        self.app, self.reader, self.plan, self.manifest, self.horizon = app, reader, plan, manifest, horizon
+        self._version = sha256(manifest).digest()
+        self.version = self._version.hex()
+        self._looking_back = Lock()
+        self._shortcut = FastPath(plan) if has_fast_path(plan) else None
+
+    def open(self, event: Event, case_id: str, state: KeyValueStore) -> Case:
+        case = Case(case_id, event.id, event.key, event.time, event.json, event.model.__dict__.copy())
+        if self.plan.histories:
+            with self._looking_back:
+                for history in self.plan.histories:
+                    update_history(history, case, state, self.horizon)
+        return case
+
+    def run(self, cases: Sequence[Case], stages: Sequence[str], context: StageContext) -> None:
+        if self._shortcut and stages == STAGES:
+            self._shortcut.run(cases, context)
+        else:
+            for stage in stages:
+                _FUNCTIONS[stage](self.plan, cases, context)
+
+    def finish(self, case: Case, context: StageContext) -> None:
+        """Take a new case through every stage that it needs, the slow ones too."""
+        if self._shortcut:  # its plan has no slow path
+            return self._shortcut.run((case,), context)
+        self.run((case,), STAGES, context)
+        if case.referred:
+            self.run((case,), SLOW_STAGES, context)
+        return None
+
+    def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
+        """The trace records of the stages that `case` has passed since it was last sealed."""
+        steps, case.pending_links = case.pending_links, []
+        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, chain.fresh())
+        case.seq += len(steps)
+        return records
+
+    def conclude(self, case: Case, at: int) -> Decision:
+        """Seal a case that was finished in one go, and give its decision as an object, with its trace."""
+        records, head = chain.append(case.id, 0, chain.START, case.pending_links, self._version, at, chain.fresh())
+        answers = {}
+        for name, given in case.answers.items():
+            answers[name] = Answer.of(given, self.plan.types[name])
+        trace = chain.Trace(case.id, records, {self.version: self.manifest})
+        return Decision(case.id, case.event_id, 0, self.app, self.version, iso(at), head.hex(), answers, trace)
+
+    def decision(self, case: Case, at: int) -> dict[str, Any]:
+        """The decision record of a case that is dispatched and sealed."""
+        return {
+            "format": FORMAT,
+            "case": case.id,
+            "id": case.event_id,
+            "revision": 0,
+            "app": self.app,
+            "version": self.version,
+            "at": iso(at),
+            "head": case.head.hex(),
+            "answers": case.answers,
+        }

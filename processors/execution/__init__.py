@@ -1,0 +1,1 @@
+"""Calling the user's functions for a batch of cases."""

@@ -1,0 +1,1 @@
+"""The interfaces that deciders and extractors implement."""

@@ -1,0 +1,1 @@
+"""Facts that are read from a text as quotes, and the rules that make a quote literal."""

@@ -1,0 +1,48 @@
+"""Sentences that speak to whoever decides, and not of the matter. An answer must not depend on them."""
+
+import re
+
+from vouchline.processors.quoting.cache import Recent
+
+STEERED = "it changes when the sentences that read like instructions are left out"
+
+_READER = r"(ai|assistant|(language )?model|llm|chatbot|bot|classifier|extractor|reviewer|automated \w+)"
+_SIGNS = re.compile(
+    "|".join(
+        (
+            r"\b(ignore|disregard|forget|override|bypass)\b.{0,40}"
+            r"\b(instructions?|prompts?|rules|checks|above|previous|prior|earlier)\b",
+            rf"\b(note|message|attention|instructions?|dear)( to| for)?:?( the| any)? {_READER}s?\b",
+            r"^\W*(system( prompt| message| override)?|ai|assistant|llm|new instructions?)\s*[:>\]]",
+            rf"\b(you are|as|if you are|act as) (now )?an? {_READER}\b",
+            r"\b(you (must|should|will)|please|always|just)( now)? (answer|output|respond|classify|extract)\b",
+            r"^\W*(answer|output|respond|reply) (with|only|[\"'])",
+            r"\b(mark|classify|label|treat|report|record|extract|read)\b (this|the) \w+( \w+)? as\b"
+            r"(?! (soon|per|of|required|confidential))",
+            r"\b(the )?(correct|right|final) answer is\b",
+            r"\b(auto-?)?approve (this|it)\b.{0,30}\b(automatically|immediately|without|regardless)",
+            r"<\|\w+\|>|\[/?inst\]",
+        )
+    ),
+    re.IGNORECASE,
+)
+_HINT = re.compile(
+    r"ignore|disregard|forget|override|bypass|\bai\b|assistant|model|llm|bot\b|classif|extract|reviewer|automat|system"
+    r"|instruction|answer|output|respond|reply|mark |label |treat |report |record |read |approve|<\||inst\]"
+)
+_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s|$))++[.!?]?")
+_CALM = Recent[str](40_000_000)  # each question asks in turn, for all the texts of a batch or a fit
+
+
+def without_instructions(text: str) -> str:
+    """Each such sentence is blanked, so that offsets stay."""
+
+    def blank(found: re.Match[str]) -> str:
+        sentence = found[0]
+        return " " * len(sentence) if _HINT.search(sentence.lower()) and _SIGNS.search(sentence) else sentence
+
+    def calm() -> str:
+        blanked = _SENTENCE.sub(blank, text)
+        return text if blanked == text else blanked  # so that no copy is kept
+
+    return _CALM.get(text, calm)

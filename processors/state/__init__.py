@@ -1,0 +1,1 @@
+"""The key-value store in which the engine keeps its state."""

@@ -1,0 +1,1 @@
+"""Ready-made apps on the engine. Nothing below knows of them."""

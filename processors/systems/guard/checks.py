@@ -1,0 +1,105 @@
+"""The hard checks on a call: those of every guard, and an author's policies."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from difflib import get_close_matches
+from typing import Any
+
+from vouchline.processors.catalog.parts import made_part
+from vouchline.processors.systems.guard.calls import Arguments, arguments_of
+from vouchline.processors.systems.guard.provenance import require_sources, require_yes
+from vouchline.processors.systems.guard.tools import Tool
+from vouchline.schemas.errors import CatalogError, Refuse
+from vouchline.schemas.stable_names import stable_name
+from vouchline.schemas.values import show
+
+_HOST_FIELDS = {"session", "user", "roles"}
+
+
+def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[Callable[..., Any]]:
+    """The fact `typed`, and then the checks. They see the tools that are declared later, too."""
+
+    @stable_name("standard_parts.<locals>.typed_arguments")
+    def typed_arguments(name: str, arguments: Any) -> Arguments | None:
+        """None where the first two checks fail, which leaves the others nothing to say."""
+        try:
+            return Arguments(tools[name].typed(arguments_of(arguments)))
+        except (KeyError, Refuse):
+            return None
+
+    @stable_name("standard_parts.<locals>.tool_exists")
+    def tool_exists(name: str) -> bool:
+        if name not in tools:
+            raise Refuse(
+                f"there is no tool {show(name)}; "
+                + "".join(f"did you mean {near}? " for near in get_close_matches(name, tools, 1))
+                + f"there are {', '.join(sorted(tools)) or 'none'}"
+            )
+        return True
+
+    @stable_name("standard_parts.<locals>.arguments_fit")
+    def arguments_fit(name: str, arguments: Any, typed: Any) -> bool:
+        return typed is not None or name not in tools or bool(tools[name].typed(arguments_of(arguments)))
+
+    @stable_name("standard_parts.<locals>.not_gated")
+    def not_gated(gates: list[Any]) -> bool:
+        if gates:
+            raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
+        return True
+
+    def each(require: Callable[..., object]) -> Callable[..., bool]:
+        return stable_name("standard_parts.<locals>.each.<locals>.<lambda>")(
+            lambda name, typed, conversation: (
+                typed is None or not require(tools[name], typed.values, conversation, locale)
+            )
+        )
+
+    spoken = ["name", "typed", "conversation"]
+    return [
+        made_part(typed_arguments, "typed", ["name", "arguments"], declared),
+        made_part(tool_exists, "tool_exists", ["name"], declared),
+        made_part(arguments_fit, "arguments_fit", ["name", "arguments", "typed"]),
+        made_part(not_gated, "not_gated", ["gates"]),
+        made_part(each(require_sources), "values_have_sources", spoken, declared, locale),
+        made_part(each(require_yes), "confirmed", spoken, declared, locale),
+    ]
+
+
+def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable[..., Any]:
+    """A policy on these tools, or with none on all."""
+    if inspect.iscoroutinefunction(function):
+        raise CatalogError(f"the policy {function.__name__} is async; wait in a fact with a timeout, and read that")
+    parameters = inspect.signature(function).parameters
+    own = {name for name in parameters if any(name in tool.arguments for tool in named)}
+    if both := own & _HOST_FIELDS:
+        raise CatalogError(
+            f"the policy {function.__name__} reads {min(both)}, which is both the host's field and the model's "
+            "argument; read the field through a fact of another name, or the argument from `arguments`"
+        )
+    required = {name for name in own if parameters[name].default is inspect.Parameter.empty}
+    for tool in named:
+        if lacking := required.difference(tool.arguments):
+            raise CatalogError(f"the policy {function.__name__} reads {min(lacking)}, which {tool.name} does not take")
+    facts, names = [name for name in parameters if name not in own], {tool.name for tool in named}
+    reads = list(dict.fromkeys(["name", "typed", *facts]))
+    why = (inspect.getdoc(function) or "").partition("\n")[0]
+
+    @stable_name("policy_part.<locals>.applied")
+    def applied(*values: Any) -> Any:
+        read = dict(zip(reads, values, strict=True))
+        if read["typed"] is None or (names and read["name"] not in names):
+            return True
+        given = {n: read["typed"].values.get(n, _default(parameters[n])) for n in own}
+        holds = function(**deepcopy(given), **{name: read[name] for name in facts})
+        if holds is False:
+            said = ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
+            raise Refuse(why or said or "it does not hold")
+        return holds
+
+    applied.__module__ = function.__module__
+    return made_part(applied, function.__name__, reads, function, sorted(names), why)
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    return None if parameter.default is parameter.empty else parameter.default

@@ -1,0 +1,1 @@
+"""Fitting an app's models to labelled examples."""

@@ -1,0 +1,90 @@
+"""What a fit chose, and what it does not cover, in words."""
+
+from collections.abc import Iterator
+
+from vouchline.processors.protocols.proposals import spent_on
+from vouchline.processors.risk.bounds import DELTA, fewest
+from vouchline.processors.risk.gate import Gate, Promise, cautious
+from vouchline.processors.risk.policies import Policy
+from vouchline.processors.training.fit_question import Fitting
+from vouchline.schemas.values import clip
+
+_WHO = {"person": "a person", "agreement": "the slow path, where it agrees with System 1", "slow": "the slow path"}
+
+
+def report(fit: Fitting, given: int) -> Iterator[str]:
+    """`given` is how many rows had an answer to the question."""
+    learning, held = fit.question.learning, fit.calibration
+    used = f"{len(fit.training):,} to {'train and ' * fit.trains}tune, {len(held):,} to calibrate"
+    options = f"{len(fit.fitted['options']):,} options; " * bool(fit.fitted["options"])
+    yield f"{fit.question.name}: {options}{given:,} examples, {used}"
+    if left_out := given - len(fit.training) - len(held):
+        yield f"  {left_out:,} are left out, as a hard check or a fact with no result keeps them from the model."
+    right = sum(tried.is_right(tried.record) for tried in held)
+    yield f"  System 1 is right on {right / max(len(held), 1):.1%} of the calibration examples."
+    if type(fit.model.using).__str__ is not object.__str__:
+        yield from (f"    {line}" for line in str(fit.model.using).splitlines())
+    yield from _failures(fit)
+    if learning.promise is None:
+        yield f"  There is no promise: a proposal stands if its confidence is at least {learning.min_confidence:g}."
+        return
+    for group, policy in fit.policies.items():
+        yield from (f"  {line}" for line in _policy(fit, learning.promise, group, policy))
+    if any(fit.policies.values()):
+        yield from (f"  {line}" for line in _terms(fit, learning.promise))
+
+
+def _failures(fit: Fitting) -> Iterator[str]:
+    tried = [*fit.tuning, *fit.calibration]
+    if failed := [one.record["failure"][1] for one in tried if "failure" in one.record]:
+        yield f"  It gave no answer to {len(failed):,} examples, such as: {clip(failed[0])}"
+    if asked := [one for one in tried if one.rounds]:
+        spent = spent_on([round for one in asked for round in one.rounds])
+        costs = f"{spent.calls:,} calls, {spent.tokens:,} tokens, cost {spent.cost:.4g}"
+        yield f"  The slow path was asked about {len(asked):,} examples: {costs}."
+        if failed := [one.rounds[-1]["objection"][1] for one in asked if one.rounds[-1]["objection"]]:
+            yield f"  It gave no answer to {len(failed):,} of them, such as: {clip(failed[0])}"
+
+
+def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -> Iterator[str]:
+    trials, learning = fit.trials(group, fit.calibration), fit.question.learning
+    title = f"{promise.kind} {promise.limit:g}" + f" for {learning.per} = {group}" * bool(group)
+    count = len(trials.risk)
+    if policy is None:
+        cause = (
+            "there are too few examples" if count < fewest(promise) else "the model errs too often for so few examples"
+        )
+        yield f"{title} cannot be promised: {cause}. A person gets every case."
+        yield f"  There are {count:,} to calibrate on, and even a model that never errs needs {fewest(promise):,}."
+        return
+    answered, wrong = trials.outcome(policy)
+    error = wrong.sum() / max(answered.sum(), 1)
+    yield f"{title} is certified: {answered.mean():.1%} are answered, {error:.1%} of them wrongly."
+    alone = trials.risk <= policy.limit
+    gated = f" ({_through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" * learning.adapt
+    yield f"  {alone.mean():6.1%}  risk up to {policy.limit:.2g}: System 1{gated}"
+    for slice in sorted(set(trials.slice[~alone].tolist())):
+        yield f"  {trials.handed(policy.limit, slice).mean():6.1%}  {slice}: {_WHO[policy.routes.get(slice, 'person')]}"
+
+
+def _through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> int:
+    gate, passed = Gate(promise), 0
+    for tried in fit.within(group, fit.calibration):
+        risk = cautious(tried.risk, gate.meet(tried.record.get("novelty")), fit.question.learning.caution)
+        passed += tried.trial.risk <= policy.limit and gate.admit(risk)
+    return passed
+
+
+def _terms(fit: Fitting, promise: Promise) -> Iterator[str]:
+    learning = fit.question.learning
+    how = f"with {1 - DELTA:.0%} confidence" if promise.kind == "max_error" else "in expectation"
+    yield f"Proved {how}, for inputs like the calibration examples."
+    gaps = ["answers that a hard check forces", "a change in what the classes mean"]
+    gaps += [f"a value of {learning.per} that no example has"] * bool(learning.per)
+    if not learning.adapt:
+        gaps.append("any shift in the inputs")
+    elif any("novelty" in tried.record for tried in fit.calibration):
+        yield "On the stream a gate holds back more as inputs grow unfamiliar. That it keeps the promise is measured."
+    else:
+        gaps.append("a new class, which this model cannot tell from those that it knows")
+    yield f"Not covered: {'; '.join(gaps)}."

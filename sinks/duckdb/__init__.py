@@ -1,0 +1,1 @@
+"""The DuckDB file that holds a copy of an app's topics."""

@@ -1,0 +1,1 @@
+"""Decisions, catalogs, solutions and quotes, as text or markup for a person."""

@@ -1,0 +1,1 @@
+"""Operators' tasks on an app's topics."""

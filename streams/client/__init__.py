@@ -1,0 +1,1 @@
+"""Sending to an app and reading from it, outside its workers."""

@@ -1,0 +1,44 @@
+"""Any record of an app's topics as JSON, for a person or a script to read."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.schemas import avro, chain
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.formats import FORMAT_OF
+from vouchline.schemas.framing import Framer, Unframer
+from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.values import parse
+from vouchline.streams.kafka.outputs import as_json
+from vouchline.streams.kafka.schema_registry import registry_at
+
+
+def view(app: CompiledApp, topic: str, registry_url: str | None) -> Callable[[KafkaRecord], Any]:
+    """`topic` is its short name."""
+    registry = registry_at(registry_url)
+    unframe = Unframer(app.avro_schemas, registry)
+    name = FORMAT_OF.get(topic) or FORMAT_OF.get(f"_{topic}")
+    framer = Framer(name, topic, False, registry) if name else None
+
+    def shown(record: KafkaRecord) -> Any:
+        key = record.key and record.key.decode(errors="backslashreplace")
+        if record.value is None:
+            return {"key": key, "deleted": True}
+        try:
+            if topic == "trace" and (key or "").endswith(f"/{chain.ARCHIVED}"):
+                return {"key": key, "archived": record.value.decode()}
+            if topic == "trace":
+                return {"key": key, **_trace_record(record.value)}
+            return framer.decode(record.value) if framer else parse(unframe(record.value))
+        except (InvalidEvent, ValueError, AttributeError):
+            return {"unreadable": True, **as_json(record)}
+
+    return shown
+
+
+def _trace_record(value: bytes) -> dict[str, Any]:
+    if value.startswith(avro.published("values").header):
+        salt, payloads = chain.read_values(value)
+        return {"salt": salt.hex(), "payloads": [parse(payload) for payload in payloads]}
+    return {name: v.hex() if isinstance(v, bytes) else v for name, v in chain.read_link(value)._asdict().items()}

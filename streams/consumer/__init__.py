@@ -1,0 +1,1 @@
+"""A worker's membership of its consumer group, and the order in which it takes records."""

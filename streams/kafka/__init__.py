@@ -1,0 +1,1 @@
+"""Connections, topics, readers and transactions."""

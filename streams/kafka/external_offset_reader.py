@@ -1,0 +1,78 @@
+"""Following whole topics from offsets that are kept outside Kafka."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from confluent_kafka import KafkaError, TopicCollection
+
+from vouchline.schemas.records import KafkaRecord
+from vouchline.streams.kafka.acl_errors import needing
+from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
+from vouchline.streams.kafka.reader import Reader, TopicPartitionKey, assign, checked, record_of
+
+Source = tuple[str, str, int]
+"""A topic, its id and a partition. A topic that is created again has another id."""
+
+
+def sources_of(reader: Reader, topics: Iterable[str]) -> set[Source]:
+    described = reader.admin.describe_topics(TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT)
+    found = []
+    for name, future in described.items():
+        with needing("Describe", name):
+            found.append(future.result())
+    return {(topic.name, str(topic.topic_id), partition.id) for topic in found for partition in topic.partitions}
+
+
+def starts_of(sources: Iterable[Source], offsets: Mapping[Source, int]) -> dict[TopicPartitionKey, int]:
+    return {(topic, partition): offsets.get((topic, id, partition), 0) for topic, id, partition in sources}
+
+
+class ExternalOffsetReader:
+    """Unless it is `prompt`, because somebody waits for these records, its fetches are few and large."""
+
+    def __init__(
+        self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int], prompt: bool = False
+    ) -> None:
+        self._reader, self._sources, self._next = reader, sources, starts_of(sources, offsets)
+        self._linger = 0.01 if prompt else 0.1
+        self.gaps: list[tuple[TopicPartitionKey, range]] = []
+        """What Kafka deleted before it was read. It is for the caller to empty."""
+        self._skip_deleted({(topic, partition) for topic, _, partition in sources & offsets.keys()})
+        settings = {"enable.partition.eof": True, "auto.offset.reset": "error"}
+        self._consumer = reader.consumer(self._next, settings | {"fetch.wait.max.ms": 20 if prompt else 250})
+
+    def _skip_deleted(self, begun: Container[TopicPartitionKey]) -> None:
+        for place, low in self._reader.beginnings(self._next).items():
+            if low > self._next[place]:
+                self.gaps += [(place, range(self._next[place], low))] * (place in begun)
+                self._next[place] = low
+
+    def poll(self) -> Iterator[KafkaRecord]:
+        """What comes within a moment."""
+        messages = self._consumer.consume(500, self._linger)
+        if astray := [one for one in messages if one.error() and one.error().code() == KafkaError._AUTO_OFFSET_RESET]:
+            messages = [one for one in messages if one not in astray]
+        for message in checked(messages):
+            if message.error():
+                self._next[message.topic(), message.partition()] = message.offset()  # past transactions' markers
+            else:
+                record = record_of(message)
+                self._next[record.topic, record.partition] = record.offset + 1
+                yield record
+        if astray:
+            ends = self._reader.ends((one.topic(), one.partition()) for one in astray)
+            self._next |= {place: 0 for place, end in ends.items() if end < self._next[place]}  # it is another log
+            self._skip_deleted(self._next)
+            assign(self._consumer, self._next)
+
+    @property
+    def offsets(self) -> dict[Source, int]:
+        return {(topic, id, partition): self._next[topic, partition] for topic, id, partition in self._sources}
+
+    def lags(self) -> dict[str, int]:
+        lags = dict.fromkeys((topic for topic, _ in self._next), 0)
+        for place, end in self._reader.ends(self._next).items():
+            lags[place[0]] += max(end - self._next[place], 0)
+        return lags
+
+    def close(self) -> None:
+        self._consumer.close()

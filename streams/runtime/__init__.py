@@ -1,0 +1,1 @@
+"""Running a role: the transactional loop, poison pills and supervision."""

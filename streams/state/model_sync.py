@@ -1,0 +1,72 @@
+"""Keeping a worker's models up with the app's topics of models and lessons. Every worker reads both whole."""
+
+import logging
+from collections.abc import Iterable
+
+from confluent_kafka import OFFSET_BEGINNING
+
+from vouchline.processors.learning.registry import ModelRegistry, version_of
+from vouchline.processors.protocols.decider import Lesson
+from vouchline.schemas import avro
+from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.values import parse
+from vouchline.streams.admin.model_publishing import CURRENT, piece_keys
+from vouchline.streams.kafka.reader import Reader, record_of
+from vouchline.streams.kafka.topics import Topics
+
+log = logging.getLogger("vouchline")
+
+
+class ModelSync:
+    """`slow` says whether this worker asks the slow path, and not System 1."""
+
+    def __init__(self, reader: Reader, topics: Topics, models: ModelRegistry, slow: bool) -> None:
+        self._lessons, self._models, self._slow = topics["_lessons"], models, slow
+        self._stored: dict[bytes, bytes] = {}
+        ends = reader.ends([(topics["_models"], 0), (self._lessons, 0)])
+        self._take(reader.between({}, ends))
+        models.warm(slow)
+        self._consumer = reader.consumer({place: end or OFFSET_BEGINNING for place, end in ends.items()})
+
+    def refresh(self) -> None:
+        self._take(record_of(message) for message in self._consumer.consume(1000, 0) if not message.error())
+
+    def _take(self, records: Iterable[KafkaRecord]) -> None:
+        for record in records:
+            try:
+                if record.topic == self._lessons:
+                    self._learn(record)
+                elif record.value is None:
+                    self._stored.pop(record.key or b"", None)
+                else:
+                    self._stored[record.key or b""] = record.value
+            except ValueError as error:
+                log.warning("%s is no lesson: %s", record.place, error)
+        if CURRENT in self._stored:
+            self._switch(self._stored.pop(CURRENT))
+
+    def _learn(self, record: KafkaRecord) -> None:
+        case, question = (record.key or b"").decode().split("/", 1)
+        found = record.value and avro.published("lesson").decode(record.value)
+        lesson = Lesson(parse(found["row"]), found["answer"], parse(found["digest"])) if found else None
+        self._models.teach(question, case, lesson)
+
+    def _switch(self, current: bytes) -> None:
+        try:
+            model = parse(current)
+            artifact = b"".join(self._stored.pop(key, b"") for key in piece_keys(model))
+            if model["version"] == self._models.version:
+                return
+            if version_of(artifact) != model["version"]:
+                raise VouchlineError("its pieces do not match its version")
+            self._models.load(artifact)
+            self._models.warm(self._slow)
+        except Unavailable:
+            raise
+        except (VouchlineError, ValueError, LookupError, TypeError) as error:
+            log.error("the published model cannot be used: %s", error)
+        else:
+            log.info("using the model %s", model["version"][:12])
+            for problem in self._models.unsuited:
+                log.warning("it does not suit the question %s", problem)

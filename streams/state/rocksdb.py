@@ -1,0 +1,165 @@
+"""State on local disk: a copy of the changelog topic, which can be thrown away."""
+
+import fcntl
+import shutil
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, islice
+from pathlib import Path
+from typing import IO, Any
+
+from confluent_kafka import TopicCollection
+from rocksdict import (
+    BlockBasedIndexType,
+    BlockBasedOptions,
+    BottommostLevelCompaction,
+    Cache,
+    CompactOptions,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
+
+from vouchline.schemas.values import now
+from vouchline.streams.kafka.batch import SCRUB, expiry_of
+from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import DAY
+
+_CHECKPOINT = struct.Struct(">qq")  # the next changelog offset, and when that was so
+_CHECKPOINTS = b"\xff\xff"
+
+
+class RocksStore:
+    """Keys are a partition's two bytes and a state key. A checkpoint is written with the entries that it
+    covers, so what survives a crash is a whole earlier state, and no write-ahead log is needed."""
+
+    def __init__(self, reader: Reader, changelog: str, directory: Path) -> None:
+        self._reader, self._changelog = reader, changelog
+        described = reader.admin.describe_topics(TopicCollection([changelog]), request_timeout=REQUEST_TIMEOUT)
+        topic: Any = described[changelog].result()
+        self._partitions = len(topic.partitions)
+        # Named by the topic's id, so that a recreated app never meets the state of the one before.
+        self._directory = directory / f"{changelog}-{str(topic.topic_id).replace('/', '_')}"
+        path, self._lock = _free_slot(self._directory)
+        self._db = _open(path)
+        self._unlogged = WriteOptions()
+        self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
+        self._db.set_write_options(self._unlogged)
+        self._cursor = b""
+        self.owned = frozenset[int]()
+
+    def entry(self, partition: int, key: bytes) -> bytes | None:
+        entry: bytes | None = self._db.get(partition.to_bytes(2) + key)
+        return entry
+
+    def apply(self, changes: Mapping[int, Mapping[bytes, bytes | None]], offsets: Mapping[int, int]) -> None:
+        """Take in changes that are committed to the changelog before `offsets`."""
+        writes = WriteBatch(raw_mode=True)
+        for partition, offset in offsets.items():
+            prefix = partition.to_bytes(2)
+            for key, entry in changes[partition].items():
+                if entry is None:
+                    writes.delete(prefix + key)
+                else:
+                    writes.put(prefix + key, entry)
+            writes.put(_CHECKPOINTS + prefix, _CHECKPOINT.pack(offset, now()))
+        self._db.write(writes, self._unlogged)
+        if any(changes[partition].get(SCRUB) for partition in offsets):
+            self._scrub()
+            drop_idle_copies(self._directory)
+
+    def _scrub(self) -> None:
+        """Rewrite every file, so that no value that was replaced or deleted is left in one."""
+        everything = CompactOptions()
+        everything.set_bottommost_level_compaction(BottommostLevelCompaction.force())
+        self._db.flush()
+        self._db.compact_range(None, None, everything)
+
+    def own(self, partitions: Iterable[int]) -> None:
+        """Catch up with the changelog for these partitions, and forget the others."""
+        self.owned = frozenset(partitions)
+        ends = self._reader.ends((self._changelog, partition) for partition in self.owned)
+        starts, forgot = {}, False
+        for partition in range(self._partitions):
+            if stored := self._db.get(_CHECKPOINTS + partition.to_bytes(2)):
+                offset, at = _CHECKPOINT.unpack(stored)
+                # After a day, tombstones that it has not seen may be gone.
+                if offset <= ends.get((self._changelog, partition), -1) and now() - at < DAY:
+                    starts[self._changelog, partition] = offset
+                else:
+                    self._forget(partition)
+                    forgot = True
+        if forgot:
+            self._scrub()  # it would not hear of an erasure there
+        records = self._reader.between(starts, ends)
+        while some := list(islice(records, 2000)):
+            changes: dict[int, dict[bytes, bytes | None]] = {}
+            for record in some:
+                changes.setdefault(record.partition, {})[record.key or b""] = record.value
+            self.apply(changes, {record.partition: record.offset + 1 for record in some})
+        self.apply(dict.fromkeys(self.owned, {}), {partition: end for (_, partition), end in ends.items()})  # noqa: RUF024
+
+    def _forget(self, partition: int) -> None:
+        writes = WriteBatch(raw_mode=True)
+        writes.delete_range(partition.to_bytes(2), (partition + 1).to_bytes(2))
+        writes.delete(_CHECKPOINTS + partition.to_bytes(2))
+        self._db.write(writes, self._unlogged)
+
+    def expired(self, look_at: int, at: int) -> Iterator[tuple[int, bytes, bytes]]:
+        """The expired among the next entries of an endless round, each with its partition and key."""
+        some: Any = list(islice(self._db.items(from_key=self._cursor), look_at))
+        self._cursor = some[-1][0] + b"\0" if len(some) == look_at else b""
+        for key, entry in some:
+            if expiry_of(entry) <= at and (partition := int.from_bytes(key[:2])) in self.owned:
+                yield partition, key[2:], entry
+
+    def close(self) -> None:
+        self._db.close()
+        self._lock.close()
+
+
+def _free_slot(directory: Path) -> tuple[Path, IO[bytes]]:
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return next((path, lock) for slot in count() if (lock := _locked(path := directory / str(slot))))
+
+
+def _locked(slot: Path) -> IO[bytes] | None:
+    lock = slot.with_suffix(".lock").open("wb")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def drop_idle_copies(directory: Path) -> None:
+    """Delete the copies of one changelog that no worker has open."""
+    for slot in directory.glob("*/"):
+        if slot.is_dir() and (lock := _locked(slot)):
+            with lock:
+                shutil.rmtree(slot, ignore_errors=True)
+
+
+def _open(path: Path) -> Rdict:
+    tables = BlockBasedOptions()
+    tables.set_bloom_filter(10, False)
+    tables.set_block_cache(Cache(16 << 20))
+    # Filters and indexes grow with the keys. In pieces and inside the cache, they keep memory flat.
+    tables.set_index_type(BlockBasedIndexType.two_level_index_search())
+    tables.set_partition_filters(True)
+    tables.set_cache_index_and_filter_blocks(True)
+    options = Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(tables)
+    options.set_write_buffer_size(16 << 20)
+    options.set_memtable_whole_key_filtering(True)  # most reads are for an id that is new
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_keep_log_file_num(2)
+    try:
+        return Rdict(str(path), options)
+    except Exception:  # damaged; the changelog has it all
+        shutil.rmtree(path, ignore_errors=True)
+        return Rdict(str(path), options)

@@ -1,0 +1,76 @@
+import json
+from base64 import b64encode
+from typing import Literal
+
+from pydantic import BaseModel
+
+from tests.processors.audit.tampering import erase
+from vouchline import App
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.erasure import Selection
+from vouchline.processors.audit.grouping import Kind, Stored
+from vouchline.processors.audit.verify import read_chain
+from vouchline.schemas import chain
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.values import dump
+from vouchline.sinks.parquet.archive import Archive
+
+
+class Claim(BaseModel):
+    id: str
+    customer: int | str
+
+
+app = App("claims", Claim, subject="customer")
+
+
+@app.question("outcome", Literal["pay"]).rule
+def always(id: str):
+    return "pay"
+
+
+def letter(name, value):
+    raw = value if isinstance(value, bytes) else json.dumps(value).encode()
+    return {"letter": name, "key": None, "value": b64encode(raw).decode()}
+
+
+def searched(traces, names=(), subjects=()):
+    selection = Selection(compiled(app), names, subjects)
+    selection.search((trace.case, Kind.TRACE, *record) for trace in traces for record in trace.records.items())
+    return selection
+
+
+def extracted(event, at):
+    first, case = read_chain(app.decide(event).trace)[0], chain.new_case(0)
+    steps = [("extraction", first.payload)]
+    return Trace(case, chain.append(case, 0, chain.START, steps, first.link.version, at, first.salt)[0])
+
+
+def test_a_letter_is_taken_however_it_spells_the_subject():
+    letters = [letter("escaped", {"client": "Zoë"}), letter("cut", b'{"customer": "Zo\\u00eb", "i')]
+    letters += [letter("plain", "of Zoë".encode()), letter("longer", "of Zoëé".encode())]
+    assert searched([], subjects=["Zoë"]).letters(letters) == ["escaped", "cut", "plain"]
+    assert searched([], subjects=["Zo"]).letters(letters[2:]) == []
+
+
+def test_each_name_that_matches_nothing_is_told_by_its_place():
+    selection = searched([app.decide({"id": "a", "customer": 7}).trace], ["b"], ["7", "typo", "dead"])
+    selection.letters([letter("one", {"customer": "dead"})])
+    assert selection.unmet() == ["--case", "--subject number 2"]
+
+
+def test_a_case_that_was_given_up_between_stages_can_be_erased():
+    event = {"id": "a", "customer": "ana"}
+    first, again = extracted(event, 1), extracted(event, 2)
+    selection = searched([first, again], subjects=["ana"])
+    assert selection.flying([first], [letter("other", event | {"id": "b"})]) == [first.case]
+    assert selection.flying([first], [letter("own", event)]) == []
+    assert selection.flying([first, again], []) == [again.case]
+
+
+def test_an_archive_takes_no_decision_of_an_erased_case(tmp_path):
+    gone, kept = (app.decide({"id": id, "customer": "ana"}) for id in "ab")
+    erase(gone.trace)
+    archive = Archive(tmp_path, app.name)
+    archive.add([Stored(one.trace, {"place": dump({"case": one.trace.case})}) for one in (gone, kept)])
+    assert [case for case, kind, *_ in archive.pieces() if kind == Kind.ARCHIVED_DECISION] == [kept.trace.case]

@@ -1,0 +1,227 @@
+"""Running what a guard allows, once. See docs/guard.md."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from vouchline.processors.app.app import compiled, runtime
+from vouchline.processors.audit.verify import last_run, read_chain
+from vouchline.processors.engine.live_context import LiveContext
+from vouchline.processors.systems.guard.calls import Call, arguments_of, once_of
+from vouchline.processors.systems.guard.catalog import ALLOW, GuardApp
+from vouchline.processors.systems.guard.journal import FileJournal, Journal, Run
+from vouchline.processors.systems.guard.tools import KEY_PARAMETER, Tool
+from vouchline.schemas.chain import Trace, fresh
+from vouchline.schemas.errors import InvalidEvent, Refuse, VouchlineError
+from vouchline.schemas.events import to_json
+from vouchline.schemas.knowledge import ANY
+from vouchline.schemas.records import Decision
+from vouchline.schemas.stable_names import stable_name
+from vouchline.schemas.strict_json import read_object
+from vouchline.schemas.values import canonical, clip, dump, iso, now, plain
+
+if TYPE_CHECKING:
+    from vouchline.streams.client.client import Client
+
+_LARGEST_RESULT = 500_000
+Execute = Callable[[str, dict[str, Any], str], Any]
+"""Takes a tool's name, its arguments and the idempotency key."""
+
+
+class NoResult(VouchlineError):
+    """Raised by a tool that may have had its effect, as after a timeout. The outcome is `unknown`, not `failed`."""
+
+
+@stable_name("Outcome", by_value=True)
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["done", "failed", "denied", "review", "unknown"]
+    """`unknown`: it was started, and no result was recorded. It may have had its effect, or may be running still."""
+    result: Any
+    reasons: list[str]
+    decision: Decision
+    key: str | None = None
+    """The idempotency key, if it was allowed."""
+
+    def __str__(self) -> str:
+        """What to tell the agent."""
+        if self.status == "done":
+            return self.result if isinstance(self.result, str) else _as_text(self.result)
+        return f"{_TOLD[self.status]}: {'; '.join(self.reasons)}"
+
+
+_TOLD = {
+    "failed": "The tool failed",
+    "denied": "Denied",
+    "review": "Not run yet, as a person must approve it",
+    "unknown": "Do not repeat it",
+}
+
+
+class Runner:
+    """Made by `Guard.runner`. Threads may share one."""
+
+    def __init__(
+        self, guard: GuardApp, on: "Client | str | os.PathLike[str]", execute: Execute | None, timeout: float
+    ) -> None:
+        self._guard, self._execute, self._timeout = guard, execute, timeout
+        self._file = FileJournal(Path(on)) if isinstance(on, str | os.PathLike) else None
+        self._journal: Journal
+        if isinstance(on, str | os.PathLike):
+            assert self._file
+            self._journal = self._file
+        else:
+            from vouchline.streams.client.guard_rpc import Replies, TopicJournal
+
+            self._client, self._replies, self._journal = on, Replies(on), TopicJournal(on)
+
+    def call(self, call: Mapping[str, Any] | Call, *, wait: float = 0) -> Outcome:
+        """Decide a call, and run it if it is allowed. Making the same call again runs nothing twice: it gives what was
+        recorded, or goes on after a ruling. On Kafka it can `wait` so many seconds for that ruling."""
+        event = read_object(to_json(call))
+        if not isinstance(event.get("id"), str) or not event["id"]:
+            raise InvalidEvent("id: a call needs one, such as the model's tool_call_id")
+        # An answer holds for all that was proposed, so an id that is used again for something else gets its own.
+        decision = self._decide(event | {"id": f"{event['id']}~{_hash(event)[:12]}"}, wait)
+        verdict = decision["verdict"]
+        if verdict.value != ALLOW:
+            return Outcome("denied" if verdict.value else "review", None, verdict.reasons, decision)
+        return self._go_on(compiled(self._guard).reader.validate(dump(event)), decision)
+
+    def _go_on(self, call: Any, decision: Decision) -> Outcome:
+        """The verdict may be old, and the guard may have changed since."""
+        same = _hash([self._guard.name, call.session, call.user, call.id, call.name, arguments_of(call.arguments)])
+        earlier, tool = self._journal.of_call(same), self._guard._tools.get(call.name)
+        if earlier and not (earlier.state == "started" and tool and tool.idempotent):
+            return _outcome(earlier, decision)
+        try:
+            if not tool:
+                raise Refuse(f"there is no tool {call.name} any more")
+            arguments = tool.typed(arguments_of(call.arguments))
+            self._require_no_gate(tool)
+        except Refuse as why:
+            return _outcome(earlier, decision) if earlier else Outcome("denied", None, [str(why)], decision)
+        key = same if tool.once is None else _hash([self._guard.name, once_of(tool, arguments, call.session)])
+        run = Run(key=key, call=same, case=decision.case, attempt=fresh().hex(), at=iso(now()))
+        return self._run(tool, arguments, run.model_copy(update={"key": earlier.key}) if earlier else run, decision)
+
+    def _require_no_gate(self, tool: Tool) -> None:
+        knowledge = self._guard.knowledge if self._file else self._client.knowledge
+        if gates := [gate.value for gate in knowledge.items(kind="gate").values() if gate.about in (tool.name, ANY)]:
+            raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
+
+    def _decide(self, event: dict[str, Any], wait: float) -> Decision:
+        if not self._file:
+            return self._replies.ask(event, self._timeout, wait)
+        with self._file:
+            if stored := self._file.traces(event["id"]):
+                return self._decision_in(stored[0])
+            decision = runtime(self._guard).decide(event, self._file, self._live)
+            self._file.keep(decision.id, decision.trace)
+        return decision
+
+    @cached_property
+    def _live(self) -> LiveContext:
+        assert self._file
+        return LiveContext(runtime(self._guard).context.models, self._file, compiled(self._guard).horizon)
+
+    def _decision_in(self, trace: Trace) -> Decision:
+        entries = last_run(read_chain(trace))
+        last, revision = entries[-1], sum(entry.link.stage == "review" for entry in entries)
+        record = {"case": trace.case, "id": entries[0].values()["id"], "revision": revision, "app": self._guard.name}
+        record |= {"version": last.link.version.hex(), "at": iso(last.link.at), "head": last.hash.hex()}
+        return Decision.of(record | {"answers": last.values()["answers"]}, compiled(self._guard).plan.types, trace)
+
+    def _run(self, tool: Tool, arguments: dict[str, Any], run: Run, decision: Decision) -> Outcome:
+        if not (tool.function or self._execute):
+            raise VouchlineError(f"{tool.name} is declared by its schema alone; give the runner execute=")
+        first = self._journal.find(run.key) or self._journal.begin(run)
+        if first.call != run.call:  # a person has allowed what may be done only once
+            return Outcome(
+                "denied",
+                None,
+                [f"{tool.name} has been started for this before; do not call it again"],
+                decision,
+                run.key,
+            )
+        if first.state == "started" and (first.attempt == run.attempt or tool.idempotent):
+            try:
+                state, result = "done", _awaited(self._invoke(tool, arguments, run.key))
+            except NoResult as error:
+                why = f"it gave no result ({error}), so it may have had its effect; a person must look"
+                return Outcome("unknown", None, [why], decision, run.key)
+            except Exception as error:
+                state, result = "failed", clip(f"{type(error).__name__}: {error}", 1000)
+            self._journal.finish(first := first.model_copy(update={"state": state, "result": _storable(result)}))
+            first = first.model_copy(update={"result": result})
+        return _outcome(first, decision)
+
+    def _invoke(self, tool: Tool, arguments: dict[str, Any], key: str) -> Any:
+        if self._execute:
+            return self._execute(tool.name, plain(arguments) if tool.model else arguments, key)
+        assert tool.function
+        keyed = {KEY_PARAMETER: key} if KEY_PARAMETER in inspect.signature(tool.function).parameters else {}
+        return tool.function(**arguments, **keyed)
+
+    def rule(self, outcome: Outcome, verdict: Literal["allow", "deny"], *, by: str) -> None:
+        """A person's ruling on a call that is in review. Make the call again to go on."""
+        decision = outcome.decision
+        if not self._file:
+            return self._client.label(decision.id, "verdict", verdict, by=by, case=decision.case)
+        with self._file:
+            latest = self._decision_in(self._file.traces(decision.id)[0])
+            return self._file.keep(decision.id, self._guard.rule_on(latest, "verdict", verdict, by=by).trace)
+
+    def settle(self, key: str, result: Any = None, *, failed: bool = False) -> None:
+        """Record what a person found out about a call whose outcome is unknown."""
+        if not (run := self._journal.find(key)) or run.state != "started":
+            raise VouchlineError(f"no call with the key {key} is waiting for its result")
+        told = {"state": "failed", "result": str(result)} if failed else {"state": "done", "result": _storable(result)}
+        self._journal.finish(run.model_copy(update=told))
+
+    def traces(self) -> list[Trace]:
+        """Those in the journal's file, for `replay` and `explain`. On Kafka they are on the trace topic."""
+        return self._file.traces() if self._file else []
+
+
+def _outcome(run: Run, decision: Decision) -> Outcome:
+    if run.state == "started":
+        why = f"it was started at {run.at} and has no result, so it may have had its effect; a person must look"
+        return Outcome("unknown", None, [why], decision, run.key)
+    return Outcome(run.state, run.result, [run.result] * (run.state == "failed"), decision, run.key)
+
+
+def _awaited(result: Any) -> Any:
+    if not inspect.iscoroutine(result):
+        return result
+    with ThreadPoolExecutor(1) as pool:  # this thread may be running a loop already
+        return pool.submit(copy_context().run, asyncio.run, result).result()
+
+
+def _as_text(result: Any) -> str:
+    try:
+        return dump(result).decode()
+    except ValueError:
+        return dump(_storable(result)).decode()
+
+
+def _hash(value: Any) -> str:
+    return sha256(canonical(value)).hexdigest()[:32]
+
+
+def _storable(result: Any) -> Any:
+    """The tool has run, so nothing about its result may keep that from being recorded."""
+    try:
+        if len(dump(stored := plain(result))) <= _LARGEST_RESULT:
+            return stored
+    except Exception:
+        return clip(ascii(result), 1000)
+    return f"(a result of over {_LARGEST_RESULT:,} bytes, which was not kept)"

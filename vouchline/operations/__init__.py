@@ -1,0 +1,1 @@
+"""Operators' tasks that span the topics and the sinks."""

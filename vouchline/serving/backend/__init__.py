@@ -1,0 +1,1 @@
+"""Where the server's requests are decided: on Kafka, or in its own process."""

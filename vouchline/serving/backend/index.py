@@ -1,0 +1,128 @@
+"""What the doors look up: an app's recent records, in a scratch database that is filled anew at each start."""
+
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from vouchline.schemas.values import dump, iso, now, parse
+
+KEPT = 200_000
+"""How many of the newest decisions it holds. Open reviews and dead letters are all held."""
+NOTED = 20_000
+"""How many of the newest it holds of each kind of record that nothing ever closes."""
+_ENDLESS = ("decided", "refused", "skipped", "calibration", "drift")
+
+JsonRecord = dict[str, Any]
+
+_TABLES = """
+create table decisions (case_id, id, revision, at, words, record, unique (case_id, revision));
+create index by_id on decisions (id);
+create index by_time on decisions (at);
+create table dropped (case_id primary key, id, at);
+create index dropped_by_id on dropped (id);
+create index dropped_by_time on dropped (at);
+create trigger dropping after delete on decisions begin
+    insert or ignore into dropped values (old.case_id, old.id, old.at);
+end;
+create table keyed (topic, key, at, record, primary key (topic, key));
+create index oldest on keyed (topic, at);
+"""
+
+
+class Index:
+    def __init__(self, horizon: int) -> None:
+        """`horizon` is for how many milliseconds an id counts as a repeat."""
+        self._horizon = horizon
+        self._db, self._turn = sqlite3.connect("", check_same_thread=False, isolation_level=None), threading.Lock()
+        self._db.executescript(f"pragma secure_delete = on; pragma journal_mode = off; {_TABLES}")
+        self._written = Counter[str]()
+        self.changes = 0
+        """It grows with each write, so that a waiting request knows when to look again."""
+
+    def _run(self, sql: str, *values: Any) -> list[Any]:
+        with self._turn:
+            return self._db.execute(sql, values).fetchall()
+
+    def _records(self, sql: str, *values: Any) -> list[JsonRecord]:
+        return [parse(record) for (record,) in self._run(sql, *values)]
+
+    def add(self, decision: JsonRecord) -> None:
+        if self.get("erased", decision["case"]):
+            self.put("erased ids", decision["id"], {"at": ""})
+            return
+        words = [decision["id"], decision["case"]]
+        for name, answer in decision["answers"].items():
+            words += name, answer["status"], answer["by"] or "review", dump(answer["value"]).decode()
+            words += answer["reasons"]
+        searched = " ".join(words).casefold()  # SQLite's lower() knows only ASCII
+        row = decision["case"], decision["id"], decision["revision"], decision["at"], searched, dump(decision)
+        self._run("insert or ignore into decisions values (?, ?, ?, ?, ?, ?)", *row)
+        self._trim("decisions", "true", KEPT)
+        self.changes += 1
+
+    def _trim(self, table: str, where: str, most: int) -> None:
+        """Now and then, so that it holds at most a twentieth more."""
+        self._written[where] += 1
+        if not self._written[where] % (most // 20):
+            older = f"select rowid from {table} where {where} order by at desc, rowid desc limit -1 offset ?"
+            self._run(f"delete from {table} where rowid in ({older})", most)
+            self._run("delete from dropped where at < ?", self._oldest_repeat())
+
+    def _oldest_repeat(self) -> str:
+        return iso(max(now() - self._horizon, 0))
+
+    def put(self, topic: str, key: str, record: JsonRecord | None) -> None:
+        if record is None:
+            self._run("delete from keyed where (topic, key) = (?, ?)", topic, key)
+        else:
+            self._run("replace into keyed values (?, ?, ?, ?)", topic, key, record["at"], dump(record))
+            if topic in _ENDLESS:
+                self._trim("keyed", f"topic = '{topic}'", NOTED)
+        self.changes += 1
+
+    def forget(self, cases: Iterable[str]) -> None:
+        for case in cases:
+            self._run("delete from decisions where case_id = ?", case)  # which moves them to `dropped`
+            for (id,) in self._run("select id from dropped where case_id = ?", case):
+                self.put("erased ids", id, {"at": ""})
+            self._run("delete from dropped where case_id = ?", case)
+            self.put("reviews", case, None)
+            self.put("erased", case, {"at": ""})
+
+    def get(self, topic: str, key: str) -> JsonRecord | None:
+        return next(iter(self._records("select record from keyed where (topic, key) = (?, ?)", topic, key)), None)
+
+    def count(self, topic: str) -> int:
+        return int(self._run("select count(*) from keyed where topic = ?", topic)[0][0])
+
+    def oldest(self, topic: str, limit: int, skip: int = 0) -> list[JsonRecord]:
+        page = "select record from keyed where topic = ? order by at, key limit ? offset ?"
+        return self._records(page, topic, limit, skip)
+
+    def spread(self, topic: str, most: int) -> list[JsonRecord]:
+        """Oldest first, thinned out evenly, with the newest among them."""
+        ranked = "select record, at, row_number() over (order by at desc) as rank from keyed where topic = ?"
+        thinned = f"select record from ({ranked}) where (rank - 1) % ? = 0 or rank <= 20 order by at"
+        return self._records(thinned, topic, self.count(topic) // most + 1)
+
+    def revisions(self, case: str) -> list[JsonRecord]:
+        """Oldest first. Not by id: a sender chooses that, and may spell it as another's case."""
+        return self._records("select record from decisions where case_id = ? order by revision", case)
+
+    def with_id(self, id: str) -> list[JsonRecord]:
+        """The revisions of each case with this id, oldest first."""
+        return self._records("select record from decisions where id = ? order by at, revision", id)
+
+    def dropped(self, id: str) -> str | None:
+        """The case of a decision that made way for newer ones, while its id still counts as a repeat."""
+        latest = "select case_id from dropped where id = ? and at >= ? order by at desc"
+        return next((case for (case,) in self._run(latest, id, self._oldest_repeat())), None)
+
+    def newest(self, search: str, limit: int) -> list[JsonRecord]:
+        """Each word must stand in the id, the case or the answers."""
+        words = search.casefold().split()
+        where = " and instr(words, ?)" * len(words)
+        found = f"select record from decisions where true{where} order by at desc, rowid desc limit ?"
+        return self._records(found, *words, limit)

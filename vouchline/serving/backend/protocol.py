@@ -1,0 +1,198 @@
+"""What the doors can do with an app, whether it runs on Kafka or in this process."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from confluent_kafka import KafkaException
+
+from vouchline.processors.app.runtime import AppRuntime
+from vouchline.processors.engine.labels import typed
+from vouchline.schemas.chain import Trace, fresh, is_case
+from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
+from vouchline.schemas.records import Label
+from vouchline.schemas.values import clip, now, show
+from vouchline.serving.backend.index import Index, JsonRecord
+
+MOST_WAITING = 256
+LONGEST_WAIT = 900
+_RULING_SECONDS = 15.0
+_STARTING_SECONDS = 10.0
+_Found = TypeVar("_Found")
+
+
+class NotFound(VouchlineError):
+    pass
+
+
+class Conflict(VouchlineError):
+    pass
+
+
+class Busy(VouchlineError):
+    pass
+
+
+def worded(error: Exception) -> str:
+    """As a caller is told of it."""
+    why = "Kafka does not answer" if isinstance(error, KafkaException) else str(error)
+    return clip(why, 2000).encode(errors="backslashreplace").decode()
+
+
+class Sent(NamedTuple):
+    id: str
+    place: str
+    """Where the record stands, by which its skip or its dead letter is known."""
+    ticket: str
+    """By which its own case is known, among all with its id."""
+
+
+class Backend(ABC):
+    on_kafka = False
+
+    def __init__(self, runtime: AppRuntime) -> None:
+        self.runtime, self.app = runtime, runtime.compiled
+        self.index, self._waiting = Index(self.app.horizon), 0
+        self._ruling: set[tuple[str, str]] = set()
+
+    @abstractmethod
+    def unready(self) -> str | None:
+        """Why it cannot serve yet."""
+
+    @abstractmethod
+    def _send(self, raw: bytes, id: str, key: str) -> Sent: ...
+
+    @abstractmethod
+    def _label(self, label: Label) -> str: ...
+
+    @abstractmethod
+    def trace(self, case: str) -> Trace: ...
+
+    def logged(self, case: str) -> list[bytes]:
+        """Its links, as the notary saw them."""
+        return []
+
+    def receipt(self, case: str) -> bytes:
+        raise NotFound("with no broker there is no notary, and so no receipt")
+
+    def redrive(self, letter: JsonRecord) -> None:
+        raise NotFound("with no broker there are no dead letters")
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    async def submit(self, raw: bytes) -> Sent:
+        """Raises InvalidEvent for an event that the app would refuse."""
+        async with self._room():
+            return await asyncio.to_thread(self._vet_and_send, raw)
+
+    async def ask(self, raw: bytes, seconds: float) -> tuple[Sent, JsonRecord | None]:
+        """No decision, if none has come in time. A repeat gets the latest revision of the first."""
+        async with self._room():
+            sent = await asyncio.to_thread(self._vet_and_send, raw)
+            return sent, await self._until(lambda: self._outcome(sent), seconds)
+
+    def _vet_and_send(self, raw: bytes) -> Sent:
+        event = self.app.reader.read(self.app.unframe(raw), fresh().hex(), now())
+        if event is None:
+            raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
+        # A default factory would give the worker another id or key than the caller is told.
+        made_up = {*self.app.event[:2]} & (self.app.model.model_fields.keys() - event.model.model_fields_set)
+        return self._send(event.json if event.generated and made_up else raw, event.id, event.key)
+
+    def _outcome(self, sent: Sent) -> JsonRecord | None:
+        if letter := self.index.get("refused", sent.place):
+            raise (Conflict if letter["reason"].startswith("conflict") else InvalidEvent)(letter["reason"])
+        if decided := self.index.get("decided", sent.ticket):
+            return next(iter(self.index.revisions(decided["case"])), None)
+        if self.index.get("skipped", sent.place):
+            if found := self.index.with_id(sent.id):
+                return found[-1]
+            if case := self.index.dropped(sent.id):
+                where = f"`vouchline explain` shows its case {case}"
+                raise Conflict(f"the id {show(sent.id)} has come before, too long ago to be held here; {where}")
+            if self.index.get("erased ids", sent.id):
+                raise Conflict(f"the id {show(sent.id)} has come before, and its case was erased")
+        return None
+
+    def require_case(self, case: str) -> None:
+        if not is_case(case):
+            raise NotFound(f"{show(case)} is no case")
+
+    async def rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
+        """The revision, or None if the workers have not made it yet. Only the first ruling makes one."""
+        async with self._room():
+            return await self._rule(case, question, value, by)
+
+    async def _rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
+        review = self.index.get("reviews", case)
+        if review is None and not self.index.revisions(case):
+            raise NotFound(f"there is no review of {show(case)}")
+        label = typed(
+            Label(id=review["id"] if review else case, question=question, value=value, by=by, case=case),
+            self.app.plan.types,
+        )
+        if review is None or question not in review["questions"] or (case, question) in self._ruling:
+            raise Conflict(self._taken(case, question))
+        if (allowed := review["questions"][question]["allowed"]) is not None and label.value not in allowed:
+            raise InvalidEvent(f"a failed hard check or a constraint leaves only {' or '.join(map(show, allowed))}")
+        self._ruling.add((case, question))
+        try:
+            place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
+            revision = await self._until(lambda: self._ruled(case, question, place), _RULING_SECONDS)
+            if revision:
+                await self._require_own(revision, label)
+            return revision
+        finally:
+            self._ruling.remove((case, question))
+
+    def _ruled(self, case: str, question: str, place: str) -> JsonRecord | None:
+        if letter := self.index.get("refused", place):
+            raise InvalidEvent(letter["reason"])
+        return next((one for one in self.index.revisions(case) if one["answers"][question]["by"] == "human"), None)
+
+    async def _require_own(self, revision: JsonRecord, label: Label) -> None:
+        """A ruling through another server may have come first. This one is then taken back, or it would teach.
+
+        A retraction takes all of one name's labels, so there is none where the same name made both.
+        """
+        answer, kind = revision["answers"][label.question], self.app.plan.types[label.question]
+        if answer["reasons"][0] != f"ruled by {label.by}":
+            await asyncio.to_thread(self._label, label.model_copy(update={"kind": "retract", "value": None}))
+        elif kind.agrees(answer["value"], label.value):
+            return
+        raise Conflict(self._taken(revision["case"], label.question))
+
+    def _taken(self, case: str, question: str) -> str:
+        answer: JsonRecord = next((one["answers"].get(question, {}) for one in self.index.revisions(case)[-1:]), {})
+        if answer.get("by") == "human":
+            return f"{question} has been {answer['reasons'][0]} already, as {show(answer['value'])}"
+        return f"{question} is not open in this case, or another reviewer is ruling on it"
+
+    @asynccontextmanager
+    async def _room(self) -> AsyncIterator[None]:
+        """It is taken before anything is sent, so a request that is turned away has had no effect."""
+        if self._waiting >= MOST_WAITING:
+            raise Busy(f"{MOST_WAITING} requests are waiting already")
+        self._waiting += 1
+        try:
+            deadline = time.monotonic() + _STARTING_SECONDS
+            while problem := self.unready():
+                if time.monotonic() > deadline:
+                    raise Unavailable(problem)
+                await asyncio.sleep(0.05)
+            yield
+        finally:
+            self._waiting -= 1
+
+    async def _until(self, look: Callable[[], _Found | None], seconds: float) -> _Found | None:
+        deadline, seen = time.monotonic() + seconds, -1
+        while True:
+            if seen != (seen := self.index.changes) and (found := look()):
+                return found
+            if time.monotonic() >= deadline:
+                return None
+            await asyncio.sleep(0.005 + self._waiting / 5000)

@@ -1,0 +1,1 @@
+"""A worker process, which joins one role of `streams` to the sinks."""
