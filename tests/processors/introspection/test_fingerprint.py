@@ -136,7 +136,7 @@ def test_a_dataclass_brings_in_no_bytecode_which_would_differ_between_pythons(lo
 def test_the_version_is_the_same_in_every_process(tmp_path):
     paths = [write(tmp_path / str(index), *kind) for index, kind in enumerate(KINDS.values())]
     script = (
-        "import sys; from vouchline.processors.catalog.loading import load_app\n"
+        "import sys; from vouchline.processors.app.loading import load_app\n"
         "for path in sys.argv[1:]: print(load_app(path).version); del sys.modules['policy'], sys.modules['orders']"
     )
 

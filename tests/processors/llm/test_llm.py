@@ -306,7 +306,7 @@ def test_a_bad_argument_is_named_and_not_quoted(name, value):
 
 
 def test_dspy_is_imported_only_by_use():
-    program = """import sys; from vouchline.processors.models.llm import LLM
+    program = """import sys; from vouchline.processors.llm.decider import LLM
 llm = LLM("small"); llm.fingerprint; print("dspy" in sys.modules); llm.warm(); print("dspy" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
 

@@ -144,7 +144,7 @@ def test_a_budget_is_of_what_the_agent_does_alone(tmp_path):
 
 def test_the_topic_of_runs_finds_a_call_under_any_key(monkeypatch):
     written = []
-    monkeypatch.setattr(guard_rpc, "Tail", lambda *_: SimpleNamespace(catch_up=lambda: written))
+    monkeypatch.setattr(guard_rpc, "TopicTailer", lambda *_: SimpleNamespace(catch_up=lambda: written))
     client = SimpleNamespace(_reader=None, _topics={"runs": "runs"})
     client._produce = lambda _, pairs: written.extend(SimpleNamespace(key=key, value=value) for key, value in pairs)
     journal, run = guard_rpc.TopicJournal(client), Run(key="k", call="c", case="0-a", attempt="1", at="now")
