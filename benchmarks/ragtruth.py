@@ -23,7 +23,7 @@ PUBLISHED = {"a 120B LLM, as published": 0.784, "that inside solvi, as published
 APP = """
 from pydantic import BaseModel
 from vouchline import App
-from vouchline.processors.documents.support import Unsupported
+from vouchline.processors.documents.faithfulness.decider import Unsupported
 
 class Reply(BaseModel):
     id: str

@@ -16,7 +16,7 @@ APP = """
 from decimal import Decimal
 from pydantic import BaseModel
 from vouchline import App, NotStated, Quote
-from vouchline.processors.documents.sections import Retriever
+from vouchline.processors.documents.retrieval import Retriever
 from vouchline.processors.documents.spans import SpanModel
 from vouchline.processors.models.cross_encoder import CrossEncoder
 

@@ -15,7 +15,7 @@ from vouchline.streams.client.guard_rpc import TopicJournal
 AGENT = """
 import os, runpy, sys
 from vouchline import Client
-from vouchline.streams.calls import TopicJournal
+from vouchline.streams.client.guard_rpc import TopicJournal
 
 found = runpy.run_path(sys.argv[1])
 TopicJournal.finish = lambda *_: os.kill(os.getpid(), 9)  # the bank has paid, and nothing records that
