@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.deployment import VOUCHLINE, Run, eventually, here
-from vouchline.commands.arguments import parser
+from vouchline.commands.cli.parser import parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -15,7 +15,7 @@ from jsonschema import Draft7Validator
 
 from benchmarks import DATA
 from tests.deploy.prometheus import DEPLOY, promtool
-from vouchline.commands.arguments import METRICS_PORT, parser
+from vouchline.commands.cli.parser import METRICS_PORT, parser
 from vouchline.processors.app.loading import load_app
 from vouchline.sinks.prometheus.exporter import FAMILIES, TOKEN, Metrics, serving
 from vouchline.sinks.prometheus.recorder import Meter

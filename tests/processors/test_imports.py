@@ -16,7 +16,7 @@ from vouchline import deciders, extractors
 deciders.Head(), deciders.LLM("small"), deciders.CrossEncoder(), extractors.Tagger()
 print(*sys.modules)
 
-import vouchline.commands.running, vouchline.worker.__main__, vouchline.worker.sink_role
+import vouchline.commands.operate.run, vouchline.worker.__main__, vouchline.worker.sink_role
 import vouchline.streams.roles.notary, vouchline.streams.roles.windows
 print(*sys.modules)
 """

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
-from vouchline.commands.arguments import parser
+from vouchline.commands.cli.parser import parser
 from vouchline.schemas.errors import VouchlineError
 
 OK, FOUND, BAD_INPUT = 0, 1, 2

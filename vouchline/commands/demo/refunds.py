@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from vouchline.commands.demo.staging import say, show, take, workers
+from vouchline.commands.demo.support import say, show, take, workers
 from vouchline.examples import refunds
 from vouchline.examples.refund_requests import requests
 from vouchline.examples.refunds import app

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from vouchline.commands.demo.staging import say, show, store_of, take, workers
+from vouchline.commands.demo.support import say, show, store_of, take, workers
 from vouchline.examples import triage
 from vouchline.examples.triage import app
 from vouchline.examples.triage_messages import KNOWN_TEAMS, NEW_TEAM, messages

@@ -1,0 +1,24 @@
+"""Read the text files that a command is given."""
+
+import sys
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
+
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.framing import MAX_BYTES
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise VouchlineError(f"{path} is not UTF-8; save it so") from None
+
+
+def read_field(path: Path | None) -> str:
+    """A text that becomes part of an event. None is standard input."""
+    with path.open("rb") if path else sys.stdin.buffer as file:
+        raw = file.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise VouchlineError(f"{path or 'standard input'} is over the limit of {MAX_BYTES:,} bytes")
+    return TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
