@@ -1,29 +1,54 @@
+from contextlib import ExitStack
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
 from tests.deployment import Deployment
-from vouchline.streams.local.broker import LocalBroker
+from tests.shared_broker import SharedBroker, keeper
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("quick")
 
+BROKER_DIRECTORY = pytest.StashKey[Path]()
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # an xdist worker
+        config.stash[BROKER_DIRECTORY] = Path(config.workerinput["broker_directory"])
+    else:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.stash[BROKER_DIRECTORY] = stack.enter_context(keeper())
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """xdist calls this in its controller, for each worker that it starts."""
+    node.workerinput["broker_directory"] = str(node.config.stash[BROKER_DIRECTORY])
+
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    with LocalBroker(tmp_path_factory.mktemp("kafka")) as kafka:
-        yield kafka
+def broker(pytestconfig):
+    """The run's one broker. Tests run on it at the same time, so no two may give their apps the same name."""
+    return SharedBroker(pytestconfig.stash[BROKER_DIRECTORY])
 
 
 @pytest.fixture
 def deploy(request, tmp_path):
-    """Makes a `Deployment` of an app's source, and stops all that it starts."""
-    made = []
+    """Makes a `Deployment` of an app's source. Afterwards its processes are stopped and its topics are deleted."""
+    made, on_shared_broker = [], {}
 
     def make(source, bootstrap=None, name=None):
-        directory = tmp_path / str(len(made))
-        made.append(Deployment(source, directory, bootstrap or request.getfixturevalue("broker").bootstrap, name))
-        return made[-1]
+        broker = None if bootstrap else request.getfixturevalue("broker")
+        deployment = Deployment(source, tmp_path / str(len(made)), bootstrap or broker.bootstrap, name)
+        made.append(deployment)
+        if broker:
+            on_shared_broker[deployment.name] = broker
+        return deployment
 
     yield make
     for deployment in made:
         deployment.close()
+    for name, broker in on_shared_broker.items():
+        broker.delete_topics(name)
