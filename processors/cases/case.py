@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
+from vouchline.processors.cases.answers import AnswerRecord, Status
+from vouchline.processors.cases.model_runs import ModelRun
 from vouchline.schemas.chain import START
 
 
 class Verdict(NamedTuple):
     """What the check stage makes of one question."""
 
-    status: str
+    status: Status
     value: Any
     reasons: list[str]
     allowed: list[Any] | None = None
@@ -35,7 +37,7 @@ class Case:
         "id",
         "injected_values",
         "key",
-        "learned",
+        "model_runs",
         "origin",
         "past_failures",
         "pending_links",
@@ -61,16 +63,14 @@ class Case:
         """Results that are handed in, not computed: history, and on replay all that was recorded."""
         self.past_failures: dict[str, str] | None = None
         """On replay, and only then, the failures that the trace holds."""
-        self.learned: dict[str, dict[str, Any]] = {}
-        """For each question that a model was asked, as JSON: `s1`, its proposal; `referral` and `rounds`, of the slow
-        path; `answer`, who gave it and on what terms; `review`, what a person is shown; `met` and `stake`, what
-        the slow loop needs of its visit to the gate and of the answer that the gate passed."""
+        self.model_runs: dict[str, ModelRun] = {}
+        """By question, for each one that a model was asked."""
         self.referred = False
         """Whether dispatch is waiting for the slow path."""
         self.refused: Sequence[str] = ()
         """The checks on an answer that System 1's failed."""
         self.verdicts: dict[str, Verdict] = {}
-        self.answers: dict[str, dict[str, Any]] = {}
+        self.answers: dict[str, AnswerRecord] = {}
         self.pending_links: list[tuple[str, bytes]] = []
         """The stages that have run and are not in the chain yet, each with its payload."""
         self.seq, self.head = 0, START
@@ -80,8 +80,8 @@ class Case:
     def overrule(self, question: str, verdict: Verdict) -> None:
         """Replace an answer that has passed its gate, with all that was said of it there."""
         self.verdicts[question] = verdict
-        for name in ("answer", "stake", "review"):
-            self.learned.get(question, {}).pop(name, None)
+        if run := self.model_runs.get(question):
+            run.withdraw_answer()
 
 
 def with_answers(case: Case, answers: dict[str, Any]) -> Case:

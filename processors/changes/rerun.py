@@ -8,13 +8,19 @@ from vouchline.processors.audit.payloads import results_in
 from vouchline.processors.audit.replay import reopen
 from vouchline.processors.audit.verify import last_run, read_chain
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import (
+    Grant,
+    QuotaOutcome,
+    grant_of,
+)
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.hard_checks import all_pass
 from vouchline.processors.engine.pipeline import Pipeline
-from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, ReplayContext, TraceRecord
+from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, ReplayContext
 from vouchline.processors.execution.executor import UNRECORDED
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.decider import Spent
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.schemas.chain import Trace
 
 ABSENT: Any = object()
@@ -89,7 +95,7 @@ class WhatIfContext(ReplayContext):
     def _has_another_row(self, question: PlannedQuestion, case: Case) -> bool:
         return question.rule.name in self._changed or self.reads_anew(question.rule.reads, case)
 
-    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[TraceRecord]:
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
         """The stored proposal is better where it still applies, as it had the lessons of its day."""
         models, stored = self._rerun.models, self._all("models", question)[:1]
         same_model = stored and (question.rule.name in self._pinned or self._is_of_this_model(question, stored[0]))
@@ -101,7 +107,7 @@ class WhatIfContext(ReplayContext):
         self.proposed.add(question.name)
         return models.of[question.name].propose(cases)
 
-    def _is_of_this_model(self, question: PlannedQuestion, proposal: TraceRecord) -> bool:
+    def _is_of_this_model(self, question: PlannedQuestion, proposal: ProposalRecord) -> bool:
         version, model = self._rerun.models.version, self._rerun.models.of[question.name]
         if "fit" in proposal:
             return version is None or (version == proposal["fit"] and not model.unfit)
@@ -109,15 +115,15 @@ class WhatIfContext(ReplayContext):
             return False
         return bool(question.learning.promise) or proposal["by"] == model.using.fingerprint
 
-    def grant(self, question: PlannedQuestion) -> TraceRecord | None:
+    def grant(self, question: PlannedQuestion) -> Grant | None:
         spent = any(
             "has spent its budget" in why for why in self._rerun.answers.get(question.name, {}).get("reasons", ())
         )
-        return super().grant(question) or (None if spent else question.learning.per_decision | {"at": 0})
+        return super().grant(question) or (None if spent else grant_of(question.learning.per_decision, at=0))
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
-    ) -> TraceRecord:
+    ) -> ProposalRecord:
         record = super().ask_slow_model(question, case, feedback, allowance)
         unasked = record is NO_RECORD and (feedback or not super().grant(question))
         if unasked or self._has_another_row(question, case):
@@ -125,6 +131,6 @@ class WhatIfContext(ReplayContext):
             return NO_RECORD
         return record
 
-    def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[TraceRecord]:
+    def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         """A claim that was never made is taken as granted."""
-        return [*self._all("limits", question), {"full": [], "among": 0}][: len(claims)]
+        return [*self._all("limits", question), QuotaOutcome(full=[], among=0)][: len(claims)]

@@ -51,7 +51,7 @@ def repair_constraints(plan: Plan, case: Case) -> None:
 
 def _options(plan: Plan, case: Case, name: str) -> Iterator[tuple[Any, float]]:
     question, verdict = next(q for q in plan.questions if q.name == name), case.verdicts[name]
-    scores = case.learned[name]["s1"]["scores"] if name in case.learned and verdict.status == "ok" else []
+    scores = case.model_runs[name].proposal["scores"] if name in case.model_runs and verdict.status == "ok" else []
     yield verdict.value, next((score for value, score in scores if value == verdict.value), 1.0)
     for value, score in scores:
         if value != verdict.value and score > 0 and not objection(plan, question, case, value, {}):
@@ -67,9 +67,10 @@ def _forbidden(plan: Plan, case: Case, constraint: str, items: Sequence[tuple[st
 
 def _replace(case: Case, name: str, value: Any, score: float, broken: Sequence[str]) -> None:
     """The fit knows nothing of such answers, so this one is trusted no further than the model scored it."""
-    s1, verdict, score = case.learned[name]["s1"], case.verdicts[name], min(score, 1.0)
-    mended = {"value": value, "confidence": score, "scores": [[value, score]]}
-    case.learned[name]["s1"] = s1 | mended | ({"risk": max(round(1 - score, 6), s1["risk"])} if "risk" in s1 else {})
+    run, verdict, score = case.model_runs[name], case.verdicts[name], min(score, 1.0)
+    run.proposal = run.proposal | {"value": value, "confidence": score, "scores": [[value, score]]}
+    if "risk" in run.proposal:
+        run.proposal["risk"] = max(round(1 - score, 6), run.proposal["risk"])
     why = f"{show(value)} is its most probable answer that keeps {', '.join(broken)}"
     case.verdicts[name] = Verdict("ok", value, [*verdict.reasons, why])
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Any
 
+from vouchline.processors.cases.answers import Evidence
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.hard_checks import all_pass
 from vouchline.processors.execution.executor import evaluate
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.quoting.grounding import flaw
 from vouchline.processors.quoting.prompt_injection import without_instructions
 from vouchline.schemas.quotes import NOT_STATED, Cited
@@ -16,15 +18,13 @@ REJECTED = "quote"
 """The name under which rejected quotes are counted among the failed checks."""
 UNCITED = "it cites nothing, and evidence is required"
 
-Evidence = dict[str, Any]
-
 
 def _evidence(quote: Any, source: str | None) -> Evidence:
     given = dict(quote)
-    return {"of": given.get("of") or source, **{key: given[key] for key in ("text", "start", "end")}}
+    return {"of": given.get("of") or source, "text": given["text"], "start": given["start"], "end": given["end"]}
 
 
-def own_evidence(question: PlannedQuestion, case: Case, value: Any, proposal: dict[str, Any] | None) -> list[Evidence]:
+def own_evidence(question: PlannedQuestion, case: Case, value: Any, proposal: ProposalRecord | None) -> list[Evidence]:
     """The answer itself if it is a span, and what its rule or a model's `proposal` cites."""
     given = case.facts.get(question.rule.name)
     quotes = proposal.get("evidence", ()) if proposal else given.quotes if isinstance(given, Cited) else ()
@@ -43,12 +43,12 @@ def read_evidence(plan: Plan, case: Case, names: Sequence[str]) -> list[Evidence
 
 
 def rejection(
-    plan: Plan, question: PlannedQuestion, case: Case, value: Any, proposal: dict[str, Any] | None
+    plan: Plan, question: PlannedQuestion, case: Case, value: Any, proposal: ProposalRecord | None
 ) -> str | None:
     """Why the quotes of an answer do not stand, if they do not."""
     quotes = [*own_evidence(question, case, value, proposal), *read_evidence(plan, case, question.quoted)]
     for quote in quotes:
-        if not isinstance(text := case.facts.get(quote["of"]), str):
+        if not isinstance(text := case.facts.get(quote["of"] or ""), str):
             return "a quote does not say which text it is of; give the question .cites(...)"
         if why := flaw(quote, text):
             return why
@@ -56,7 +56,7 @@ def rejection(
     return UNCITED if lacks else None
 
 
-def rejected(records: Sequence[dict[str, Any]]) -> int:
+def rejected(records: Sequence[ProposalRecord]) -> int:
     """How many quotes an extractor's chain has turned down in these proposals."""
     return sum(
         one.get("failure", [""])[0] == "no such quote" for record in records for one in record.get("parts", [record])

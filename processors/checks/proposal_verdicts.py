@@ -1,13 +1,12 @@
 """Judging a model's proposal against its question's type."""
 
-from typing import Any
-
 from vouchline.processors.cases.case import Verdict
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.schemas.values import show
 
 
-def verdict_on_proposal(question: PlannedQuestion, record: dict[str, Any]) -> Verdict:
+def verdict_on_proposal(question: PlannedQuestion, record: ProposalRecord) -> Verdict:
     name = record["by"].partition(":")[0] or "the model"
     if "failure" in record:
         return Verdict("abstain", None, [f"{name} gave no answer ({record['failure'][0]}): {record['failure'][1]}"])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from vouchline.processors.cases.case import Case, Missing, Verdict
+from vouchline.processors.cases.model_runs import ModelRun
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.execution.executor import TIMED_OUT, evaluate
@@ -14,7 +15,7 @@ _CARRIED = {
     "via": "fallback_used",
     "seq": "seq",
     "origin": "origin",
-    "learned": "learned",
+    "learned": "model_runs",
     "referred": "referred",
     "refused": "refused",
 }
@@ -38,6 +39,7 @@ def pack(pipeline: Pipeline, case: Case) -> bytes:
             "verdicts": case.verdicts,
             "lossy": lossy,
             **{key: getattr(case, attribute) for key, attribute in _CARRIED.items()},
+            "learned": {question: run.to_stored() for question, run in case.model_runs.items()},
             "noted": case.trace_values | dict.fromkeys(rows),
         }
     )
@@ -56,6 +58,7 @@ def unpack(pipeline: Pipeline, packed: bytes) -> tuple[Case, bool]:
 
     for stored, attribute in _CARRIED.items():
         setattr(case, attribute, found[stored])
+    case.model_runs = {question: ModelRun.from_stored(run) for question, run in found["learned"].items()}
     case.verdicts = {name: Verdict(*verdict) for name, verdict in found["verdicts"].items()}
     for name in case.trace_values.keys() - found["lossy"]:
         case.facts[name] = plan.steps[name].returns.restore(case.trace_values[name])

@@ -5,6 +5,7 @@ It writes exactly what the stages would, and hands every other case to them.
 
 from collections.abc import Sequence
 
+from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.execution.codegen import unrolled
@@ -62,7 +63,8 @@ class FastPath:
                 stage(plan, left, context)
 
     def _answer(self, case: Case) -> bool:
-        facts, proposals, verdicts, answers = case.facts, {}, {}, {}
+        facts, proposals, verdicts = case.facts, {}, {}
+        answers: dict[str, AnswerRecord] = {}
         for name, rule, reads, types in self._questions:
             value = facts.get(rule)
             if type(value) not in _OPTIONS or types.get(value) is not type(value):

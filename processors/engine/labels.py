@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -37,12 +38,15 @@ def review_of(case: Case, decision: dict[str, Any]) -> dict[str, Any] | None:
 def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry:
     """What labels need to know of a decided case. One with an open question has a `review`."""
     entry: Entry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
-    if case.learned:
+    if case.model_runs:
         entry["rows"] = {
-            q.name: case.trace_values[q.rule.name] for q in plan.learned if q.name in case.learned and not q.source
+            q.name: case.trace_values[q.rule.name] for q in plan.learned if q.name in case.model_runs and not q.source
         }
-        staked = {name: learned for name, learned in case.learned.items() if "stake" in learned}
-        entry["stakes"] = {q: one["stake"] | {"group": one["met"]["group"], "decided": at} for q, one in staked.items()}
+        entry["stakes"] = {
+            question: asdict(run.stake) | {"group": run.arrival.group, "decided": at}
+            for question, run in case.model_runs.items()
+            if run.stake and run.arrival
+        }
     if review := review_of(case, decision):
         entry |= {"review": review, "decision": decision, "seq": case.seq}
         if (quoting := texts_of(plan, case, review["questions"]))["of"]:

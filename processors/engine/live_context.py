@@ -3,13 +3,21 @@
 import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import (
+    CalibrationOrder,
+    Grant,
+    QuotaOutcome,
+    grant_of,
+)
 from vouchline.processors.catalog.plan import PlannedQuestion
-from vouchline.processors.execution.context import Claim, Feedback, TraceRecord
+from vouchline.processors.execution.context import Claim, Feedback
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.decider import Spent
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.risk.gate import Promise
@@ -32,13 +40,14 @@ class LiveContext:
     def chain(self, extraction: Extraction) -> Chain:
         return self.models.chains[extraction.name]
 
-    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[TraceRecord]:
+    def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
         return self.models.of[question.name].propose(cases)
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
-    ) -> TraceRecord:
-        if not feedback and now() - case.learned[question.name]["referral"]["grant"]["at"] > MAX_WAIT // _MS:
+    ) -> ProposalRecord:
+        referral = case.model_runs[question.name].referral
+        if not feedback and referral and now() - referral.grant["at"] > MAX_WAIT // _MS:
             return {"value": None, "by": "", "failure": ["unavailable", f"the case has queued for over {MAX_WAIT}"]}
         return self.models.of[question.name].consult(case, feedback, allowance)
 
@@ -49,7 +58,7 @@ class LiveContext:
     def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
         self._state.put(_key_of("gate", question, case), dump(state), NEVER)
 
-    def apply_calibration(self, calibration: TraceRecord) -> None:
+    def apply_calibration(self, calibration: dict[str, Any]) -> None:
         """Take in a calibration record, unless it is one that was sent again after a later one."""
         promise = Promise(calibration["kind"], calibration["limit"])
         key = _key("calibration", calibration["question"], promise, calibration["group"])
@@ -59,13 +68,19 @@ class LiveContext:
             expires = millis(datetime.fromisoformat(calibration["expires"]))
             self._state.put(key, dump(order | {"threshold": threshold, "expires": expires}), NEVER)
 
-    def calibration(self, question: PlannedQuestion, case: Case) -> TraceRecord | None:
-        order: TraceRecord | None = parse(self._state.get(_key_of("calibration", question, case)) or b"null")
-        if order:
-            order["stale"] = order.pop("expires") < now()
-        return order
+    def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
+        stored = parse(self._state.get(_key_of("calibration", question, case)) or b"null")
+        if not stored:
+            return None
+        stale = stored["expires"] < now()
+        return {
+            "version": stored["version"],
+            "stopped": stored["stopped"],
+            "threshold": stored["threshold"],
+            "stale": stale,
+        }
 
-    def grant(self, question: PlannedQuestion) -> TraceRecord | None:
+    def grant(self, question: PlannedQuestion) -> Grant | None:
         """All that the case may spend is booked at once, so that cases in flight cannot overdraw a period."""
         limits, at = question.learning.per_decision, now()
         for key, _, allowed in _periods(question, at):
@@ -74,12 +89,14 @@ class LiveContext:
         if limits["calls"] < 1 or min(limits.values()) <= 1e-9:
             return None
         self._book(question, at, limits)
-        return limits | {"at": at}
+        return grant_of(limits, at)
 
-    def refund(self, question: PlannedQuestion, grant: TraceRecord, spent: Spent) -> None:
-        self._book(question, grant["at"], {name: getattr(spent, name) - grant[name] for name in grant.keys() - {"at"}})
+    def refund(self, question: PlannedQuestion, grant: Grant, spent: Spent) -> None:
+        granted: dict[str, Any] = dict(grant)
+        at = granted.pop("at")
+        self._book(question, at, {name: getattr(spent, name) - amount for name, amount in granted.items()})
 
-    def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[TraceRecord]:
+    def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         patient = any(quota.wait for quota in question.quotas)
         return allot(self._state, claims, self._horizon, 5 if patient else 0.1)
 
@@ -97,7 +114,7 @@ def _key(table: str, question: str, promise: Promise | None, group: str) -> byte
     return state_key(table, question, dump(promise).decode(), group)
 
 
-def _rank(calibration: TraceRecord) -> list[int]:
+def _rank(calibration: dict[str, Any]) -> list[int]:
     return [int(part) for part in calibration["version"].split(".")]
 
 

@@ -2,19 +2,21 @@
 
 from typing import Any
 
+from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import dump, show
 
-Answers = dict[str, dict[str, Any]]
+Answers = dict[str, AnswerRecord]
 
 
 def open_questions(case: Case) -> dict[str, dict[str, Any]]:
     """What a review shows of each question that is for a person."""
-    questions = {}
+    questions: dict[str, dict[str, Any]] = {}
     for name, verdict in case.verdicts.items():
-        shown = case.learned[name].get("review", {}) if name in case.learned else {}
+        run = case.model_runs.get(name)
+        shown = dict(run.review) if run and run.review else {}
         if shown or verdict.status == "abstain":
             questions[name] = {"reasons": verdict.reasons, "allowed": verdict.allowed}
             questions[name] |= {"candidates": [], "shortlist": None, "audit": None} | shown
@@ -32,7 +34,7 @@ def revise(answers: Answers, label: Label, allowed: list[Any] | None) -> tuple[A
             f"the ruling {show(label.value)} goes against a failed hard check or a constraint, which leaves {left}"
         )
     reasons = [f"ruled by {label.by or 'a person'}", *before["reasons"]]
-    ruled = {"value": label.value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
+    ruled: AnswerRecord = {"value": label.value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
     if "evidence" in before and before["status"] == "abstain":  # that of an answer is for that answer
         ruled["evidence"] = before["evidence"]
     answers = answers | {label.question: ruled}

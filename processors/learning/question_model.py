@@ -11,7 +11,7 @@ from typing import Any
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.execution.async_calls import in_thread
-from vouchline.processors.execution.context import Feedback, TraceRecord
+from vouchline.processors.execution.context import Feedback
 from vouchline.processors.protocols.decider import (
     Decider,
     Lesson,
@@ -25,7 +25,14 @@ from vouchline.processors.protocols.decider import (
     is_remote,
     restore,
 )
-from vouchline.processors.protocols.proposals import RecordedProposal, concur, lead, propose_safely, record_of
+from vouchline.processors.protocols.proposals import (
+    ProposalRecord,
+    RecordedProposal,
+    concur,
+    lead,
+    propose_safely,
+    record_of,
+)
 from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.quoting.grounding import locate
 from vouchline.processors.quoting.prompt_injection import STEERED, without_instructions
@@ -63,7 +70,7 @@ def group_of(question: PlannedQuestion, case: Case) -> str:
     return show(plain(case.facts[question.learning.per])) if question.learning.per else ""
 
 
-def evidence(record: TraceRecord) -> tuple[str, float, list[float]]:
+def evidence(record: ProposalRecord) -> tuple[str, float, list[float]]:
     """What a proposal's risk rests on: the kind of its source, its own log odds of being wrong, and features."""
     confidence = record["confidence"]
     source = f"{record['by'].partition(':')[0]}/{len(record.get('parts', ()))}/{confidence is not None}"
@@ -71,7 +78,7 @@ def evidence(record: TraceRecord) -> tuple[str, float, list[float]]:
     return source, odds, [odds, min(lead(record), 1.0)]
 
 
-def risk_of(record: TraceRecord, weights: Mapping[str, list[float]]) -> float:
+def risk_of(record: ProposalRecord, weights: Mapping[str, list[float]]) -> float:
     """The chance that a proposal is wrong, for an input like the examples."""
     if "failure" in record:
         return 1.0
@@ -82,7 +89,7 @@ def risk_of(record: TraceRecord, weights: Mapping[str, list[float]]) -> float:
     return round((1 + math.tanh(odds / 2)) / 2, 6)
 
 
-def strangeness(record: TraceRecord, risk: float) -> float:
+def strangeness(record: ProposalRecord, risk: float) -> float:
     return float(record.get("novelty", risk))
 
 
@@ -90,7 +97,7 @@ class QuestionModel:
     """`fitted` is the question's part of an artifact. Without it, `unfit` says why."""
 
     def __init__(
-        self, question: PlannedQuestion, fitted: TraceRecord | None, secret: bytes = b"", unfit: str = ""
+        self, question: PlannedQuestion, fitted: dict[str, Any] | None, secret: bytes = b"", unfit: str = ""
     ) -> None:
         learning = question.learning
         self._question, self._fitted, self._secret, self.unfit = question, fitted, secret, unfit
@@ -100,12 +107,12 @@ class QuestionModel:
         self._taught, self._lock = set[str](), threading.Lock()
         self._known, self._new_answers = self.task.options, dict[str, Any]()
 
-    def propose(self, cases: Sequence[Case]) -> list[TraceRecord]:
+    def propose(self, cases: Sequence[Case]) -> list[ProposalRecord]:
         with self._lock:
             heard = steadily(self.using, self.task, [case.trace_values[self._question.rule.name] for case in cases])
         return [self._assess(*one, case) for one, case in zip(heard, cases, strict=True)]
 
-    def _assess(self, proposal: Proposal, record: TraceRecord, case: Case) -> TraceRecord:
+    def _assess(self, proposal: Proposal, record: ProposalRecord, case: Case) -> ProposalRecord:
         """The record holds all that dispatch needs of the fit, so that neither dispatch nor replay needs the model."""
         fitted = self._fitted
         # Keyed, so that whoever chooses ids cannot choose ones that escape the audit.
@@ -120,7 +127,9 @@ class QuestionModel:
             record["shortlist"] = [plain(option) for option, score in ranked if score >= cut] or [record["value"]]
         group = group_of(self._question, case)
         if policy := fitted["policies"].get(group):
-            return record | {"limit": policy["limit"], "routes": policy["routes"]}
+            record["limit"] = policy["limit"]
+            record["routes"] = policy["routes"]
+            return record
         return record | {"unfit": "the examples support no promise" + f" for the group {group}" * bool(group)}
 
     def _posed(self, case: Case, task: Task) -> tuple[Task, Row]:
@@ -134,7 +143,7 @@ class QuestionModel:
             return replace(task, masked=masked), row
         return task, {n: None if held == MASK and task.inputs[n] == "number" else held for n, held in masked.items()}
 
-    def consult(self, case: Case, feedback: Feedback, allowance: Spent) -> TraceRecord:
+    def consult(self, case: Case, feedback: Feedback, allowance: Spent) -> ProposalRecord:
         assert self.slow
         slow, started = self.slow, time.monotonic()
         task, row = self._posed(case, replace(self.task, feedback=feedback, allowance=allowance))

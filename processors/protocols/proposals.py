@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from heapq import nlargest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from vouchline.processors.protocols.decider import Decider, Objection, Proposal, Row, Spent, Task
 from vouchline.schemas.answers import AnswerType
@@ -12,7 +12,47 @@ from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.quotes import NOT_STATED
 from vouchline.schemas.values import clip, dump, parse, plain, show
 
-ProposalRecord = dict[str, Any]
+Route = list[float | None]
+"""The risk of the slow path's answer where it agrees with System 1, and where it does not. None rules it out."""
+
+
+class ProposalRecord(TypedDict):
+    """A `Proposal` as the trace stores it. Keys with nothing to say are left out."""
+
+    value: Any
+    by: str
+    """The fingerprint of the decider."""
+    failure: NotRequired[list[Any]]
+    """The kind and detail of an `Objection`. A record has either this, or `scores` and `confidence`."""
+    scores: NotRequired[list[list[Any]]]
+    """The best three options, each with its score."""
+    confidence: NotRequired[float | None]
+    novelty: NotRequired[float]
+    why: NotRequired[str]
+    spent: NotRequired[dict[str, Any]]
+    evidence: NotRequired[list[dict[str, Any]]]
+    sections: NotRequired[list[list[int]]]
+    parts: NotRequired[list["ProposalRecord"]]
+
+    # System 1's records also hold all that dispatch needs of the fit, so neither dispatch nor replay needs the model.
+    draw: NotRequired[float]
+    """A pseudo-random number from 0 to 1. The case is audited if it is below the audit rate."""
+    fit: NotRequired[str]
+    """The version of the fitted model."""
+    risk: NotRequired[float]
+    """The chance that the proposal is wrong, for an input like the examples."""
+    taught: NotRequired[int]
+    """How many labels the model has learned from since it was fitted."""
+    strange: NotRequired[int]
+    """From 0 to 2: how unusual the input is beside the calibration examples."""
+    shortlist: NotRequired[list[Any]]
+    limit: NotRequired[float]
+    """The highest risk at which the fit certified System 1 to answer."""
+    routes: NotRequired[dict[str, Route]]
+    """For each slice (see `slice_of`) that the slow path is certified to answer, its risks."""
+    unfit: NotRequired[str]
+    """Why no promise covers the case. A record has either this, or `limit` and `routes`."""
+
 
 NEAR_TIE = 0.05
 """The least by which the best score must lead the next."""
@@ -100,15 +140,19 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
         best = nlargest(3, proposal.scores.items(), key=lambda scored: scored[1])
         record["scores"] = [[plain(option), round(float(score), 4)] for option, score in best]
         record["confidence"] = None if proposal.confidence is None else round(float(proposal.confidence), 6)
-    extras = {
-        "novelty": proposal.novelty is not None and max(round(float(proposal.novelty), 6), 1e-6),
-        "why": _text(proposal.why),
-        "spent": proposal.spent != Spent() and asdict(proposal.spent),
-        "evidence": [{"text": quote.text, "start": quote.start, "end": quote.end} for quote in proposal.evidence],
-        "sections": [[int(start), int(end)] for start, end in proposal.sections],
-        "parts": [record_of(part, "") for part in proposal.parts],
-    }
-    return record | {name: value for name, value in extras.items() if value}
+    if proposal.novelty is not None:
+        record["novelty"] = max(round(float(proposal.novelty), 6), 1e-6)
+    if why := _text(proposal.why):
+        record["why"] = why
+    if proposal.spent != Spent():
+        record["spent"] = asdict(proposal.spent)
+    if evidence := [{"text": quote.text, "start": quote.start, "end": quote.end} for quote in proposal.evidence]:
+        record["evidence"] = evidence
+    if sections := [[int(start), int(end)] for start, end in proposal.sections]:
+        record["sections"] = sections
+    if parts := [record_of(part, "") for part in proposal.parts]:
+        record["parts"] = parts
+    return record
 
 
 def _text(text: Any) -> str:
@@ -128,7 +172,3 @@ def slice_of(record: ProposalRecord, passed: bool) -> str:
     if lead(record) < NEAR_TIE:
         return "near tie"
     return "unfamiliar" if record.get("novelty", 0) > 1 else "unsure"
-
-
-def spent_on(rounds: Sequence[ProposalRecord]) -> Spent:
-    return sum((Spent(**one["proposal"].get("spent", {})) for one in rounds), Spent())

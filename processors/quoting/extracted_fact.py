@@ -58,7 +58,7 @@ class Extraction:
         chain = self.chain if self.chain.pure else facts[CONTEXT].chain(self)
         text = facts[chain.source] or ""
         shown = mask.within(facts, text) if chain.remote and mask.names else text
-        return record_of(chain.read(text, text if shown == text else shown, chain.wanted), "")
+        return dict(record_of(chain.read(text, text if shown == text else shown, chain.wanted), ""))
 
     def parts(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """The plan puts `read` in the place of the first."""

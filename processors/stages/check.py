@@ -39,13 +39,15 @@ def judge(plan: Plan, cases: Sequence[Case], _context: StageContext) -> None:
             case.refused = [name for name in hard if found["facts"].get(name) is False]
         if plan.quotes:
             readings = [case.facts[one.reading] for one in plan.extractions.values() if one.reading in case.facts]
-            if count := found.pop(REJECTED, 0) + rejected([*readings, *(one["s1"] for one in case.learned.values())]):
+            if count := found.pop(REJECTED, 0) + rejected(
+                [*readings, *(run.proposal for run in case.model_runs.values())]
+            ):
                 found["rejected quotes"], case.refused = count, [*case.refused, *[REJECTED] * count]
         case.pending_links.append(("check", dump(found)))
 
 
 def _grounded(plan: Plan, question: PlannedQuestion, case: Case, verdict: Verdict, found: dict[str, Any]) -> Verdict:
-    proposal = case.learned[question.name]["s1"] if question.learns else None
+    proposal = case.model_runs[question.name].proposal if question.learns else None
     if why := rejection(plan, question, case, verdict.value, proposal):
         found[REJECTED] = found.get(REJECTED, 0) + (why != UNCITED)
     elif is_steered(plan, question, case):
@@ -58,7 +60,7 @@ def _proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
     if rule.name not in facts:
         return Verdict("abstain", None, [why_not(plan, case, rule.name)])
     if question.learns:
-        return verdict_on_proposal(question, case.learned[question.name]["s1"])
+        return verdict_on_proposal(question, case.model_runs[question.name].proposal)
     reasons = []
     for name in rule.reads:
         reasons.append(plan.mask.said(facts, name))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import ModelRun
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.checks.hard_checks import all_pass
 from vouchline.processors.execution.context import StageContext
@@ -16,14 +17,14 @@ def propose(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
     for question in plan.learned:
         if ready := [case for case in cases if question.rule.name in case.facts]:
             for case, record in zip(ready, context.propose(question, ready), strict=True):
-                case.learned[question.name] = {"s1": record}
+                case.model_runs[question.name] = ModelRun(record)
     for case in cases:
         proposals: dict[str, Any] = {}
         found = {"proposals": proposals}
         for question in plan.questions:
             rule = question.rule.name
-            if question.name in case.learned:
-                record = found.setdefault("models", {})[question.name] = case.learned[question.name]["s1"]
+            if question.name in case.model_runs:
+                record = found.setdefault("models", {})[question.name] = case.model_runs[question.name].proposal
                 proposals[question.name] = record["value"]
             elif rule in case.trace_values:
                 proposals[question.name] = case.trace_values[rule]

@@ -1,16 +1,16 @@
 """The repair stage: ask the slow path, check its answer, and feed back why it was refused."""
 
-import math
 from collections.abc import Sequence
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import SlowRound, allowance_of, spent_on
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.answer_checks import objection
 from vouchline.processors.checks.evidence import rejection
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
-from vouchline.processors.execution.context import Feedback, StageContext, TraceRecord
+from vouchline.processors.execution.context import Feedback, StageContext
 from vouchline.processors.protocols.decider import Objection, Spent, remainder
-from vouchline.processors.protocols.proposals import spent_on
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.schemas.values import dump
 
 
@@ -18,30 +18,30 @@ def repair(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
     for case in cases:
         rounds = {}
         for question in plan.learned:
-            if referral := case.learned.get(question.name, {}).get("referral"):
-                rounds[question.name] = run_slow_rounds(plan, question, case, referral["grant"], context)
-                case.learned[question.name]["rounds"] = rounds[question.name]
+            run = case.model_runs.get(question.name)
+            if run and run.referral:
+                run.rounds = run_slow_rounds(plan, question, case, allowance_of(run.referral.grant), context)
+                rounds[question.name] = run.rounds
         case.pending_links.append(("repair", dump({"rounds": rounds})))
 
 
 def run_slow_rounds(
-    plan: Plan, question: PlannedQuestion, case: Case, grant: TraceRecord, context: StageContext
-) -> list[TraceRecord]:
+    plan: Plan, question: PlannedQuestion, case: Case, granted: Spent, context: StageContext
+) -> list[SlowRound]:
     """Each round's proposal and the objection to it. Only the last can have none."""
-    rounds: list[TraceRecord] = []
+    rounds: list[SlowRound] = []
     feedback: Feedback = ()
-    granted = Spent(int(grant["calls"]), 0, grant.get("cost", math.inf), grant["seconds"])
     while len(rounds) < question.learning.rounds and (allowance := remainder(granted, spent_on(rounds))):
         proposal = context.ask_slow_model(question, case, feedback, allowance)
         refused = _objection(plan, question, case, proposal)
-        rounds.append({"proposal": proposal, "objection": refused})
+        rounds.append(SlowRound(proposal, refused))
         if refused is None or refused.kind in ("unavailable", "declined", "steered"):
             break
         feedback += ((proposal["value"], refused),)
     return rounds
 
 
-def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: TraceRecord) -> Objection | None:
+def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: ProposalRecord) -> Objection | None:
     if "failure" in proposal:
         return Objection(*proposal["failure"])
     verdict = verdict_on_proposal(question, proposal)

@@ -12,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import (
+    SlowRound,
+    allowance_of,
+)
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.answer_checks import objection
 from vouchline.processors.checks.evidence import rejection
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
-from vouchline.processors.execution.context import Feedback, ReplayContext, TraceRecord
+from vouchline.processors.execution.context import Feedback, ReplayContext
 from vouchline.processors.learning.question_model import (
     QuestionModel,
     evidence,
@@ -27,7 +31,7 @@ from vouchline.processors.learning.question_model import (
     task_of,
 )
 from vouchline.processors.protocols.decider import Spent, train, trains
-from vouchline.processors.protocols.proposals import NEAR_TIE, concur, is_right, lead, slice_of
+from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, concur, is_right, lead, slice_of
 from vouchline.processors.risk.bounds import conformal_cut, fewest
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
@@ -49,22 +53,22 @@ class Tried:
 
     case: Case
     answer: Any
-    record: TraceRecord
+    record: ProposalRecord
     true_score: float
     slice: str
     forced: bool
     kind: AnswerType
     risk: float = 1.0
-    rounds: Sequence[TraceRecord] = ()
+    rounds: Sequence[SlowRound] = ()
 
-    def is_right(self, proposal: TraceRecord) -> bool:
+    def is_right(self, proposal: ProposalRecord) -> bool:
         return is_right(self.kind, proposal, self.answer)
 
     @property
     def trial(self) -> Trial:
         risk = self.risk if self.slice in ("unsure", "unfamiliar") else math.inf
         wrong = not self.is_right(self.record)
-        if not self.rounds or self.rounds[-1]["objection"] or lead(slow := self.rounds[-1]["proposal"]) < NEAR_TIE:
+        if not self.rounds or self.rounds[-1].objection or lead(slow := self.rounds[-1].proposal) < NEAR_TIE:
             return Trial(risk, wrong, self.slice)
         return Trial(risk, wrong, self.slice, True, not self.is_right(slow), concur(self.kind, slow, self.record))
 
@@ -115,10 +119,10 @@ class Fitting:
             return 2 * count // 3
         return max(count // 5, min(2 * count // 5, 5 * fewest(promise) if promise else 0))
 
-    def _train(self, examples: Sequence[Labelled]) -> tuple[TraceRecord, QuestionModel]:
+    def _train(self, examples: Sequence[Labelled]) -> tuple[dict[str, Any], QuestionModel]:
         learning = self.question.learning
         rows, answers = self._rows(examples), [self.question.type.taught(answer) for _, answer in examples]
-        fitted: TraceRecord = {"options": list(self._task.options)}
+        fitted: dict[str, Any] = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
             fitted[name] = decider and train(decider, self._task, rows, answers)
         return fitted, QuestionModel(self.question, fitted)
@@ -152,8 +156,8 @@ class Fitting:
 
     def _ask_slow_path(self, cases: list[tuple[QuestionModel, Tried]], floor: float) -> None:
         def ask(model: QuestionModel, tried: Tried) -> None:
-            grant = self.question.learning.per_decision
-            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, grant, _Consulting(model))
+            allowance = allowance_of(self.question.learning.per_decision)
+            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, _Consulting(model))
 
         cases = [(model, tried) for model, tried in cases if tried.trial.risk > floor and not tried.forced]
         log.info("%s: asking the slow path about %d examples", self.question.name, len(cases))
@@ -176,7 +180,7 @@ class _Consulting(ReplayContext):
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
-    ) -> TraceRecord:
+    ) -> ProposalRecord:
         return self._model.consult(case, feedback, allowance)
 
 

@@ -11,7 +11,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.learning.question_model import QuestionModel
 from vouchline.processors.learning.registry import ModelRegistry
-from vouchline.processors.protocols.proposals import is_right, slice_of
+from vouchline.processors.protocols.proposals import ProposalRecord, is_right, slice_of
 from vouchline.processors.training.examples import Example
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
@@ -52,12 +52,12 @@ def gates(pipeline: Pipeline, candidate: bytes, incumbent: bytes | None, rows: S
             yield _held_out(question, records, _proposals(models[1], held), held)
 
 
-def _proposals(model: QuestionModel, held: Sequence[tuple[Case, Any]]) -> list[dict[str, Any]]:
+def _proposals(model: QuestionModel, held: Sequence[tuple[Case, Any]]) -> list[ProposalRecord]:
     return model.propose([case for case, _ in held]) if held else []
 
 
 def _calibration(
-    question: PlannedQuestion, certified: bool, records: Sequence[dict[str, Any]], held: Sequence[tuple[Case, Any]]
+    question: PlannedQuestion, certified: bool, records: Sequence[ProposalRecord], held: Sequence[tuple[Case, Any]]
 ) -> Gate:
     promise, title = question.learning.promise, f"{question.name}, calibration gate"
     assert promise
@@ -76,8 +76,8 @@ def _calibration(
 
 def _held_out(
     question: PlannedQuestion,
-    new: Sequence[dict[str, Any]],
-    old: Sequence[dict[str, Any]],
+    new: Sequence[ProposalRecord],
+    old: Sequence[ProposalRecord],
     held: Sequence[tuple[Case, Any]],
 ) -> Gate:
     """A sign test on the rows that only one of the two gets right."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vouchline.processors.protocols.proposals import spent_on
+from vouchline.processors.cases.model_runs import spent_on
 from vouchline.processors.risk.bounds import DELTA, fewest
 from vouchline.processors.risk.gate import Gate, Promise, cautious
 from vouchline.processors.risk.policies import Policy
@@ -42,7 +42,7 @@ def _failures(fit: Fitting) -> Iterator[str]:
         spent = spent_on([round for one in asked for round in one.rounds])
         costs = f"{spent.calls:,} calls, {spent.tokens:,} tokens, cost {spent.cost:.4g}"
         yield f"  The slow path was asked about {len(asked):,} examples: {costs}."
-        if failed := [one.rounds[-1]["objection"][1] for one in asked if one.rounds[-1]["objection"]]:
+        if failed := [one.rounds[-1].objection.detail for one in asked if one.rounds[-1].objection]:
             yield f"  It gave no answer to {len(failed):,} of them, such as: {clip(failed[0])}"
 
 

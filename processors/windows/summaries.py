@@ -11,11 +11,11 @@ from typing import Any, get_args
 from zlib import crc32
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.model_runs import spent_on
 from vouchline.processors.catalog.model_inputs import kind_of
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.introspection.type_hints import NONE, members
 from vouchline.processors.protocols.decider import Fault
-from vouchline.processors.protocols.proposals import spent_on
 from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import clip, plain
 
@@ -109,8 +109,8 @@ class Summary:
 
     def met(self, case: Case) -> None:
         """A case has come to the gate for the first time."""
-        for question, learned in case.learned.items():
-            self._strange[question] += str(learned["s1"].get("strange", ""))
+        for question, run in case.model_runs.items():
+            self._strange[question] += str(run.proposal.get("strange", ""))
 
     def decided(self, case: Case, event: KafkaRecord) -> None:
         self._decided.append((case, event))
@@ -155,9 +155,9 @@ class Summary:
         for case, _ in self._decided:
             if case.refused:
                 failed.update(case.refused)
-            for question, learned in case.learned.items():
-                if rounds := learned.get("rounds"):
-                    results = Counter(one["objection"][0] if one["objection"] else ACCEPTED for one in rounds)
+            for question, run in case.model_runs.items():
+                if rounds := run.rounds:
+                    results = Counter(one.objection.kind if one.objection else ACCEPTED for one in rounds)
                     merge(work, {"rounds": {question: results}, "spent": {question: asdict(spent_on(rounds))}})
         return work
 
@@ -174,8 +174,9 @@ def _mix(question: PlannedQuestion, answers: Sequence[Mapping[str, Any]]) -> dic
 def _gates(question: str, cases: Sequence[Case]) -> Counts:
     groups: Counts = {}
     for case in cases:
-        if met := case.learned.get(question, {}).get("met"):
-            stake = case.learned[question].get("stake")
-            counts = {"passed": int(bool(stake)), "answered": int(bool(stake and not stake["held"]))}
-            merge(groups, {met["group"]: counts | {"cases": 1, "unfamiliar": met["unfamiliar"]}})
+        run = case.model_runs.get(question)
+        if run and run.arrival:
+            stake = run.stake
+            counts = {"passed": int(bool(stake)), "answered": int(bool(stake and not stake.held))}
+            merge(groups, {run.arrival.group: counts | {"cases": 1, "unfamiliar": run.arrival.unfamiliar}})
     return groups

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from vouchline.processors.execution.context import Claim, TraceRecord
+from vouchline.processors.cases.model_runs import QuotaOutcome
+from vouchline.processors.execution.context import Claim
 from vouchline.processors.solving.choice import Limit, choose
 from vouchline.processors.state.store import NEVER, KeyValueStore
 from vouchline.schemas.values import dump, now, parse
@@ -10,7 +11,7 @@ from vouchline.schemas.values import dump, now, parse
 _STEPS = 10_000  # clingo counts in whole numbers
 
 
-def allot(state: KeyValueStore, claims: Sequence[Claim], horizon: int, seconds: float = 5) -> list[TraceRecord]:
+def allot(state: KeyValueStore, claims: Sequence[Claim], horizon: int, seconds: float = 5) -> list[QuotaOutcome]:
     """For each claim, the names of its ledgers that are `full`. With none, it is granted."""
     used = {one.key: parse(state.get(one.key) or b"0") for claim in claims for one in claim.ledgers.values()}
     order = sorted(range(len(claims)), key=lambda place: -claims[place].worth)

@@ -7,10 +7,11 @@ from decimal import Context, Decimal
 from typing import Any, NamedTuple, Self
 
 from vouchline.processors.cases.case import Case, Verdict
+from vouchline.processors.cases.model_runs import QuotaOutcome
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.catalog.quotas import Quota
 from vouchline.processors.checks.answer_checks import objection
-from vouchline.processors.execution.context import Claim, Ledger, StageContext, TraceRecord
+from vouchline.processors.execution.context import Claim, Ledger, StageContext
 from vouchline.processors.execution.executor import why_not
 from vouchline.processors.state.store import state_key
 from vouchline.schemas.values import dump, millis, plain, show
@@ -37,7 +38,7 @@ class _LedgerName(NamedTuple):
 
 def apply_quotas(
     plan: Plan, question: PlannedQuestion, cases: Sequence[Case], context: StageContext
-) -> dict[Case, TraceRecord]:
+) -> dict[Case, QuotaOutcome]:
     """Returns what each case that claimed the answer was told, for its trace."""
     quota, claims = question.quotas[0], dict[Case, Claim]()
     for case in cases:
@@ -61,7 +62,8 @@ def _claim(plan: Plan, question: PlannedQuestion, case: Case) -> Claim:
     if fact := next((quota.worth for quota in question.quotas if quota.worth), None):
         worth = float(_number(plan, case, fact))
     else:
-        confidence = case.learned.get(question.name, {}).get("answer", {}).get("confidence") or 1.0
+        run = case.model_runs.get(question.name)
+        confidence = (run.answer["confidence"] if run and run.answer else None) or 1.0
         worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
     ledgers = {
         str(_LedgerName(name, place)): ledger

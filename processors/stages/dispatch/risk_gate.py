@@ -2,16 +2,31 @@
 
 from typing import Any
 
+from vouchline.processors.cases.answers import PromiseTerms
 from vouchline.processors.cases.case import Case, Verdict
+from vouchline.processors.cases.model_runs import (
+    AcceptedAnswer,
+    Answerer,
+    CalibrationOrder,
+    Candidate,
+    GateArrival,
+    GateVisit,
+    Referral,
+    ReviewDetails,
+    SlowRound,
+    Stake,
+    spent_on,
+)
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
-from vouchline.processors.execution.context import StageContext, TraceRecord
+from vouchline.processors.execution.context import StageContext
 from vouchline.processors.learning.question_model import group_of
-from vouchline.processors.protocols.proposals import NEAR_TIE, concur, lead, slice_of, spent_on
+from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, lead, slice_of
 from vouchline.processors.risk.gate import Gate, cautious
 
 _TIE = "the best two options are a near tie"
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
+_NO_ORDER = CalibrationOrder(version="", stopped=False, threshold=None, stale=False)
 
 
 class GateDecision:
@@ -19,29 +34,29 @@ class GateDecision:
 
     def __init__(self, question: PlannedQuestion, case: Case, context: StageContext) -> None:
         self._question, self._learning, self._case, self._context = question, question.learning, case, context
-        self._learned, self._verdict = case.learned[question.name], case.verdicts[question.name]
-        self._s1, self._reasons = self._learned["s1"], list(self._verdict.reasons)
+        self._run, self._verdict = case.model_runs[question.name], case.verdicts[question.name]
+        self._s1, self._reasons = self._run.proposal, list(self._verdict.reasons)
         if question.type.name == "solution":
             self._reasons = []  # System 1 had no part in it
         self._promise = self._learning.promise
         self._gate: Gate | None = None
         self._unfamiliar = 0.0
-        self._read: TraceRecord = {}
+        self._read: GateVisit = {}
 
-    def decide(self) -> TraceRecord:
+    def decide(self) -> GateVisit:
         """Returns all that it read from around the case, for the trace."""
         promised = self._promise and "limit" in self._s1
         if promised and (order := self._context.calibration(self._question, self._case)):
-            self._read["calibration"], self._learned["calibration"] = order, order["version"]
+            self._read["calibration"], self._run.calibration = order, order["version"]
         if promised and self._promise and self._learning.adapt:
             self._gate = Gate(self._promise, self._context.gate(self._question, self._case))
             self._read["state"] = self._gate.state
-        if self._case.referred:
-            self._hear_slow_path(self._learned["referral"], self._learned.get("rounds", []))
+        if self._case.referred and self._run.referral:
+            self._hear_slow_path(self._run.referral, self._run.rounds or [])
         else:
             self._unfamiliar = self._gate.meet(self._s1.get("novelty")) if self._gate else 0.0
             if promised:
-                self._learned["met"] = {"group": group_of(self._question, self._case), "unfamiliar": self._unfamiliar}
+                self._run.arrival = GateArrival(group_of(self._question, self._case), self._unfamiliar)
             if self._verdict.status != "forced":
                 self._hear_system_1()
         if self._gate:
@@ -50,7 +65,7 @@ class GateDecision:
 
     def _hear_system_1(self) -> None:
         s1, slice = self._s1, slice_of(self._s1, self._verdict.status == "ok")
-        route = s1.get("routes", {}).get(slice) if self._promise else [0.0, 0.0]
+        route: Route | None = s1.get("routes", {}).get(slice) if self._promise else [0.0, 0.0]
         if slice == "near tie":
             self._reasons.append(_TIE)
         if self._promise and "unfit" in s1:
@@ -66,26 +81,26 @@ class GateDecision:
         if route and self._learning.slow:
             self._refer(route)
 
-    def _refer(self, route: list[Any]) -> None:
+    def _refer(self, route: Route) -> None:
         least = cautious(min(risk for risk in route if risk is not None), self._unfamiliar, self._learning.caution)
         if self._gate and self._promise and least > self._promise.ceiling:
             return  # no answer that it could give would pass the gate
         if grant := self._context.grant(self._question):
             self._read["grant"] = grant
-            self._learned["referral"] = {"grant": grant, "route": route, "unfamiliar": self._unfamiliar}
+            self._run.referral = Referral(grant, route, self._unfamiliar)
         else:
             self._reasons.append("the slow path has spent its budget for this period")
 
-    def _hear_slow_path(self, referral: TraceRecord, rounds: list[TraceRecord]) -> None:
-        self._context.refund(self._question, referral["grant"], spent_on(rounds))
-        self._unfamiliar = referral["unfamiliar"]
-        self._reasons += ["the slow path failed ({}): {}".format(*r["objection"]) for r in rounds if r["objection"]]
+    def _hear_slow_path(self, referral: Referral, rounds: list[SlowRound]) -> None:
+        self._context.refund(self._question, referral.grant, spent_on(rounds))
+        self._unfamiliar = referral.unfamiliar
+        self._reasons += ["the slow path failed ({}): {}".format(*r.objection) for r in rounds if r.objection]
         if not rounds:
             self._reasons.append("the slow path could not take it up")
-        elif not rounds[-1]["objection"]:
-            slow = rounds[-1]["proposal"]
+        elif not rounds[-1].objection:
+            slow = rounds[-1].proposal
             self._reasons += verdict_on_proposal(self._question, slow).reasons
-            risk = referral["route"][not concur(self._question.type, slow, self._s1)]
+            risk = referral.route[not concur(self._question.type, slow, self._s1)]
             if lead(slow) < NEAR_TIE:
                 self._reasons.append(_TIE)
             elif risk is None:
@@ -94,9 +109,10 @@ class GateDecision:
                 return
         self._leave_open()
 
-    def _answer(self, proposal: TraceRecord, by: str, error: float) -> bool:
+    def _answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
         """Whether the promise has room for a proposal, which settles it. `error` is its risk on a familiar input."""
-        answer, value = {"by": by, "confidence": proposal["confidence"]}, self._question.type.admit(proposal["value"])
+        answer: AcceptedAnswer = {"by": by, "confidence": proposal["confidence"]}
+        value = self._question.type.admit(proposal["value"])
         if self._promise:
             risk = cautious(error, self._unfamiliar, self._learning.caution)
             if self._gate and not self._gate.admit(risk):
@@ -111,17 +127,17 @@ class GateDecision:
             sure = "unknown" if proposal["confidence"] is None else f"{proposal['confidence']:.2g}"
             self._reasons.append(f"its confidence is {sure}, and {least:g} is required")
             return False
-        self._learned["answer"] = answer
-        self._learned.pop("review", None)
+        self._run.answer = answer
+        self._run.review = None
         self._case.verdicts[self._question.name] = Verdict("ok", value, self._reasons)
         if self._s1["draw"] < self._learning.audit:
-            self._learned["review"] = self._review() | {"audit": self._learning.audit}
+            self._run.review = self._review() | {"audit": self._learning.audit}
         return True
 
     def _hold(self, value: Any, risk: float) -> bool:
         """Whether the slow loop holds back an answer that the gate has passed. Its label is evidence either way."""
         assert self._promise
-        order, audit = self._read.get("calibration", {}), self._learning.audit
+        order, audit = self._read.get("calibration", _NO_ORDER), self._learning.audit
         if order.get("stopped"):
             why, audit = "labels have shown the promise broken, so nothing is answered alone", 1.0
         elif risk > (order.get("threshold") or 1):
@@ -131,37 +147,35 @@ class GateDecision:
         else:
             why = ""
         drawn = self._s1["draw"] < audit
-        self._learned["stake"] = {
-            "value": value,
-            "risk": round(risk, 6),
-            "held": bool(why),
-            "sampled": drawn or not audit,
-        }
+        self._run.stake = Stake(value, round(risk, 6), held=bool(why), sampled=drawn or not audit)
         if why:
             self._reasons.append(why)
             self._leave_open()
         return bool(why)
 
-    def _terms(self, risk: float) -> TraceRecord:
+    def _terms(self, risk: float) -> PromiseTerms:
         """What the promise rests on, for this answer."""
         assert self._promise
-        order = self._read.get("calibration", {})
+        order = self._read.get("calibration", _NO_ORDER)
         if not self._gate and not (order.get("threshold") or order.get("stale")):
             proved, measured = _LIKE_EXAMPLES, None
         elif self._promise.kind == "max_risk" and not self._s1["taught"]:
             proved, measured = _LIKE_EXAMPLES, "true error, after a shift"  # holding answers back cannot add to it
         else:
             proved, measured = "predicted risk", "true error"
-        terms = {"kind": self._promise.kind, "limit": self._promise.limit, "risk": round(risk, 6)}
-        return terms | {"proved": proved, "measured": measured}
+        return PromiseTerms(
+            kind=self._promise.kind, limit=self._promise.limit, risk=round(risk, 6), proved=proved, measured=measured
+        )
 
     def _leave_open(self) -> None:
         self._case.verdicts[self._question.name] = Verdict("abstain", None, self._reasons, self._verdict.allowed)
-        self._learned["review"] = self._review()
+        self._run.review = self._review()
 
-    def _review(self) -> TraceRecord:
-        heard = [("s1", self._s1), *(("s2", one["proposal"]) for one in self._learned.get("rounds", [])[-1:])]
-        candidates = [
+    def _review(self) -> ReviewDetails:
+        heard: list[tuple[Answerer, ProposalRecord]] = [("s1", self._s1)]
+        if self._run.rounds:
+            heard.append(("s2", self._run.rounds[-1].proposal))
+        candidates: list[Candidate] = [
             {"by": by, "value": proposal["value"], "confidence": proposal["confidence"]}
             for by, proposal in heard
             if "failure" not in proposal

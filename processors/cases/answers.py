@@ -1,0 +1,44 @@
+"""An answer as it is stored in the trace and published in a decision.
+
+These are `TypedDict`s because each value is the stored JSON itself: keys are written in the order they were added.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Status = Literal["ok", "forced", "abstain"]
+
+
+class Evidence(TypedDict):
+    """A quote that supports an answer."""
+
+    of: str | None
+    """The field or fact that holds the quoted text."""
+    text: str
+    start: int
+    end: int
+
+
+class PromiseTerms(TypedDict):
+    """What a question's promise says about one answer."""
+
+    kind: str
+    limit: float
+    risk: float
+    """The estimated chance that this answer is wrong."""
+    proved: str
+    """The quantity that is proved to stay within the limit."""
+    measured: str | None
+    """The quantity that is only measured to stay within it, if there is one."""
+
+
+class AnswerRecord(TypedDict):
+    """The stored form of `vouchline.Answer`, which describes the fields."""
+
+    value: Any
+    status: Status
+    by: Literal["s1", "s2", "human"] | None
+    confidence: float | None
+    reasons: list[str]
+    promise: NotRequired[PromiseTerms]
+    calibration: NotRequired[str]
+    evidence: NotRequired[list[Evidence]]
