@@ -1,4 +1,7 @@
-"""Signed checkpoints of the notary's logs, and the Ed25519 keys that sign them. See docs/proof.md."""
+"""Signed checkpoints of the notary's logs, and the Ed25519 keys that sign them.
+
+See docs/guides/prove-to-an-auditor.md.
+"""
 
 import re
 from collections.abc import Collection, Iterable

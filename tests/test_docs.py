@@ -16,8 +16,10 @@ from tests.deployment import VOUCHLINE, Run, eventually, here
 from vouchline.commands.cli.parser import parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FIRST_APP, STORE = ROOT / "docs/first-app.md", ROOT / "docs/store.md"  # their samples need a running app
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# The samples of these two pages need a running app.
+FIRST_APP = ROOT / "docs/tutorial.md"
+STORE = ROOT / "docs/reference/store.md"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -79,7 +81,7 @@ def test_the_first_app_can_be_followed_step_by_step(broker, tmp_path):
 
 
 def test_the_sample_test_cases_pass_on_the_starter_app(tmp_path):
-    page, shop = ROOT / "docs/testing.md", tmp_path / "shop"
+    page, shop = ROOT / "docs/guides/test-an-app.md", tmp_path / "shop"
     here("init", shop)
     for language in ("json", "csv"):
         (shop / f"sample.{language}").write_text(*blocks(page, language))
@@ -130,4 +132,18 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+
+
+def test_every_page_that_a_file_mentions_exists():
+    """Docstrings, error messages, comments and starter files name pages by their path from the repository's root."""
+    folders = ("benchmarks", "deploy", "docs", "examples", "processors", "schemas", "sinks", "streams", "tests")
+    files = [file for folder in (*folders, "vouchline") for file in (ROOT / folder).rglob("*") if file.is_file()]
+    mentions = {
+        (str(file.relative_to(ROOT)), page)
+        for file in files
+        if file.suffix != ".pyc"
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text(errors="replace"))
+    }
+    assert len(mentions) > 20
+    assert sorted((file, page) for file, page in mentions if not (ROOT / page).is_file()) == []

@@ -1,4 +1,4 @@
-"""What is past a limit of docs/limits.md is refused by name, in a process that has little memory to spare."""
+"""What is past a limit of docs/reference/limits.md is refused by name, in a process that has little memory to spare."""
 
 import multiprocessing
 import os

@@ -1,4 +1,4 @@
-"""An agent that acts in an environment, one decision a step. See docs/agent.md."""
+"""An agent that acts in an environment, one decision a step. See docs/guides/run-an-agent.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

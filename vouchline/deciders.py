@@ -1,4 +1,4 @@
-"""The models that can propose an answer, and what is needed to write another. See docs/deciders.md."""
+"""The models that can propose an answer, and what is needed to write another. See docs/reference/deciders.md."""
 
 from vouchline.processors.documents.faithfulness.decider import Unsupported
 from vouchline.processors.documents.on_sections import OnSections

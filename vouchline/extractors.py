@@ -1,4 +1,7 @@
-"""What can read a value from a text, and what is needed to write another extractor. See docs/extractors.md."""
+"""What can read a value from a text, and what is needed to write another extractor.
+
+See docs/reference/extractors.md.
+"""
 
 from vouchline.processors.documents.passages import Passages
 from vouchline.processors.documents.retrieval import Retriever

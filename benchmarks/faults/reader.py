@@ -1,4 +1,7 @@
-"""An audit of an app's topics and store, written from docs/topics.md and docs/store.md, with none of Vouchline."""
+"""An audit of an app's topics and store that uses none of Vouchline's code.
+
+It is written from docs/reference/topics.md and docs/reference/store.md.
+"""
 
 import json
 from collections import Counter, defaultdict

@@ -41,8 +41,9 @@ class App(Declarations):
     `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
     `horizon` is how long ids are remembered, and `window` the step of drift and calibration. `fitted` is the file of
     its fitted model, by default `<name>.model` beside the file that makes the app. `subject` names the field that
-    says whose data an event is, and `sensitive` the fields and facts to mask: see docs/masks.md. The rest describes
-    the app's topics: see docs/topics.md.
+    says whose data an event is, and `sensitive` the fields and facts to mask:
+    see docs/guides/mask-sensitive-values.md. The rest describes
+    the app's topics: see docs/reference/topics.md.
     """
 
     def __init__(
@@ -113,7 +114,7 @@ class App(Declarations):
         locale: str = "en",
         encoder: Any = None,
     ) -> "App":
-        """Another app, which answers these questions of free messages. See docs/documents.md.
+        """Another app, which answers these questions of free messages. See docs/guides/read-documents.md.
 
         `asks` has the words in which people ask each. The fields that are `given` come with the message; the others
         are read from it, each by the extractors in `using`, or else by its form and its description.

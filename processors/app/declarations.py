@@ -121,7 +121,7 @@ class Declarations:
         min_confidence: float = 0.5,
         locale: str = "en",
     ) -> str:
-        """Declare the fact `name`, read from the text `of` as a quote. See docs/documents.md.
+        """Declare the fact `name`, read from the text `of` as a quote. See docs/guides/read-documents.md.
 
         `using` is an extractor, or a list of fallbacks. With `| None` in its type, "not stated" is None.
         """
@@ -144,7 +144,9 @@ class Declarations:
     def knows(
         self, name: str, type: Any = Any, *, about: str | None = None, kind: str = "fact", item: str | None = None
     ) -> str:
-        """Declare the fact `name`: the value of the items of that name in the app's `knowledge`. See docs/knowledge.md.
+        """Declare the fact `name`: the value of the items of that name in the app's `knowledge`.
+
+        See docs/guides/use-knowledge.md.
 
         `about` names the field or fact that they must be about, and `item` their name if it is another; "*" is any.
         """

@@ -83,7 +83,7 @@ class Question:
     def cites(
         self, of: str, *, required: bool | Sequence[Any] = False, locale: str = "en", overlap: float | None = None
     ) -> Self:
-        """Name the text that this question's quotes are of. See docs/documents.md.
+        """Name the text that this question's quotes are of. See docs/guides/read-documents.md.
 
         Evidence is `required` of every answer but "not stated", or of those listed. A span's text is parsed by
         `locale`, and agrees with a label if their values are equal, or share `overlap` of the shorter one's words.
@@ -121,7 +121,9 @@ class Question:
         about: str = "",
         meanings: Mapping[Any, str] | None = None,
     ) -> Self:
-        """Have a model propose the answer from the fields and facts that it `reads`. See docs/learning.md.
+        """Have a model propose the answer from the fields and facts that it `reads`.
+
+        See docs/guides/let-a-model-answer.md.
 
         `using` and `slow` are deciders or, for a `Quote`, extractors.
         """
@@ -180,7 +182,7 @@ class Question:
         feedback: Literal["typed", "generic"] = "typed",
         budget: Budget | Sequence[Budget] = (),
     ) -> Self:
-        """Have clingo answer this question, whose type is `Solution`. See docs/solving.md."""
+        """Have clingo answer this question, whose type is `Solution`. See docs/guides/solve-problems.md."""
         from vouchline.processors.solving.solver import Deferring, Solver, own_budget
 
         try:
@@ -247,7 +249,10 @@ class Question:
         worth: str | None = None,
         because: str = "",
     ) -> Self:
-        """Give `answer` at most `to` times for each value of each fact in `per`. See docs/constraints.md."""
+        """Give `answer` at most `to` times for each value of each fact in `per`.
+
+        See docs/guides/constrain-answers.md.
+        """
         try:
             each, instead = (
                 (per,) if isinstance(per, str) else tuple(per),

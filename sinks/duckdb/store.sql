@@ -1,4 +1,4 @@
--- Format 1 of the DuckDB file. docs/store.md describes it. Times are UTC.
+-- Format 1 of the DuckDB file. docs/reference/store.md describes it. Times are UTC.
 -- There is no index: one on random keys would be rewritten at every checkpoint.
 
 create table store (app varchar, format integer);

@@ -22,7 +22,7 @@ class Denied(VouchlineError):
     """`operation` and `kind` are spelled as in Kafka's ACLs."""
 
     def __init__(self, operation: str, kind: str, name: str | None, otherwise: str = "") -> None:
-        advice = f", or {otherwise}" if otherwise else "; docs/security.md lists what is needed"
+        advice = f", or {otherwise}" if otherwise else "; docs/guides/secure-kafka.md lists what is needed"
         super().__init__(f"this Kafka user lacks the permission {operation} on {kind} {name}. Have it granted{advice}")
 
 

@@ -69,7 +69,7 @@ def test_dashboards_and_alerts_name_only_metrics_that_exist_and_the_manual_names
     exported = {name + suffixes[kind.__name__] for name, (kind, _, _) in FAMILIES.items()}
     queries = "".join(file.read_text() for file in [*DASHBOARDS, DEPLOY / "prometheus/alerts.yml"])
     assert set(re.findall(r"vouchline_(\w+)", queries)) <= exported
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     assert exported | {alert.removeprefix("Vouchline") for alert in ALERTS} <= documented
 
 

@@ -18,7 +18,7 @@ def test_an_example_passes_its_cases_draws_no_warning_and_is_in_the_gallery(name
     for command in ("test", "check"):
         done = here(command, EXAMPLES / f"{name}.py")
         assert done.returncode == 0, done.stdout + done.stderr
-    assert f"examples/{name}.py" in (ROOT / "docs/gallery.md").read_text()
+    assert f"examples/{name}.py" in (ROOT / "docs/guides/start-from-an-example.md").read_text()
 
 
 def test_a_case_fails_on_a_field_of_a_solution_that_it_states(tmp_path):

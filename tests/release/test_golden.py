@@ -30,7 +30,7 @@ def story(request, tmp_path_factory):
 
 
 def require_chained(case):
-    """The hashes that `comparable` leaves out are those of docs/architecture.md."""
+    """The hashes that `comparable` leaves out are those of docs/concepts/architecture.md."""
     head, records, name = bytes(32), case["records"], case["decision"]["case"]
     for key, values in records.items():
         if "/v" in key:

@@ -1,4 +1,4 @@
-"""Added partitions, lost offsets and a full disk, as docs/failures.md tells of them."""
+"""Added partitions, lost offsets and a full disk, as docs/reference/failures.md tells of them."""
 
 import resource
 import time

@@ -1,4 +1,4 @@
-"""TLS, SASL/SCRAM and the ACLs of docs/security.md, on the real broker."""
+"""TLS, SASL/SCRAM and the ACLs of docs/guides/secure-kafka.md, on the real broker."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from confluent_kafka.admin import NewTopic
 from tests.deployment import VOUCHLINE, Deployment, Run, eventually, here
 from tests.secured import PASSWORD, SecuredBroker
 
-PAGE = (Path(__file__).parents[2] / "docs/security.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/secure-kafka.md").read_text()
 ROWS = re.findall(r"^\| (\w+) \| (\w+) \| `(APP\S*)` \| (.+) \|$", PAGE, re.MULTILINE)
 TICKETS = """
 from datetime import timedelta

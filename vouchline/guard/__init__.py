@@ -1,4 +1,4 @@
-"""A guard on an agent's tool calls. See docs/guard.md."""
+"""A guard on an agent's tool calls. See docs/guides/guard-tool-calls.md."""
 
 import os
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""A guard in front of an MCP server. See docs/proxy.md."""
+"""A guard in front of an MCP server. See docs/guides/guard-an-mcp-server.md."""
 
 import asyncio
 import logging

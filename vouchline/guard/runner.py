@@ -1,4 +1,4 @@
-"""Running what a guard allows, once. See docs/guard.md."""
+"""Running what a guard allows, once. See docs/guides/guard-tool-calls.md."""
 
 import asyncio
 import inspect

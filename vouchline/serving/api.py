@@ -1,4 +1,4 @@
-"""The HTTP routes. See docs/serving.md."""
+"""The HTTP routes. See docs/guides/serve-an-app.md."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

@@ -21,7 +21,10 @@ _KEPT = 50
 
 
 class Tagger:
-    """Scores every span of the wanted type by its words, shape, neighbours and place. See docs/extractors.md."""
+    """Scores every span of the wanted type by its words, shape, neighbours and place.
+
+    See docs/reference/extractors.md.
+    """
 
     fingerprint = fingerprint_of("tagger", _VERSION)
 

@@ -59,7 +59,10 @@ class GuardApp(App):
     @overload
     def tool(self, /, **terms: Any) -> Callable[[Function], Function]: ...
     def tool(self, function: Any = None, /, **terms: Any) -> Any:
-        """Declare a tool: a typed function, or an OpenAI or MCP tool schema. See docs/guard.md for the `terms`."""
+        """Declare a tool: a typed function, or an OpenAI or MCP tool schema.
+
+        See docs/guides/guard-tool-calls.md for the `terms`.
+        """
 
         def register(given: Any) -> None:
             try:

@@ -13,7 +13,7 @@ from vouchline.streams.client.client import Client
 
 def open_guard(arguments: Namespace) -> tuple[Guard, Path]:
     if not isinstance(guard := load_app(arguments.app), Guard):
-        raise VouchlineError(f"{arguments.app} is no Guard; see docs/guard.md")
+        raise VouchlineError(f"{arguments.app} is no Guard; see docs/guides/guard-tool-calls.md")
     if (arguments.kafka_config or arguments.registry) and not arguments.bootstrap:
         raise VouchlineError("give --bootstrap too; without it, no broker is used")
     return guard, arguments.journal or compiled(guard).files.journal
