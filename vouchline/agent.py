@@ -56,6 +56,7 @@ class Episode:
         return sum(outcome.result == result for outcome in self.outcomes)
 
 
+@stable_name("Agent", by_value=True)
 class Agent(AgentApp):
     """An app whose events are `Step`s, and whose question is the `action`."""
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from vouchline.processors.app.cheapest_producers import cheapest
 from vouchline.processors.app.declarations import Declarations, positive
+from vouchline.processors.app.hashed_state import hashed_state
 from vouchline.processors.app.runtime import AppRuntime
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.audit.verify import Finding
@@ -103,6 +104,9 @@ class App(Declarations):
             notary_key=folder / f"{self.name}.key",
             public_key=folder / f"{self.name}.pub",
         )
+
+    def __hashed_state__(self) -> dict[str, Any]:
+        return hashed_state(self, own=vars(App(self.name, self.model)))
 
     def for_messages(
         self,

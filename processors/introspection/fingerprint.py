@@ -194,6 +194,8 @@ class Fingerprints:
         cls = type(thing)
         if cls.__module__.startswith("logging") or self._is_our_machinery(cls):
             return hashed_name(cls)
+        if hasattr(cls, "__hashed_state__"):  # in the form that `__reduce_ex__` gives below
+            return self._text((cls, [(cls,), thing.__hashed_state__(), None, None]))
         if isinstance(thing, PurePath) or thing is os.environ:
             self._cannot(f"the file {thing.name}" if isinstance(thing, PurePath) else "the environment")
             return cls.__name__

@@ -18,7 +18,7 @@ from vouchline.schemas import stable_names
 from vouchline.schemas.stable_names import hashed_name, hashed_qualname, is_hashed_by_value, stable_name
 
 RENAMED = ["agent", "extraction", "free_messages", "guard", "guard_with_a_model", "masks_and_knowledge"]
-RENAMED += ["public_names_in_an_app", "subclasses_and_results"]
+RENAMED += ["public_names_in_an_app", "subclasses_and_results", "parts_that_refer_to_their_app"]
 
 
 def is_public(thing):

@@ -7,6 +7,7 @@ from vouchline.guard.runner import Execute, NoResult, Outcome, Runner
 from vouchline.processors.systems.guard.calls import Call
 from vouchline.processors.systems.guard.catalog import GuardApp
 from vouchline.processors.systems.guard.conversation import Conversation
+from vouchline.schemas.stable_names import stable_name
 
 if TYPE_CHECKING:
     from vouchline.streams.client.client import Client
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Call", "Conversation", "Guard", "NoResult", "Outcome", "Runner"]
 
 
+@stable_name("Guard", by_value=True)
 class Guard(GuardApp):
     """An app whose events are `Call`s, and whose question is the `verdict`: allow, deny, or an abstention."""
 

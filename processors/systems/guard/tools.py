@@ -10,6 +10,7 @@ from typing import Any, Self, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from vouchline.schemas.errors import CatalogError, InvalidEvent, Refuse
+from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strict_json import Vetting, describe
 from vouchline.schemas.values import clip, dump
 
@@ -21,6 +22,7 @@ def _names(given: bool | str | Sequence[str], every: Sequence[str]) -> tuple[str
     return None if given is False else tuple(every if given is True else [given] if isinstance(given, str) else given)
 
 
+@stable_name("Tool")
 @dataclass(frozen=True)
 class Tool:
     name: str
