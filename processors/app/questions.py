@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import wraps
-from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
 
@@ -14,7 +13,7 @@ from vouchline.processors.catalog.quotas import Quota
 from vouchline.processors.protocols.extractor import Wanted
 from vouchline.processors.quoting.extractor_chain import Chain, extractors_of
 from vouchline.processors.risk.gate import Promise
-from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.answers import AnswerType, answer_type
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quote_values import require_locale
 from vouchline.schemas.quotes import NOT_STATED
@@ -67,7 +66,7 @@ class Question:
         self.name = name
         self._app, self._hint = app, hint
         try:
-            self._type = AnswerType.of(hint)
+            self._type = answer_type(hint)
         except ValueError as error:
             raise CatalogError(f"the question {name} cannot be of type {hint!r}: {error}") from None
         self._severity = [self._answer(answer, "severity") for answer in severity]
@@ -132,7 +131,7 @@ class Question:
             _default_for(self._type) if using is None else using,
         )
         try:
-            if self._type.name == "span":
+            if self._type.is_quote:
                 self._source = self._source or next(iter(reads), "")
                 wanted = Wanted(self.name, about or self.name.replace("_", " "), self._type.inner, self._type.locale)
                 using, slow = (one and Chain(extractors_of(one), wanted, self._source) for one in (using, slow))
@@ -140,7 +139,7 @@ class Question:
                 raise ValueError(f"it cites {self._source}, so reads= must name that")
             if self._rule:
                 raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
-            if self._type.name == "labels":
+            if not self._type.can_be_learned:
                 raise ValueError("a model gives one option; declare a bool question for each label")
             if [max_error, max_risk, min_confidence].count(None) != 2:
                 raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
@@ -186,7 +185,7 @@ class Question:
         from vouchline.processors.solving.solver import Deferring, Solver, own_budget
 
         try:
-            if self._type.name != "solution":
+            if not self._type.is_solved:
                 raise ValueError("its type must be Solution")
             solver = Solver(
                 problem=problem,
@@ -301,12 +300,18 @@ class Question:
 
 
 def _default_for(kind: AnswerType) -> Any:
-    """Only an app that learns pays for numpy."""
-    module, name = {
-        "span": ("documents.tagger.extractor", "Tagger"),
-        "estimate": ("models.regressor", "Regressor"),
-    }.get(kind.name, ("models.head", "Head"))
-    return getattr(import_module(f"vouchline.processors.{module}"), name)()
+    """The model that `learn` uses unless told otherwise. Imported here, so that only an app that learns loads numpy."""
+    if kind.is_quote:
+        from vouchline.processors.documents.tagger.extractor import Tagger
+
+        return Tagger()
+    if kind.is_numeric:
+        from vouchline.processors.models.regressor import Regressor
+
+        return Regressor()
+    from vouchline.processors.models.head import Head
+
+    return Head()
 
 
 def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:

@@ -1,6 +1,5 @@
 """Regression cases: an event with the answers that it must get. They run with no broker."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,11 +16,9 @@ from vouchline.processors.engine.case_codec import recorded_results
 from vouchline.processors.engine.live_context import LiveContext
 from vouchline.processors.stages.extraction import event_in
 from vouchline.processors.state.store import MemoryStore
-from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.masks import MASK
-from vouchline.schemas.quotes import NOT_STATED
 from vouchline.schemas.strict_json import describe, read_object, unrounded
 from vouchline.schemas.values import dump, now, parse, show
 
@@ -92,15 +89,10 @@ class Regression:
         return case
 
     def _answer(self, question: str, value: Any) -> Any:
-        kind = self._plan.types[question]
-        if kind.name in ("labels", "ranking") and isinstance(value, str) and value.lower() != NOT_STATED:  # a cell
-            value = json.loads(value) if value.startswith("[") else [label.strip() for label in value.split(",")]
         try:
-            answer = None if value is None else kind.read(value)
+            return None if value is None else self._plan.types[question].read_expected(value)
         except ValueError as error:
             raise ValueError(f"{question}: {error}") from None
-        # Nobody can write a whole solution by hand: its core holds clingo's own spelling of the program.
-        return {field: answer[field] for field in value} if answer and kind.name == "solution" else answer
 
     def run(self, row: bytes) -> tuple[str, list[str]]:
         """A case's name, and how it fails."""
@@ -124,10 +116,10 @@ class Regression:
     def _failures(self, expected: Expectation, case: Case) -> Iterator[str]:
         for question, wanted in expected.expect.items():
             value, reasons = case.answers[question]["value"], case.answers[question]["reasons"]
-            if value and wanted and self._plan.types[question].name == "solution":
-                value = {field: value[field] for field in wanted}
-            if not _meets(self._plan.types[question], value, wanted):
-                if not self._plan.types[question].options:
+            kind = self._plan.types[question]
+            value = kind.compared_part(value, wanted)
+            if not kind.meets(value, wanted):
+                if not kind.options:
                     value, wanted = self._plan.mask.within(case.facts, [value, wanted])
                 yield f"{question} is {_said(value)}, and should be {_said(wanted)} ({'; '.join(reasons)})"
         reasons = [reason for answer in case.answers.values() for reason in answer["reasons"]]
@@ -190,17 +182,6 @@ class Regression:
                 return False
         texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
         return stands() and mask.within(facts, texts) == texts
-
-
-def _meets(kind: AnswerType, value: Any, wanted: Any) -> bool:
-    """A span's text, a number for an estimate, or one option of a ranking is judged as a label is."""
-    if kind.top and isinstance(wanted, list) and len(wanted) == 1:
-        return kind.agrees(value, wanted)
-    if isinstance(wanted, dict) and (
-        (kind.name == "span" and "start" not in wanted) or (kind.name == "estimate" and wanted["low"] == wanted["high"])
-    ):
-        return kind.agrees(value, wanted)
-    return dump(value) == dump(wanted)
 
 
 def _blank(value: Any, typed: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from types import GenericAlias
-from typing import Any, get_origin
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -17,7 +17,7 @@ from vouchline.processors.catalog.parts import History, Part
 from vouchline.processors.catalog.quotas import Quota
 from vouchline.processors.catalog.result_types import fallback_type, require_answers, result_type
 from vouchline.processors.catalog.steps import Step, wire
-from vouchline.processors.introspection.type_hints import Fit, bare, fit
+from vouchline.processors.introspection.type_hints import Fit, fit
 from vouchline.processors.protocols.decider import InputKind
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.schemas.answers import AnswerType
@@ -76,8 +76,7 @@ class PlannedQuestion:
 
     def typed(self, value: Any) -> Any:
         """A wire value as a check takes it."""
-        typed = self.type.typed(value)
-        return get_origin(bare(self.hint))(typed) if self.type.name == "labels" and not self.type.optional else typed
+        return self.type.typed_for_checks(value)
 
 
 class Plan:
@@ -227,7 +226,7 @@ class Plan:
             if source not in self._hints or fit(self._hints[source], str | None) is Fit.NO:
                 raise CatalogError(f"the question {question.name} cites {source}, which is no field or fact of text")
             extra_inputs.append(source)
-        elif question._type.name == "span":
+        elif question._type.is_quote:
             raise CatalogError(f"the question {question.name} is answered by a quote; name its text with .cites(...)")
         behind = self.dependencies([*planned.check_parts, planned.rule.name])
         planned = replace(planned, quoted=tuple(name for name in self.extractions if name in behind))
@@ -247,7 +246,7 @@ class Plan:
             raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
         if question.learning.per in self.mask.names:
             raise CatalogError(f"per= of {question.name} names {question.learning.per}, and a group's name is public")
-        as_they_are = question.type.name == "solution"
+        as_they_are = question.type.is_solved
         for name in question.learning.reads:
             if self._hints.get(name) is Any and not as_they_are:
                 raise CatalogError(f"{question.rule.part} reads {name}, which needs a type hint to say what it is")

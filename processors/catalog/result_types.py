@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args, get_origin
 from vouchline.processors.app.questions import Question
 from vouchline.processors.catalog.parts import Part
 from vouchline.processors.introspection.type_hints import NONE, Fit, fit, members, spell
-from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.answers import AnswerType, answer_type
 from vouchline.schemas.errors import CatalogError
-from vouchline.schemas.quotes import Cited, Estimate, NotStated, Quote
+from vouchline.schemas.quotes import Cited, NotStated
 
 
 def result_type(part: Part) -> Any:
@@ -31,8 +31,7 @@ def fallback_type(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:
 def require_answers(part: Part, question: Question) -> None:
     for declared in members(part.signature()[1].get("return", Any)):
         if declared is not NONE and not _can_answer(declared, question._type):
-            kind = question._type
-            options = ", ".join(map(repr, kind.options)) or ("text" if kind.name == "text" else f"a {kind.name}")
+            options = question._type.describe_answers()
             raise CatalogError(f"{part} returns {spell(declared)}, but the question {question.name} takes {options}")
 
 
@@ -42,20 +41,15 @@ def _can_answer(declared: Any, wanted: AnswerType) -> bool:
         return True
     if origin is Cited or origin is NotStated:
         return origin is Cited or wanted.optional
-    if wanted.name in ("span", "estimate"):
-        return (
-            origin is dict or issubclass(origin, Quote if wanted.inner else Estimate)
-            if isinstance(origin, type)
-            else False
-        )
-    if wanted.name in ("labels", "ranking"):
-        one = AnswerType("choice", wanted.options)
+    if wanted.result_class:
+        return isinstance(origin, type) and (origin is dict or issubclass(origin, wanted.result_class))
+    if one := wanted.item_type:
         inner = [member for item in get_args(declared)[:1] for member in members(item)]
         return origin is not str and hasattr(origin, "__iter__") and all(_can_answer(m, one) for m in inner)
     if declared in (str, int, float, bool):
         return declared in map(type, wanted.options or ("",))
     try:
-        for option in AnswerType.of(declared).options:
+        for option in answer_type(declared).options:
             wanted.admit(option)
     except ValueError:
         return False

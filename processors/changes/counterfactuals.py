@@ -38,7 +38,7 @@ def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dic
     # Shares are of CPU time, so that a busy machine finds what an idle one does.
     spent, deadline = time.thread_time() + _SECONDS, time.monotonic() + 2 * _SECONDS
     for question in rerun.pipeline.plan.questions:
-        if same.value(question.name) == rerun.answers[question.name]["value"] and question.type.name != "solution":
+        if same.value(question.name) == rerun.answers[question.name]["value"] and question.type.has_counterfactuals:
             # Most searches end early, so an even share alone would cut a long one short with time to spare.
             seconds = max(_SECONDS / len(rerun.answers), (spent - time.thread_time()) / 2)
             search = _Search(rerun, question.name, fixed, seconds, deadline)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from vouchline.processors.introspection.source import nested
 from vouchline.processors.introspection.type_hints import NONE, members
-from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.answers import answer_type
 from vouchline.schemas.strict_json import json_name
 from vouchline.schemas.values import plain
 
@@ -66,7 +66,7 @@ def _axes(field: str, path: Path, value: Any, hint: Any, words: list[str]) -> It
     options: list[Any] = [None] * (NONE in members(hint))
     for member in members(hint):
         with suppress(ValueError):
-            options += kind.options if (kind := AnswerType.of(member)).name != "labels" else ()
+            options += kind.options if (kind := answer_type(member)).is_one_option else ()
     if isinstance(value, BaseModel):
         for name, inner in type(value).model_fields.items():
             yield from _axes(field, (*path, json_name(name, inner)), getattr(value, name), inner.annotation, words)

@@ -28,7 +28,7 @@ def own_evidence(question: PlannedQuestion, case: Case, value: Any, proposal: Pr
     """The answer itself if it is a span, and what its rule or a model's `proposal` cites."""
     given = case.facts.get(question.rule.name)
     quotes = proposal.get("evidence", ()) if proposal else given.quotes if isinstance(given, Cited) else ()
-    span = [value] if question.type.name == "span" and value != NOT_STATED else []
+    span = [value] if question.type.is_quote and value != NOT_STATED else []
     return [_evidence(quote, question.source) for quote in (*span, *quotes)]
 
 

@@ -3,7 +3,6 @@
 from vouchline.processors.cases.case import Verdict
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.protocols.proposals import ProposalRecord
-from vouchline.schemas.values import show
 
 
 def verdict_on_proposal(question: PlannedQuestion, record: ProposalRecord) -> Verdict:
@@ -14,10 +13,6 @@ def verdict_on_proposal(question: PlannedQuestion, record: ProposalRecord) -> Ve
         value = question.type.admit(record["value"])
     except ValueError as error:
         return Verdict("abstain", None, [f"{name} was refused: {error}"])
-    said = (
-        f"finds it {value['status']}"
-        if question.type.name == "solution"
-        else f"proposes {show(question.type.gist(value) if question.type.inner else value)}"
-    )
+    said = question.type.describe_proposal(value)
     why = record.get("why") if question.mask.names.isdisjoint(question.inputs) else None
     return Verdict("ok", value, [f"{name} {said}" + (f": {why}" if why else "")])

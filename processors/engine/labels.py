@@ -56,7 +56,7 @@ def entry_of(plan: Plan, case: Case, decision: dict[str, Any], at: int) -> Entry
 
 def texts_of(plan: Plan, case: Case, questions: Collection[str]) -> dict[str, Any]:
     """Which text each span among the `questions` is `of`, and those `texts`."""
-    spans = {q.name: q.source or "" for q in plan.citing if q.type.name == "span" and q.name in questions}
+    spans = {q.name: q.source or "" for q in plan.citing if q.type.is_quote and q.name in questions}
     locales = {name: plan.types[name].locale for name in spans}
     return {
         "of": spans,

@@ -81,7 +81,7 @@ class LLM:
         load_dspy()
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
-        shape = "estimate" if task.kind.name == "estimate" else "answer"
+        shape = "estimate" if task.kind.is_numeric else "answer"
         signature = _signature(self._objective(task), bool(task.feedback), shape, task.source, *task.options)
         return [self._ask(signature, task, row) for row in rows]
 

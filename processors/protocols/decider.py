@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.answers import AnswerType, TextType
 from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.values import dump
 
@@ -64,7 +64,7 @@ class Task:
     about: str = ""
     """The question in words."""
     meanings: Mapping[Any, str] = field(default_factory=dict)
-    kind: AnswerType = AnswerType("text")  # noqa: RUF009 (it is frozen)
+    kind: AnswerType = TextType()  # noqa: RUF009 (it is frozen)
     """A ranking is made from the scores of one option. An estimate has a number as its answer, and no options."""
     source: str | None = None
     """The input that is a document, of which a proposal may give quotes as evidence."""

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from vouchline.processors.introspection.type_hints import NONE, members
 from vouchline.processors.protocols.proposals import record_of
 from vouchline.processors.quoting.extractor_chain import Chain
-from vouchline.schemas.answers import AnswerType, quoted_type
+from vouchline.schemas.answers import AnswerType, SpanType, quoted_type
 from vouchline.schemas.errors import Abstain
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.quotes import NOT_STATED
@@ -45,7 +45,7 @@ class Extraction:
     @property
     def kind(self) -> AnswerType:
         """Of its labels."""
-        return AnswerType("span", optional=True, inner=self.chain.wanted.type, locale=self.chain.wanted.locale)
+        return SpanType(optional=True, inner=self.chain.wanted.type, locale=self.chain.wanted.locale)
 
     @property
     def settings(self) -> tuple[Any, ...]:

@@ -55,7 +55,7 @@ class ExampleReader:
             if (given := fields.pop(name, beside.get(name))) not in (None, ""):
                 try:
                     answers[name] = kind.read(given)
-                    if kind.name == "text":
+                    if kind.is_free_text:
                         answers[name] = self._spelt_alike(name, answers[name])
                 except ValueError as error:
                     raise InvalidEvent(f"{name}: {error}") from None

@@ -164,9 +164,7 @@ class Summary:
 
 def _mix(question: PlannedQuestion, answers: Sequence[Mapping[str, Any]]) -> dict[str, int]:
     kind, values = question.type, [answer["value"] for answer in answers]
-    if kind.name in ("span", "estimate"):  # their values may be personal
-        return _cells([kind.name if isinstance(value, dict) else value for value in values], cell_of)
-    values = values if kind.is_one_option else list(map(kind.gist, values))
+    values = values if kind.is_one_option else list(map(kind.counted_as, values))
     named = kind.options or kind.is_object or (question.learns and question.learning.promise)
     return _cells(values, cell_of if named else _text_cell)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.schemas.reading import reader
 from vouchline import Scale
-from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.answers import answer_type
 
 Size = Literal["small", "large"]
 Colour = Enum("Colour", {"RED": "red", "BLUE": "blue"})
@@ -43,7 +43,7 @@ def decide(hint, answer):
     ],
 )
 def test_the_type_declares_the_kind_and_the_options(hint, name, options):
-    declared = AnswerType.of(hint)
+    declared = answer_type(hint)
     assert (declared.name, declared.options) == (name, options)
 
 
@@ -52,7 +52,7 @@ def test_the_type_declares_the_kind_and_the_options(hint, name, options):
 )
 def test_a_type_with_no_options_for_the_wire_declares_no_question(hint):
     with pytest.raises(ValueError, match=r"use a Literal|strings or numbers"):
-        AnswerType.of(hint)
+        answer_type(hint)
 
 
 @pytest.mark.parametrize(
@@ -94,4 +94,4 @@ def test_what_is_not_an_option_abstains(hint, answer):
 
 
 def test_a_stored_option_that_the_app_has_dropped_stays_readable():
-    assert AnswerType.of(list[Colour]).typed(["red", "green"]) == [Colour.RED, "green"]
+    assert answer_type(list[Colour]).typed(["red", "green"]) == [Colour.RED, "green"]

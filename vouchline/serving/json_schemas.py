@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
-from vouchline.schemas.quotes import NOT_STATED, Estimate
 from vouchline.schemas.solutions import Solution
 from vouchline.solver import Problem
 
@@ -125,21 +124,8 @@ class Shapes:
         return self.name(f"{app.name}-label", record("label", question={"enum": [*app.plan.types]}, value=value))
 
     def _value(self, kind: AnswerType) -> Schema:
-        options: Schema = {"enum": [*kind.options]}
-        if kind.is_one_option:
-            return options
-        if kind.name == "span":
-            parsed = TypeAdapter(kind.inner).json_schema(mode="serialization")
-            value = fields(text=TEXT, start=WHOLE, end=WHOLE, value=parsed)
-        elif kind.is_object:
-            value = self._model(Estimate if kind.name == "estimate" else Solution, "vouchline")
-        elif kind.options:
-            value = many(options) | {"uniqueItems": True} | ({"minItems": 1, "maxItems": kind.top} if kind.top else {})
-        else:
-            value = TEXT
-        return either(value, {"const": NOT_STATED.value}) if kind.optional else value
+        return kind.json_schema(lambda model: self._model(model, "vouchline"))
 
     def _label(self, kind: AnswerType) -> Schema:
         """With the shorter ways in which a person gives an answer."""
-        shorter = {"span": [TEXT, _NUMBER], "estimate": [_NUMBER], "ranking": [{"enum": [*kind.options]}]}
-        return either(*shorter.get(kind.name, ()), self._value(kind))
+        return either(*kind.shorthand_schemas(), self._value(kind))

@@ -36,7 +36,7 @@ class GateDecision:
         self._question, self._learning, self._case, self._context = question, question.learning, case, context
         self._run, self._verdict = case.model_runs[question.name], case.verdicts[question.name]
         self._s1, self._reasons = self._run.proposal, list(self._verdict.reasons)
-        if question.type.name == "solution":
+        if question.type.is_solved:
             self._reasons = []  # System 1 had no part in it
         self._promise = self._learning.promise
         self._gate: Gate | None = None

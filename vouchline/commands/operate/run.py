@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
     for unseen in app.manifest["unseen"]:
         log.info("not fingerprinted, in %s", unseen)
     plan = compiled(app).plan
-    if plan.trainable or any(question.type.name != "solution" for question in plan.learned):
+    if plan.trainable or any(not question.type.is_solved for question in plan.learned):
         keep_published(app, reader, topics)
     key = (arguments.key or compiled(app).files.notary_key).absolute()
     signs = bool(arguments.key or key.exists() or os.environ.get(KEY_VARIABLE))
