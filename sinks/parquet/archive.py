@@ -24,7 +24,9 @@ class Archive:
     def files(self) -> list[Path]:
         if not self.folder.is_dir():
             raise VouchlineError(f"there is no folder {self.folder}")
-        return sorted(self.folder.glob(f"{self._app}-{'[0-9]' * 8}T*-*.parquet"))
+        pattern = f"{self._app}-{'[0-9]' * 8}T*-*.parquet"
+        # Unlike `glob`, `iterdir` does not pass off a folder that it may not read as empty.
+        return sorted(file for file in self.folder.iterdir() if file.match(pattern))
 
     @contextmanager
     def _on(self, file: Path, existing: bool = True) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -7,11 +7,11 @@ from confluent_kafka.admin import AdminClient
 from tests.apps import PAYMENTS
 from tests.deployment import eventually, vouchline
 from vouchline.schemas import chain
-from vouchline.sinks.duckdb.database import opened, patience
+from vouchline.sinks.duckdb.database import opened, retry_for
 
 
 def ask(app, sql):
-    with opened(app.directory / f"{app.name}.duckdb", app.name, patience(30)) as store:
+    with opened(app.directory / f"{app.name}.duckdb", app.name, retry_for(30)) as store:
         return store.all(sql)
 
 
@@ -32,7 +32,7 @@ def test_the_tables_equal_the_topics_through_a_kill_a_held_file_and_a_second_sin
     run.worker("sink-0").kill()
     app.run("--only", "sink")
     run.await_log("sink-0: ready", 2)
-    with opened(app.directory / f"{app.name}.duckdb", app.name, patience(30)):
+    with opened(app.directory / f"{app.name}.duckdb", app.name, retry_for(30)):
         app.produce(*payments(1000, 1500))
         app.produce({"id": "open", "question": "outcome", "value": "hold"}, topic="labels")
         run.await_log("waiting for another process")

@@ -17,7 +17,8 @@ from vouchline.processors.app.loading import load_app
 from vouchline.processors.audit.explain import explain
 from vouchline.schemas import avro, chain
 from vouchline.schemas.records import KafkaRecord
-from vouchline.sinks.duckdb.database import TABLES, Held, opened
+from vouchline.sinks.duckdb.database import TABLES, opened
+from vouchline.sinks.duckdb.errors import StoreLocked
 from vouchline.sinks.duckdb.loader import Load
 from vouchline.sinks.report.html import page
 from vouchline.sinks.report.queries import figures
@@ -159,7 +160,7 @@ def test_a_reader_waits_for_its_turn(path):
     code = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
     with subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        with pytest.raises(Held):
+        with pytest.raises(StoreLocked):
             ask(path, "from store")
         with opened(path, None, lambda: holder.stdin.close() or True) as store:
             assert store.app == "payments"

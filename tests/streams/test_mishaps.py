@@ -12,7 +12,8 @@ from tests.apps import COUNTING, PAYMENTS, values
 from tests.deployment import eventually
 from tests.kafka import reader_of
 from vouchline.processors.app.app import compiled
-from vouchline.sinks.duckdb.database import Unwritable, opened
+from vouchline.sinks.duckdb.database import opened
+from vouchline.sinks.duckdb.errors import StoreUnwritable
 from vouchline.sinks.duckdb.loader import Load
 from vouchline.streams.consumer.offset_backup import OffsetBackup
 from vouchline.streams.kafka.topics import SETTINGS, prepare
@@ -174,7 +175,7 @@ def test_a_store_whose_own_files_cannot_grow_keeps_its_rows_and_offsets_together
     load()
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
-        with pytest.raises(Unwritable, match="File too large"):
+        with pytest.raises(StoreUnwritable, match="File too large"):
             for _ in range(20):
                 load()
     finally:

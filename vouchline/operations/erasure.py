@@ -10,9 +10,10 @@ from vouchline.processors.audit.grouping import Piece
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.knowledge.store import Knowledge
 from vouchline.schemas import chain
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso, now, parse
-from vouchline.sinks.duckdb.database import opened, patience
+from vouchline.sinks.duckdb.database import opened, retry_for, wal_of
 from vouchline.sinks.duckdb.loader import Load
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import counted, duration
@@ -38,6 +39,7 @@ _BY_RETENTION = (
     "_repair",
 )
 _WORKERS_PATIENCE = 15.0
+_STORE_TIMEOUT = 60.0
 
 
 @dataclass
@@ -112,7 +114,8 @@ class Erasure:
     def finish(self, store: Path, state: Path, seconds: float) -> None:
         """What follows from all erasures so far. It can be done again."""
         self._eraser.order(())
-        self._clean_files(store)
+        self._clean_archives()
+        self._clean_store(store)
         record, name = self.record, self._app.name
         obeyed = self._eraser.obeyed(min(seconds, _WORKERS_PATIENCE) or _WORKERS_PATIENCE)
         for directory in state.glob(f"{glob.escape(self._topics['_state'])}-*"):
@@ -135,23 +138,43 @@ class Erasure:
             )
         record.left["a hash of each id, to skip a repeat"] = f"expires within {_span(str(self._app.horizon))}"
 
-    def _clean_files(self, store: Path) -> None:
-        load, cases = Load(None, ""), self._erased()
-        for one in self._reader.whole(self._topics["erasures"]):
-            load.take("erasures", one)
+    def _clean_archives(self) -> None:
+        cases = self._erased()
         for archive in self._archives:
-            archive.erase(cases)
+            try:
+                archive.erase(cases)
+            except (VouchlineError, OSError) as error:
+                self._note_failure(archive.folder, error)
+                continue
             if archive.files():
                 self.record.removed[str(archive.folder)] = "gone"
             else:
                 self.record.to_do.append(
                     f"{archive.folder} has no archive of {self._app.name}; check the folder's name"
                 )
-        if store.exists():
-            with opened(store, self._app.name, patience(60), write=True) as held:
-                load.commit(held, held.offsets())
-            self.record.removed[str(store)] = "gone"
+
+    def _clean_store(self, path: Path) -> None:
+        """Load all erasures into the DuckDB file. It counts as clean only if it can then be read whole."""
+        load = Load(None, "")
+        for erasure in self._reader.whole(self._topics["erasures"]):
+            load.take("erasures", erasure)
+        try:
+            if path.exists():
+                with opened(path, self._app.name, retry_for(_STORE_TIMEOUT), write=True) as store:
+                    load.commit(store, store.offsets())
+                with opened(path, self._app.name, retry_for(_STORE_TIMEOUT)) as store:
+                    store.read_whole()
+                self.record.removed[str(path)] = "gone"
+            elif wal_of(path).exists():
+                self.record.to_do.append(f"{wal_of(path)} is left from a deleted store and may hold values; delete it")
+        except (VouchlineError, OSError) as error:
+            self._note_failure(path, error)
         self.record.left["the stores of other sinks"] = "each sink writes its file anew when it reads this erasure"
+
+    def _note_failure(self, place: Path, error: Exception) -> None:
+        """One file that cannot be cleaned must not keep the values in all the other places."""
+        self.record.left[str(place)] = "could not be cleaned, so it may still hold the values"
+        self.record.to_do.append(f"{error}. Then run `vouchline erase --finish`")
 
 
 def _noting_archives(pieces: Iterator[Piece], files: set[str]) -> Iterator[Piece]:

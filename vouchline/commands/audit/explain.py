@@ -49,12 +49,12 @@ def _current(arguments: Namespace, app: App) -> list[Trace]:
     reader = open_reader(arguments)
     casebook, names, known = CaseReader(reader, compiled(app)), names_of(compiled(app)), list[Trace]()
     if compiled(app).files.store.exists():
-        from vouchline.sinks.duckdb.database import opened, patience
+        from vouchline.sinks.duckdb.database import opened, retry_for
 
         sources = sources_of(reader, [names["trace"], names["_catalogs"]])
         trace_id = next(id for topic, id, _ in sources if topic == names["trace"])
         try:
-            with opened(compiled(app).files.store, app.name, patience(_TURN)) as store:
+            with opened(compiled(app).files.store, app.name, retry_for(_TURN)) as store:
                 offsets, known = store.offsets(), store.traces(arguments.id, trace_id)
             casebook = CaseReader(reader, compiled(app), starts_of(sources, offsets))
         except VouchlineError as error:

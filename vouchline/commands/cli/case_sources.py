@@ -30,10 +30,10 @@ def app_unless_store(arguments: Namespace) -> App | None:
 
 
 def open_store(arguments: Namespace, app: App | None) -> AbstractContextManager["Store"]:
-    from vouchline.sinks.duckdb.database import opened, patience
+    from vouchline.sinks.duckdb.database import opened, retry_for
 
     file = arguments.store or (compiled(app).files.store if app else Path(arguments.app))
-    return opened(file, app.name if app else None, patience(_TURN))
+    return opened(file, app.name if app else None, retry_for(_TURN))
 
 
 def _archives(arguments: Namespace, app: App) -> Iterator["Archive"]:

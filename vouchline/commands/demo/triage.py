@@ -12,7 +12,7 @@ from vouchline.processors.app.app import compiled, runtime
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import Decision
 from vouchline.schemas.values import parse
-from vouchline.sinks.duckdb.database import opened, patience
+from vouchline.sinks.duckdb.database import opened, retry_for
 from vouchline.sinks.report.html import page
 from vouchline.sinks.report.queries import Figures, figures
 from vouchline.sinks.report.sections import of_period
@@ -52,7 +52,7 @@ def tell(reader: Reader, directory: Path) -> bool:
 
 def _settled(store: Path) -> Figures:
     """The figures, once the last window has closed and the sink has it."""
-    waiting = patience(60)
+    waiting = retry_for(60)
     while waiting():
         time.sleep(0.5)
         if store.exists():
