@@ -1,23 +1,27 @@
-"""One worker's metrics. It leaves them in a file, from which its supervisor serves them."""
+"""One worker's metrics. It writes them to a file, from which its supervisor serves them."""
 
 import os
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, write_to_textfile
+from prometheus_client.core import HistogramMetricFamily
+
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.windows.summaries import ACCEPTED, ANSWERERS, LATENCIES, OBJECTIONS, cell_of
-from vouchline.schemas.values import dump
+from vouchline.sinks.prometheus.families import FAMILIES, PREFIX, PROCESS_ID, PROMISE_STATES, WORKER_LABELS
 
 MAX_VALUES = 100
-"""How many values of a question have a series. Further ones count as `OTHER`."""
+"""How many answers to a question get a series of their own. Further ones are counted as `OTHER`."""
 OTHER = "(other)"  # "other" is often a real answer
 
-STATES = ("holding", "too little data", "at risk", "stopped")
-"""Of a promise. The worst comes last."""
-CALIBRATED = (
+_CALIBRATION_FIELDS = (
     "limit",
     "error",
     "bound",
@@ -28,70 +32,92 @@ CALIBRATED = (
     "labels",
     "label_coverage",
 )
-
-_EVERY = 1.0
+_WRITE_INTERVAL = 1.0
 
 
 class Meter:
-    """The names, and the order of their labels, are those of `metrics.FAMILIES`."""
+    """Records the metrics of the worker named `worker`, such as `pipeline-0`, and writes them into `folder`.
 
-    def __init__(self, file: Path | None) -> None:
-        self._file, self._saved = file, 0.0
-        self._series: dict[tuple[str, ...], float] = {}
-        self._values: dict[str, set[str]] = {}
+    Metrics are named, and their labels are ordered, as in `FAMILIES`. With no folder, nothing is written.
+    """
+
+    def __init__(self, folder: Path | None, app: str, worker: str) -> None:
+        self._file = folder / f"{worker}.prom" if folder else None
+        self._written_at = 0.0
+        self._worker_labels = (app, *worker.rsplit("-", 1))
+        self._known_answers: dict[str, set[str]] = defaultdict(set)
+        self._registry = CollectorRegistry()
+        self._metrics: dict[str, Counter | Gauge] = {}
+        for name, family in FAMILIES.items():
+            if family.type != "histogram":
+                kind = Counter if family.type == "counter" else Gauge
+                labels = (*WORKER_LABELS, *family.labels)
+                self._metrics[name] = kind(PREFIX + name, family.help, labels, registry=self._registry)
+        self._series: dict[tuple[str, ...], Counter | Gauge] = {}
+        self._latency = _LatencyHistogram(self._worker_labels)
+        self._registry.register(self._latency)
+        Gauge(PROCESS_ID, "The process that wrote this file", registry=self._registry).set(os.getpid())
 
     def add(self, name: str, amount: float, *labels: str) -> None:
-        self._series[name, *labels] = self._series.get((name, *labels), 0) + amount
+        """Add to a counter or a gauge. An amount of 0 makes the series appear."""
+        series = self._series.get((name, *labels)) or self._new_series(name, labels)
+        if amount > 0:
+            series.inc(amount)
 
     def set(self, name: str, value: float | None, *labels: str) -> None:
-        if value is None:
-            self._series.pop((name, *labels), None)
-        else:
-            self._series[name, *labels] = value
+        """Set a gauge, or a counter whose total is kept elsewhere. None removes the series."""
+        if self._series.pop((name, *labels), None):
+            self._metrics[name].remove(*self._worker_labels, *labels)
+        if value is not None:
+            self._new_series(name, labels).inc(value)
 
     def forget(self, prefix: str = "") -> None:
-        self._series = {series: value for series, value in self._series.items() if not series[0].startswith(prefix)}
+        """Remove all series of the counters and gauges whose names start with `prefix`."""
+        for name, *labels in [key for key in self._series if key[0].startswith(prefix)]:
+            self.set(name, None, *labels)
+
+    def _new_series(self, name: str, labels: tuple[str, ...]) -> Counter | Gauge:
+        """Series are cached, because `labels()` costs several times as much as `inc()`."""
+        series = self._series[name, *labels] = self._metrics[name].labels(*self._worker_labels, *labels)
+        if isinstance(series, Gauge):
+            series.set(0)  # it would resume from its old value if the user has set PROMETHEUS_MULTIPROC_DIR
+        else:
+            series.reset()
+        return series
 
     def beat(self) -> None:
-        """Show that the worker is alive. It may be called as often as is convenient."""
-        if self._file and time.monotonic() - self._saved > _EVERY:
-            self._saved, draft = time.monotonic(), self._file.with_suffix(".draft")
-            try:
-                draft.write_bytes(dump({"process": os.getpid(), "series": list(self._series.items())}))
-                draft.replace(self._file)
-            except OSError:
-                pass  # it shows as a worker that is down, and must not make it one
+        """Show that the worker is alive, by writing its file. It may be called often: it writes once a second."""
+        if self._file and time.monotonic() - self._written_at > _WRITE_INTERVAL:
+            self._written_at = time.monotonic()
+            with suppress(OSError):  # a full disk makes the worker show as down, and must not stop it
+                write_to_textfile(str(self._file), self._registry)
 
     def expect(self, plan: Plan) -> None:
-        """Start the counters at 0, or a rate would miss their first rise."""
-        by, answers, checks = {}, {}, dict[str, int]()
+        """Start the plan's counters at 0, because Prometheus's `rate` misses the first rise of a new series."""
+        self.add("decisions", 0)
+        self._latency.add(dict.fromkeys(LATENCIES, 0))
         for question in plan.questions:
-            by[question.name] = dict.fromkeys(ANSWERERS, 0)
-            answers[question.name] = {cell_of(option): 0 for option in (None, *question.type.options)}
-            checks |= {check.name: 0 for check in question.all_checks}
-        for question in plan.learned:
-            if question.learning.promise:
-                self.set("promised", 1, question.name)  # so that a calibration that never comes can be missed
-        slow = [question.name for question in plan.learned if question.learning.slow]
-        self.summary(
-            {
-                "tallies": {"": {"cases": 0, "by": by, "answers": answers}},
-                "latency": dict.fromkeys([*LATENCIES, "sum"], 0),
-                "checks": checks,
-                "rounds": {name: dict.fromkeys([ACCEPTED, *OBJECTIONS], 0) for name in slow},
-                "spent": {name: {"calls": 0, "tokens": 0, "cost": 0, "seconds": 0} for name in slow},
-            }
-        )
+            self._add_each("answered", dict.fromkeys(ANSWERERS, 0), question.name)
+            self._add_answers(question.name, {cell_of(option): 0 for option in (None, *question.type.options)})
+            for check in question.all_checks:
+                self.add("checks_failed", 0, check.name)
+        for learned in plan.learned:
+            if learned.learning.promise:
+                self.set("promised", 1, learned.name)  # lets an alert notice a calibration that never comes
+            if learned.learning.slow:
+                self._add_each("repairs", dict.fromkeys([ACCEPTED, *OBJECTIONS], 0), learned.name)
+                for name in ("slow_calls", "slow_tokens", "slow_cost", "slow_seconds"):
+                    self.add(name, 0, learned.name)
 
     def summary(self, summary: Mapping[str, Any]) -> None:
+        """Count what a committed batch decided, from its record on the summaries topic."""
         for tally in summary.get("tallies", {}).values():
             self.add("decisions", tally["cases"])
             for question, counts in tally["by"].items():
                 self._add_each("answered", counts, question)
             for question, counts in tally["answers"].items():
-                for cell, count in counts.items():
-                    self.add("answers", count, question, self._bounded(question, cell))
-        self._add_each("latency_seconds", summary.get("latency", {}))
+                self._add_answers(question, counts)
+        self._latency.add(summary.get("latency", {}))
         self._add_each("checks_failed", summary.get("checks", {}))
         for question, counts in summary.get("rounds", {}).items():
             self._add_each("repairs", counts, question)
@@ -100,20 +126,45 @@ class Meter:
                 self.add(f"slow_{what}", amount, question)
 
     def _add_each(self, name: str, counts: Mapping[str, float], *labels: str) -> None:
+        """The keys of `counts` are the values of the metric's last label."""
         for label, count in counts.items():
             self.add(name, count, *labels, label)
 
-    def _bounded(self, question: str, value: str) -> str:
-        known = self._values.setdefault(question, set())
-        if len(known) < MAX_VALUES:
-            known.add(value)
-        return value if value in known else OTHER
+    def _add_answers(self, question: str, counts: Mapping[str, int]) -> None:
+        known = self._known_answers[question]
+        for answer, count in counts.items():
+            if len(known) < MAX_VALUES:
+                known.add(answer)
+            self.add("answers", count, question, answer if answer in known else OTHER)
 
     def calibration(self, record: Mapping[str, Any]) -> None:
+        """Set a promise's gauges from a record of the calibration topic."""
         promise = record["question"], record["group"]
-        for name in CALIBRATED:
+        for name in _CALIBRATION_FIELDS:
             self.set(f"promise_{name}", record[name], *promise)
         self.set("promise_label_delay_seconds", record["label_delay"], *promise)
-        for state in STATES:
+        for state in PROMISE_STATES:
             self.set("promise_state", state == record["state"], *promise, state)
         self.set("promise_expiry_seconds", datetime.fromisoformat(record["expires"]).timestamp(), *promise)
+
+
+class _LatencyHistogram:
+    """A collector for latencies that come already counted by bucket. `Histogram` takes only single observations."""
+
+    def __init__(self, worker_labels: tuple[str, ...]) -> None:
+        self._worker_labels = worker_labels
+        self._totals: dict[str, float] = defaultdict(float)
+
+    def add(self, counts: Mapping[str, float]) -> None:
+        """`counts` has the cases by their bucket's bound in milliseconds, and under "sum" their milliseconds."""
+        for bucket, count in counts.items():
+            self._totals[bucket] += count
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        if self._totals:
+            bounds = [bound if bound == "+Inf" else str(int(bound) / 1000) for bound in LATENCIES]
+            counts = accumulate(self._totals[bound] for bound in LATENCIES)
+            buckets = list(zip(bounds, counts, strict=True))
+            family = HistogramMetricFamily(f"{PREFIX}latency_seconds", "", labels=WORKER_LABELS)
+            family.add_metric(self._worker_labels, buckets, self._totals["sum"] / 1000)
+            yield family

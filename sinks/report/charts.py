@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
 
-from vouchline.sinks.prometheus.recorder import STATES
+from vouchline.sinks.prometheus.families import PROMISE_STATES
 from vouchline.sinks.render.terminal import duration, printable
 from vouchline.sinks.report.queries import Figures
 
@@ -99,9 +99,9 @@ def promises(found: Figures) -> Iterator[str]:
                 area = f'<path class="under" d="{path}V{_BOTTOM}H{steps[0][0]}z"/>' * (line == "bound")
                 marks.append(f'{area}<path class="line {line}" d="{path}"/>')
         legend = {"error": "labelled error", "bound": "95% bound", "promised": "promise"}
-        legend |= {_state(state): state for state in STATES if any(row["state"] == state for row in rows)}
+        legend |= {_state(state): state for state in PROMISE_STATES if any(row["state"] == state for row in rows)}
         yield frame.figure(name, legend, marks, percent=True)
 
 
 def _state(state: str) -> str:
-    return state.replace(" ", "-") if state in STATES else ""
+    return state.replace(" ", "-") if state in PROMISE_STATES else ""

@@ -8,7 +8,7 @@ from typing import Any
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.windows.summaries import MISSING
 from vouchline.schemas.values import iso
-from vouchline.sinks.prometheus.recorder import STATES
+from vouchline.sinks.prometheus.families import PROMISE_STATES
 from vouchline.sinks.render import terminal
 from vouchline.sinks.render.quotes import Stretch, highlighted
 from vouchline.sinks.render.terminal import as_json, duration
@@ -58,7 +58,7 @@ def of_period(found: Figures) -> Report:
     answers, people = (sum(row[name] for row in found["who"]) for name in ("cases", "person"))
     headlines = {"cases": _n(found["cases"]), "answered alone": _share(1 - people / answers if answers else None)}
     if states := {row["state"] for row in found["promises"]}:
-        headlines["promise"] = max(states, key=STATES.index)
+        headlines["promise"] = max(states, key=PROMISE_STATES.index)
     headlines |= {"drift alarms": _n(len(found["drift"])), "median time": duration(found["time"][0]["median"])}
     return Report(found["app"], span, [*_standing(found), *_workload(found)], headlines)
 

@@ -17,7 +17,8 @@ from benchmarks import DATA
 from tests.deploy.prometheus import DEPLOY, promtool
 from vouchline.commands.cli.parser import METRICS_PORT, parser
 from vouchline.processors.app.loading import load_app
-from vouchline.sinks.prometheus.exporter import FAMILIES, TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.exporter import TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.families import FAMILIES
 from vouchline.sinks.prometheus.recorder import Meter
 
 ROOT = DEPLOY.parent
@@ -65,8 +66,8 @@ def test_panels_fill_their_rows_and_do_not_overlap(file):
 
 
 def test_dashboards_and_alerts_name_only_metrics_that_exist_and_the_manual_names_all():
-    suffixes = {"CounterMetricFamily": "_total", "GaugeMetricFamily": "", "HistogramMetricFamily": "_bucket"}
-    exported = {name + suffixes[kind.__name__] for name, (kind, _, _) in FAMILIES.items()}
+    suffixes = {"counter": "_total", "gauge": "", "histogram": "_bucket"}
+    exported = {name + suffixes[family.type] for name, family in FAMILIES.items()}
     queries = "".join(file.read_text() for file in [*DASHBOARDS, DEPLOY / "prometheus/alerts.yml"])
     assert set(re.findall(r"vouchline_(\w+)", queries)) <= exported
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
@@ -152,5 +153,5 @@ def test_the_probes_tell_a_worker_that_is_down_from_one_that_is_up(tmp_path, mon
     with serving(Metrics("shop", tmp_path, lambda: {"sink-0": (os.getpid(), 0)}), "127.0.0.1", 0) as port:
         command = [sys.executable, flag, code.replace(str(METRICS_PORT), str(port))]
         assert subprocess.call(command) == 1
-        Meter(tmp_path / "sink-0.json").beat()
+        Meter(tmp_path, "shop", "sink-0").beat()
         assert subprocess.call(command) == 0

@@ -1,14 +1,17 @@
 """From a worker's meter to what a scraper reads, with no broker."""
 
-import json
 import logging
 import os
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.prometheus import promtool
@@ -17,7 +20,8 @@ from vouchline.examples import refunds, triage
 from vouchline.processors.app.app import compiled
 from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks.prometheus import exporter as exporter_module
-from vouchline.sinks.prometheus.exporter import FAMILIES, TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.exporter import TOKEN, Metrics, serving
+from vouchline.sinks.prometheus.families import FAMILIES
 from vouchline.sinks.prometheus.recorder import Meter
 from vouchline.streams.kafka.topics import Topics, names_of
 from vouchline.streams.runtime.progress import Progress
@@ -31,12 +35,13 @@ class Exporter:
     """One worker, which is this process."""
 
     def __init__(self, folder):
-        self.file, self.workers = folder / "pipeline-0.json", {"pipeline-0": (os.getpid(), 0)}
-        self.meter, self.metrics = Meter(self.file), Metrics("shop", folder, lambda: self.workers)
+        self.file, self.workers = folder / "pipeline-0.prom", {"pipeline-0": (os.getpid(), 0)}
+        self.meter, self.metrics = Meter(folder, "shop", "pipeline-0"), Metrics("shop", folder, lambda: self.workers)
+        self.server, self.port = ExitStack(), None
 
     def get(self, path, token=None):
-        with serving(self.metrics, "127.0.0.1", 0) as port:
-            connection = HTTPConnection("127.0.0.1", port)
+        self.port = self.port or self.server.enter_context(serving(self.metrics, "127.0.0.1", 0))
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
             with connection.getresponse() as reply:
                 return reply.status, reply.read().decode()
@@ -55,8 +60,10 @@ class Exporter:
 @pytest.fixture
 def exporter(tmp_path, monkeypatch):
     monkeypatch.delenv(TOKEN, raising=False)
-    monkeypatch.setattr("vouchline.sinks.prometheus.recorder._EVERY", -1)
-    return Exporter(tmp_path)
+    monkeypatch.setattr("vouchline.sinks.prometheus.recorder._WRITE_INTERVAL", -1)
+    exporter = Exporter(tmp_path)
+    with exporter.server:
+        yield exporter
 
 
 def answered(exporter, counts):
@@ -86,6 +93,27 @@ def test_hostile_label_text_comes_back_as_it_was_and_forges_no_series(exporter):
     answered(exporter, dict.fromkeys(values, 1))
     assert exporter.scrape("answers_total") == {("team", value): 1 for value in values}
     assert exporter.scrape("up") == {(): 1}
+
+
+@given(st.lists(st.text() | st.text('\\"n\n\r{},=# \x85'), unique=True, max_size=5))
+def test_any_text_survives_the_workers_file(values):
+    with TemporaryDirectory() as folder:
+        exporter = Exporter(Path(folder))
+        answered(exporter, dict.fromkeys(values, 1))
+        (answers,) = (metric for metric in exporter.metrics.collect() if metric.name == "vouchline_answers")
+        assert [sample.labels["value"] for sample in answers.samples] == values
+        assert exporter.metrics.health() == {"pipeline-0": True}
+
+
+def test_a_total_that_is_kept_elsewhere_is_set_and_forgotten_with_its_partition(exporter):
+    for total in (5, 7):
+        exporter.meter.set("late", total)
+    exporter.meter.beat()
+    assert exporter.scrape("late_total") == {(): 7}
+    assert "_created" not in exporter.get("/metrics")[1]
+    exporter.meter.forget()
+    exporter.meter.beat()
+    assert (exporter.scrape("late_total"), exporter.scrape("up")) == ({}, {(): 1})
 
 
 def test_latency_is_cumulative_and_in_seconds(exporter):
@@ -140,7 +168,10 @@ def test_a_restarted_worker_is_down_until_it_beats_and_keeps_its_counters_but_no
 
 
 def test_a_metric_of_a_later_release_or_a_torn_file_does_not_break_the_scrape(exporter):
-    exporter.file.write_text(json.dumps({"process": os.getpid(), "series": [[["novel"], 1], [["commits"], 2]]}))
+    exporter.file.write_text(
+        "# TYPE vouchline_novel gauge\nvouchline_novel 1\n# TYPE vouchline_commits_total counter\n"
+        'vouchline_commits_total{app="shop",role="pipeline",worker="0"} 2\n'
+    )
     assert exporter.scrape("commits_total") == {(): 2}
     exporter.file.write_text("{")
     assert exporter.scrape("up") == {(): 0}
@@ -159,9 +190,7 @@ def test_a_token_guards_all_but_a_local_probe_of_health(exporter, monkeypatch):
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "metrics.invalid"])
 def test_nothing_listens_beyond_loopback_without_a_token(exporter, monkeypatch, host):
     monkeypatch.setenv(TOKEN, " ")
-    monkeypatch.setattr(
-        exporter_module.ThreadingTCPServer, "server_bind", lambda _: pytest.fail("it was about to listen")
-    )
+    monkeypatch.setattr(exporter_module, "start_http_server", lambda *_: pytest.fail("it was about to listen"))
     with pytest.raises(VouchlineError, match=TOKEN), serving(exporter.metrics, host, 0):
         pass
 
@@ -177,9 +206,9 @@ def test_a_taken_port_stops_a_run_only_if_it_was_asked_for(exporter, monkeypatch
 
 def test_promtool_finds_no_fault_in_any_metric(exporter):
     exporter.meter.summary({"latency": {"10": 1, "sum": 4}})
-    for name, (_, labels, _) in FAMILIES.items():
+    for name, family in FAMILIES.items():
         if name != "latency_seconds":
-            exporter.meter.set(name, 1, *['a "quoted"\nline\\'] * len(labels))
+            exporter.meter.set(name, 1, *['a "quoted"\nline\\'] * len(family.labels))
     exporter.meter.beat()
     text = exporter.get("/metrics")[1]
     assert sum(bool(family.samples) for family in text_string_to_metric_families(text)) == len(FAMILIES)

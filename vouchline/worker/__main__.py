@@ -61,7 +61,7 @@ def _work(job: WorkerSpec, stopping: threading.Event) -> None:
         with suppress(EOFError, ConnectionError):
             serve(PipelineRole(app, job.role, job.trial[0], reader), job.trial[1])
         return
-    topics, meter = prepare(reader, app), Meter(job.meters and job.meters / f"{job.name}.json")
+    topics, meter = prepare(reader, app), Meter(job.meters, app.name, job.name)
     if job.role != SINK:  # or a missing permission would show only at the first dead letter, say
         reader.require("Read", topics.names.values())
         reader.require("Write", topics.written)

@@ -1,0 +1,60 @@
+"""The list of metrics: each one's name, type, meaning and labels."""
+
+from typing import Literal, NamedTuple
+
+PREFIX = "vouchline_"
+WORKER_LABELS = ("app", "role", "worker")
+"""Every series has these labels."""
+PROCESS_ID = "process_id"
+"""A gauge in each worker's file that says which process wrote it. It is not served."""
+
+PROMISE_STATES = ("holding", "too little data", "at risk", "stopped")
+"""From the best to the worst."""
+
+
+class Family(NamedTuple):
+    """A metric. `labels` are those that it has beside `WORKER_LABELS`."""
+
+    type: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()
+
+
+_PROMISE = ("question", "group")
+FAMILIES = {
+    "up": Family("gauge", "1 if the worker is running and has lately shown a sign of life"),
+    "restarts": Family("counter", "Times that the worker ended and was started again"),
+    "records": Family("counter", "Records that were read and have their outcome", ("topic",)),
+    "lag": Family("gauge", "Offsets that are still to be read", ("topic",)),
+    "commits": Family("counter", "Transactions that were committed"),
+    "aborts": Family("counter", "Transactions that were aborted"),
+    "dead_letters": Family("counter", "Records that became dead letters"),
+    "skips": Family("counter", "Tombstones and repeats"),
+    "labels": Family("counter", "Labels that were joined to their case"),
+    "decisions": Family("counter", "Cases that were decided, not counting revisions"),
+    "latency_seconds": Family("histogram", "From an event's Kafka timestamp to its decision"),
+    "answered": Family("counter", "Who answered: s1, s2, forced or person", ("question", "by")),
+    "answers": Family("counter", "Answers by value", ("question", "value")),
+    "checks_failed": Family("counter", "Hard checks that failed", ("check",)),
+    "repairs": Family("counter", "Answers of the slow path: accepted, or why not", ("question", "result")),
+    "slow_calls": Family("counter", "Calls of the slow path", ("question",)),
+    "slow_tokens": Family("counter", "Tokens of the slow path", ("question",)),
+    "slow_cost": Family("counter", "Cost of the slow path, in the unit of its prices", ("question",)),
+    "slow_seconds": Family("counter", "Time spent on the slow path", ("question",)),
+    "reviews_open": Family("gauge", "Cases that wait for a person"),
+    "late": Family("counter", "Cases that came after their window had closed"),
+    "drift": Family("counter", "Drift alarms", ("kind", "name")),
+    "promised": Family("gauge", "1 for a question that this worker dispatches under a promise", ("question",)),
+    "promise_state": Family("gauge", "1 for the present state", (*_PROMISE, "state")),
+    "promise_limit": Family("gauge", "The promised max_error or max_risk", _PROMISE),
+    "promise_error": Family("gauge", "The labelled error in the hopping window", _PROMISE),
+    "promise_bound": Family("gauge", "Its upper bound, with 95% confidence", _PROMISE),
+    "promise_threshold": Family("gauge", "The highest risk that may be answered, while it is tightened", _PROMISE),
+    "promise_supported": Family("gauge", "The highest risk up to which the labels certify the promise", _PROMISE),
+    "promise_coverage": Family("gauge", "The share that was answered alone", _PROMISE),
+    "promise_novel_share": Family("gauge", "The estimated share of unfamiliar inputs", _PROMISE),
+    "promise_labels": Family("gauge", "The labels that the error rests on", _PROMISE),
+    "promise_label_coverage": Family("gauge", "The share of what the gate passed that has such a label", _PROMISE),
+    "promise_label_delay_seconds": Family("gauge", "The mean time from a decision to its label", _PROMISE),
+    "promise_expiry_seconds": Family("gauge", "When the latest calibration goes stale, since 1970", _PROMISE),
+}
