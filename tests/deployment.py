@@ -119,8 +119,8 @@ class Deployment:
             return vouchline(name, self.address, *arguments, *self._kafka, **options)
         return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
 
-    def create_topics(self, partitions=None):
-        prepare(Reader(Connection(self.bootstrap)), compiled(self.load()), partitions)
+    def create_topics(self, partitions=None, optional=()):
+        prepare(Reader(Connection(self.bootstrap)), compiled(self.load()), partitions, optional)
         return self
 
     def run(self, *flags, state="state", skip=("windows", "sink")):
@@ -150,7 +150,7 @@ class Deployment:
             settings = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
             settings |= {"fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
             consumer, name = Consumer(self._client | settings), self.topic(topic)
-            partitions = consumer.list_topics(name, timeout=30).topics[name].partitions
+            partitions = eventually(lambda: consumer.list_topics(name, timeout=30).topics[name].partitions)
             consumer.assign([TopicPartition(name, partition, 0) for partition in partitions])
             self._readers[topic] = consumer, [], set(partitions)
         consumer, seen, unread = self._readers[topic]

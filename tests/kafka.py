@@ -30,13 +30,18 @@ def compact(app):
     assert "trace" in compaction.compact(reader, prepare(reader, compiled(app.load())), app.name, 100)
 
 
+def delete(app, *shorts):
+    admin, names = reader_of(app).admin, [app.topic(short) for short in shorts]
+    for future in admin.delete_topics(names).values():
+        future.result()
+    eventually(lambda: admin.list_topics(timeout=10).topics.keys().isdisjoint(names))
+
+
 def recreate(app, *shorts, keep=lambda record: False):
     """Delete topics and make them again, with those of their records that are to be kept."""
     reader = reader_of(app)
     kept = [record for short in shorts for record in reader.whole(app.topic(short)) if keep(record)]
-    for future in reader.admin.delete_topics([app.topic(short) for short in shorts]).values():
-        future.result()
-    eventually(lambda: not {*map(app.topic, shorts)} & reader.admin.list_topics(timeout=10).topics.keys())
+    delete(app, *shorts)
     prepare(reader_of(app), compiled(app.load()))
     producer = reader.connection.producer({})
     for record in kept:

@@ -28,6 +28,7 @@ from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import FORMAT, Label
 from vouchline.streams.client.record_decoder import view
+from vouchline.streams.kafka.topics import OPTIONAL
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -140,7 +141,7 @@ def test_a_stored_duckdb_file_is_read(folder, tmp_path):
 
 @every_format
 def test_an_app_goes_on_from_its_stored_topics(deploy, folder):
-    app = deploy((folder / "stored.py").read_text(), name="stored").create_topics()
+    app = deploy((folder / "stored.py").read_text(), name="stored").create_topics(optional=OPTIONAL)
     restore(app, folder)
     assert app.audit() == {"ok": 4, "unfinished": 1}
     assert [letter["text"] for letter in app.command("dead").json()] == ["not JSON"]
@@ -170,7 +171,7 @@ def test_a_receipt_and_an_archive_open_with_no_broker(folder):
 
 @every_format
 def test_a_notary_goes_on_from_its_stored_log_and_key(deploy, folder):
-    app = deploy((folder / "proved.py").read_text(), name="proved").create_topics(1)
+    app = deploy((folder / "proved.py").read_text(), name="proved").create_topics(1, OPTIONAL)
     restore(app, folder)
     assert len(app.command("tail", "--topic", "erasures", "--no-follow").json()[0]["cases"]) == 1
     app.run("--key", folder / "proved.key")

@@ -13,7 +13,7 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.kafka.acl_errors import Denied, refused
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection, explained
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
-from vouchline.streams.kafka.topics import SETTINGS, Topics
+from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, Topics
 from vouchline.streams.kafka.transaction import one_off
 
 HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_lessons", "knowledge", "runs")
@@ -26,8 +26,8 @@ log = logging.getLogger("vouchline")
 
 
 def settings_of(reader: Reader, topics: Topics, shorts: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Of a topic that we may not describe, none."""
-    resources = {short: ConfigResource("topic", topics[short]) for short in shorts}
+    """The settings of those of these topics that exist. They are empty where we may not read them."""
+    resources = {short: ConfigResource("topic", topics[short]) for short in _existing(reader, topics, shorts)}
     described = reader.admin.describe_configs(list(resources.values()), request_timeout=REQUEST_TIMEOUT)
     return {
         short: {}
@@ -37,8 +37,14 @@ def settings_of(reader: Reader, topics: Topics, shorts: Sequence[str]) -> dict[s
     }
 
 
+def _existing(reader: Reader, topics: Topics, shorts: Sequence[str]) -> list[str]:
+    """`shorts` without the optional topics that are absent now."""
+    existing = reader.existing(topics[short] for short in shorts)
+    return [short for short in shorts if short not in OPTIONAL or topics[short] in existing]
+
+
 def _places(reader: Reader, topics: Topics) -> list[TopicPartitionKey]:
-    return [place for short in HOLDING_VALUES for place in reader.places(topics[short])]
+    return [place for short in _existing(reader, topics, HOLDING_VALUES) for place in reader.places(topics[short])]
 
 
 def keep_rolling(connection: Connection, topics: Topics, app: str) -> None:
@@ -61,12 +67,14 @@ def compact(reader: Reader, topics: Topics, app: str, seconds: float) -> set[str
     """
     transactions, deadline = one_off(reader.connection, topics, f"{app}.roll"), time.monotonic() + seconds
     with _hastened(reader, topics) as hastened:
-        marks = transactions.roll(_places(reader, topics))
+        places = _places(reader, topics)
+        marks = transactions.roll(places)
         while hastened and marks and time.monotonic() < deadline:
             time.sleep(1.1)
             transactions.roll(marks)
             marks = reader.holding(marks)
-    return {short for short in HOLDING_VALUES if all(topic != topics[short] for topic, _ in marks)}
+    compacted = {topic for topic, _ in places} - {topic for topic, _ in marks}
+    return {short for short in HOLDING_VALUES if topics[short] in compacted}
 
 
 @contextmanager

@@ -76,8 +76,9 @@ class Eraser:
         topics, transactions = self._topics, one_off(self._reader.connection, self._topics, f"{self._app}.erase")
         by_case, reviews = {trace.case: trace for trace in traces}, self._reader.latest(topics["reviews"])
         lessons = defaultdict(list)
-        for key in self._reader.latest(topics["_lessons"]):
-            lessons[key.partition(b"/")[0]].append(key)
+        if self._reader.existing([topics["_lessons"]]):
+            for key in self._reader.latest(topics["_lessons"]):
+                lessons[key.partition(b"/")[0]].append(key)
 
         results = defaultdict(list)
         for run in self._reader.whole(topics["runs"]):

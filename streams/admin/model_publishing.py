@@ -7,7 +7,7 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, iso, now, parse
 from vouchline.streams.kafka.reader import Reader
-from vouchline.streams.kafka.topics import Topics
+from vouchline.streams.kafka.topics import MODEL_TOPICS, Topics, prepare_named
 from vouchline.streams.kafka.transaction import one_off
 
 CURRENT = b"current"
@@ -27,7 +27,8 @@ class Published:
     """The topic of models, as it is now."""
 
     def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
-        self._reader, self._topics, self._app, self._stored = reader, topics, app, reader.latest(topics["_models"])
+        self._reader, self._topics, self._app = reader, topics, app
+        self._stored = reader.latest(topics["_models"]) if reader.existing([topics["_models"]]) else {}
         self._model: dict[str, Any] | None = parse(self._stored.get(CURRENT, b"null"))
         self.versions: list[str] = [*self._model["earlier"], self._model["version"]] if self._model else []
         """Those that have been in use, the present one last."""
@@ -43,11 +44,13 @@ class Published:
         """One transaction writes it, and drops all others but the one that it replaces."""
         from vouchline.processors.training.promotion import refusals  # only an app that learns pays for scipy
 
-        version, size = version_of(artifact), min(_PIECE, self._topics.max_bytes // 2)
+        version = version_of(artifact)
         if self.versions[-1:] == [version]:
             return
         if not force and (refused := refusals(artifact, replacing=bool(self.versions))):
             raise NotPromoted(f"the model {version[:12]} is not promoted: {refused[0]}")
+        topics = prepare_named(self._reader, self._app, self._topics.names, None, MODEL_TOPICS)
+        size = min(_PIECE, topics.max_bytes // 2)
         pieces = [artifact[start : start + size] for start in range(0, len(artifact), size)]
         model = {"format": FORMAT, "version": version, "pieces": len(pieces), "at": iso(now())}
         records: dict[bytes, bytes | None] = dict(zip(piece_keys(model), pieces, strict=True))

@@ -13,6 +13,7 @@ from vouchline.schemas import avro, chain, merkle
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.checkpoints import Checkpoint
 from vouchline.schemas.errors import VouchlineError
+from vouchline.streams.kafka.layout import read_layout
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 
 _CATCHING_UP = 10.0
@@ -30,9 +31,24 @@ class MerkleLogReader:
         except ValidationError:
             raise VouchlineError(f"{self._names['checkpoints']} holds a record that is no checkpoint") from None
 
+    def has_logs(self) -> bool:
+        """Whether the topic of the logs exists, as it does once a notary has run. Raises if it was deleted."""
+        leaves = self._names["_leaves"]
+        if self._reader.existing([leaves]):
+            return True
+        layout = read_layout(self._reader, self._names["_catalogs"])
+        recorded = layout is not None and "_leaves" not in layout.uncreated
+        if not (recorded or self.checkpoints()):
+            return False
+        if self._reader.existing([leaves]):  # a notary has just started
+            return True
+        raise VouchlineError(f"the topic {leaves} was deleted, and the notary's logs with it")
+
     def records(self, places: Iterable[TopicPartitionKey] | None = None) -> Iterator[Leaves]:
         """Up to where the logs end now. A record that cannot be read has no leaves."""
-        ends = self._reader.ends(self._reader.places(self._names["_leaves"]) if places is None else places)
+        if places is None:
+            places = self._reader.places(self._names["_leaves"]) if self.has_logs() else []
+        ends = self._reader.ends(places)
         return (_leaves(record.partition, record.value) for record in self._reader.between({}, ends))
 
     def _of(self, checkpoint: Checkpoint) -> Iterator[bytes]:

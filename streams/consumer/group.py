@@ -12,7 +12,7 @@ from vouchline.streams.kafka.acl_errors import Denied, needing, refused
 from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey, record_of
-from vouchline.streams.kafka.topics import Topics
+from vouchline.streams.kafka.topics import OPTIONAL, Topics
 
 LINGER = 0.01
 log = logging.getLogger("vouchline")
@@ -42,6 +42,7 @@ class GroupConsumer:
         )
         self._took_over, self.linger = took_over, LINGER
         self._group, self._bookmarks = group, OffsetBackup(reader, topics, group)
+        self._optional = {topics[short] for short in OPTIONAL}
         self._assigned: list[TopicPartition] | None = None
         self._starts: dict[TopicPartitionKey, int] = {}
         self._out_of_range: set[TopicPartitionKey] = set()
@@ -126,4 +127,7 @@ class GroupConsumer:
             raise Denied("Read", kind, topic or self._group)
         if error.fatal() or error.code() == KafkaError._FATAL:  # a consumer's comes as a message, without the flag
             raise KafkaException(error)
-        log.log(logging.DEBUG if error.code() == KafkaError._TRANSPORT else logging.WARNING, "Kafka: %s", error.str())
+        # The client keeps looking for a subscribed topic that is absent, and rejoins the group when it appears.
+        not_created = error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART and topic in self._optional
+        harmless = not_created or error.code() == KafkaError._TRANSPORT
+        log.log(logging.DEBUG if harmless else logging.WARNING, "Kafka: %s", error.str())

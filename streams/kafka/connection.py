@@ -30,7 +30,7 @@ _CONSUMER = {
     "queued.max.messages.kbytes": 16_384,
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
-    "topic.metadata.refresh.interval.ms": 30_000,  # so soon is an added partition read
+    "topic.metadata.refresh.interval.ms": 30_000,  # an added partition or a new topic is read within this time
 }
 
 
@@ -83,7 +83,12 @@ class Connection:
         return self._client(Producer, _PRODUCER, {**required, **settings})
 
     def consumer(self, settings: Mapping[str, Any]) -> Consumer:
-        required = {"isolation.level": "read_committed", "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+        required = {
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "allow.auto.create.topics": False,  # the broker would create an absent topic with the wrong settings
+        }
         return self._client(Consumer, _CONSUMER, {**required, **settings})
 
     def _client(

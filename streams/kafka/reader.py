@@ -5,12 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import OffsetSpec
 
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import KafkaRecord
-from vouchline.streams.kafka.acl_errors import Denied, refused, require
+from vouchline.streams.kafka.acl_errors import Denied, needing, refused, require
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection
 
 TopicPartitionKey = tuple[str, int]
@@ -72,6 +79,20 @@ class Reader:
         consumer = self.connection.consumer({"group.id": f"{topic.rsplit('.', 1)[0]}.reader", **settings})
         assign(consumer, starts)
         return consumer
+
+    def existing(self, topics: Iterable[str]) -> list[str]:
+        """Those of `topics` that exist now. Raises Denied for one that may not be seen, as that one may exist."""
+        names = list(topics)
+        described = self.admin.describe_topics(TopicCollection(names), request_timeout=REQUEST_TIMEOUT)
+        found = []
+        for name in names:
+            error = described[name].exception()
+            if isinstance(error, KafkaException) and error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                continue
+            with needing("Describe", name):
+                described[name].result()
+            found.append(name)
+        return found
 
     def places(self, topic: str) -> list[TopicPartitionKey]:
         found = self.admin.list_topics(timeout=REQUEST_TIMEOUT).topics

@@ -1,7 +1,11 @@
-"""An app's topics: their names, their settings, and the partition on which a key lives."""
+"""An app's topics: their names and settings, creating them, and the partition on which a key lives.
 
+A topic's short name is what follows the app's name: `trace` for `returns.trace`. Internal ones start with `_`.
+"""
+
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,19 +16,19 @@ from confluent_kafka.cimpl import NewTopic
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.errors import Unavailable, VouchlineError
-from vouchline.schemas.records import FORMAT
-from vouchline.schemas.values import dump, parse
 from vouchline.streams.kafka.acl_errors import Denied, needing, refused
 from vouchline.streams.kafka.batch import Outgoing
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, explained
+from vouchline.streams.kafka.layout import Layout, read_layout, write_layout
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 
 DEFAULT_PARTITIONS = 4
 DAY = 86_400_000
-LAYOUT = b"layout"
-"""The key, on the catalogs topic, of the partition count that the app was created with."""
 
-_LOG = {"cleanup.policy": "delete", "max.message.bytes": 4 << 20}
+_MAX_MESSAGE_BYTES = 4 << 20
+_BATCH_OVERHEAD = 1024  # the bytes that Kafka's record batch adds to a record, with room to spare
+
+_LOG = {"cleanup.policy": "delete", "max.message.bytes": _MAX_MESSAGE_BYTES}
 _TABLE = _LOG | {
     "cleanup.policy": "compact",
     "max.compaction.lag.ms": 7 * DAY,
@@ -70,45 +74,61 @@ SETTINGS: dict[str, Mapping[str, Any]] = {
     "_tumbling": _TABLE | {"segment.bytes": 8 << 20},
     "_hopping": _TABLE | {"segment.bytes": 8 << 20},
 }
-_IN_ONE_ORDER: tuple[str, ...] = ("drift", "calibration", "_catalogs", "_gate", "_models", "_lessons", "_offsets")
-_IN_ONE_ORDER += ("_summaries", "_windows", "_tumbling", "_hopping", "checkpoints", "erasures", "knowledge", "runs")
-_BY_PARTITION = (
-    "trace",
-    "decisions",
-    "reviews",
-    "dead",
-    "_state",
-    "_inbox",
-    "_decision",
-    "_check",
-    "_dispatch",
-    "_repair",
-    "_leaves",
-    "_trees",
+"""The configuration of each topic, by its short name."""
+
+STAGE_TOPICS = ("_decision", "_check", "_dispatch")
+MODEL_TOPICS = ("_models", "_lessons")
+NOTARY_TOPICS = ("_leaves", "_trees")
+WINDOW_TOPICS = ("_tumbling", "_hopping")
+OPTIONAL = frozenset({"_gate", "_repair", *STAGE_TOPICS, *MODEL_TOPICS, *NOTARY_TOPICS, *WINDOW_TOPICS})
+"""The topics that are created only when something first needs them. Any of them may be absent, or appear later."""
+
+_SINGLE_PARTITION = frozenset(
+    {"drift", "calibration", "checkpoints", "erasures", "knowledge", "runs"}
+    | {"_catalogs", "_offsets", "_gate", "_summaries", "_windows", *MODEL_TOPICS, *WINDOW_TOPICS}
 )
-_KEEPING = ("retention.ms", "retention.bytes")
-_OVERHEAD = 1024  # of a record batch, with room to spare
+_WRITTEN_BY_PARTITION = (
+    *("trace", "decisions", "reviews", "dead"),
+    *("_state", "_inbox", *STAGE_TOPICS, "_repair", *NOTARY_TOPICS),
+)
+"""Workers choose the partition of a record on these topics, so each must have all of the app's partitions."""
+
+log = logging.getLogger("vouchline")
 
 
 def names_of(app: CompiledApp) -> dict[str, str]:
-    return {short: f"{app.name}.{short}" for short in SETTINGS} | (
-        {"events": app.events_topic} if app.events_topic else {}
-    )
+    """The full name of every topic that the app may have, by its short name."""
+    names = {short: f"{app.name}.{short}" for short in SETTINGS}
+    if app.events_topic:
+        names["events"] = app.events_topic
+    return names
+
+
+def partitions_of(short: str, partitions: int) -> int:
+    """How many partitions a topic needs, in an app that has `partitions`."""
+    if short in _SINGLE_PARTITION:
+        return 1
+    if short == "_state":
+        return partitions + 1  # the last is `Topics.global_partition`
+    return partitions
 
 
 @dataclass(frozen=True)
 class Topics:
+    """An app's topics on a cluster. `topics[short]` is a topic's full name, whether or not the topic exists."""
+
     names: Mapping[str, str]
     partitions: int
+    """The partition count that the app was created with."""
     max_bytes: int
-    """The largest record that every topic we write takes."""
+    """The size of the largest record that fits on every topic that workers write."""
 
     def __getitem__(self, short: str) -> str:
         return self.names[short]
 
     @property
     def written(self) -> list[str]:
-        """All but the inputs."""
+        """The full names of all topics but the inputs."""
         return [name for short, name in self.names.items() if short not in ("events", "labels")]
 
     @property
@@ -118,79 +138,82 @@ class Topics:
 
     @property
     def state_owners(self) -> list[TopicPartitionKey]:
-        """For each partition of the changelog, the place whose reader holds it."""
-        return [*((self["_inbox"], partition) for partition in range(self.partitions)), (self["_gate"], 0)]
+        """For each partition of the changelog, the input partition whose consumer owns that state."""
+        inboxes = [(self["_inbox"], partition) for partition in range(self.partitions)]
+        return [*inboxes, (self["_gate"], 0)]
 
     def partition_for(self, key: str) -> int:
         """Where Kafka's Java client puts `key`, among the partitions that the app was created with."""
         return murmur2(key.encode(), self.partitions)
 
     def tombstone(self, short: str, key: str) -> Outgoing:
-        """On the key's home, where its record is also after partitions were added."""
+        """A tombstone that goes to the partition of the key's record, even after partitions were added."""
         return self[short], None, key.encode(), self.partition_for(key), None
 
 
-def prepare(reader: Reader, app: CompiledApp, partitions: int | None = None) -> Topics:
-    """Create the topics that are missing, and refuse those that would lose data."""
-    names, cluster = names_of(app), reader.admin.list_topics(timeout=REQUEST_TIMEOUT)
+def prepare(reader: Reader, app: CompiledApp, partitions: int | None = None, optional: Collection[str] = ()) -> Topics:
+    """Create the app's missing topics, and check those that exist.
+
+    Of the `OPTIONAL` topics it creates those named in `optional`, and those that existed once and were deleted.
+    `partitions` is the count for a new app. Raises VouchlineError for a topic whose settings would lose data, and
+    Denied for one that may not be seen or created.
+    """
+    return prepare_named(reader, app.name, names_of(app), partitions, optional)
+
+
+def prepare_named(
+    reader: Reader, app: str, names: Mapping[str, str], partitions: int | None, optional: Collection[str]
+) -> Topics:
+    """Like `prepare`, for a caller that has only the names of the app and of its topics."""
+    # The layout is read first, so a topic that it says was created is older than the listing.
+    layout = read_layout(reader, names["_catalogs"])
+    cluster = reader.admin.list_topics(timeout=REQUEST_TIMEOUT)
     counts = {short: len(cluster.topics[name].partitions) for short, name in names.items() if name in cluster.topics}
-    missing = {short: name for short, name in names.items() if short not in counts}
-    reader.require("Describe", missing.values())  # a topic that we may not see looks like one that is not there
-    fixed = _layout(reader, names) if "_catalogs" in counts else None
-    count = fixed or counts.get("_inbox") or partitions or counts.get("events") or DEFAULT_PARTITIONS
-    if partitions and partitions != count:
-        raise VouchlineError(f"{app.name} was created with {count} partitions, and its state is spread by that count")
-    for short in _BY_PARTITION:
-        if counts.get(short, needed := partitions_of(short, count)) < needed:
-            raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app.name} needs {needed}")
+    absent = {short: name for short, name in names.items() if short not in counts}
+    reader.require("Describe", absent.values())  # the listing also leaves out a topic that we may not see
 
-    max_bytes = _vet(reader.admin, {short: names[short] for short in counts})
+    count = _partition_count(app, layout, counts, partitions)
+    for short in _WRITTEN_BY_PARTITION:
+        needed = partitions_of(short, count)
+        if counts.get(short, needed) < needed:
+            raise VouchlineError(f"{names[short]} has {counts[short]} partitions, and {app} needs {needed}")
+    max_bytes = _check_settings(reader.admin, {short: names[short] for short in counts})
+
+    never_created = layout.uncreated if layout else OPTIONAL
+    uncreated = never_created.difference(counts, optional)
+    missing = {short: name for short, name in absent.items() if short not in uncreated}
     if missing:
-        alone = _create(reader.admin, missing, count, min(3, len(cluster.brokers)))
-        _await(reader, set(missing.values()))
-        if not alone:
-            return prepare(reader, app, partitions)  # another process was creating them too
-    if not fixed:
-        with suppress(Denied):  # one who may only read leaves it to the first worker
-            reader.require("Write", [names["_catalogs"]])
-            producer = reader.connection.producer({})
-            producer.produce(names["_catalogs"], dump({"format": FORMAT, "partitions": count}), LAYOUT, 0)
-            producer.flush(REQUEST_TIMEOUT)
-    return Topics(names, count, max_bytes - _OVERHEAD)
+        created = _create(reader.admin, missing, count, replicas=min(3, len(cluster.brokers)))
+        _wait_until_served(reader, set(missing.values()))
+        for short in created:
+            if layout and short not in never_created and short != "events":  # an app may name another events topic
+                log.warning("the topic %s was deleted, and what it held is lost; it is created again", names[short])
+        if len(created) < len(missing):
+            return prepare_named(reader, app, names, partitions, optional)  # to check what another process created
+
+    if layout != Layout(count, uncreated):
+        with suppress(Denied):  # a user who may only read leaves it to the next worker
+            write_layout(reader, names["_catalogs"], Layout(count, uncreated))
+    return Topics(names, count, max_bytes - _BATCH_OVERHEAD)
 
 
-def partitions_of(short: str, partitions: int) -> int:
-    return 1 if short in _IN_ONE_ORDER else partitions + (short == "_state")
+def _partition_count(app: str, layout: Layout | None, counts: Mapping[str, int], requested: int | None) -> int:
+    """The app's partition count. `counts` are those of its existing topics."""
+    established = layout.partitions if layout else counts.get("_inbox")
+    if established and requested and requested != established:
+        raise VouchlineError(f"{app} was created with {established} partitions, and its state is spread by that count")
+    return established or requested or counts.get("events") or DEFAULT_PARTITIONS
 
 
-def _layout(reader: Reader, names: Mapping[str, str]) -> int | None:
-    stored = reader.latest(names["_catalogs"]).get(LAYOUT)
-    layout = parse(stored) if stored else {}
-    if layout.get("format", FORMAT) > FORMAT:
-        raise VouchlineError(f"{names['_catalogs']} was written by a later release of Vouchline; upgrade this one")
-    count: int | None = layout.get("partitions")
-    return count
-
-
-def _await(reader: Reader, names: set[str]) -> None:
-    """A broker confirms a topic before it knows it, and knows it before it serves it."""
-    deadline = time.monotonic() + 3 * REQUEST_TIMEOUT
-    while not names <= (known := reader.admin.list_topics(timeout=REQUEST_TIMEOUT).topics).keys():
-        if time.monotonic() > deadline:
-            raise Unavailable(f"the topic {min(names - known.keys())} was created, and does not appear")
-        time.sleep(0.02)
-    reader.ends((name, partition) for name in names for partition in known[name].partitions)
-
-
-def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, replicas: int) -> bool:
-    """Whether none of them was there yet."""
-    safety = {"min.insync.replicas": 2} if replicas == 3 else {}
+def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, replicas: int) -> list[str]:
+    """Create these topics. Returns the short names of those that no other process created first."""
+    durability = {"min.insync.replicas": 2} if replicas == 3 else {}
     topics = [
         NewTopic(
             name,
             partitions_of(short, partitions),
             replicas,
-            config={setting: str(value) for setting, value in {**SETTINGS[short], **safety}.items()},
+            config={setting: str(value) for setting, value in {**SETTINGS[short], **durability}.items()},
         )
         for short, name in names.items()
     ]
@@ -200,23 +223,46 @@ def _create(admin: AdminClient, names: Mapping[str, str], partitions: int, repli
             raise Denied("Create", "Topic", name, "have an administrator create what `vouchline topics APP` lists")
         if isinstance(error, KafkaException) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
             raise VouchlineError(f"cannot create the topic {name}: {explained(error)}")
-    return not any(errors.values())
+    return [short for short, name in names.items() if not errors[name]]
 
 
-def _vet(admin: AdminClient, names: Mapping[str, str]) -> int:
-    """The smallest size limit of these topics. The events topic is its owner's business."""
+def _wait_until_served(reader: Reader, names: set[str]) -> None:
+    """Wait for new topics. A broker confirms a topic before it lists it, and lists it before it serves it."""
+    deadline = time.monotonic() + 3 * REQUEST_TIMEOUT
+    while True:
+        listed = reader.admin.list_topics(timeout=REQUEST_TIMEOUT).topics
+        if names <= listed.keys():
+            break
+        if time.monotonic() > deadline:
+            raise Unavailable(f"the topic {min(names - listed.keys())} was created, and does not appear")
+        time.sleep(0.02)
+    reader.ends((name, partition) for name in names for partition in listed[name].partitions)
+
+
+def _check_settings(admin: AdminClient, names: Mapping[str, str]) -> int:
+    """Refuse a topic on which Kafka would destroy records. Returns the smallest size limit of these topics.
+
+    The events topic is not checked, as it may belong to another system.
+    """
     resources = {short: ConfigResource("topic", name) for short, name in names.items() if short != "events"}
     described = admin.describe_configs(list(resources.values()), request_timeout=REQUEST_TIMEOUT) if resources else {}
-    limit = int(str(_LOG["max.message.bytes"]))
+    limit = _MAX_MESSAGE_BYTES
     for short, resource in resources.items():
         with needing("DescribeConfigs", names[short]):
             actual = {setting: entry.value for setting, entry in described[resource].result().items()}
-        for setting in ("cleanup.policy", "unclean.leader.election.enable", *_KEEPING * (short == "_leaves")):
-            needed = str(SETTINGS[short].get(setting, ""))
-            if needed and sorted(actual.get(setting, needed).split(",")) != needed.split(","):
+        for setting, needed in _required_settings(short).items():
+            if sorted(actual.get(setting, needed).split(",")) != needed.split(","):
                 raise VouchlineError(
                     f"the topic {names[short]} has {setting}={actual[setting]}, under which Kafka would destroy "
                     f"records that must stay; set {setting}={needed}"
                 )
         limit = min(limit, int(actual["max.message.bytes"]))
     return limit
+
+
+def _required_settings(short: str) -> dict[str, str]:
+    """The settings of a topic that an administrator may not change."""
+    required = ["cleanup.policy", "unclean.leader.election.enable"]
+    if short == "_leaves":
+        required += ["retention.ms", "retention.bytes"]
+    return {setting: str(SETTINGS[short][setting]) for setting in required if setting in SETTINGS[short]}

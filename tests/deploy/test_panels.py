@@ -53,7 +53,7 @@ from vouchline.deciders import LLM, Proposal
 SOURCE = IMPORTS + TOPICS.replace("    text: str\n", FIELDS) + TEAM
 SOURCE = SOURCE.replace("NAME, Message", "NAME, Message, time='at', window=timedelta(seconds=1)")
 
-PIPELINE_READS = ("events", "labels", "calibration", "_inbox", "_decision", "_check", "_dispatch", "_gate")
+PIPELINE_READS = ("events", "labels", "calibration", "_inbox", "_gate")
 TONES = ["hard"] * 3 + ["broken"] * 2 + ["threat"] * 3 + ["grand"]
 CASES, CALLS = 400 + len(TONES), 4 * 2 + 2
 TOKENS, COST = 8 * 110, 8 * (100 * 1000 + 10 * 5000) / 1e6  # the 8 calls that were answered, priced per million

@@ -32,7 +32,7 @@ def by_note(note: str, notes: list[str]):
     return None if "unsure" in note else "hold" if notes else "pay"
 """
 SECRET, OTHER = "Zq7Marker9xKw", "Vb3Bystander5j"
-BY_RETENTION = {"events", "labels", "decisions", "_joined", "_inbox", "_gate"}
+BY_RETENTION = {"events", "labels", "decisions", "_joined", "_inbox"}
 
 
 def claim(id, customer, note):
@@ -82,7 +82,8 @@ def test_a_subject_is_gone_from_every_disk_and_the_record_still_verifies(deploy,
     status, record = erase(app, "--subject", SECRET, "--reference", "ticket 12")
     assert (status, record["cases"]) == (0, sorted(cases[id] for id in ("a1", "a2", "a3")))
     assert len(record["letters"]) == 2 and set(record["removed"].values()) == {"gone"}
-    assert {app.topic(short) for short in BY_RETENTION} <= record["left"].keys()
+    assert {name for name in record["left"] if name.startswith(app.name)} == set(map(app.topic, BY_RETENTION))
+    assert app.topic("_lessons") not in record["removed"]
     assert SECRET not in json.dumps(record)
 
     eventually(lambda: topics_holding(SECRET, broker, app) <= BY_RETENTION, 10)
@@ -139,7 +140,7 @@ def test_an_erased_case_is_forgotten_by_the_model_and_needs_no_worker_to_begin(d
 
     app.run()
     assert erase(app, "--finish")[0] == 0
-    eventually(lambda: topics_holding(SECRET, broker, app) <= BY_RETENTION, 10)
+    eventually(lambda: topics_holding(SECRET, broker, app) <= BY_RETENTION | {"_gate"}, 10)
     app.produce({"id": "m2", "text": "pets again"})
     app.read(count=3)
     assert app.command("explain", "m2", "--json").json()[0]["models"]["topic"]["proposal"]["taught"] == 0

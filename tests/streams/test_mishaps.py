@@ -16,7 +16,7 @@ from vouchline.sinks.duckdb.database import opened
 from vouchline.sinks.duckdb.errors import StoreUnwritable
 from vouchline.sinks.duckdb.loader import Load
 from vouchline.streams.consumer.offset_backup import OffsetBackup
-from vouchline.streams.kafka.topics import SETTINGS, prepare
+from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, prepare
 
 
 def payments(start, end, **fields):
@@ -40,7 +40,7 @@ def rows(app, sql):
 
 @pytest.mark.soak
 def test_partitions_added_to_every_topic_of_a_running_app_lose_nothing(deploy):
-    app = deploy(PAYMENTS).create_topics(2)
+    app = deploy(PAYMENTS).create_topics(2, OPTIONAL)
     (app.directory / "client.properties").write_text("topic.metadata.refresh.interval.ms=500\n")
     run = app.run(skip=[])
     app.produce(*payments(0, 20, note="unsure"), *[b"junk"] * 10)
@@ -110,7 +110,7 @@ def test_expired_offsets_double_nothing_and_deleted_events_leave_a_dead_letter(d
 
 
 def test_after_a_log_has_lost_its_end_events_are_read_again_and_cases_are_not(deploy):
-    app = deploy(PAYMENTS).create_topics(1)
+    app = deploy(PAYMENTS).create_topics(1, ["_gate"])
     for short in ("events", "_gate"):
         app.produce(*payments(0, 3), topic=short)
     reader, reached = reader_of(app), {(app.topic("events"), 0): 9, (app.topic("_gate"), 0): 9}

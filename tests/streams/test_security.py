@@ -11,6 +11,7 @@ from confluent_kafka.admin import NewTopic
 
 from tests.deployment import VOUCHLINE, Deployment, Run, eventually, here
 from tests.secured import PASSWORD, SecuredBroker
+from vouchline.streams.kafka.topics import SETTINGS
 
 PAGE = (Path(__file__).parents[2] / "docs/guides/secure-kafka.md").read_text()
 ROWS = re.findall(r"^\| (\w+) \| (\w+) \| `(APP\S*)` \| (.+) \|$", PAGE, re.MULTILINE)
@@ -148,6 +149,15 @@ def test_a_reader_names_the_topic_that_it_may_not_read(kafka, app, capfd):
     flags = signed_in(kafka, app, rights("sender"))
     assert refusal(capfd, "tail", app.address, *flags) == ("Read", "Topic", app.topic("decisions"))
     assert refusal(capfd, "verify", app.address, *signed_in(kafka, app, []))[:2] == ("Describe", "Topic")
+
+
+def test_an_optional_topic_that_may_not_be_seen_is_not_taken_for_absent(kafka, app, capfd):
+    visible = [short for short in SETTINGS if short not in ("_leaves", "_lessons")]
+    others = [right for right in rights("app") if right[1] != "Topic"]
+    on_topics = [(op, "Topic", f"APP.{short}") for op in ("Read", "Write", "DescribeConfigs") for short in visible]
+    flags = signed_in(kafka, app, others + on_topics)
+    assert refusal(capfd, "verify", app.address, *flags) == ("Describe", "Topic", app.topic("_leaves"))
+    assert refusal(capfd, "erase", app.address, "--finish", *flags)[:2] == ("Describe", "Topic")
 
 
 def test_topics_are_created_only_with_that_permission(kafka, deploy):

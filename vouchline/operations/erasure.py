@@ -126,13 +126,13 @@ class Erasure:
             record.to_do.append(f"no worker has cleaned its state; start {name}, then `vouchline erase --finish`")
         done = compaction.compact(self._reader, self._topics, name, seconds) if seconds else set()
         settings = compaction.settings_of(self._reader, self._topics, [*compaction.HOLDING_VALUES, *_BY_RETENTION])
-        for short in compaction.HOLDING_VALUES:
+        for short in filter(settings.__contains__, compaction.HOLDING_VALUES):  # an app may lack some topics
             lag = _span(settings[short].get(compaction.DEADLINE))
             if short != "_state" or obeyed:
                 record.removed[self._topics[short]] = (
                     "gone" if short in done else f"tombstoned; compaction's deadline is {lag}"
                 )
-        for short in _BY_RETENTION:
+        for short in filter(settings.__contains__, _BY_RETENTION):
             record.left[self._topics[short]] = (
                 f"clears by its retention, which is {_span(settings[short].get('retention.ms'))}"
             )

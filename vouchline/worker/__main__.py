@@ -22,6 +22,7 @@ from vouchline.sinks.prometheus.recorder import Meter
 from vouchline.streams.kafka.connection import explained
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics, prepare
+from vouchline.streams.roles.needed_topics import needed_topics
 from vouchline.streams.roles.pipeline import REPAIR, ROLES, PipelineRole
 from vouchline.streams.roles.repair import RepairRole
 from vouchline.streams.runtime.loop import TransactionalLoop
@@ -61,7 +62,8 @@ def _work(job: WorkerSpec, stopping: threading.Event) -> None:
         with suppress(EOFError, ConnectionError):
             serve(PipelineRole(app, job.role, job.trial[0], reader), job.trial[1])
         return
-    topics, meter = prepare(reader, app), Meter(job.meters, app.name, job.name)
+    topics = prepare(reader, app, optional=needed_topics(app.plan, [job.role]))
+    meter = Meter(job.meters, app.name, job.name)
     if job.role != SINK:  # or a missing permission would show only at the first dead letter, say
         reader.require("Read", topics.names.values())
         reader.require("Write", topics.written)

@@ -57,6 +57,9 @@ def _running(command: _Add) -> None:
 
     topics = command("topics", "operate.topics", "list the topics for an administrator to create", kafka=False)
     topics.number("--partitions", "for good; default: 4")
+    topics.repeated(
+        "--without", "WHAT", "leave out the topics of split, notary or windows", choices=("split", "notary", "windows")
+    )
 
     run = command("run", "operate.run", "create missing topics, then run and supervise the workers")
     run.repeated("--only", "ROLE", f"one of {', '.join(ROLES)}", choices=ROLES)

@@ -20,6 +20,7 @@ from vouchline.streams.admin.compaction import keep_rolling
 from vouchline.streams.kafka.schema_registry import registry_at
 from vouchline.streams.kafka.topics import prepare
 from vouchline.streams.local import cache_directory
+from vouchline.streams.roles.needed_topics import needed_topics
 from vouchline.streams.roles.pipeline import FUSED, REPAIR
 from vouchline.streams.runtime.supervisor import Supervisor, jobs_for
 from vouchline.streams.runtime.worker_spec import KEY_VARIABLE, NOTARY, SINK, WINDOWS, WorkerSpec
@@ -30,13 +31,7 @@ log = logging.getLogger("vouchline")
 def run(arguments: Namespace) -> int:
     app, reader = open_app(arguments)
     registry_at(reader.connection.registry)
-    topics = prepare(reader, compiled(app), arguments.partitions)
-    log.info("%s, catalog %s: %s -> %s", app.name, app.version[:12], topics["events"], topics["decisions"])
-    for unseen in app.manifest["unseen"]:
-        log.info("not fingerprinted, in %s", unseen)
     plan = compiled(app).plan
-    if plan.trainable or any(not question.type.is_solved for question in plan.learned):
-        keep_published(app, reader, topics)
     key = (arguments.key or compiled(app).files.notary_key).absolute()
     signs = bool(arguments.key or key.exists() or os.environ.get(KEY_VARIABLE))
     every = [*(STAGES if arguments.split else [FUSED]), *[REPAIR] * plan.slow, WINDOWS, SINK, *[NOTARY] * signs]
@@ -45,6 +40,12 @@ def run(arguments: Namespace) -> int:
     roles = [role for role in dict.fromkeys(arguments.only or every) if role not in arguments.skip]
     if not roles:
         raise VouchlineError("--skip leaves no role to run")
+    topics = prepare(reader, compiled(app), arguments.partitions, needed_topics(plan, roles))
+    log.info("%s, catalog %s: %s -> %s", app.name, app.version[:12], topics["events"], topics["decisions"])
+    for unseen in app.manifest["unseen"]:
+        log.info("not fingerprinted, in %s", unseen)
+    if plan.trainable or any(not question.type.is_solved for question in plan.learned):
+        keep_published(app, reader, topics)
     state, store = (
         arguments.state_dir or cache_directory() / "state",
         (arguments.store or compiled(app).files.store).absolute(),

@@ -156,6 +156,8 @@ class KafkaBackend(Backend):
         return [*(self._reader.since([place], at - _ON_THE_WAY) for at in times), {}]
 
     def logged(self, case: str) -> list[bytes]:
+        if not MerkleLogReader(self._reader, self._topics.names).has_logs():
+            return []
         place, links = self._place("_leaves", case), list[bytes]()
         for record in self._reader.between(self._starts(place, case)[0], self._reader.ends([place])):
             if record.value and case.encode() in record.value:
