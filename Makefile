@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
 
-.PHONY: demo test soak lint
+.PHONY: demo test soak lint docs
 
 demo: .venv/.local
 	@$(BIN)/vouchline demo
@@ -20,6 +20,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate_api.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

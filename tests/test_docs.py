@@ -8,20 +8,31 @@ import shlex
 import subprocess
 import sys
 from argparse import _SubParsersAction
+from importlib import import_module
+from inspect import isfunction
 from pathlib import Path
 
 import pytest
 
+from docs import generate_api
 from tests.deployment import VOUCHLINE, Run, eventually, here
 from vouchline.commands.cli.parser import parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+INDEX = ROOT / "docs/README.md"
+API_PAGES = sorted(ROOT.glob("docs/reference/api/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 # The samples of these two pages need a running app.
 FIRST_APP = ROOT / "docs/tutorial.md"
-STORE = ROOT / "docs/reference/store.md"
+STORE = ROOT / "docs/guides/query-decisions.md"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def path_of(page):
+    return str(page.relative_to(ROOT))
+
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=path_of)
 
 
 def blocks(page, language):
@@ -47,8 +58,8 @@ def flags(command):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "python") and page not in (FIRST_APP, STORE)],
-    ids=lambda page: page.name,
+    [page for page in PAGES if blocks(page, "python") and page not in (FIRST_APP, STORE, *API_PAGES)],
+    ids=path_of,
 )
 def test_a_pages_python_runs(page, tmp_path, monkeypatch):
     refund = {"type": "object", "properties": {"order": {"type": "string"}, "amount": {"type": "number"}}}
@@ -131,8 +142,26 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not leads(link)] == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+def test_the_index_leads_to_every_page():
+    pages = [page.relative_to(INDEX.parent) for page in INDEX.parent.rglob("*.md") if page != INDEX]
+    assert [page for page in pages if f"({page})" not in INDEX.read_text()] == []
+
+
+def test_the_api_pages_are_what_the_docstrings_give():
+    generated = generate_api.pages()
+    assert sorted(generated) == API_PAGES
+    assert [page.name for page, text in generated.items() if page.read_text() != text] == [], "run `make docs`"
+
+
+def test_the_api_pages_show_every_public_function_class_and_method():
+    """The names come from importing the package, whereas the generator only reads its source."""
+    headings = set(re.findall(r"^#+ `(.+)`$", "".join(page.read_text() for page in API_PAGES), re.MULTILINE))
+    for module in map(import_module, generate_api.MODULES):
+        for name in module.__all__:
+            public = getattr(module, name)
+            own_members = vars(public).items() if isinstance(public, type) else ()
+            methods = [key for key, member in own_members if isfunction(member) and not key.startswith("_")]
+            assert {name, *(f"{name}.{method}" for method in methods)} <= headings
 
 
 def test_every_page_that_a_file_mentions_exists():
