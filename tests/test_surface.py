@@ -162,6 +162,7 @@ finally:
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "usage: vouchline" in done.stdout
     loaded = {name for name in done.stderr.split() if name.partition(".")[0] not in sys.stdlib_module_names}
-    parsing = ("commands", "commands.cli", "commands.cli.parser", "commands.cli.builder", "commands.cli.argument_types")
-    parsing += ("schemas", "schemas.errors")
+    groups = ("audit", "data", "demo", "develop", "guard", "knowledge", "learn", "models", "operate", "stream")
+    declaring = (*groups, "cli", "cli.parser", "cli.builder", "cli.argument_types")
+    parsing = ("commands", *(f"commands.{name}" for name in declaring), "schemas", "schemas.errors")
     assert loaded == {"vouchline", *(f"vouchline.{name}" for name in parsing)}

@@ -1,65 +1,81 @@
-"""Which ONNX models an app runs, and for what."""
+"""Find which ONNX models an app runs, and for which of its questions and facts."""
 
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from vouchline.processors.app.app import App, compiled
-from vouchline.processors.app.loading import load_app
 from vouchline.processors.documents.spans import SpanModel
 from vouchline.processors.learning.question_model import task_of
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vouchline.processors.models.hub import Network
 
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
-class Use(NamedTuple):
-    by: str
+class ModelUse(NamedTuple):
+    """One place where an ONNX model is used."""
+
+    used_by: str
+    """The question or fact, or a description of a default."""
     holder: Any
-    """The decider, extractor or encoder that runs it."""
+    """The decider, extractor or encoder that runs the model, or None for a model that was only named."""
     network: Network
 
 
-def by_source(uses: list[Use]) -> dict[str, list[Use]]:
-    found: dict[str, list[Use]] = {}
+def by_source(uses: list[ModelUse]) -> dict[str, list[ModelUse]]:
+    """Group the uses by their model's hub name or folder."""
+    grouped: dict[str, list[ModelUse]] = {}
     for use in uses:
-        found.setdefault(use.network.source, []).append(use)
-    return found
+        grouped.setdefault(use.network.source, []).append(use)
+    return grouped
 
 
-def defaults() -> list[Use]:
-    holders: dict[str, Any] = {
+def default_uses() -> list[ModelUse]:
+    """The models that the built-in deciders and extractors run unless they are given another."""
+    holders = {
         "Head and Retriever": SentenceEncoder(DEFAULT_ENCODER),
         "CrossEncoder": CrossEncoder(),
         "SpanModel": SpanModel(),
     }
-    return [Use(f"default of {by}", holder, holder._network) for by, holder in holders.items()]
+    return [
+        use
+        for name, holder in holders.items()
+        for use in _uses_within(f"default of {name}", holder, None, set(), 0)
+        if use.holder is holder  # a SpanModel also holds its retriever's encoder
+    ]
 
 
-def named(app: str | None, sources: list[str]) -> list[Use]:
-    users: list[tuple[str, Any]] = []
-    wordless = set[str]()  # a Head holds an encoder even where it has no text to give it
-    if app:
-        plan = compiled(load_app(app)).plan
-        users += [(name, extraction.chain) for name, extraction in plan.extractions.items()]
-        users += [(one.name, (one.learning.using, one.learning.slow)) for one in plan.learned]
-        wordless = {one.name for one in plan.learned if "text" not in task_of(one).inputs.values()}
-    found = [use for name, user in users for use in _within(name, user, None, set(), 0)]
-    found = [use for use in found if not (use.by in wordless and isinstance(use.holder, SentenceEncoder))]
-    return found + [Use("", None, Network(source)) for source in sources]
+def uses_of(app: App) -> list[ModelUse]:
+    """The models that an app's extractors and deciders run."""
+    plan = compiled(app).plan
+    uses: list[ModelUse] = []
+    for name, extraction in plan.extractions.items():
+        uses += _uses_within(name, extraction.chain, None, set(), 0)
+    for question in plan.learned:
+        deciders = question.learning.using, question.learning.slow
+        reads_text = "text" in task_of(question).inputs.values()
+        for use in _uses_within(question.name, deciders, None, set(), 0):
+            if reads_text or not isinstance(use.holder, SentenceEncoder):  # with no text, a Head never runs its encoder
+                uses.append(use)
+    return uses
 
 
-def _within(by: str, thing: Any, holder: Any, seen: set[int], depth: int) -> Iterator[Use]:
-    """Found by looking, so that ensembles and a user's own deciders need declare nothing."""
-    if isinstance(thing, Network):
-        yield Use(by, holder, thing)
-    elif depth < _DEEPEST and id(thing) not in seen and not isinstance(thing, type | ModuleType | App):
-        seen.add(id(thing))
-        if isinstance(thing, list | tuple | Mapping):
-            parts = thing.values() if isinstance(thing, Mapping) else thing
-        else:
-            parts, holder = getattr(thing, "__dict__", {}).values(), thing
-        for part in list(parts):
-            yield from _within(by, part, holder, seen, depth + 1)
+def _uses_within(used_by: str, value: Any, holder: Any, seen: set[int], depth: int) -> Iterator[ModelUse]:
+    """Search attributes and containers for models, so that ensembles and users' deciders need not declare theirs."""
+    if isinstance(value, Network):
+        yield ModelUse(used_by, holder, value)
+        return
+    if depth >= _MAX_DEPTH or id(value) in seen or isinstance(value, type | ModuleType | App):
+        return
+    seen.add(id(value))
+    if isinstance(value, Mapping):
+        members = list(value.values())
+    elif isinstance(value, list | tuple):
+        members = list(value)
+    else:
+        members = list(getattr(value, "__dict__", {}).values())
+        holder = value
+    for member in members:
+        yield from _uses_within(used_by, member, holder, seen, depth + 1)

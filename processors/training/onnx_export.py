@@ -1,10 +1,13 @@
-"""A safetensors checkpoint as a folder that workers can run. It needs the extra `train`, and no worker imports it."""
+"""Export a safetensors checkpoint as a folder with an ONNX graph, which workers can run.
+
+It needs the extra `train`, so no worker imports it.
+"""
 
 import logging
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxscript  # noqa: F401 (torch would miss it only at the end of a tuning)
@@ -15,26 +18,45 @@ from vouchline.processors.documents.token_windows import TOKENS
 from vouchline.processors.models.hub import Network
 from vouchline.schemas.errors import VouchlineError
 
-_KINDS = {
-    "span": ("AutoModelForQuestionAnswering", ["start_logits", "end_logits"]),
-    "cross-encoder": ("AutoModelForSequenceClassification", ["logits"]),
-    "encoder": ("AutoModel", ["last_hidden_state"]),
+
+class _Architecture(NamedTuple):
+    auto_class: str
+    """The class of transformers that loads such a model."""
+    outputs: list[str]
+
+
+_ARCHITECTURES = {
+    "span": _Architecture("AutoModelForQuestionAnswering", ["start_logits", "end_logits"]),
+    "cross-encoder": _Architecture("AutoModelForSequenceClassification", ["logits"]),
+    "encoder": _Architecture("AutoModel", ["last_hidden_state"]),
 }
-_TOLERANCE = 1e-3  # of the largest output
-_SAMPLE = "What is the total?", "Acme Ltd billed 1,250.00 on 3 May 2026, to be paid within thirty days. "
+_TOLERANCE = 1e-3
+"""How far the graph's output may be from torch's, as a share of the largest output."""
+_SAMPLE_QUESTION = "What is the total?"
+_SAMPLE_TEXT = "Acme Ltd billed 1,250.00 on 3 May 2026, to be paid within thirty days. "
 
 
-def load(source: str, kind: str | None, new_head: bool = False) -> tuple[Any, Any, str]:
-    """The model, its tokenizer and its kind. No pickle is read, and no code of the checkpoint's is run."""
+class Checkpoint(NamedTuple):
+    """A torch model in memory, with its tokenizer."""
+
+    model: Any
+    tokenizer: Any
+    kind: str
+    """`span`, `cross-encoder` or `encoder`."""
+
+
+def load_checkpoint(source: str, kind: str | None, new_head: bool = False) -> Checkpoint:
+    """Load a model by its hub name or folder. No pickle is read, and none of the checkpoint's code is run.
+
+    With no `kind`, its config says which it is. Raises VouchlineError if it cannot be loaded, or if it lacks weights
+    of that kind of model; with `new_head`, missing weights are random instead.
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        named = " ".join(config.architectures or ())
-        kind = kind or next(
-            (k for k, (auto, _) in _KINDS.items() if auto.removeprefix("AutoModel") in named), "encoder"
-        )
-        model, loading = getattr(transformers, _KINDS[kind][0]).from_pretrained(
+        kind = kind or _kind_of(config)
+        model, loading = getattr(transformers, _ARCHITECTURES[kind].auto_class).from_pretrained(
             source,
             use_safetensors=True,
             trust_remote_code=False,
@@ -43,82 +65,111 @@ def load(source: str, kind: str | None, new_head: bool = False) -> tuple[Any, An
             output_loading_info=True,
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False).backend_tokenizer
-    except Exception as error:  # the errors of transformers have no common root
-        raise VouchlineError(f"{source} is no safetensors checkpoint that can be loaded: {_gist(error)}") from error
-    if not new_head and (missing := sorted(name for name in loading["missing_keys"] if "pooler" not in name)):
+    except Exception as error:  # the errors of transformers have no common base class
+        problem = _first_line(error)
+        raise VouchlineError(f"{source} is no safetensors checkpoint that can be loaded: {problem}") from error
+    missing = sorted(name for name in loading["missing_keys"] if "pooler" not in name)
+    if missing and not new_head:
         raise VouchlineError(f"{source} is no trained {kind} model, as it lacks {missing[0]}; tune it first")
-    if tokenizer.get_vocab_size() <= len(tokenizer.get_added_tokens_decoder()):
+    if tokenizer.get_vocab_size() <= len(tokenizer.get_added_tokens_decoder()):  # only special tokens
         raise VouchlineError(f"{source} has no tokenizer; put its tokenizer.json there")
-    return model, tokenizer, kind
+    return Checkpoint(model, tokenizer, kind)
 
 
-def export(model: Any, tokenizer: Any, kind: str, folder: Path) -> float:
-    """Gives the largest difference from torch's output. A graph that differs by more than rounding is not kept."""
-    model.eval().config.use_cache = False
+def export_checkpoint(checkpoint: Checkpoint, folder: Path) -> float:
+    """Write model.onnx, tokenizer.json and config.json, and return the graph's largest difference from torch.
+
+    Raises VouchlineError, and keeps none of them, if that difference is more than rounding.
+    """
+    model = checkpoint.model
+    model.eval()
+    model.config.use_cache = False
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as name:
         draft = Path(name)
-        tokenizer.save(str(draft / "tokenizer.json"))
+        checkpoint.tokenizer.save(str(draft / "tokenizer.json"))
         model.config.to_json_file(draft / "config.json")
-        _write_graph(model, _inputs(model, tokenizer, 2, 24), _KINDS[kind][1], draft / "model.onnx")
+        _write_graph(checkpoint, draft / "model.onnx")
         network = Network(draft)
-        # Other shapes than the traced one, which a graph may have frozen.
-        shapes = (1, 9), (3, 40), (1, min(TOKENS, model.config.max_position_embeddings - 2))
-        worst = max(_difference(model, network, _inputs(model, tokenizer, *shape), kind) for shape in shapes)
+        # Try other shapes than the one that was traced, in case the graph has frozen that.
+        longest = min(TOKENS, model.config.max_position_embeddings - 2)
+        samples = [_sample_inputs(checkpoint, rows, length) for rows, length in ((1, 9), (3, 40), (1, longest))]
+        largest_difference = max(_compare(checkpoint, network, inputs) for inputs in samples)
         for path in list(draft.iterdir()):
             path.replace(folder / path.name)
-    return worst
+    return largest_difference
 
 
-def feed(model: Any, ids: list[list[int]], types: list[list[int]]) -> dict[str, Any]:
+def model_inputs(model: Any, ids: list[list[int]], types: list[list[int]]) -> dict[str, Any]:
+    """The tensors to call a model with, for rows of equal length. It gets token types only if it has several."""
     tokens = torch.tensor(ids)
-    typed = {"token_type_ids": torch.tensor(types)} if getattr(model.config, "type_vocab_size", 0) > 1 else {}
-    return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens), **typed}
+    inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    if getattr(model.config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = torch.tensor(types)
+    return inputs
 
 
-def _inputs(model: Any, tokenizer: Any, rows: int, length: int) -> dict[str, Any]:
+def _kind_of(config: Any) -> str:
+    """The kind that a config's architecture names: `BertForQuestionAnswering` is a span model."""
+    named = " ".join(config.architectures or ())
+    for kind in ("span", "cross-encoder"):
+        if _ARCHITECTURES[kind].auto_class.removeprefix("AutoModel") in named:
+            return kind
+    return "encoder"
+
+
+def _sample_inputs(checkpoint: Checkpoint, rows: int, length: int) -> dict[str, Any]:
+    """A batch of so many different rows of `length` tokens each."""
+    tokenizer = checkpoint.tokenizer
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    encoded = tokenizer.encode(_SAMPLE[0], _SAMPLE[1] * length)
-    ids, types = ([one[row : row + length] for row in range(rows)] for one in (encoded.ids, encoded.type_ids))
-    return feed(model, ids, types)
+    encoded = tokenizer.encode(_SAMPLE_QUESTION, _SAMPLE_TEXT * length)
+    ids = [encoded.ids[row : row + length] for row in range(rows)]
+    types = [encoded.type_ids[row : row + length] for row in range(rows)]
+    return model_inputs(checkpoint.model, ids, types)
 
 
-def _write_graph(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path) -> None:
+def _write_graph(checkpoint: Checkpoint, path: Path) -> None:
+    """Trace the model into an ONNX graph that takes any number of rows of any length."""
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    inputs = _sample_inputs(checkpoint, rows=2, length=24)
     shapes = {name: dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC) for name in inputs}
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                model,
+                checkpoint.model,
                 (),
                 path,
                 kwargs=inputs,
-                output_names=outputs,
+                output_names=_ARCHITECTURES[checkpoint.kind].outputs,
                 dynamic_shapes=shapes,
                 dynamo=True,
                 external_data=False,
                 verbose=False,
             )
     except Exception as error:
-        raise VouchlineError(f"torch cannot export a {type(model).__name__}: {_gist(error)}") from error
+        architecture = type(checkpoint.model).__name__
+        raise VouchlineError(f"torch cannot export a {architecture}: {_first_line(error)}") from error
 
 
-def _difference(model: Any, network: Network, inputs: dict[str, Any], kind: str) -> float:
+def _compare(checkpoint: Checkpoint, network: Network, inputs: dict[str, Any]) -> float:
+    """The largest difference between the graph's outputs and torch's. Raises VouchlineError if it is too large."""
     with torch.no_grad():
-        expected = model(**inputs)
-    ids = inputs["input_ids"].tolist()
+        torch_outputs = checkpoint.model(**inputs)
+    types = inputs.get("token_type_ids", torch.zeros_like(inputs["input_ids"]))
     try:
-        found = network.outputs(ids, inputs.get("token_type_ids", inputs["input_ids"] * 0).tolist())
+        graph_outputs = network.outputs(inputs["input_ids"].tolist(), types.tolist())
     except Exception as error:
-        raise VouchlineError(f"the exported graph does not run, so it is not kept: {_gist(error)}") from error
-    ours, theirs = (np.array([np.asarray(one[name]) for name in _KINDS[kind][1]]) for one in (found, expected))
-    worst = float(abs(ours - theirs).max())
-    if not worst <= _TOLERANCE * max(abs(theirs).max(), 1):
-        raise VouchlineError(f"the exported graph differs from torch by {worst:.2g}, so it is not kept")
-    return worst
+        raise VouchlineError(f"the exported graph does not run, so it is not kept: {_first_line(error)}") from error
+    names = _ARCHITECTURES[checkpoint.kind].outputs
+    expected = np.array([np.asarray(torch_outputs[name]) for name in names])
+    actual = np.array([graph_outputs[name] for name in names])
+    difference = float(abs(actual - expected).max())
+    if not difference <= _TOLERANCE * max(abs(expected).max(), 1):  # written so that NaN fails too
+        raise VouchlineError(f"the exported graph differs from torch by {difference:.2g}, so it is not kept")
+    return difference
 
 
-def _gist(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]

@@ -1,6 +1,6 @@
-"""Fine-tuning a span model. It needs the extra `train`, and no worker imports it.
+"""Fine-tune a span model, in full or with LoRA (Hu and others, 2021).
 
-LoRA: Hu and others, 2021.
+It needs the extra `train`, so no worker imports it.
 """
 
 import logging
@@ -14,53 +14,83 @@ import torch
 import transformers
 
 from vouchline.processors.documents.targets import Target
-from vouchline.processors.training.onnx_export import feed, load
+from vouchline.processors.training.onnx_export import Checkpoint, load_checkpoint, model_inputs
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
+
+_BATCH_SIZE = 8
 
 log = logging.getLogger("vouchline")
 
-_BATCH = 8
 
-
-def start(base: str, seed: int) -> tuple[Any, Any]:
-    """The model and its tokenizer. One that has no head for spans gets a random one."""
+def load_base(source: str, seed: int) -> Checkpoint:
+    """Load the model to start from. One that has no head for spans gets a random one."""
     torch.manual_seed(seed)
-    return load(base, "span", new_head=True)[:2]
+    return load_checkpoint(source, "span", new_head=True)
 
 
-def tune(model: Any, targets: Sequence[Target], epochs: int, rate: float | None, rank: int | None, seed: int) -> Any:
-    """With a `rank`, only LoRA adapters and the head learn. They are merged in, so the result runs at no more cost."""
-    if rank:
-        adapters = peft.LoraConfig(task_type="QUESTION_ANS", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
-        adapters.modules_to_save = [name for name, part in model.named_children() if _is_head(model, part)]
-        model = peft.get_peft_model(model, adapters)
-    weights = [weight for weight in model.train().parameters() if weight.requires_grad]
-    steps, random = epochs * ceil(len(targets) / _BATCH), Random(seed)
-    log.info("%s steps on %s windows, for %s weights", steps, len(targets), f"{sum(w.numel() for w in weights):,}")
-    optimizer = torch.optim.AdamW(weights, lr=rate or (5e-4 if rank else 5e-5))
+def tune(
+    base: Checkpoint, targets: Sequence[Target], epochs: int, rate: float | None, rank: int | None, seed: int
+) -> Checkpoint:
+    """Train the model on the targets, and return it. Raises VouchlineError if the loss diverges.
+
+    With a `rank`, only LoRA adapters and the head learn. The adapters are merged in, so the result runs no slower.
+    """
+    model = _with_adapters(base.model, rank) if rank else base.model
+    model.train()
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    steps = epochs * ceil(len(targets) / _BATCH_SIZE)
+    weight_count = sum(weight.numel() for weight in weights)
+    log.info("%s steps on %s windows, for %s weights", steps, len(targets), f"{weight_count:,}")
+    default_rate = 5e-4 if rank else 5e-5
+    optimizer = torch.optim.AdamW(weights, lr=rate or default_rate)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
-    for epoch in range(1, epochs + 1):
-        order, total = random.sample(targets, len(targets)), 0.0
-        for batch in (order[at : at + _BATCH] for at in range(0, len(order), _BATCH)):
-            for target in batch:  # singly, as a CPU gains nothing from a padded batch, which takes more memory
-                (loss := _loss(model, target)).div(len(batch)).backward()
-                total += loss.item()
-            if not isfinite(total):
-                raise VouchlineError("the tuning diverged; give a lower --rate")
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
-            optimizer.step()
-            schedule.step()
-            optimizer.zero_grad()
-        log.info("epoch %s of %s: loss %.3f", epoch, epochs, total / len(order))
-    return model.merge_and_unload() if rank else model
+    random = Random(seed)
+    with progress("Tuning", "steps", steps) as shown:
+        for epoch in range(1, epochs + 1):
+            shuffled = random.sample(targets, len(targets))
+            total_loss = 0.0
+            for start in shown.track(range(0, len(shuffled), _BATCH_SIZE)):
+                total_loss += _accumulate_gradients(model, shuffled[start : start + _BATCH_SIZE])
+                if not isfinite(total_loss):
+                    raise VouchlineError("the tuning diverged; give a lower --rate")
+                torch.nn.utils.clip_grad_norm_(weights, 1.0)
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
+            log.info("epoch %s of %s: loss %.3f", epoch, epochs, total_loss / len(shuffled))
+    return base._replace(model=model.merge_and_unload() if rank else model)
 
 
-def _is_head(model: Any, part: Any) -> bool:
-    return part is not model.base_model and any(True for _ in part.parameters())
+def _with_adapters(model: Any, rank: int) -> Any:
+    """Freeze the model, except for its head, and add a LoRA adapter to each linear layer."""
+    config = peft.LoraConfig(task_type="QUESTION_ANS", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    config.modules_to_save = [name for name, child in model.named_children() if _is_head(model, child)]
+    return peft.get_peft_model(model, config)
+
+
+def _is_head(model: Any, child: Any) -> bool:
+    """Whether a top-level module has weights, and is not the transformer itself."""
+    return child is not model.base_model and bool(list(child.parameters()))
+
+
+def _accumulate_gradients(model: Any, batch: Sequence[Target]) -> float:
+    """Add the gradients of the batch's mean loss, and return the sum of its losses.
+
+    The targets run one by one, since a padded batch is no faster on a CPU, and takes more memory.
+    """
+    total = 0.0
+    for target in batch:
+        loss = _loss(model, target)
+        (loss / len(batch)).backward()
+        total += loss.item()
+    return total
 
 
 def _loss(model: Any, target: Target) -> Any:
-    """A label may stand at several places, of which only one need be meant, so their probabilities are summed."""
-    found = model(**feed(model, [target.window.ids], [target.window.types]))
-    firsts, lasts = map(list, zip(*target.answers, strict=True))
-    return -(found.start_logits[0].log_softmax(0)[firsts] + found.end_logits[0].log_softmax(0)[lasts]).logsumexp(0)
+    """The negative log-likelihood of the label. Where it occurs at several places, their probabilities are summed."""
+    outputs = model(**model_inputs(model, [target.window.ids], [target.window.types]))
+    starts = [start for start, _ in target.answers]
+    ends = [end for _, end in target.answers]
+    log_probabilities = outputs.start_logits[0].log_softmax(0)[starts] + outputs.end_logits[0].log_softmax(0)[ends]
+    return -log_probabilities.logsumexp(0)

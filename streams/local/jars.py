@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import jgo
-from tqdm import tqdm
 
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
 
 
 class Jar(NamedTuple):
@@ -36,9 +36,12 @@ def class_path(directory: Path, jars: list[Jar] = JARS) -> list[Path]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if missing := [jar for jar in jars if not jar.is_at(directory / jar.name)]:
             logging.getLogger("jgo").setLevel(logging.ERROR)
-            with ThreadPoolExecutor(4) as pool:
-                fetched = pool.map(lambda jar: _fetch(jar, directory), missing)
-                list(tqdm(fetched, "Fetching Apache Kafka, once", len(missing), unit="jar"))
+            with (
+                progress("Fetching Apache Kafka, once", "jars", len(missing)) as fetching,
+                ThreadPoolExecutor(4) as pool,
+            ):
+                for _ in pool.map(lambda jar: _fetch(jar, directory), missing):
+                    fetching.done += 1
     return [directory / jar.name for jar in jars]
 
 

@@ -15,7 +15,8 @@ from jsonschema import Draft7Validator
 
 from benchmarks import DATA
 from tests.deploy.prometheus import DEPLOY, promtool
-from vouchline.commands.cli.parser import METRICS_PORT, parser
+from vouchline.commands import parser
+from vouchline.commands.operate import METRICS_PORT
 from vouchline.processors.app.loading import load_app
 from vouchline.sinks.prometheus.exporter import TOKEN, Metrics, serving
 from vouchline.sinks.prometheus.families import FAMILIES

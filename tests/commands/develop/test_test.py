@@ -1,82 +1,18 @@
 import json
 import re
-from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
-import yaml
 
+from tests.commands.develop.loans import LOANS
 from tests.deployment import eventually, here
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
-LOANS = """
-from datetime import date, timedelta
-from decimal import Decimal
-from typing import Literal
-from pydantic import BaseModel
-from vouchline import App
-
-class Loan(BaseModel):
-    id: str = ""
-    customer: str = "c"
-    amount: Decimal
-    iban: str = ""
-    born: date = date(1990, 1, 1)
-    note: str = ""
-
-app = App(NAME, Loan, key="customer", sensitive=["iban", "born"])
-outcome = app.question("outcome", Literal["lend", "ask", "refuse"], severity=["refuse"])
-app.history("earlier", of="iban", within=timedelta(days=1))
-
-@app.fact(recorded=True, timeout=5)
-def score(iban: str, note: str) -> int:
-    if note == "down":
-        raise OSError(f"no file for {iban[2:]}")
-    return 700
-
-@outcome.require(otherwise="refuse")
-def sound(score: int, born: date) -> bool:
-    return score > 500 and born.year < 2010
-
-@outcome.rule
-def by_size(amount: Decimal, earlier: list[str]) -> str:
-    return "lend" if amount <= 100 and not earlier else "ask"
-
-@app.question("large", bool).rule
-def over(amount: Decimal) -> bool:
-    return amount > 100
-"""
 IBAN, BORN = "XQ77ZEBRA0042", "1971-03-29"
-
-
-@pytest.fixture
-def loans(deploy):
-    """With no broker."""
-    return deploy(LOANS, bootstrap="unused")
 
 
 def run_cases(app, content, suffix="jsonl"):
     text = content if isinstance(content, str) else "\n".join(map(json.dumps, content))
     app.file.with_suffix(f".cases.{suffix}").write_bytes(text.encode())
     return here("test", app.address)
-
-
-def test_init_writes_a_project_whose_ci_passes(tmp_path, monkeypatch):
-    assert here("init", tmp_path / "My Shop").returncode == 0
-    monkeypatch.chdir(tmp_path / "My Shop")
-    steps = yaml.safe_load(Path(".github/workflows/ci.yml").read_text())["jobs"]["cases"]["steps"]
-    checked, tested = (here(*step["run"].split()[1:]) for step in steps if step.get("run", "").startswith("vouchline"))
-    assert (checked.returncode, tested.returncode, tested.stdout) == (0, 0, "5 passed\n")
-    assert re.search(r"my-shop, catalog \w+: 0 warnings, 0 notes", checked.stdout)
-    asked = here("ask", "app.py", "events.csv").json()
-    assert [one["answers"]["outcome"]["value"] for one in asked] == ["refund", "inspect", "decline", None]
-
-
-def test_init_writes_nothing_where_one_of_its_files_exists(tmp_path):
-    (tmp_path / "README.md").write_text("mine")
-    done = here("init", tmp_path)
-    assert (done.returncode, "README.md exists" in done.stderr) == (2, True)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("README.md", "mine")]
 
 
 def test_a_failure_says_where_what_and_why_and_exits_with_1(loans):
@@ -139,31 +75,6 @@ def test_the_log_of_a_bad_file_shows_no_sensitive_cell(loans, tmp_path, header):
     done = loans.command("ask", tmp_path / "bad.csv")
     assert (done.returncode, "***" in done.stderr) == (2, True)
     assert not re.search(f"{IBAN}|1971", done.stderr.replace(str(tmp_path), ""))
-
-
-def test_check_fails_on_a_warning_and_on_a_note_only_if_strict(loans):
-    loans.edit(", timeout=5", "")
-    assert [loans.command("check", *flags).returncode for flags in ([], ["--strict"], ["--graph", "a.png"])] == [
-        0,
-        1,
-        2,
-    ]
-    loans.edit('@outcome.require(otherwise="refuse")', "@app.check")
-    done = loans.command("check", "--json")
-    assert (done.returncode, [remark["severe"] for remark in done.json()[0]["remarks"]]) == (1, [True, True, False])
-
-
-def test_the_graph_has_each_part_and_each_read_and_no_edge_passes_behind_a_box(tmp_path):
-    for file in ("g.svg", "g.mmd"):
-        assert here("check", EXAMPLES / "refunds.py", "--graph", tmp_path / file).returncode == 0
-    svg, boxes = ElementTree.parse(tmp_path / "g.svg"), {}
-    for box in svg.findall("{*}g[@transform]"):
-        boxes[box[1].text] = tuple(map(int, re.findall(r"\d+", box.get("transform"))))
-    assert {"amount", "earlier_this_week", "in_time", "by_size_and_fault", "outcome"} < boxes.keys()
-    assert len(svg.findall(".//{*}path[@marker-end]")) == (tmp_path / "g.mmd").read_text().count("-->") == 17
-    lanes = re.findall(r"(\d+),(\d+) H", (tmp_path / "g.svg").read_text())
-    assert lanes
-    assert not [x for x, y in lanes for left, top in boxes.values() if int(x) + 8 == left and top <= int(y) <= top + 40]
 
 
 def test_stored_decisions_become_masked_cases_that_pass_until_a_rule_changes(deploy, tmp_path):

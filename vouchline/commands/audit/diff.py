@@ -1,4 +1,7 @@
-"""`diff` and `shadow`: what this catalog and model would make of stored cases, and of live ones. They write nothing."""
+"""`diff` and `shadow`: show which answers this code and model would flip, in stored cases or in live ones.
+
+Neither writes anything to Kafka.
+"""
 
 import logging
 from argparse import Namespace
@@ -6,8 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from vouchline.commands import FOUND, OK
+from vouchline.commands.cli.argument_types import Allowance
 from vouchline.commands.cli.case_sources import stored_cases
 from vouchline.commands.cli.loading import open_reader
 from vouchline.commands.cli.output import print_json, print_lines
@@ -20,89 +25,137 @@ from vouchline.schemas.chain import Trace
 from vouchline.schemas.values import millis, plain
 from vouchline.sinks.render.terminal import answer_text, counted, table
 from vouchline.streams.client.case_reader import CaseReader
+from vouchline.terminal.progress import progress
 
-_EXAMPLES, _GROUPS = 3, 100
+_EXAMPLES_PER_ROW = 3
+_MAX_ROWS = 100
+"""Further changes are counted as "others", or answers in free text would give a row for each case."""
+
 log = logging.getLogger("vouchline")
 
 
 def diff(arguments: Namespace) -> int:
-    app, since = _candidate(arguments), arguments.since and millis(arguments.since)
-    tally = _Tally(app, arguments.json)
-    for stored in stored_cases(arguments, app):
-        status = "archived" if stored.archive and not stored.trace.records else verify(stored.trace, []).status
-        if status != "ok" or not since or read_chain(stored.trace)[0].link.at >= since:
-            tally.take(stored.trace, status)
-    return tally.close(arguments.allow)
+    """Compare the stored cases. It exits with 1 if more of them flip than --allow allows."""
+    app = _load_candidate(arguments)
+    since = millis(arguments.since) if arguments.since else None
+    tally = _FlipTally(app, arguments.json)
+    with progress("Comparing", "cases") as shown:
+        for stored in shown.track(stored_cases(arguments, app)):
+            trace = stored.trace
+            status = "archived" if stored.archive and not trace.records else verify(trace, []).status
+            # Only a sound trace has a time to trust, so the others are counted whatever --since says.
+            is_too_old = status == "ok" and since and read_chain(trace)[0].link.at < since
+            if not is_too_old:
+                tally.add(trace, status)
+    return tally.finish(arguments.allow)
 
 
 def shadow(arguments: Namespace) -> int:
-    app = _candidate(arguments)
-    tally, arriving = _Tally(app, arguments.json), CaseReader(open_reader(arguments), compiled(app)).arriving()
+    """Compare each new case as the workers decide it, until Ctrl-C or --count. It exits as `diff` does."""
+    app = _load_candidate(arguments)
+    tally = _FlipTally(app, arguments.json)
+    arriving = CaseReader(open_reader(arguments), compiled(app)).arriving()
     log.info("shadowing %s with the catalog %s; Ctrl-C sums up", app.name, app.version[:12])
     with suppress(KeyboardInterrupt):
         for trace in islice(arriving, arguments.count):
-            flips = tally.take(trace, verify(trace, []).status)
+            flips = tally.add(trace, verify(trace, []).status)
             if not arguments.json:
-                print_lines(f"{f.id}: {f.question} {' would be '.join(_sides(f))}, by {f.part}" for f in flips)
-    return tally.close(arguments.allow)
+                print_lines(map(_describe, flips))
+    return tally.finish(arguments.allow)
 
 
-def _candidate(arguments: Namespace) -> App:
+def _load_candidate(arguments: Namespace) -> App:
+    """Load the app, with the fitted model that --model names in place of its own."""
     app = load_app(arguments.app)
     if arguments.model:
-        runtime(app).use_model(
-            suited(compiled(app).plan, compiled(app).manifest, arguments.model.read_bytes(), arguments.model)
-        )
+        artifact = suited(compiled(app).plan, compiled(app).manifest, arguments.model.read_bytes(), arguments.model)
+        runtime(app).use_model(artifact)
     for problem in runtime(app).models.unsuited:
         log.warning("the fitted model does not suit the question %s", problem)
     return app
 
 
-def _sides(flip: Flip) -> tuple[str, str]:
-    now = answer_text(flip.now) if flip.kind == "flip" else "a dead letter"
-    return answer_text(flip.was), f"unknown: {flip.reasons[0]}" if flip.kind == "unknown" else now
+class _Change(NamedTuple):
+    """A flip in words, without its case. Equal changes share a row of the summary."""
+
+    part: str
+    question: str
+    was: str
+    would_be: str
 
 
-class _Tally:
+def _change_of(flip: Flip) -> _Change:
+    if flip.kind == "flip":
+        would_be = answer_text(flip.now)
+    elif flip.kind == "unknown":
+        would_be = f"unknown: {flip.reasons[0]}"
+    else:
+        would_be = "a dead letter"
+    return _Change(flip.part, flip.question, answer_text(flip.was), would_be)
+
+
+def _describe(flip: Flip) -> str:
+    change = _change_of(flip)
+    return f"{flip.id}: {change.question} {change.was} would be {change.would_be}, by {change.part}"
+
+
+class _FlipTally:
+    """Runs cases through the candidate and counts their flips. As JSON, each flip is printed as it is found."""
+
     def __init__(self, app: App, as_json: bool) -> None:
-        self._differ, self._as_json = Differ(compiled(app).pipeline, runtime(app).models), as_json
-        self._statuses, self._parts, self._flipped = Counter[str](), Counter[str](), 0
-        self._groups = Counter[tuple[str, ...]]()
-        self._examples: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._differ = Differ(compiled(app).pipeline, runtime(app).models)
+        self._as_json = as_json
+        self._statuses = Counter[str]()
+        self._flipped_cases = 0
+        self._cases_by_part = Counter[str]()
+        self._changes = Counter[_Change]()
+        self._example_ids: dict[_Change, list[str]] = defaultdict(list)
 
-    def take(self, trace: Trace, status: str) -> list[Flip]:
+    def add(self, trace: Trace, status: str) -> list[Flip]:
+        """Count a case, and return its flips. `status` is from verifying it; only an `ok` case is compared."""
         flips = list(self._differ.flips(trace)) if status == "ok" else []
         self._statuses[status] += 1
-        self._flipped += bool(flips)
-        self._parts.update({flip.part for flip in flips})
+        if flips:
+            self._flipped_cases += 1
+        self._cases_by_part.update({flip.part for flip in flips})
         for flip in flips:
             if self._as_json:
                 print_json(plain(flip))
-                continue
-            group = flip.part, flip.question, *_sides(flip)
-            if group not in self._groups and len(self._groups) >= _GROUPS:  # free text would give a row for each case
-                group = flip.part, flip.question, "others", "others"
-            self._groups[group] += 1
-            if self._groups[group] <= _EXAMPLES:
-                self._examples[group].append(flip.id)
+            else:
+                self._count_change(flip)
         return flips
 
-    def close(self, allowed: tuple[float, bool]) -> int:
-        compared, skipped = self._statuses.pop("ok", 0), dict(self._statuses)
+    def finish(self, allowed: Allowance) -> int:
+        """Print the summary, and return the exit status."""
+        compared = self._statuses["ok"]
+        skipped = {status: count for status, count in self._statuses.items() if status != "ok"}
+        flipped = self._flipped_cases
         if self._as_json:
-            print_json({"cases": compared, "flipped": self._flipped, "by_part": self._parts, "skipped": skipped})
+            print_json({"cases": compared, "flipped": flipped, "by_part": self._cases_by_part, "skipped": skipped})
         else:
-            print_lines(self._table())
-            rest = ", ".join(f"{count:,} {status}" for status, count in skipped.items())
-            verdict = f"{self._flipped:,} of {counted(compared, 'case')} would flip"
-            print_lines([f"{verdict}; not compared: {rest}" if rest else verdict])
-        most, in_percent = allowed
-        return FOUND if self._flipped > (most * compared / 100 if in_percent else most) else OK
+            summary = f"{flipped:,} of {counted(compared, 'case')} would flip"
+            if skipped:
+                summary += "; not compared: " + ", ".join(f"{count:,} {status}" for status, count in skipped.items())
+            print_lines([*self._tables(), summary])
+        return FOUND if flipped > allowed.out_of(compared) else OK
 
-    def _table(self) -> Iterator[str]:
-        for part, count in self._parts.most_common():
-            own = [(group, n) for group, n in self._groups.most_common() if group[0] == part]
-            rows = [[*group[1:], f"{n:,}", ", ".join(self._examples[group])] for group, n in own]
-            yield f"{part}: {counted(count, 'case')}"
-            yield from (f"  {line}" for line in table(["question", "was", "would be", ">cases", "such as"], rows))
+    def _count_change(self, flip: Flip) -> None:
+        change = _change_of(flip)
+        if change not in self._changes and len(self._changes) >= _MAX_ROWS:
+            change = change._replace(was="others", would_be="others")
+        self._changes[change] += 1
+        if self._changes[change] <= _EXAMPLES_PER_ROW:
+            self._example_ids[change].append(flip.id)
+
+    def _tables(self) -> Iterator[str]:
+        """A table of changes for each part that caused flips, the most frequent first."""
+        for part, cases in self._cases_by_part.most_common():
+            rows = [
+                [change.question, change.was, change.would_be, f"{count:,}", ", ".join(self._example_ids[change])]
+                for change, count in self._changes.most_common()
+                if change.part == part
+            ]
+            yield f"{part}: {counted(cases, 'case')}"
+            for line in table(["question", "was", "would be", ">cases", "such as"], rows):
+                yield f"  {line}"
             yield ""

@@ -1,10 +1,10 @@
-"""`explain`: finding a case in the store, on the trace topic, in both together, or in an archive."""
+"""`explain`: find a case in the store, on the trace topic or in an archive, and show what its answers rest on."""
 
 import logging
 from argparse import Namespace
 
 from vouchline.commands import FOUND, OK
-from vouchline.commands.cli.case_sources import app_unless_store, archived, open_store
+from vouchline.commands.cli.case_sources import app_unless_store, archived_traces, open_store
 from vouchline.commands.cli.loading import open_reader
 from vouchline.commands.cli.output import print_json, print_lines
 from vouchline.processors.app.app import App, compiled
@@ -17,46 +17,62 @@ from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.external_offset_reader import sources_of, starts_of
 from vouchline.streams.kafka.topics import names_of
 
-_TURN = 3.0
-"""Seconds to wait for a store that Kafka can stand in for."""
+_STORE_WAIT_SECONDS = 3.0
+"""How long to wait for the sink to release the store. It is short, since Kafka has the same cases."""
 
 log = logging.getLogger("vouchline")
 
 
 def explain(arguments: Namespace) -> int:
-    status, app = OK, app_unless_store(arguments)
-    if app is None or arguments.store:
-        with open_store(arguments, app) as store:
-            traces = store.find(arguments.id)
-    else:
-        traces = archived(arguments, app) if arguments.archive else _current(arguments, app)
-    for number, trace in enumerate(traces):
+    """Explain each case with the given id. It exits with 1 if one cannot be explained, as when it was erased."""
+    app = app_unless_store(arguments)
+    explainer = app.explain if app else explain_trace
+    status = OK
+    for number, trace in enumerate(_find_traces(arguments, app)):
         try:
-            story = (app.explain if app else explain_trace)(trace, unmasked=arguments.unmasked)
+            explanation = explainer(trace, unmasked=arguments.unmasked)
         except VouchlineError as error:
-            print_json({"case": trace.case, "error": str(error)}) if arguments.json else print_lines([str(error)])
+            if arguments.json:
+                print_json({"case": trace.case, "error": str(error)})
+            else:
+                print_lines([str(error)])
             status = FOUND
             continue
         if arguments.json:
-            print_json(plain(story))
+            print_json(plain(explanation))
         else:
-            print_lines([""] if number else [])
-            print_lines(terminal.explanation(story))
+            if number > 0:
+                print_lines([""])
+            print_lines(terminal.explanation(explanation))
     return status
 
 
-def _current(arguments: Namespace, app: App) -> list[Trace]:
+def _find_traces(arguments: Namespace, app: App | None) -> list[Trace]:
+    if app is None or arguments.store:
+        with open_store(arguments, app) as store:
+            return store.find(arguments.id)
+    if arguments.archive:
+        return archived_traces(arguments, app)
+    return _find_on_kafka(arguments, app)
+
+
+def _find_on_kafka(arguments: Namespace, app: App) -> list[Trace]:
+    """Search the trace topic. If the app has a store, search that first, and then only what it has not loaded yet."""
     reader = open_reader(arguments)
-    casebook, names, known = CaseReader(reader, compiled(app)), names_of(compiled(app)), list[Trace]()
-    if compiled(app).files.store.exists():
+    cases = CaseReader(reader, compiled(app))
+    store_file = compiled(app).files.store
+    in_store: list[Trace] = []
+    if store_file.exists():
         from vouchline.sinks.duckdb.database import opened, retry_for
 
+        names = names_of(compiled(app))
         sources = sources_of(reader, [names["trace"], names["_catalogs"]])
-        trace_id = next(id for topic, id, _ in sources if topic == names["trace"])
+        trace_topic_id = next(topic_id for topic, topic_id, _ in sources if topic == names["trace"])
         try:
-            with opened(compiled(app).files.store, app.name, retry_for(_TURN)) as store:
-                offsets, known = store.offsets(), store.traces(arguments.id, trace_id)
-            casebook = CaseReader(reader, compiled(app), starts_of(sources, offsets))
+            with opened(store_file, app.name, retry_for(_STORE_WAIT_SECONDS)) as store:
+                offsets = store.offsets()
+                in_store = store.traces(arguments.id, trace_topic_id)
+            cases = CaseReader(reader, compiled(app), starts_of(sources, offsets))
         except VouchlineError as error:
             log.warning("reading the whole trace topic, because %s", error)
-    return casebook.traces(casebook.cases_of(arguments.id, known), known)
+    return cases.traces(cases.cases_of(arguments.id, in_store), in_store)

@@ -1,4 +1,4 @@
-"""`verify` and `replay`: the commands that audit what is stored."""
+"""`verify` and `replay`: check every stored case, and for `replay` also run it again with the present code."""
 
 from argparse import Namespace
 from collections import Counter
@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vouchline.commands import FOUND, OK
-from vouchline.commands.audit import verify_offline
+from vouchline.commands.audit.proof_files import kept_checkpoints, trusted_keys
+from vouchline.commands.audit.verify_offline import verify_file
 from vouchline.commands.cli.case_sources import stored_cases
 from vouchline.commands.cli.loading import open_reader
 from vouchline.commands.cli.output import print_json, print_lines
@@ -21,79 +22,95 @@ from vouchline.schemas.values import plain
 from vouchline.sinks.render.terminal import counted
 from vouchline.streams.client.merkle_log_reader import MerkleLogReader
 from vouchline.streams.kafka.topics import names_of
+from vouchline.terminal.progress import progress
 
-_HARMLESS = {"ok", "model changed", "erased", "unfinished", "archived"}
-_SAME_CHANGE_SHOWN = 3
+_HARMLESS_STATUSES = {"ok", "model changed", "erased", "unfinished", "archived"}
+_CASES_SHOWN_PER_CHANGE = 3
+"""One change of code may touch every case, so only the first few are printed, and the rest are counted."""
 
 
 def verify(arguments: Namespace) -> int:
+    """Verify an app's cases, or the receipt or checkpoints that are named in its place. A finding exits with 1."""
     file = Path(arguments.app)
     if file.suffix in (".json", ".jsonl") or (file.suffix not in ("", ".py") and file.is_file()):
-        return verify_offline.offline(arguments)
-    return _Audit(arguments).run(again=False)
+        return verify_file(arguments)
+    return _Audit(arguments).run(replaying=False)
 
 
 def replay(arguments: Namespace) -> int:
-    return _Audit(arguments).run(again=True)
+    """Verify an app's cases and run each again. A finding exits with 1."""
+    return _Audit(arguments).run(replaying=True)
 
 
 class _Audit:
+    """One pass over an app's stored cases. It prints each finding as it comes, and a summary at the end."""
+
     def __init__(self, arguments: Namespace) -> None:
-        self._arguments, self._app, self._kept = (
-            arguments,
-            load_app(arguments.app),
-            verify_offline.kept(arguments.checkpoint),
-        )
+        self._arguments = arguments
+        self._app = load_app(arguments.app)
+        self._kept = kept_checkpoints(arguments.checkpoint)
         if self._kept and arguments.offline:
             raise VouchlineError("the notary's logs are on Kafka, so --checkpoint does not go with --offline")
-        self._keys = verify_offline.keys(arguments.key, compiled(self._app).files.public_key, required=bool(self._kept))
-        self._statuses, self._changes, self._signed, self._found = Counter[str](), Counter[str](), 0, False
+        self._keys = trusted_keys(arguments.key, compiled(self._app).files.public_key, required=bool(self._kept))
+        self._statuses = Counter[str]()
+        self._code_changes = Counter[str]()
+        self._signed_cases = 0
+        self._has_findings = False
 
-    def run(self, again: bool) -> int:
-        latest, logged = self._logs()
-        check = LogCheck(self._kept, latest)
-        self._tell(unsigned([*self._kept, *latest], self._app.name, self._keys))
-        for stored in stored_cases(self._arguments, self._app, check.pieces(logged)):
-            finding = examine(stored, runtime(self._app).replay if again else None)
-            self._statuses[finding.status] += 1
-            self._signed += stored.signed
-            if finding.status not in _HARMLESS:
-                self._tell([finding])
-        self._tell(check.findings())
-        if self._kept and (moved := self._statuses["archived"]):
-            why = "said to be archived; name the folder with --archive"
-            self._tell([Finding(counted(moved, "case"), "missing", why)])
-        self._sum_up("replayed" if again else "verified", bool(latest))
-        return FOUND if self._found else OK
+    def run(self, replaying: bool) -> int:
+        """Check the checkpoints' signatures, then each case, then the notary's logs. Returns the exit status."""
+        latest, log_entries = self._read_notary_logs()
+        log_check = LogCheck(self._kept, latest)
+        self._report(unsigned([*self._kept, *latest], self._app.name, self._keys))
+        rerun = runtime(self._app).replay if replaying else None
+        with progress("Replaying" if replaying else "Verifying", "cases") as shown:
+            for stored in shown.track(stored_cases(self._arguments, self._app, log_check.pieces(log_entries))):
+                finding = examine(stored, rerun)
+                self._statuses[finding.status] += 1
+                if stored.signed:
+                    self._signed_cases += 1
+                if finding.status not in _HARMLESS_STATUSES:
+                    self._report([finding])
+        self._report(log_check.findings())
+        archived = self._statuses["archived"]
+        if self._kept and archived:
+            problem = "said to be archived; name the folder with --archive"
+            self._report([Finding(counted(archived, "case"), "missing", problem)])
+        self._print_summary("replayed" if replaying else "verified", has_checkpoints=bool(latest))
+        return FOUND if self._has_findings else OK
 
-    def _logs(self) -> tuple[list[Checkpoint], Iterable[Leaves]]:
-        """In this order, so that the logs have all that the checkpoints cover, and the trace all that is logged."""
+    def _read_notary_logs(self) -> tuple[list[Checkpoint], Iterable[Leaves]]:
+        """The latest checkpoints, and the entries of the logs that they sign.
+
+        Workers may be writing. Reading checkpoints, then logs, then the trace makes each hold all that the last names.
+        """
         if self._arguments.offline:
             return [], ()
         logs = MerkleLogReader(open_reader(self._arguments), names_of(compiled(self._app)))
         return logs.checkpoints(), logs.records()
 
-    def _tell(self, findings: Iterable[Finding]) -> None:
+    def _report(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            self._found = True
+            self._has_findings = True
             if finding.status == "code changed":
-                self._changes[finding.detail] += 1
+                self._code_changes[finding.detail] += 1
             if self._arguments.json:
                 print_json(plain(finding))
-            elif self._changes[finding.detail] <= _SAME_CHANGE_SHOWN:
+            elif self._code_changes[finding.detail] <= _CASES_SHOWN_PER_CHANGE:
                 print_lines([str(finding)])
 
-    def _sum_up(self, verb: str, notarised: bool) -> None:
+    def _print_summary(self, verb: str, has_checkpoints: bool) -> None:
         statuses = self._statuses
         if self._arguments.json:
-            print_json({"cases": statuses.total(), "statuses": statuses, "signed": self._signed})
+            print_json({"cases": statuses.total(), "statuses": statuses, "signed": self._signed_cases})
             return
-        more = {detail: n - _SAME_CHANGE_SHOWN for detail, n in self._changes.items() if n > _SAME_CHANGE_SHOWN}
-        print_lines(f"and {count:,} more: code changed: {detail}" for detail, count in more.items())
-        under = f"{self._signed:,} of the cases are under"
+        for change, count in self._code_changes.items():
+            if count > _CASES_SHOWN_PER_CHANGE:
+                print_lines([f"and {count - _CASES_SHOWN_PER_CHANGE:,} more: code changed: {change}"])
+        signed = f"{self._signed_cases:,} of the cases are under"
         if self._kept:
-            print_lines([f"{under} the kept checkpoints"])
-        elif notarised:
-            print_lines([f"{under} the checkpoints on Kafka; a rewrite of all shows only with --checkpoint"])
+            print_lines([f"{signed} the kept checkpoints"])
+        elif has_checkpoints:
+            print_lines([f"{signed} the checkpoints on Kafka; a rewrite of all shows only with --checkpoint"])
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         print_lines([f"{verb} {counted(statuses.total(), 'case')}: {counts}" if statuses else "there is no case yet"])

@@ -1,1 +1,1 @@
-"""The cli commands."""
+"""What the commands share: the parser, loading an app, reading input files and stored cases, and printing results."""

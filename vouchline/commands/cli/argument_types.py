@@ -1,54 +1,71 @@
-"""The kinds of value that an argument can have."""
+"""Parsers for the values of arguments, to pass to argparse as `type`. They import only the standard library."""
 
 import re
 from argparse import ArgumentTypeError
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
-MOMENT = "an ISO 8601 date or time, in UTC unless it has a zone, or a span ago, such as 30m, 12h or 7d"
+TIME_HELP = "an ISO 8601 date or time, in UTC unless it has a zone, or a span ago, such as 30m, 12h or 7d"
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
+class Allowance(NamedTuple):
+    """How many cases may flip: a number of them, or a percentage."""
+
+    amount: float
+    is_percentage: bool
+
+    def out_of(self, cases: int) -> float:
+        """How many of so many cases may flip."""
+        return self.amount * cases / 100 if self.is_percentage else self.amount
+
+
+def allowance(text: str) -> Allowance:
+    """Parse a number of cases, such as `3`, or a share of them, such as `0.5%`."""
+    if not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", text):
+        raise ArgumentTypeError(f"{text!r} is neither a number of cases nor a share such as 0.5%")
+    return Allowance(float(text.rstrip(" %")), is_percentage=text.endswith("%"))
+
+
 def address(text: str) -> tuple[str, int]:
+    """Parse `[HOST:]PORT` into a socket address. The default host is loopback."""
     host, _, port = text.rpartition(":")
     if not port.isdecimal() or int(port) > 65_535:
         raise ArgumentTypeError(f"{text!r} is neither PORT nor HOST:PORT")
     return host or "127.0.0.1", int(port)
 
 
-def moment(text: str) -> datetime:
-    """In UTC, with no zone, as the store has its times."""
+def utc_time(text: str) -> datetime:
+    """Parse a time as `TIME_HELP` describes it. The result is in UTC and has no zone, like the times in the store."""
+    number, unit = text[:-1], text[-1:]
     try:
-        if text[:-1].isdecimal() and text[-1] in _UNITS:
-            found = datetime.now(UTC) - timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
+        if number.isdecimal() and unit in _UNITS:
+            time = datetime.now(UTC) - timedelta(**{_UNITS[unit]: int(number)})
         else:
-            found = datetime.fromisoformat(text)
-        return found.astimezone(UTC).replace(tzinfo=None) if found.tzinfo else found
+            time = datetime.fromisoformat(text)
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
     except (ValueError, OverflowError):
-        raise ArgumentTypeError(f"{text!r} is not {MOMENT}") from None
+        raise ArgumentTypeError(f"{text!r} is not {TIME_HELP}") from None
 
 
-def whole(text: str) -> int:
+def whole_number(text: str) -> int:
+    """Parse an integer of 0 or more."""
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is no whole number")
     return int(text)
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
+def positive_integer(text: str) -> int:
+    """Parse an integer of 1 or more."""
+    if not text.isdecimal() or int(text) == 0:
         raise ArgumentTypeError(f"{text!r} is no whole number above 0")
     return int(text)
 
 
-def rate(text: str) -> float:
+def learning_rate(text: str) -> float:
+    """Parse a number that is above 0 and below 1."""
     with suppress(ValueError):
         if 0 < float(text) < 1:
             return float(text)
     raise ArgumentTypeError(f"{text!r} is no number between 0 and 1")
-
-
-def allowance(text: str) -> tuple[float, bool]:
-    """A number, and whether it is a percentage."""
-    if not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", text):
-        raise ArgumentTypeError(f"{text!r} is neither a number of cases nor a share such as 0.5%")
-    return float(text.rstrip(" %")), text.endswith("%")

@@ -1,79 +1,121 @@
-"""How a command and its options are declared. `--help` waits for all that this imports."""
+"""A short way to declare commands and their options on top of argparse. It imports only the standard library."""
 
 from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from vouchline.commands.cli.argument_types import positive
+from vouchline.commands.cli.argument_types import positive_integer
 
-APP = "file.py:app or module:app"
+APP_HELP = "file.py:app or module:app"
+CASE_ID_HELP = "the id of an event or of a case"
+FILE_HELP = "JSON Lines, JSON or CSV; - is standard input"
+NOTARY_KEY_HELP = "the notary's private key; default: NAME.key beside the app"
+UNMASKED_HELP = "show sensitive values"
 
 
 class Command(ArgumentParser):
-    """Each method that declares an option returns the command, so that they chain."""
+    """The parser of one command. Each method adds one or more arguments; `settings` go on to `add_argument`."""
 
-    def commands(self, called: str) -> Callable[..., "Command"]:
-        """What adds one. `where` is the module that has the function of its name, or `module:function`."""
-        below = self.add_subparsers(dest=called, required=True, metavar=called.upper())
+    def option(self, name: str, metavar: str, help: str = "", **settings: Any) -> None:
+        """Add an option that takes a value, or a positional argument. Its help ends with its default, if it has one."""
+        if settings.get("default") not in (None, "", []):
+            help = f"{help}; default: %(default)s" if help else "default: %(default)s"
+        self.add_argument(name, metavar=metavar, help=help, **settings)
 
-        def add(name: str, where: str, does: str, app: bool = True, kafka: bool = True) -> Command:
-            added, (module, _, function) = below.add_parser(name, help=does, description=does), where.partition(":")
-            added.set_defaults(module=module, function=function or name)
-            added.flag("--verbose", "show the traceback of an error")
-            if app:
-                added.option("app", "APP", APP)
-            return added.kafka("or VOUCHLINE_BOOTSTRAP; else 127.0.0.1:9092") if kafka else added
+    def flag(self, name: str, help: str) -> None:
+        """Add an option that takes no value."""
+        self.add_argument(name, action="store_true", help=help)
 
-        return add
+    def path(self, name: str, help: str = "", metavar: str = "FILE", **settings: Any) -> None:
+        """Add an argument whose value is a `Path`."""
+        self.option(name, metavar, help, type=Path, **settings)
 
-    def option(self, name: str, called: str, does: str = "", **how: Any) -> Self:
-        if how.get("default") not in (None, "", []):
-            does = "; ".join(filter(None, [does, "default: %(default)s"]))
-        self.add_argument(name, metavar=called, help=does, **how)
-        return self
+    def number(self, name: str, help: str = "", metavar: str = "N", **settings: Any) -> None:
+        """Add an argument whose value is an integer above 0, unless another `type` is given."""
+        settings.setdefault("type", positive_integer)
+        self.option(name, metavar, help, **settings)
 
-    def flag(self, name: str, does: str) -> Self:
-        self.add_argument(name, action="store_true", help=does)
-        return self
+    def repeated(self, name: str, metavar: str, help: str, **settings: Any) -> None:
+        """Add an option that may be given several times. Its value is a list."""
+        self.option(name, metavar, help, action="append", default=[], **settings)
 
-    def path(self, name: str, does: str = "", called: str = "FILE", **how: Any) -> Self:
-        return self.option(name, called, does, type=Path, **how)
-
-    def number(self, name: str, does: str = "", default: int | None = None, called: str = "N", **how: Any) -> Self:
-        return self.option(name, called, does, **{"type": positive, "default": default, **how})
-
-    def repeated(self, name: str, called: str, does: str, **how: Any) -> Self:
-        return self.option(name, called, does, action="append", default=[], **how)
-
-    def kafka(self, bootstrap: str) -> Self:
+    def kafka_options(self, bootstrap_help: str) -> None:
+        """Add the options that say how to reach Kafka."""
         group = self.add_argument_group("Kafka")
-        group.add_argument("--bootstrap", metavar="HOST:PORT", help=bootstrap)
+        group.add_argument("--bootstrap", metavar="HOST:PORT", help=bootstrap_help)
         group.add_argument("--kafka-config", metavar="FILE", help="client properties, one name=value a line")
-        group.add_argument("--registry", metavar="URL", help="or VOUCHLINE_REGISTRY: a Confluent schema registry")
-        return self
+        group.add_argument(
+            "--registry", metavar="URL", help="a Confluent schema registry; default: $VOUCHLINE_REGISTRY"
+        )
 
-    def json(self, form: str = "JSON Lines") -> Self:
-        return self.flag("--json", f"print {form}")
+    def json_flag(self, printed: str = "JSON Lines") -> None:
+        self.flag("--json", f"print {printed}")
 
-    def store(self) -> Self:
-        return self.path("--store", "the DuckDB file; default: NAME.duckdb beside the app")
+    def store_option(self) -> None:
+        self.path("--store", "the DuckDB file; default: NAME.duckdb beside the app")
 
-    def state(self) -> Self:
-        return self.path("--state-dir", "the folder of local state; default: ~/.cache/vouchline/state", "D")
+    def state_option(self) -> None:
+        self.path("--state-dir", "the folder of local state; default: ~/.cache/vouchline/state", "D")
 
-    def archives(self, does: str) -> Self:
-        return self.repeated("--archive", "FOLDER", does, type=Path)
+    def archive_option(self, help: str) -> None:
+        self.repeated("--archive", "FOLDER", help, type=Path)
 
-    def all_cases(self) -> Self:
-        self.archives("read the cases that have moved there too")
-        return self.flag("--offline", "read the archives alone, with no broker")
+    def case_source_options(self) -> None:
+        """Add the options that `case_sources.stored_cases` reads."""
+        self.archive_option("also read the cases in this archive")
+        self.flag("--offline", "read only the archives, with no broker")
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """A server's command is all that follows `--`. As a positional, argparse would drop a `--` of its own."""
+        """Parse as argparse does, except that a command with a `server` default gets all that follows `--` in it.
+
+        A positional argument would not do, as argparse drops a second `--` that belongs to the server's command.
+        """
         if self.get_default("server") is None or "--" not in args:
             return super().parse_known_args(args, namespace)
         dashes = args.index("--")
         parsed, unknown = super().parse_known_args(args[:dashes], namespace)
         parsed.server = args[dashes + 1 :]
         return parsed, unknown
+
+
+class CommandGroup:
+    """Adds the commands whose handlers are in one package."""
+
+    def __init__(self, add_parser: Callable[..., Command], package: str) -> None:
+        self._add_parser = add_parser
+        self._package = package
+
+    def add(
+        self,
+        name: str,
+        help: str,
+        *,
+        module: str | None = None,
+        function: str | None = None,
+        app: bool = True,
+        kafka: bool = True,
+        until_stopped: bool = False,
+    ) -> Command:
+        """Add a command, and return it so that the caller can add its arguments.
+
+        Its handler is `function` in the package's `module`; both default to the command's name. The handler takes the
+        parsed arguments and returns the exit status. It is imported only when the command runs.
+        `app` adds the APP argument, and `kafka` the options that name a broker. A command that runs `until_stopped`
+        exits with 0 on Ctrl-C.
+        """
+        command = self._add_parser(name, help=help, description=help)
+        handler = f"{self._package}.{module or name}:{function or name}"
+        command.set_defaults(handler=handler, until_stopped=until_stopped)
+        command.flag("--verbose", "show the traceback of an error")
+        if app:
+            command.option("app", "APP", APP_HELP)
+        if kafka:
+            command.kafka_options("the brokers; default: $VOUCHLINE_BOOTSTRAP, or else 127.0.0.1:9092")
+        return command
+
+    def add_family(self, name: str, help: str) -> Self:
+        """Add a command that only holds subcommands, as `models` holds `models pull`. Returns their group."""
+        family = self.add(name, help, app=False, kafka=False)
+        subparsers = family.add_subparsers(dest="action", required=True, metavar="ACTION")
+        return type(self)(subparsers.add_parser, self._package)

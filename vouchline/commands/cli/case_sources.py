@@ -1,4 +1,4 @@
-"""Where commands find stored cases: on Kafka, in archives, or in the store. Only the last two load DuckDB."""
+"""Find stored cases for a command: on Kafka, in archives or in the store. DuckDB is imported only for the last two."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -21,30 +21,30 @@ if TYPE_CHECKING:
     from vouchline.sinks.duckdb.database import Store
     from vouchline.sinks.parquet.archive import Archive
 
-_TURN = 30.0
-"""Seconds to wait for the sink to let go of the store."""
+_STORE_WAIT_SECONDS = 30.0
+"""How long to wait for the sink to release the store."""
 
 
 def app_unless_store(arguments: Namespace) -> App | None:
+    """Load the app, or return None if APP names a DuckDB file in its place."""
     return None if arguments.app.endswith(".duckdb") else load_app(arguments.app)
 
 
 def open_store(arguments: Namespace, app: App | None) -> AbstractContextManager["Store"]:
+    """Open for reading the store that --store names, or else the app's, or else the one that APP names."""
     from vouchline.sinks.duckdb.database import opened, retry_for
 
-    file = arguments.store or (compiled(app).files.store if app else Path(arguments.app))
-    return opened(file, app.name if app else None, retry_for(_TURN))
-
-
-def _archives(arguments: Namespace, app: App) -> Iterator["Archive"]:
-    for folder in arguments.archive:
-        from vouchline.sinks.parquet.archive import Archive
-
-        yield Archive(folder, app.name)
+    default = compiled(app).files.store if app else Path(arguments.app)
+    return opened(arguments.store or default, app.name if app else None, retry_for(_STORE_WAIT_SECONDS))
 
 
 def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -> Iterator[Stored]:
-    pieces, manifests = list[Iterable[Piece]](), dict[str, bytes]()
+    """Every case on Kafka and in the --archive folders, or with --offline in those folders alone.
+
+    `logged` are the entries of the notary's logs, which are matched with their cases.
+    """
+    pieces: list[Iterable[Piece]] = []
+    manifests: dict[str, bytes] = {}
     for archive in _archives(arguments, app):
         if not archive.files():
             raise VouchlineError(f"{archive.folder} has no archive of {app.name}")
@@ -57,12 +57,20 @@ def stored_cases(arguments: Namespace, app: App, logged: Iterable[Piece] = ()) -
     return grouped(chain(*pieces), manifests)
 
 
-def archived(arguments: Namespace, app: App) -> list[Trace]:
-    """The cases with the id, from the first archive that has any."""
+def archived_traces(arguments: Namespace, app: App) -> list[Trace]:
+    """The traces of the cases with the given ID, from the first --archive folder that has any."""
     for archive in _archives(arguments, app):
         wanted = Selection(compiled(app), [arguments.id], ())
         wanted.search(archive.pieces())
-        pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)
-        if found := [stored.trace for stored in grouped(pieces, archive.manifests())]:
-            return found
+        pieces = (piece for piece in archive.pieces() if piece[0] in wanted.cases)  # a piece starts with its case
+        traces = [stored.trace for stored in grouped(pieces, archive.manifests())]
+        if traces:
+            return traces
     raise VouchlineError(f"the archive has no case with the id {show(arguments.id)}")
+
+
+def _archives(arguments: Namespace, app: App) -> Iterator["Archive"]:
+    for folder in arguments.archive:
+        from vouchline.sinks.parquet.archive import Archive
+
+        yield Archive(folder, app.name)

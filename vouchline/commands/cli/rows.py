@@ -1,7 +1,10 @@
-"""Read a file of rows, and report each bad one."""
+"""Read a file of rows for a command, logging each bad row and showing progress."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
@@ -10,37 +13,54 @@ from vouchline.processors.app.app import App, compiled
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.files import rows, source_of
 from vouchline.sinks.render.terminal import counted, printable
+from vouchline.terminal.progress import Progress, is_terminal, progress
+
+_Result = TypeVar("_Result")
+_CHUNK_BYTES = 1 << 20
 
 log = logging.getLogger("vouchline")
 
 
-_Result = TypeVar("_Result")
+class ValidRows(Generic[_Result]):
+    """Iterates over the results of `handle` for each row of a file. `model` gives the columns of a CSV file.
 
-
-class GoodRows(Generic[_Result]):
-    """What `use` makes of each row. A row that it refuses is reported, and the rest go on.
-
-    With `deciding`, the rows are the app's events, and a deletion is skipped and counted, as a worker does.
+    A row that cannot be read, or for which `handle` raises InvalidEvent, is logged and counted, and the rest go on.
+    With `skip_deletions`, a row whose envelope reports a deletion is skipped and counted, as a worker would do.
+    `activity` is the verb that the progress line shows.
     """
 
     def __init__(
-        self, file: str, model: type[BaseModel], use: Callable[[bytes], _Result], app: App, deciding: bool = False
+        self,
+        file: str,
+        model: type[BaseModel],
+        handle: Callable[[bytes], _Result],
+        app: App,
+        *,
+        skip_deletions: bool = False,
+        activity: str = "Reading",
     ) -> None:
-        self._file, self._model, self._use, self._deciding = file, model, use, deciding
-        self._reader = compiled(app).reader
-        self.refused = self.line = 0
+        self._file = file
+        self._model = model
+        self._handle = handle
+        self._event_reader = compiled(app).reader
+        self._skip_deletions = skip_deletions
+        self._activity = activity
+        self.refused = 0
+        """How many rows have been refused so far."""
+        self.line = 0
+        """The line of the latest row."""
 
     def __iter__(self) -> Iterator[_Result]:
-        source, deletions = source_of(self._file), 0
-        for row in rows(self._file, self._model, self._reader.hidden):
-            self.line, content = row
+        source = source_of(self._file)
+        deletions = 0
+        for content in self._contents():
             try:
                 if isinstance(content, InvalidEvent):
                     raise content
-                if self._deciding and self._reader.is_deletion(content):
+                if self._skip_deletions and self._event_reader.is_deletion(content):
                     deletions += 1
                 else:
-                    yield self._use(content)
+                    yield self._handle(content)
             except InvalidEvent as error:
                 self.refused += 1
                 log.error("%s", printable(f"{source}, line {self.line}: {error}"))
@@ -48,3 +68,39 @@ class GoodRows(Generic[_Result]):
             log.info("%s: skipped %s", printable(source), counted(deletions, "deletion"))
         if not self.line:
             log.warning("%s has no rows", printable(source))
+
+    def _contents(self) -> Iterator[bytes | InvalidEvent]:
+        """Yield each row's JSON, or the reason why it cannot be read, and keep `line` and the progress up to date."""
+        with self._progress() as shown:
+            for line, content in rows(self._file, self._model, self._event_reader.hidden):
+                self.line = line
+                yield content
+                shown.done = line if shown.total else shown.done + 1
+
+    def _progress(self) -> AbstractContextManager[Progress]:
+        """Count lines where their number is known, and otherwise rows."""
+        description = f"{self._activity} {Path(source_of(self._file)).name}"
+        if not is_terminal() or (self._file == "-" and sys.stdin.isatty()):  # it would draw over a person's typing
+            return nullcontext(Progress(description))
+        lines = 0 if self._file == "-" else _count_lines(Path(self._file))
+        if lines > 1:  # a whole JSON array may stand on one line
+            return progress(description, "lines", lines)
+        return progress(description, "rows")
+
+
+def _count_lines(path: Path) -> int:
+    """The number of lines in a regular file. It is 0 for a pipe, which can be read only once, and on an error."""
+    try:
+        if not path.is_file():
+            return 0
+        with path.open("rb") as file:
+            start = file.tell()
+            lines = 0
+            ends_in_newline = True
+            while chunk := file.read(_CHUNK_BYTES):
+                lines += chunk.count(b"\n")
+                ends_in_newline = chunk.endswith(b"\n")
+            file.seek(start)  # on macOS, all who open /dev/stdin share one position
+    except OSError:
+        return 0
+    return lines if ends_in_newline else lines + 1

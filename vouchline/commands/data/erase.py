@@ -1,4 +1,4 @@
-"""`erase` and `archive`: taking data out of Kafka."""
+"""`erase`: remove the values of cases, or of a person, from Kafka, the workers' state, the store and archives."""
 
 import logging
 from argparse import Namespace
@@ -15,40 +15,51 @@ from vouchline.schemas.values import plain
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import counted, table
 from vouchline.streams.local import cache_directory
+from vouchline.terminal.progress import progress
 
 log = logging.getLogger("vouchline")
 
 
 def erase(arguments: Namespace) -> int:
-    if bool(arguments.case or arguments.subject) == arguments.finish:
+    """Erase, and print the record of it. It exits with 1 if something is left for the operator to do."""
+    names_something = bool(arguments.case or arguments.subject)
+    if names_something == arguments.finish:
         raise VouchlineError("name what to erase with --case or --subject, or give --finish alone")
-    if absent := [path for path in (arguments.store, *arguments.archive) if path and not path.exists()]:
-        raise VouchlineError(f"there is no {absent[0]}; nothing was erased")
-    app, reader = open_app(arguments)
-    selection = Selection(compiled(app), arguments.case, arguments.subject)
-    erasure = Erasure(
-        compiled(app), reader, [Archive(folder, app.name) for folder in arguments.archive], arguments.reference
-    )
+    for path in (arguments.store, *arguments.archive):
+        if path and not path.exists():
+            raise VouchlineError(f"there is no {path}; nothing was erased")
+    loaded, reader = open_app(arguments)
+    app = compiled(loaded)
+    selection = Selection(app, arguments.case, arguments.subject)
+    archives = [Archive(folder, app.name) for folder in arguments.archive]
+    erasure = Erasure(app, reader, archives, arguments.reference)
     state = arguments.state_dir or cache_directory() / "state"
     try:
         if not arguments.finish:
-            erasure.remove(selection)
-        erasure.finish(arguments.store or compiled(app).files.store, state, arguments.wait)
+            with progress("Finding and erasing the cases"):
+                erasure.remove(selection)
+        with progress("Cleaning stores and compacting"):
+            erasure.finish(arguments.store or app.files.store, state, arguments.wait)
     except KeyboardInterrupt:
         log.warning("interrupted, so values may be left; give the same command again")
         raise
-    record = erasure.record
-    print_json(plain(record)) if arguments.json else print_lines(_told(record))
-    return FOUND if record.to_do else OK
+    if arguments.json:
+        print_json(plain(erasure.record))
+    else:
+        print_lines(_describe(erasure.record))
+    return FOUND if erasure.record.to_do else OK
 
 
-def _told(record: ErasureRecord) -> Iterator[str]:
-    what = f"{counted(len(record.cases), 'case')} and {counted(len(record.letters), 'dead letter')}"
-    yield f"Erasure {record.erasure} at {record.at}: {what}"
-    yield from (f"  {name}" for name in (*record.cases, *record.letters))
-    yield from (
-        f"Nothing was left for {flag}. If it was not erased before, check its spelling." for flag in record.not_found
-    )
+def _describe(record: ErasureRecord) -> Iterator[str]:
+    erased = f"{counted(len(record.cases), 'case')} and {counted(len(record.letters), 'dead letter')}"
+    yield f"Erasure {record.erasure} at {record.at}: {erased}"
+    for name in (*record.cases, *record.letters):
+        yield f"  {name}"
+    for flag in record.not_found:
+        yield f"Nothing was left for {flag}. If it was not erased before, check its spelling."
     for title, places in (("Removed from", record.removed), ("Left in", record.left)):
-        yield from ("", *table([title, ""], list(places.items())))
-    yield from (line for task in record.to_do for line in ("", f"To do: {task}"))
+        yield ""
+        yield from table([title, ""], list(places.items()))
+    for task in record.to_do:
+        yield ""
+        yield f"To do: {task}"

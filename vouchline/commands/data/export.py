@@ -6,10 +6,13 @@ from vouchline.commands import OK
 from vouchline.commands.cli.case_sources import app_unless_store, open_store
 from vouchline.commands.cli.output import print_lines
 from vouchline.sinks.render import terminal
+from vouchline.terminal.progress import progress
 
 
 def export(arguments: Namespace) -> int:
-    with open_store(arguments, app_unless_store(arguments)) as store:
-        written = [[str(file), f"{rows:,}"] for file, rows in store.export(arguments.folder)]
+    """Write one file for each table, and print each file with its number of rows."""
+    app = app_unless_store(arguments)
+    with progress("Exporting", "tables") as shown, open_store(arguments, app) as store:
+        written = [[str(file), f"{rows:,}"] for file, rows in shown.track(store.export(arguments.folder))]
     print_lines(terminal.table(["file", ">rows"], written))
     return OK

@@ -1,44 +1,60 @@
-"""`query`, `export` and `report`: the commands that read the store, with no broker.
-
-Each closes the file before it prints, so that a pager does not hold up the sink.
-"""
+"""`report`: summarise a period, or show one decision, from the store."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from vouchline.commands import OK
 from vouchline.commands.cli.case_sources import app_unless_store, open_store
 from vouchline.commands.cli.output import print_json, print_lines
-from vouchline.processors.app.app import compiled
+from vouchline.processors.app.app import App, compiled
 from vouchline.processors.audit.explain import explain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
+from vouchline.sinks.duckdb.database import Store
 from vouchline.sinks.report.html import page
 from vouchline.sinks.report.queries import figures, labels_on
-from vouchline.sinks.report.sections import of_case, of_period
+from vouchline.sinks.report.sections import Report, of_case, of_period
+
+
+class _Result(NamedTuple):
+    """One report, with the data behind it that --json prints."""
+
+    report: Report
+    data: object
 
 
 def report(arguments: Namespace) -> int:
+    """Print the report as text or as JSON. With --html, write it as a page, and print that file's name for the text."""
     if arguments.id and (arguments.since or arguments.until):
         raise VouchlineError("--id shows one decision, so it takes no --since or --until")
     app = app_unless_store(arguments)
     with open_store(arguments, app) as store:
         if arguments.id:
-            present = compiled(app).manifest if app else b"{}"
-            cases = [
-                (explain(trace, arguments.unmasked, present), labels_on(store, trace.case))
-                for trace in store.find(arguments.id)
-            ]
-            found, reports = [plain(story) | {"labels": on} for story, on in cases], [of_case(*case) for case in cases]
+            results = list(_report_cases(store, app, arguments.id, arguments.unmasked))
         else:
-            found = [figures(store, arguments.since, arguments.until)]
-            reports = [of_period(found[0])]
+            period = figures(store, arguments.since, arguments.until)
+            results = [_Result(of_period(period), period)]
+
     if arguments.html:
-        arguments.html.write_text(page(reports), encoding="utf-8")
+        arguments.html.write_text(page([result.report for result in results]), encoding="utf-8")
     if arguments.json:
-        for one in found:
-            print_json(one)
+        for result in results:
+            print_json(result.data)
     elif arguments.html:
         print_lines([str(arguments.html.absolute())])
     else:
-        print_lines([line for one in reports for line in ("", *one.lines())][1:])
+        for number, result in enumerate(results):
+            if number > 0:
+                print_lines([""])
+            print_lines(result.report.lines())
     return OK
+
+
+def _report_cases(store: Store, app: App | None, id: str, unmasked: bool) -> Iterator[_Result]:
+    """A report on each case with this id, with its labels."""
+    present_manifest = compiled(app).manifest if app else b"{}"
+    for trace in store.find(id):
+        explanation = explain(trace, unmasked, present_manifest)
+        labels = labels_on(store, trace.case)
+        yield _Result(of_case(explanation, labels), plain(explanation) | {"labels": labels})

@@ -1,4 +1,4 @@
-"""`demo --serve`: the triage example with its console, under a stream that does not end."""
+"""`demo --serve`: the triage example with its console, under an endless stream of messages."""
 
 import time
 from collections import OrderedDict
@@ -7,12 +7,12 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from vouchline.commands.demo.support import key_in, say, workers
-from vouchline.commands.demo.triage import EXAMPLES
-from vouchline.commands.operate.serve import doors
+from vouchline.commands.demo.support import key_file, say, workers
+from vouchline.commands.demo.triage import EXAMPLES, team_mix
+from vouchline.commands.operate.serve import http_server
 from vouchline.examples import triage
 from vouchline.examples.triage import app
-from vouchline.examples.triage_messages import KNOWN_TEAMS, NEW_TEAM, messages
+from vouchline.examples.triage_messages import NEW_TEAM, messages
 from vouchline.schemas.checkpoints import Signer
 from vouchline.schemas.values import parse
 from vouchline.streams.client.client import Client
@@ -20,51 +20,67 @@ from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader,
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.runtime.worker_spec import NOTARY, WINDOWS
 
-A_SECOND, CALM_SECONDS, LEFT_OPEN = 10, 60, 20
-_REMEMBERED = 10_000
+PER_SECOND = 10
+SECONDS_BEFORE_NEW_TOPIC = 60
+REVIEWS_LEFT_OPEN = 20
+_REMEMBERED_MESSAGES = 10_000
 
 
-def tell(reader: Reader, directory: Path, port: int) -> None:
-    """Until it is interrupted."""
+def serve(reader: Reader, directory: Path, port: int) -> None:
+    """Fit and publish a model, start the workers and the console, and stream messages until interrupted."""
     say("", f"2. Fitting a text question on {EXAMPLES} made-up messages, for", f"   {triage.__file__}")
     app.fit(messages(EXAMPLES))
-    client, signer = Client(app, reader.connection.bootstrap), Signer.new(app.name)
+    client = Client(app, reader.connection.bootstrap)
     client.publish()
-    key_in(directory).write_text(signer.model_dump_json())
-    (public := directory / "notary.pub").write_text(f"{signer.key}\n")
+    signer = Signer.new(app.name)
+    key_file(directory).write_text(signer.model_dump_json())
+    public_key_file = directory / "notary.pub"
+    public_key_file.write_text(f"{signer.key}\n")
     with (
-        doors(app, reader, "127.0.0.1", port) as (address, _),
+        http_server(app, reader, "127.0.0.1", port) as (address, _),
         workers(triage, 1, reader.connection, directory, WINDOWS, NOTARY),
         closing(ExternalOffsetReader(reader, sources_of(reader, [f"{app.name}.reviews"]), {})) as reviews,
     ):
-        say("", f"3. Streaming {A_SECOND} messages a second. After {CALM_SECONDS} s a new topic appears: {NEW_TEAM}")
-        say(f"   {LEFT_OPEN} reviews at a time are left to you, and the demo rules on the rest.")
-        say(f"   To check a receipt: vouchline verify RECEIPT.json --key {public}")
+        say(
+            "",
+            f"3. Streaming {PER_SECOND} messages a second. "
+            f"After {SECONDS_BEFORE_NEW_TOPIC} s a new topic appears: {NEW_TEAM}",
+            f"   {REVIEWS_LEFT_OPEN} reviews at a time are left to you, and the demo rules on the rest.",
+            f"   To check a receipt: vouchline verify RECEIPT.json --key {public_key_file}",
+        )
         say("", f"The console is at {address}", "Ctrl-C stops it all.")
         producer = reader.connection.producer({})
         producer.produce(f"{app.name}.events", b'{"id": "broken", "txt": "so that there is a dead letter"}')
         producer.flush(10)
-        _flow(client, reviews)
+        _stream_and_review(client, reviews)
 
 
-def _seconds() -> Iterator[list[dict[str, str]]]:
+def _batches() -> Iterator[list[dict[str, str]]]:
+    """About once a second, the messages of that second, each with its true team."""
     for second in count(1):
-        yield list(messages(A_SECOND, KNOWN_TEAMS + [NEW_TEAM] * 3 * (second > CALM_SECONDS), seed=second))
+        teams = team_mix(with_new_team=second > SECONDS_BEFORE_NEW_TOPIC)
+        yield list(messages(PER_SECOND, teams, seed=second))
         time.sleep(0.9)
 
 
-def _flow(client: Client, reviews: ExternalOffsetReader) -> None:
-    """The demo takes the reviews that find the queue full, so it never takes one from under a person's eyes."""
-    teams, left = OrderedDict[str, str](), set[bytes | None]()
-    for sent in _seconds():
-        client.send_all({"id": message["id"], "text": message["text"]} for message in sent)
-        teams.update((message["id"], message["team"]) for message in sent)
-        while len(teams) > _REMEMBERED:
-            teams.popitem(last=False)
+def _stream_and_review(client: Client, reviews: ExternalOffsetReader) -> None:
+    """Send messages, and rule on each review that arrives while the user's queue is full.
+
+    A review that was left to the user stays so, or it could vanish while they read it.
+    """
+    true_teams = OrderedDict[str, str]()
+    left_to_user: set[bytes | None] = set()
+    for batch in _batches():
+        client.send_all({"id": message["id"], "text": message["text"]} for message in batch)
+        true_teams.update((message["id"], message["team"]) for message in batch)
+        while len(true_teams) > _REMEMBERED_MESSAGES:
+            true_teams.popitem(last=False)
         for record in reviews.poll():
-            if not record.value:
-                left.discard(record.key)
-            elif len(left) < LEFT_OPEN:
-                left.add(record.key)
-            elif (id := parse(record.value)["id"]) in teams:
-                client.label(id, "team", teams[id], by="demo")
+            if not record.value:  # a tombstone: the review is closed
+                left_to_user.discard(record.key)
+            elif len(left_to_user) < REVIEWS_LEFT_OPEN:
+                left_to_user.add(record.key)
+            else:
+                id = parse(record.value)["id"]
+                if id in true_teams:
+                    client.label(id, "team", true_teams[id], by="demo")

@@ -1,4 +1,4 @@
-"""`demo`: the whole story, with two of the examples, on a broker of its own."""
+"""`demo`: run two of the example apps on a broker of its own, and narrate what happens."""
 
 import logging
 from argparse import Namespace
@@ -15,14 +15,15 @@ from vouchline.streams.local.broker import LocalBroker
 
 
 def demo(arguments: Namespace) -> int:
+    """Run both tours, and exit with 1 if a claim of theirs fails. With --serve, run the console until Ctrl-C."""
     logging.getLogger("vouchline").setLevel(logging.ERROR)
     say("1. Starting Apache Kafka on this machine")
     with TemporaryDirectory(prefix="vouchline-") as directory, LocalBroker(Path(directory)) as kafka:
         reader = Reader(Connection(kafka.bootstrap))
         if arguments.serve:
             with suppress(KeyboardInterrupt):
-                console.tell(reader, Path(directory), arguments.port)
+                console.serve(reader, Path(directory), arguments.port)
             return OK
-        passed = refunds.tell(reader, Path(directory)) and triage.tell(reader, Path(directory))
+        passed = refunds.run_tour(reader, Path(directory)) and triage.run_tour(reader, Path(directory))
     say("", "All held. The broker and the workers have stopped." if passed else "Something did not hold; see above.")
     return OK if passed else FOUND

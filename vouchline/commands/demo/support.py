@@ -1,4 +1,4 @@
-"""What each part of the demo needs: workers, and a way to tell what they did."""
+"""What the parts of the demo share: running an example's workers, and printing what they did."""
 
 import logging
 from collections.abc import Iterator
@@ -19,12 +19,13 @@ from vouchline.streams.runtime.worker_spec import WorkerSpec
 
 
 @contextmanager
-def workers(example: ModuleType, count: int, connection: Connection, state: Path, *roles: str) -> Iterator[Supervisor]:
+def workers(example: ModuleType, count: int, connection: Connection, folder: Path, *roles: str) -> Iterator[Supervisor]:
+    """Run an example's pipeline and the other `roles`, `count` workers each, with all their files in `folder`."""
     common = WorkerSpec(
-        f"{example.__name__}:app", connection, state, store_of(example, state), logging.ERROR, key=key_in(state)
+        f"{example.__name__}:app", connection, folder, store_file(example, folder), logging.ERROR, key=key_file(folder)
     )
-    jobs = jobs_for(example.app.name, common, ["pipeline", *roles], count)
-    supervisor, stopping = Supervisor(jobs), Event()
+    supervisor = Supervisor(jobs_for(example.app.name, common, ["pipeline", *roles], count))
+    stopping = Event()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(supervisor.run, stopping)
         try:
@@ -34,15 +35,16 @@ def workers(example: ModuleType, count: int, connection: Connection, state: Path
             running.result()
 
 
-def store_of(example: ModuleType, state: Path) -> Path:
-    return state / f"{example.app.name}.duckdb"
+def store_file(example: ModuleType, folder: Path) -> Path:
+    return folder / f"{example.app.name}.duckdb"
 
 
-def key_in(state: Path) -> Path:
-    return state / "notary.key"
+def key_file(folder: Path) -> Path:
+    return folder / "notary.key"
 
 
 def take(decisions: Iterator[Decision], count: int) -> list[Decision]:
+    """The next `count` decisions. Raises Unavailable if fewer come."""
     taken = list(islice(decisions, count))
     if len(taken) < count:
         raise Unavailable(f"the workers stopped with {count - len(taken):,} decisions still to make")
@@ -50,6 +52,7 @@ def take(decisions: Iterator[Decision], count: int) -> list[Decision]:
 
 
 def show(title: str, decision: Decision) -> None:
+    """Print a decision's answer after `title`, and its reasons below."""
     answer, *reasons = terminal.answers(decision.answers)
     say(f"   {title:<5} {answer}", *(f"     {reason}" for reason in reasons))
 

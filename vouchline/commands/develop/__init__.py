@@ -1,1 +1,41 @@
-"""The develop commands."""
+"""Commands for writing an app and trying it before it runs on Kafka."""
+
+from pathlib import Path
+
+from vouchline.commands.cli.builder import FILE_HELP, CommandGroup
+
+
+def declare(commands: CommandGroup) -> None:
+    init = commands.add("init", "write a working project, with regression cases and CI", app=False, kafka=False)
+    init.path("folder", "where to write it", "FOLDER", nargs="?", default=Path())
+
+    check = commands.add("check", "lint an app's catalog, and draw its graph", kafka=False)
+    check.path("--graph", "also write the graph as .svg, or as .mmd for Mermaid")
+    check.flag("--strict", "exit with 1 on a note, not only on a warning")
+    check.json_flag("JSON")
+
+    test = commands.add("test", "run regression cases with no broker, or record stored decisions as cases")
+    test.option("files", "FILE", "files of cases; default: app.cases.* beside app.py", nargs="*")
+    test.option("--record", "ID", "print stored decisions as cases: those with these ids, or else a sample", nargs="*")
+    test.number("--per-path", "cases to sample for each path through the checks", default=1)
+    test.case_source_options()
+    test.flag("--unmasked", "record sensitive values")
+
+    ask = commands.add("ask", "decide the events in a file, in order, with no broker", kafka=False)
+    ask.option("file", "FILE", FILE_HELP)
+
+    solve = commands.add("solve", "solve a problem stated in words, or a clingo program", app=False, kafka=False)
+    solve.option("text", "TEXT", "the problem; - is standard input", nargs="?")
+    solve.path("--program", "a clingo program to solve in place of a text; it needs no language model")
+    solve.repeated("--answer", "TEXT", "your answer to a question that the solver asked")
+    solve.flag("--unique", "expect exactly one solution")
+    solve.option("--model", "NAME", "the language model at $OPENAI_BASE_URL; default: $VOUCHLINE_MODEL")
+    solve.option("--decides", "NAME/ARITY", "the predicate that holds a program's decisions; default: assign/2")
+    solve.number("--seconds", "the time limit for each program; default: 10", "S")
+    solve.number("--rounds", "how many programs the model may write; default: 4")
+    solve.add_argument(
+        "--feedback", choices=("typed", "generic"), help="what the model is told of a failed program; default: typed"
+    )
+    solve.json_flag("JSON")
+    solve.path("--html", "also draw the solution on a web page")
+    solve.kafka_options("ask the workers of vouchline.solver:app on these brokers; by default, no broker is used")

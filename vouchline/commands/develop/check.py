@@ -1,7 +1,8 @@
-"""`check`: lint a catalog, and draw its graph."""
+"""`check`: lint an app's catalog, and draw its graph."""
 
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cli.output import print_json, print_lines
@@ -14,33 +15,52 @@ from vouchline.sinks.render.terminal import counted
 
 
 def check(arguments: Namespace) -> int:
+    """Print the graph and the remarks. A warning exits with 1, and with --strict so does a note."""
     app = load_app(arguments.app)
-    plan, remarks = compiled(app).plan, sorted(_remarks(app), key=lambda remark: not remark.severe)
-    judges = {
-        q.name: [*q.parts, *(name for name, asked in plan.constraints.items() if q in asked)] for q in plan.questions
-    }
-    graph = Graph(app.manifest, judges, {name: list(step.fallbacks) for name, step in plan.steps.items()})
+    remarks = sorted(_remarks(app), key=lambda remark: not remark.severe)
+    graph = _graph(app)
     if arguments.graph:
-        if arguments.graph.suffix not in (".svg", ".mmd"):
-            raise VouchlineError("--graph names a .svg file, or a .mmd file for Mermaid")
-        drawn = graph.svg() if arguments.graph.suffix == ".svg" else graph.mermaid()
-        arguments.graph.write_text(drawn, encoding="utf-8")
-    severe = sum(remark.severe for remark in remarks)
+        _write_graph(graph, arguments.graph)
+    warnings = sum(remark.severe for remark in remarks)
+    notes = len(remarks) - warnings
     if arguments.json:
         print_json({"app": app.name, "version": app.version, "remarks": [remark._asdict() for remark in remarks]})
     else:
         print_lines([*graph.tree(), ""])
-        print_lines(f"{'warning' if one.severe else 'note'}: {one.about}: {one.text}" for one in remarks)
-        found = f"{counted(severe, 'warning')}, {counted(len(remarks) - severe, 'note')}"
-        print_lines([f"{app.name}, catalog {app.version[:12]}: {found}"])
-    return FOUND if severe or (arguments.strict and remarks) else OK
+        for remark in remarks:
+            level = "warning" if remark.severe else "note"
+            print_lines([f"{level}: {remark.about}: {remark.text}"])
+        summary = f"{counted(warnings, 'warning')}, {counted(notes, 'note')}"
+        print_lines([f"{app.name}, catalog {app.version[:12]}: {summary}"])
+    return FOUND if warnings or (arguments.strict and notes) else OK
 
 
 def _remarks(app: App) -> Iterator[Remark]:
-    yield from lint(compiled(app).plan)
+    """The linter's remarks, then what no fingerprint covers, then each promise that has no usable model."""
+    plan = compiled(app).plan
+    yield from lint(plan)
     for unseen in app.manifest["unseen"]:
         part, _, what = unseen.partition(": ")
-        yield Remark(False, part, f"its fingerprint does not cover {what}")
-    for question in compiled(app).plan.learned:
-        if question.learning.promise and (unfit := runtime(app).models.of[question.name].unfit):
-            yield Remark(runtime(app).models.version is not None, f"the question {question.name}", unfit)
+        yield Remark(severe=False, about=part, text=f"its fingerprint does not cover {what}")
+    for question in plan.learned:
+        if question.learning.promise:
+            models = runtime(app).models
+            if problem := models.of[question.name].unfit:
+                is_fitted = models.version is not None
+                yield Remark(severe=is_fitted, about=f"the question {question.name}", text=problem)
+
+
+def _graph(app: App) -> Graph:
+    plan = compiled(app).plan
+    parts_by_question = {}
+    for question in plan.questions:
+        constraints = [name for name, constrained in plan.constraints.items() if question in constrained]
+        parts_by_question[question.name] = [*question.parts, *constraints]
+    fallbacks = {name: list(step.fallbacks) for name, step in plan.steps.items()}
+    return Graph(app.manifest, parts_by_question, fallbacks)
+
+
+def _write_graph(graph: Graph, file: Path) -> None:
+    if file.suffix not in (".svg", ".mmd"):
+        raise VouchlineError("--graph names a .svg file, or a .mmd file for Mermaid")
+    file.write_text(graph.svg() if file.suffix == ".svg" else graph.mermaid(), encoding="utf-8")

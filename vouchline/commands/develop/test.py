@@ -1,4 +1,4 @@
-"""`check` and `test`: trying an app before it runs."""
+"""`test`: run an app's regression cases, or record stored decisions as such cases."""
 
 import logging
 from argparse import Namespace
@@ -7,60 +7,78 @@ from collections import Counter
 from vouchline.commands import BAD_INPUT, FOUND, OK
 from vouchline.commands.cli.case_sources import stored_cases
 from vouchline.commands.cli.output import print_json, print_lines
-from vouchline.commands.cli.rows import GoodRows
+from vouchline.commands.cli.rows import ValidRows
 from vouchline.processors.app.app import App, compiled
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.app.regression_cases import Regression
 from vouchline.processors.audit.verify import verify
 from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks.render.terminal import counted
+from vouchline.terminal.progress import progress
 
 log = logging.getLogger("vouchline")
 
 
 def test(arguments: Namespace) -> int:
+    """Run the cases and print each failure. A failure exits with 1, and a case that cannot be read with 2."""
     app = load_app(arguments.app)
     if arguments.record is not None:
         return _record(app, arguments)
-    named = arguments.files or [
-        str(path)
-        for path in sorted(compiled(app).files.source.parent.glob(f"{compiled(app).files.source.stem}.cases.*"))
-    ]
-    if not named:
-        raise VouchlineError(f"name a file of cases, or write {compiled(app).files.source.with_suffix('.cases.jsonl')}")
+    files = arguments.files or _default_files(app)
     counts = Counter[str]()
-    for file in named:
+    for file in files:
         regression = Regression(app)
-        rows = GoodRows(file, regression.columns, regression.run, app)
-        for name, failures in rows:
+        results = ValidRows(file, regression.columns, regression.run, app, activity="Testing")
+        for name, failures in results:
             counts["failed" if failures else "passed"] += 1
-            print_lines(f"FAILED {file}, line {rows.line}{name and f' ({name})'}: {failure}" for failure in failures)
-        counts += Counter(unreadable=rows.refused)
+            place = f"line {results.line} ({name})" if name else f"line {results.line}"
+            print_lines(f"FAILED {file}, {place}: {failure}" for failure in failures)
+        if results.refused:
+            counts["unreadable"] += results.refused
     if not counts:
-        raise VouchlineError(f"there is no case in {named[0]}")
-    print_lines([", ".join(f"{count:,} {what}" for what, count in counts.items())])
-    return BAD_INPUT if counts["unreadable"] else FOUND if counts["failed"] else OK
+        raise VouchlineError(f"there is no case in {files[0]}")
+    print_lines([", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())])
+    if counts["unreadable"]:
+        return BAD_INPUT
+    return FOUND if counts["failed"] else OK
+
+
+def _default_files(app: App) -> list[str]:
+    """The files of cases beside the app: for `app.py`, each `app.cases.*`."""
+    source = compiled(app).files.source
+    files = sorted(source.parent.glob(f"{source.stem}.cases.*"))
+    if not files:
+        raise VouchlineError(f"name a file of cases, or write {source.with_suffix('.cases.jsonl')}")
+    return [str(file) for file in files]
 
 
 def _record(app: App, arguments: Namespace) -> int:
-    """Where no event is named, it takes a few cases of each path through the checks."""
-    regression, paths, wanted, unmaskable = Regression(app), Counter[bytes](), set(arguments.record), 0
-    for stored in stored_cases(arguments, app):
-        if verify(stored.trace, []).ok:
+    """Print stored decisions as cases: those whose ids are given, or else a few for each path through the checks."""
+    regression = Regression(app)
+    wanted = set(arguments.record)
+    missing = set(wanted)
+    recorded_by_path = Counter[bytes]()
+    unmaskable = 0
+    with progress("Recording", "cases") as shown:
+        for stored in shown.track(stored_cases(arguments, app)):
+            if not verify(stored.trace, []).ok:
+                continue
             case, path = regression.of_stored(stored.trace)
-            named = set(arguments.record) & {case.name, stored.trace.case}
-            if case.expect and (named if arguments.record else paths[path] < arguments.per_path):
-                if arguments.unmasked or regression.mask(case):
-                    print_json(case.model_dump(exclude_defaults=True))
-                    paths[path] += 1
-                else:
-                    unmaskable += 1
-                wanted -= named
-    log.info("%s, on %s", counted(paths.total(), "case"), counted(len(paths), "path"))
+            matched = wanted & {case.name, stored.trace.case}
+            is_chosen = bool(matched) if wanted else recorded_by_path[path] < arguments.per_path
+            if not (case.expect and is_chosen):
+                continue
+            missing -= matched
+            if arguments.unmasked or regression.mask(case):
+                print_json(case.model_dump(exclude_defaults=True))
+                recorded_by_path[path] += 1
+            else:
+                unmaskable += 1
+    log.info("%s, on %s", counted(recorded_by_path.total(), "case"), counted(len(recorded_by_path), "path"))
     if unmaskable:
         log.warning(
             "left out %s whose answers rest on sensitive values; --unmasked writes them", counted(unmaskable, "case")
         )
-    if wanted:
-        raise VouchlineError(f"no stored case {min(wanted)} has an answer that a rule or a check gave")
+    if missing:
+        raise VouchlineError(f"no stored case {min(missing)} has an answer that a rule or a check gave")
     return OK

@@ -1,26 +1,27 @@
-"""Open a guard and its runner."""
+"""Load the guard that `proxy` or `rule` names, and open its runner."""
 
 from argparse import Namespace
 from pathlib import Path
 
+from vouchline.commands.cli.loading import open_client, refuse_kafka_options_without_broker
 from vouchline.guard import Guard, Runner
 from vouchline.guard.runner import Execute
 from vouchline.processors.app.app import compiled
 from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import VouchlineError
-from vouchline.streams.client.client import Client
 
 
 def open_guard(arguments: Namespace) -> tuple[Guard, Path]:
-    if not isinstance(guard := load_app(arguments.app), Guard):
+    """Load the guard. Returns it with the path of its journal."""
+    guard = load_app(arguments.app)
+    if not isinstance(guard, Guard):
         raise VouchlineError(f"{arguments.app} is no Guard; see docs/guides/guard-tool-calls.md")
-    if (arguments.kafka_config or arguments.registry) and not arguments.bootstrap:
-        raise VouchlineError("give --bootstrap too; without it, no broker is used")
+    refuse_kafka_options_without_broker(arguments)
     return guard, arguments.journal or compiled(guard).files.journal
 
 
 def open_runner(arguments: Namespace, guard: Guard, journal: Path, execute: Execute | None = None) -> Runner:
-    if not arguments.bootstrap:
-        return guard.runner(journal, execute=execute)
-    client = Client(guard, arguments.bootstrap, kafka_config=arguments.kafka_config, registry=arguments.registry)
-    return guard.runner(client, execute=execute)
+    """A runner that has the workers decide if --bootstrap is given, and otherwise decides here, with the journal."""
+    if arguments.bootstrap:
+        return guard.runner(open_client(arguments, guard), execute=execute)
+    return guard.runner(journal, execute=execute)

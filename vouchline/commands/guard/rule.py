@@ -1,4 +1,4 @@
-"""`rule`: list held calls, or rule on one."""
+"""`rule`: list the calls that a proxy holds for a person, or record a person's ruling on one."""
 
 from argparse import Namespace
 
@@ -6,34 +6,49 @@ from vouchline.commands import OK
 from vouchline.commands.cli.output import print_json, print_lines
 from vouchline.commands.guard.loading import open_guard, open_runner
 from vouchline.guard import Outcome
-from vouchline.processors.systems.guard.pending_calls import PendingCalls
+from vouchline.processors.systems.guard.pending_calls import Held, PendingCalls
 from vouchline.schemas.errors import VouchlineError
 
 
 def rule(arguments: Namespace) -> int:
+    """With no ID, list the held calls. Otherwise allow or deny a call under review, or settle an unknown outcome."""
     guard, journal = open_guard(arguments)
     if not journal.exists():
         raise VouchlineError(f"there is no journal {journal}; give the proxy's --journal")
-    waiting = PendingCalls(journal)
+    pending = PendingCalls(journal)
     if not arguments.id:
-        for one in waiting.held():
-            call = {name: one.call.get(name) for name in ("user", "name", "arguments")}
-            print_json({"id": one.id, "status": one.status, **call, "why": one.why})
+        _print_held(pending)
         return OK
-    if not (held := next((one for one in waiting.held() if one.id == arguments.id), None)):
-        raise VouchlineError(f"no call {arguments.id} waits for a person; with no ID, this lists those that do")
-    if arguments.ruling not in (fitting := ("allow", "deny") if held.status == "review" else ("done", "failed")):
-        raise VouchlineError(f"its status is {held.status}, so the ruling is {' or '.join(fitting)}")
+
+    held = _find_held(pending, arguments.id)
+    rulings = ("allow", "deny") if held.status == "review" else ("done", "failed")
+    if arguments.ruling not in rulings:
+        raise VouchlineError(f"its status is {held.status}, so the ruling is {' or '.join(rulings)}")
     if not arguments.by:
         raise VouchlineError("say who rules, with --by")
-    guard.tools(schema for schema in waiting.adopted_for(held.id) if schema["name"] not in guard._tools)
+    # The guard must be the one that decided, so it needs the tools that the proxy adopted from the server.
+    guard.tools(schema for schema in pending.adopted_for(held.id) if schema["name"] not in guard._tools)
     runner = open_runner(arguments, guard, journal)
-    if held.key:
-        found = f"{arguments.by} found that it {'had its' if arguments.ruling == 'done' else 'had no'} effect"
-        runner.settle(held.key, found, failed=arguments.ruling == "failed")
+    if held.key:  # the call was started, and its outcome is unknown
+        failed = arguments.ruling == "failed"
+        effect = "had no effect" if failed else "had its effect"
+        runner.settle(held.key, f"{arguments.by} found that it {effect}", failed=failed)
     else:
         decision = runner._decide(held.call | {"id": held.id}, 0)
         runner.rule(Outcome("review", None, [], decision), arguments.ruling, by=arguments.by)
-    waiting.ruled(held.id)
+    pending.ruled(held.id)
     print_lines([f"{held.id}: {arguments.ruling}; the agent learns of it when it makes the call again"])
     return OK
+
+
+def _print_held(pending: PendingCalls) -> None:
+    for held in pending.held():
+        call = {name: held.call.get(name) for name in ("user", "name", "arguments")}
+        print_json({"id": held.id, "status": held.status, **call, "why": held.why})
+
+
+def _find_held(pending: PendingCalls, id: str) -> Held:
+    for held in pending.held():
+        if held.id == id:
+            return held
+    raise VouchlineError(f"no call {id} waits for a person; with no ID, this lists those that do")

@@ -1,4 +1,4 @@
-"""`tell`: add to an app's knowledge."""
+"""`tell`: add the items in a file to an app's knowledge."""
 
 import logging
 from argparse import Namespace
@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from vouchline.commands import BAD_INPUT, OK
 from vouchline.commands.cli.loading import open_client
 from vouchline.commands.cli.output import print_lines
-from vouchline.commands.cli.rows import GoodRows
+from vouchline.commands.cli.rows import ValidRows
+from vouchline.processors.app.loading import load_app
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.knowledge import Item
 from vouchline.schemas.strict_json import describe, read_object
@@ -16,22 +17,25 @@ from vouchline.schemas.strict_json import describe, read_object
 log = logging.getLogger("vouchline")
 
 
-def _item(row: bytes) -> Item:
-    try:
-        return Item.model_validate(read_object(row))
-    except ValidationError as error:
-        raise InvalidEvent(describe(error)) from None
-
-
 def tell(arguments: Namespace) -> int:
-    client = open_client(arguments)
-    rows = GoodRows(arguments.file, Item, _item, client._app)
+    """Add all the items and print their ids, or add none if a row is refused. It warns of new contradictions."""
+    app = load_app(arguments.app)
+    client = open_client(arguments, app)
+    rows = ValidRows(arguments.file, Item, _parse_item, app)
     items = list(rows)
     if rows.refused:
         log.error("nothing was added")
         return BAD_INPUT
     ids = client.knowledge.tell_all(items)
     print_lines(ids)
-    for group in (group for group in client.knowledge.contradictions() if group.keys() & ids):
-        log.warning("the sources now contradict one another: %s", ", ".join(group))
+    for group in client.knowledge.contradictions():
+        if group.keys() & ids:
+            log.warning("the sources now contradict one another: %s", ", ".join(group))
     return OK
+
+
+def _parse_item(row: bytes) -> Item:
+    try:
+        return Item.model_validate(read_object(row))
+    except ValidationError as error:
+        raise InvalidEvent(describe(error)) from None

@@ -1,38 +1,57 @@
-"""`fit`: train and calibrate the learned questions."""
+"""`fit`: train and calibrate an app's learned questions on files of labelled examples."""
 
 import logging
 from argparse import Namespace
 
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cli.output import print_lines
-from vouchline.commands.cli.rows import GoodRows
+from vouchline.commands.cli.rows import ValidRows
 from vouchline.processors.app.app import App, runtime
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.learning.registry import version_of
-from vouchline.processors.training import examples
+from vouchline.processors.training.examples import Example
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
 
 log = logging.getLogger("vouchline")
 
 
-def read_examples(app: App, outcome: str, *files: str | None) -> list[list[examples.Example]]:
-    reader = runtime(app).example_reader()
-    rows = [GoodRows(file, reader.columns, reader.read, app, deciding=True) if file else None for file in files]
-    found = [list(some or ()) for some in rows]
-    if refused := sum(some.refused for some in rows if some):
-        raise VouchlineError(f"nothing was {outcome}, as {refused} of the rows could not be read")
-    return found
-
-
 def fit(arguments: Namespace) -> int:
+    """Fit a model and save it. It exits with 1 if a promise is not certified or a promotion check fails.
+
+    A model that fails a promotion check replaces the app's own model file only with --force.
+    """
     app = load_app(arguments.app)
-    given, held, holdout = read_examples(app, "fitted", arguments.file, arguments.calibration, arguments.holdout)
-    log.info("fitting on %s examples", f"{len(given) + len(held):,}")
-    fitted = runtime(app).fit(given, held, holdout, arguments.seed)
+    files = arguments.file, arguments.calibration, arguments.holdout
+    training, calibration, holdout = read_examples(app, *files, action="fitted")
+    log.info("fitting on %s examples", f"{len(training) + len(calibration):,}")
+    with progress("Fitting"):
+        fitted = runtime(app).fit(training, calibration, holdout, arguments.seed)
     print_lines(fitted.lines)
-    if fitted.refused and not arguments.force and (arguments.output or fitted.home).resolve() == fitted.home.resolve():
+    replaces_model_in_use = (arguments.output or fitted.home).resolve() == fitted.home.resolve()
+    if fitted.refused and replaces_model_in_use and not arguments.force:
         print_lines([f"{fitted.home} stays as it was; --force replaces it all the same"])
         return FOUND
     path = fitted.save(arguments.output, force=arguments.force)
     print_lines([f"The model {version_of(path.read_bytes())[:12]} is in {path}"])
     return OK if fitted.promised and not fitted.refused else FOUND
+
+
+def read_examples(app: App, *files: str | None, action: str) -> list[list[Example]]:
+    """The examples in each file, or none where the file is None.
+
+    Every bad row of every file is logged. Then it raises, saying that nothing was `action`, such as "fitted".
+    """
+    reader = runtime(app).example_reader()
+    examples: list[list[Example]] = []
+    refused = 0
+    for file in files:
+        if file:
+            rows = ValidRows(file, reader.columns, reader.read, app, skip_deletions=True)
+            examples.append(list(rows))
+            refused += rows.refused
+        else:
+            examples.append([])
+    if refused:
+        raise VouchlineError(f"nothing was {action}, as {refused} of the rows could not be read")
+    return examples

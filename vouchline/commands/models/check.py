@@ -1,4 +1,4 @@
-"""`models list`, `pull` and `check`: having the ONNX models that an app runs on this machine."""
+"""`models check`: load and run the ONNX models on this machine, to find a broken one before a worker does."""
 
 from argparse import Namespace
 
@@ -6,39 +6,52 @@ import numpy as np
 
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cli.output import print_lines
-from vouchline.commands.models.pull import chosen_models
-from vouchline.processors.app.model_inventory import Use
+from vouchline.commands.models.selection import chosen_models
+from vouchline.processors.app.model_inventory import ModelUse
 from vouchline.processors.documents.spans import SpanModel
 from vouchline.processors.models.encoder import SentenceEncoder
 from vouchline.schemas.errors import VouchlineError
 
 
 def check(arguments: Namespace) -> int:
-    faults = []
+    """Print whether each model passes, and exit with 1 if any fails. Nothing is downloaded."""
+    status = OK
     for source, uses in chosen_models(arguments).items():
-        fault = next(filter(None, map(_fault, uses)), None)
-        faults.append(fault)
-        print_lines([f"FAILED: {source}: {fault}" if fault else f"Passed: {source}, {uses[0].network.fingerprint}"])
-    return FOUND if any(faults) else OK
+        if fault := _first_fault(uses):
+            print_lines([f"FAILED: {source}: {fault}"])
+            status = FOUND
+        else:
+            print_lines([f"Passed: {source}, {uses[0].network.fingerprint}"])
+    return status
 
 
-def _fault(use: Use) -> str | None:
-    try:
-        if not use.network.on_disk:
-            if use.network.folder:
-                use.network.pull()  # which says what is missing
-            return "it is not on disk; `vouchline models pull` fetches a hub's model"
-        if not all(np.isfinite(one).all() for one in use.network.run([("Is it?", "Yes."), ("It runs. " * 100,)])):
-            return "it gives numbers that are not finite"
-        if isinstance(use.holder, SpanModel):
-            use.holder._scores("Is it?", "It runs. " * 200, ())  # a full window, and not its retriever
-        elif isinstance(use.holder, SentenceEncoder):
-            if len({len(use.holder([text])[0]) for text in ("One.", "One, two, three.")} - {1}) != 1:
-                return "it is no encoder, as it gives no vector of one size"
-        elif hasattr(use.holder, "warm"):
-            use.holder.warm()
-    except VouchlineError as error:
-        return str(error)
-    except Exception as error:  # onnxruntime's have no common root
-        return f"it does not run: {error}"
+def _first_fault(uses: list[ModelUse]) -> str | None:
+    """What is wrong with a model in the first of its uses that fails, if any does."""
+    for use in uses:
+        try:
+            _try_model(use)
+        except VouchlineError as error:
+            return str(error)
+        except Exception as error:  # the errors of onnxruntime have no common base class
+            return f"it does not run: {error}"
     return None
+
+
+def _try_model(use: ModelUse) -> None:
+    """Run the model on sample texts, alone and then as its holder does. Raises if that fails."""
+    network, holder = use.network, use.holder
+    if not network.on_disk:
+        if network.folder:
+            network.pull()  # for a folder it downloads nothing, and its error names the missing file
+        raise VouchlineError("it is not on disk; `vouchline models pull` fetches a hub's model")
+    outputs = network.run([("Is it?", "Yes."), ("It runs. " * 100,)])
+    if not all(np.isfinite(output).all() for output in outputs):
+        raise VouchlineError("it gives numbers that are not finite")
+    if isinstance(holder, SpanModel):
+        holder._scores("Is it?", "It runs. " * 200, ())  # this fills a window, and leaves out the retriever's model
+    elif isinstance(holder, SentenceEncoder):
+        sizes = {len(holder([text])[0]) for text in ("One.", "One, two, three.")}
+        if len(sizes - {1}) != 1:
+            raise VouchlineError("it is no encoder, as it gives no vector of one size")
+    elif hasattr(holder, "warm"):
+        holder.warm()

@@ -1,35 +1,50 @@
-"""`models export`: turn a checkpoint into ONNX."""
+"""`models export`: turn a safetensors checkpoint into an ONNX model that workers can run."""
 
 from argparse import Namespace
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from vouchline.commands import OK
 from vouchline.commands.cli.output import print_lines
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
+
+if TYPE_CHECKING:
+    from vouchline.processors.training.onnx_export import Checkpoint
 
 
 def export(arguments: Namespace) -> int:
+    """Export the checkpoint to a new folder."""
     require_empty(arguments.folder)
-    exporting = import_training("onnx_export")
-    print_exported(
-        exporting.export(*exporting.load(arguments.source, arguments.kind), arguments.folder), arguments.folder
-    )
+    with needing_train_extra(), progress("Loading the checkpoint"):
+        from vouchline.processors.training.onnx_export import load_checkpoint
+
+        checkpoint = load_checkpoint(arguments.source, arguments.kind)
+    export_and_report(checkpoint, arguments.folder)
     return OK
 
 
-def print_exported(difference: float, folder: Path) -> None:
+def export_and_report(checkpoint: "Checkpoint", folder: Path) -> None:
+    """Export a loaded checkpoint, and print how far the graph's output is from torch's."""
+    from vouchline.processors.training.onnx_export import export_checkpoint
+
+    with progress("Exporting to ONNX"):
+        difference = export_checkpoint(checkpoint, folder)
     print_lines([f"The model is in {folder}; its output is within {difference:.1g} of torch's"])
 
 
 def require_empty(folder: Path) -> None:
+    """Raise unless `folder` is absent or an empty folder."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise VouchlineError(f"{folder} is not empty; name a new folder, as workers may be using that one")
 
 
-def import_training(module: str) -> Any:
+@contextmanager
+def needing_train_extra() -> Iterator[None]:
+    """Turn a failed import into advice on what to install."""
     try:
-        return import_module(f"vouchline.processors.training.{module}")
+        yield
     except ImportError as error:
         raise VouchlineError(f"this needs the extra train ({error}): pip install 'vouchline[train]'") from error

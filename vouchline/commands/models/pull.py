@@ -1,4 +1,4 @@
-"""`models pull`: fetch ONNX models."""
+"""`models pull`: download ONNX models, and optionally copy them to a folder for machines with no hub."""
 
 import logging
 import shutil
@@ -7,41 +7,41 @@ from pathlib import Path
 
 from vouchline.commands import FOUND, OK
 from vouchline.commands.cli.output import print_lines
-from vouchline.processors.app.model_inventory import Use, by_source, defaults, named
+from vouchline.commands.models.selection import chosen_models
 from vouchline.processors.models.hub import MODEL_DIR
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
 
 log = logging.getLogger("vouchline")
 
 
 def pull(arguments: Namespace) -> int:
+    """Download each model and print where it is. If one fails, the rest go on, and it exits with 1."""
     status = OK
-    for source, (use, *_) in chosen_models(arguments).items():
-        try:
-            files = use.network.pull()
-        except VouchlineError as error:
-            print_lines([f"FAILED: {error}"])
-            status = FOUND
-            continue
-        if arguments.into and Path(source).is_dir():
-            print_lines([f"{source} is a folder that the app names, so copy it with the app"])
-        else:
-            place = _copy(files, arguments.into / source) if arguments.into else files[1].parent
-            print_lines([f"{source} is in {place}"])
+    models = chosen_models(arguments)
+    with progress("Pulling", "models", len(models)) as shown:
+        for source, uses in shown.track(models.items()):
+            try:
+                files = uses[0].network.pull()
+            except VouchlineError as error:
+                print_lines([f"FAILED: {error}"])
+                status = FOUND
+                continue
+            if not arguments.into:
+                print_lines([f"{source} is in {files[1].parent}"])  # the tokenizer's, as the graph may lie deeper
+            elif Path(source).is_dir():
+                print_lines([f"{source} is a folder that the app names, so copy it with the app"])
+            else:
+                _copy(files, arguments.into / source)
+                print_lines([f"{source} is in {arguments.into / source}"])
     if arguments.into:
         log.info("set %s to that folder wherever the app runs", MODEL_DIR)
     return status
 
 
-def _copy(files: list[Path], folder: Path) -> Path:
+def _copy(files: list[Path], folder: Path) -> None:
+    """Copy each file atomically, as a worker may be reading the folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    for file in files:  # whole or not at all, as a worker may be reading there
-        shutil.copyfile(file, folder / ".draft").replace(folder / file.name)
-    return folder
-
-
-def chosen_models(arguments: Namespace) -> dict[str, list[Use]]:
-    uses = named(arguments.app, arguments.model) if arguments.app or arguments.model else defaults()
-    if not uses:
-        log.info("%s uses no ONNX model", arguments.app)
-    return by_source(uses)
+    for file in files:
+        draft = shutil.copyfile(file, folder / ".draft")
+        draft.replace(folder / file.name)

@@ -1,16 +1,18 @@
-"""`models export` and `models tune`: making a new model. The work is in two modules that need the extra `train`."""
+"""`models tune`: fine-tune a span model on an app's labelled texts, and export it."""
 
 import logging
 from argparse import Namespace
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from vouchline.commands import OK
 from vouchline.commands.cli.output import print_lines
-from vouchline.commands.cli.rows import GoodRows
-from vouchline.commands.models.export import import_training, print_exported, require_empty
+from vouchline.commands.cli.rows import ValidRows
+from vouchline.commands.models.export import export_and_report, needing_train_extra, require_empty
 from vouchline.processors.app.app import App, compiled
 from vouchline.processors.app.loading import load_app
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.documents.targets import targets
 from vouchline.processors.documents.token_windows import Windows
 from vouchline.processors.engine.live_context import LiveContext
@@ -20,49 +22,88 @@ from vouchline.processors.protocols.extractor import Marked
 from vouchline.processors.quoting.extracted_fact import CONTEXT
 from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.state.store import MemoryStore
-from vouchline.processors.training.examples import ExampleReader
+from vouchline.processors.training.examples import Example, ExampleReader
 from vouchline.schemas.errors import VouchlineError
+from vouchline.terminal.progress import progress
 
 log = logging.getLogger("vouchline")
 
 
+class _LabelledText(NamedTuple):
+    question: str
+    """What the model is asked of the text."""
+    marked: Marked
+    """The text, with the places of its answer."""
+
+
 def tune(arguments: Namespace) -> int:
+    """Tune the base model, and write it to a new folder both as a checkpoint and as ONNX."""
     folder: Path = arguments.folder
     require_empty(folder)
-    labelled, tuning = _labelled(load_app(arguments.app), arguments.file), import_training("span_tuning")
-    model, tokenizer = tuning.start(arguments.base, arguments.seed)
-    windows, random = Windows(tokenizer), Random(arguments.seed)
-    shown = [target for about, marked in labelled for target in targets(windows, about, marked, random)]
-    model = tuning.tune(model, shown, arguments.epochs, arguments.rate, arguments.lora, arguments.seed)
-    model.save_pretrained(folder)  # first, so that a failed export costs no tuning
-    tokenizer.save(str(folder / "tokenizer.json"))
-    print_exported(import_training("onnx_export").export(model, tokenizer, "span", folder), folder)
+    texts = _read_labelled_texts(load_app(arguments.app), arguments.file)
+    with needing_train_extra(), progress("Loading the checkpoint"):
+        from vouchline.processors.training import span_tuning
+
+        base = span_tuning.load_base(arguments.base, arguments.seed)
+    windows = Windows(base.tokenizer)
+    random = Random(arguments.seed)
+    training = [target for text in texts for target in targets(windows, text.question, text.marked, random)]
+    tuned = span_tuning.tune(base, training, arguments.epochs, arguments.rate, arguments.lora, arguments.seed)
+    tuned.model.save_pretrained(folder)  # before the export, so that its failure does not lose the tuning
+    tuned.tokenizer.save(str(folder / "tokenizer.json"))
+    export_and_report(tuned, folder)
     print_lines([f"Use it as SpanModel({str(folder)!r}), and calibrate a promise on other texts than these"])
     return OK
 
 
-def _labelled(app: App, file: str) -> list[tuple[str, Marked]]:
-    """Each text with the question that is put to it."""
-    pipeline, plan = compiled(app).pipeline, compiled(app).plan
-    chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
-    chains |= {one.name: one.learning.using for one in plan.learned if isinstance(one.learning.using, Chain)}
+def _read_labelled_texts(app: App, file: str) -> list[_LabelledText]:
+    """The texts in the file that can teach any of the app's spans. Raises if a row is bad, or none quotes its text."""
+    plan = compiled(app).plan
+    chains = _extractor_chains(plan)
     if not chains:
         raise VouchlineError(f"{app.name} has no spans to tune for; declare one with extract(), or learn a Quote")
-    reader = ExampleReader(pipeline, compiled(app).event.id)
-    reader._kinds |= {name: extraction.kind for name, extraction in plan.extractions.items()}
-    examples = list(rows := GoodRows(file, reader.columns, reader.read, app))
+    examples = _read_examples(app, file)
+    context = LiveContext(ModelRegistry(plan, compiled(app).manifest), MemoryStore())
+    for example in examples:
+        example.case.facts[CONTEXT] = context
+    texts: list[_LabelledText] = []
+    for name, chain in chains.items():
+        evaluate(plan, (chain.source,), [example.case for example in examples])
+        texts += _texts_for(name, chain, examples)
+    if not any(text.marked.spans for text in texts):
+        raise VouchlineError(f"no row of {file} quotes its text in a column named {' or '.join(chains)}")
+    return texts
+
+
+def _extractor_chains(plan: Plan) -> dict[str, Chain]:
+    """The chain of extractors of each extracted fact, and of each question that is answered with a quote."""
+    chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
+    for question in plan.learned:
+        if isinstance(question.learning.using, Chain):
+            chains[question.name] = question.learning.using
+    return chains
+
+
+def _read_examples(app: App, file: str) -> list[Example]:
+    """Read rows that may have a column for any extracted fact, even one whose extractors `fit` does not train."""
+    reader = ExampleReader(compiled(app).pipeline, compiled(app).event.id)
+    reader._kinds |= {name: extraction.kind for name, extraction in compiled(app).plan.extractions.items()}
+    rows = ValidRows(file, reader.columns, reader.read, app)
+    examples = list(rows)
     if rows.refused:
         raise VouchlineError(f"nothing was tuned, as {rows.refused} of the rows could not be read")
-    live, found = LiveContext(ModelRegistry(pipeline.plan, pipeline.manifest), MemoryStore()), []
-    for case, _ in examples:
-        case.facts[CONTEXT] = live
-    for name, chain in chains.items():
-        evaluate(plan, (chain.source,), [case for case, _ in examples])
-        given = [(case.facts.get(chain.source), answers[name]) for case, answers in examples if name in answers]
-        marked = [chain._marked(text, answer) for text, answer in given if text and text.strip()]
-        usable = [(chain.wanted.about, one) for one in marked if one.spans or not one.answers]
-        log.info("%s: %s texts, and %s left out as they lack their label", name, len(usable), len(given) - len(usable))
-        found += usable
-    if not any(marked.spans for _, marked in found):
-        raise VouchlineError(f"no row of {file} quotes its text in a column named {' or '.join(chains)}")
-    return found
+    return examples
+
+
+def _texts_for(name: str, chain: Chain, examples: list[Example]) -> list[_LabelledText]:
+    """The texts for one span. One that is blank, or does not contain its label, is left out."""
+    labelled = [example for example in examples if name in example.answers]
+    usable = []
+    for example in labelled:
+        text = example.case.facts.get(chain.source)
+        if text and text.strip():
+            marked = chain._marked(text, example.answers[name])
+            if marked.spans or not marked.answers:  # a text with no answer teaches "not stated"
+                usable.append(_LabelledText(chain.wanted.about, marked))
+    log.info("%s: %s texts, and %s left out as they lack their label", name, len(usable), len(labelled) - len(usable))
+    return usable

@@ -1,1 +1,38 @@
-"""The operate commands."""
+"""Commands that set up and run an app: its broker, its topics, its workers and its HTTP server."""
+
+from vouchline.commands.cli.argument_types import address, whole_number
+from vouchline.commands.cli.builder import NOTARY_KEY_HELP, UNMASKED_HELP, CommandGroup
+
+ROLES = ("pipeline", "extraction", "decision", "check", "dispatch", "repair", "windows", "sink", "notary")
+METRICS_PORT = 9464
+
+
+def declare(commands: CommandGroup) -> None:
+    broker = commands.add("broker", "run a single-node Kafka on loopback", app=False, kafka=False, until_stopped=True)
+    broker.number("--port", default=9092)
+    broker.path("--dir", "keep its data here; by default it is deleted on exit", "D")
+
+    topics = commands.add("topics", "list the topics for an administrator to create", kafka=False)
+    topics.number("--partitions", "partitions per topic, which cannot be changed later; default: 4")
+    topics.repeated(
+        "--without", "WHAT", "leave out the topics of split, notary or windows", choices=("split", "notary", "windows")
+    )
+
+    run = commands.add("run", "create missing topics, then run and supervise the workers", until_stopped=True)
+    run.repeated("--only", "ROLE", f"run only this role: one of {', '.join(ROLES)}", choices=ROLES)
+    run.repeated("--skip", "ROLE", "leave out a role", choices=ROLES)
+    run.number("--workers", "processes per role", default=1)
+    run.flag("--split", "give each stage a role of its own")
+    run.number("--partitions", "partitions per topic of a new app, which cannot be changed later; default: 4")
+    run.number("--stall", "seconds without progress that count as a hang", "S", default=30)
+    run.number("--concurrency", "slow cases at once, per worker", default=8)
+    run.option("--metrics", "[HOST:]PORT", f"where to serve metrics; default: 127.0.0.1:{METRICS_PORT}", type=address)
+    run.store_option()
+    run.state_option()
+    run.path("--key", f"{NOTARY_KEY_HELP}. $VOUCHLINE_NOTARY_KEY may hold the key itself")
+
+    serve = commands.add("serve", "serve HTTP, MCP and the console for reviewers", until_stopped=True)
+    serve.number("--port", default=8000, type=whole_number)
+    serve.option("--host", "HOST", "any host but loopback needs $VOUCHLINE_REVIEWERS", default="127.0.0.1")
+    serve.flag("--no-broker", "decide in this process; the default if no broker is named and none runs locally")
+    serve.flag("--unmasked", f"{UNMASKED_HELP} to reviewers")

@@ -1,4 +1,4 @@
-"""`broker`: run a single-node Kafka."""
+"""`broker`: run a single-node Kafka on loopback, in the foreground."""
 
 from argparse import Namespace
 from contextlib import nullcontext
@@ -12,9 +12,10 @@ from vouchline.streams.runtime.watchdog import ending
 
 
 def broker(arguments: Namespace) -> int:
-    place = nullcontext(arguments.dir) if arguments.dir else TemporaryDirectory(prefix="vouchline-")
-    with place as directory, LocalBroker(Path(directory), arguments.port) as kafka:
-        fate = f"Its data is in {directory}." if arguments.dir else "Its data is deleted on exit; --dir keeps it."
-        print_lines([f"Kafka is ready at {kafka.bootstrap}. {fate}"])
+    """Run Kafka until Ctrl-C. It is an error if Kafka stops by itself."""
+    folder = nullcontext(arguments.dir) if arguments.dir else TemporaryDirectory(prefix="vouchline-")
+    with folder as directory, LocalBroker(Path(directory), arguments.port) as kafka:
+        note = f"Its data is in {directory}." if arguments.dir else "Its data is deleted on exit; --dir keeps it."
+        print_lines([f"Kafka is ready at {kafka.bootstrap}. {note}"])
         assert kafka.process
         raise VouchlineError(f"Kafka stopped ({ending(kafka.process.wait())})")

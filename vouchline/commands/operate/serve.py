@@ -1,4 +1,4 @@
-"""`serve`: HTTP, MCP and the console."""
+"""`serve`: serve an app over HTTP and MCP, with the console for reviewers."""
 
 import logging
 import os
@@ -18,21 +18,11 @@ from vouchline.streams.kafka.reader import Reader
 log = logging.getLogger("vouchline")
 
 
-def doors(
-    app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False
-) -> AbstractContextManager[tuple[str, Thread]]:
-    try:
-        from vouchline.serving.server import serving
-    except ModuleNotFoundError:
-        raise VouchlineError("serving needs an extra: pip install 'vouchline[serve]'") from None
-    return serving(app, reader, host, port, unmasked)
-
-
 def serve(arguments: Namespace) -> int:
+    """Serve until Ctrl-C. It is an error if the server stops by itself."""
     app = load_app(arguments.app)
-    named = arguments.bootstrap or arguments.kafka_config or os.environ.get("VOUCHLINE_BOOTSTRAP")
-    reader = None if arguments.no_broker or not (named or _default_broker_is_up()) else open_reader(arguments)
-    with doors(app, reader, arguments.host, arguments.port, arguments.unmasked) as (address, thread):
+    reader = open_reader(arguments) if _uses_broker(arguments) else None
+    with http_server(app, reader, arguments.host, arguments.port, arguments.unmasked) as (address, thread):
         if reader:
             log.info("requests go through Kafka at %s; `vouchline run` starts the workers", reader.connection.bootstrap)
         else:
@@ -42,8 +32,27 @@ def serve(arguments: Namespace) -> int:
     raise VouchlineError("the server has stopped")
 
 
+def http_server(
+    app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False
+) -> AbstractContextManager[tuple[str, Thread]]:
+    """A context that runs the server in a thread, and gives its URL and that thread. It needs the extra `serve`."""
+    try:
+        from vouchline.serving.server import serving
+    except ModuleNotFoundError:
+        raise VouchlineError("serving needs an extra: pip install 'vouchline[serve]'") from None
+    return serving(app, reader, host, port, unmasked)
+
+
+def _uses_broker(arguments: Namespace) -> bool:
+    if arguments.no_broker:
+        return False
+    if arguments.bootstrap or arguments.kafka_config or os.environ.get("VOUCHLINE_BOOTSTRAP"):
+        return True
+    return _default_broker_is_up()
+
+
 def _default_broker_is_up() -> bool:
     host, _, port = DEFAULT_BOOTSTRAP.partition(":")
-    with suppress(OSError), socket.create_connection((host, int(port)), 1):
+    with suppress(OSError), socket.create_connection((host, int(port)), timeout=1):
         return True
     return False

@@ -1,4 +1,4 @@
-"""`topics`: what an administrator must create for an app."""
+"""`topics`: list the topics that an administrator must create for an app."""
 
 from argparse import Namespace
 
@@ -11,12 +11,12 @@ from vouchline.streams.roles.needed_topics import topics_to_provide
 
 
 def topics(arguments: Namespace) -> int:
-    app, partitions = load_app(arguments.app), arguments.partitions or DEFAULT_PARTITIONS
-    needed = topics_to_provide(compiled(app).plan, arguments.without)
-    print_lines(
-        f"--topic {name} --partitions {partitions_of(short, partitions)} "
-        + " ".join(f"--config {setting}={value}" for setting, value in SETTINGS[short].items())
-        for short, name in names_of(compiled(app)).items()
-        if name != compiled(app).events_topic and short in needed
-    )
+    """Print one line of options for `kafka-topics.sh --create` per topic. A user's own topic of events is left out."""
+    app = compiled(load_app(arguments.app))
+    needed = topics_to_provide(app.plan, arguments.without)
+    for short_name, name in names_of(app).items():
+        if short_name in needed and name != app.events_topic:
+            partitions = partitions_of(short_name, arguments.partitions or DEFAULT_PARTITIONS)
+            settings = " ".join(f"--config {setting}={value}" for setting, value in SETTINGS[short_name].items())
+            print_lines([f"--topic {name} --partitions {partitions} {settings}"])
     return OK

@@ -1,4 +1,4 @@
-"""`tail`, `dead` and `redrive`: looking at an app's topics, and acting on its dead letters."""
+"""`dead` and `redrive`: list an app's dead letters, and send them through it again."""
 
 import logging
 from argparse import Namespace
@@ -17,18 +17,23 @@ log = logging.getLogger("vouchline")
 
 
 def dead(arguments: Namespace) -> int:
+    """Print each open dead letter, with the start of its value as readable text."""
     app, reader = open_app(arguments)
     for letter in dead_letters.dead_letters(reader, names_of(compiled(app))["dead"]):
-        print_json(letter | {"text": clip(b64decode(letter["value"] or "").decode(errors="replace"))})
+        text = b64decode(letter["value"] or "").decode(errors="replace")
+        print_json(letter | {"text": clip(text)})
     return OK
 
 
 def redrive(arguments: Namespace) -> int:
+    """Re-drive the named dead letters, or else all. It exits with 1 if some could not be sent."""
     app, reader = open_app(arguments)
-    listed = {letter["letter"]: letter for letter in dead_letters.dead_letters(reader, names_of(compiled(app))["dead"])}
-    if unknown := [name for name in arguments.letters if name not in listed]:
-        raise VouchlineError(f"there is no dead letter {unknown[0]}; `vouchline dead` lists them")
-    chosen = [listed[name] for name in dict.fromkeys(arguments.letters or listed)]
+    letters = dead_letters.dead_letters(reader, names_of(compiled(app))["dead"])
+    by_name = {letter["letter"]: letter for letter in letters}
+    for name in arguments.letters:
+        if name not in by_name:
+            raise VouchlineError(f"there is no dead letter {name}; `vouchline dead` lists them")
+    chosen = [by_name[name] for name in dict.fromkeys(arguments.letters or by_name)]
     sent = dead_letters.redrive(reader, prepare(reader, compiled(app)), app.name, chosen)
     log.info("re-drove %d of %d", sent, len(chosen))
     return OK if sent == len(chosen) else FOUND

@@ -1,22 +1,26 @@
-"""`send` and `ask`: the commands that read a file of events."""
+"""`send`: produce the events or the labels in a file to an app's topic."""
 
 import logging
 from argparse import Namespace
 
 from vouchline.commands import BAD_INPUT, OK
-from vouchline.commands.cli.rows import GoodRows
+from vouchline.commands.cli.loading import open_client
+from vouchline.commands.cli.rows import ValidRows
 from vouchline.processors.app.loading import load_app
 from vouchline.schemas.records import Label
-from vouchline.streams.client.client import Client
 
 log = logging.getLogger("vouchline")
 
 
 def send(arguments: Namespace) -> int:
+    """Send each valid row. If any row is refused, the rest are still sent, and it exits with 2."""
     app = load_app(arguments.app)
-    client = Client(app, arguments.bootstrap, kafka_config=arguments.kafka_config, registry=arguments.registry)
-    model, keyed = (Label, client._keyed_label) if arguments.topic == "labels" else (app.model, client._keyed_event)
-    good = GoodRows(arguments.file, model, keyed, app)
-    sent = client._produce(arguments.topic, good)
-    log.info("sent %s to %s%s", sent, client._topics[arguments.topic], f"; refused {good.refused}" * bool(good.refused))
-    return BAD_INPUT if good.refused else OK
+    client = open_client(arguments, app)
+    if arguments.topic == "labels":
+        records = ValidRows(arguments.file, Label, client._keyed_label, app, activity="Sending")
+    else:
+        records = ValidRows(arguments.file, app.model, client._keyed_event, app, activity="Sending")
+    sent = client._produce(arguments.topic, records)
+    refused = f"; refused {records.refused}" if records.refused else ""
+    log.info("sent %s to %s%s", sent, client._topics[arguments.topic], refused)
+    return BAD_INPUT if records.refused else OK

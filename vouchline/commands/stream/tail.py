@@ -1,4 +1,4 @@
-"""`tail`: print a topic."""
+"""`tail`: print one of an app's topics as JSON Lines."""
 
 from argparse import Namespace
 from itertools import islice
@@ -6,7 +6,7 @@ from itertools import islice
 from vouchline.commands import OK
 from vouchline.commands.cli.loading import open_app
 from vouchline.commands.cli.output import print_json
-from vouchline.commands.cli.parser import TOPICS
+from vouchline.commands.stream import TOPICS
 from vouchline.processors.app.app import compiled
 from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.client.record_decoder import view
@@ -14,13 +14,15 @@ from vouchline.streams.kafka.topics import prepare
 
 
 def tail(arguments: Namespace) -> int:
+    """Print the topic from its start. --topic takes a short name, such as `decisions`, or the full one."""
     app, reader = open_app(arguments)
-    short = arguments.topic.removeprefix(f"{app.name}.").lstrip("_")
-    if short not in TOPICS:
+    short_name = arguments.topic.removeprefix(f"{app.name}.").lstrip("_")
+    if short_name not in TOPICS:
         raise VouchlineError(f"--topic is one of {', '.join(TOPICS)}")
     names = prepare(reader, compiled(app)).names
-    topic = names.get(short) or names[f"_{short}"]
+    topic = names.get(short_name) or names[f"_{short_name}"]  # an internal topic's name has an underscore
     records = reader.whole(topic) if arguments.no_follow else reader.follow(topic)
-    for shown in map(view(compiled(app), short, reader.connection.registry), islice(records, arguments.count)):
-        print_json(shown)
+    decode = view(compiled(app), short_name, reader.connection.registry)
+    for record in islice(records, arguments.count):
+        print_json(decode(record))
     return OK
