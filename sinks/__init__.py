@@ -1,1 +1,1 @@
-"""What leaves the stream."""
+"""Where results go from the topics: DuckDB, Parquet archives, Prometheus, reports and the terminal."""

@@ -32,14 +32,14 @@ create table calibration (
     label_coverage double, label_delay double
 );
 create table catalogs (catalog varchar, manifest json);
--- `scrubbed` says that the file has been written anew since, so that it has none of the erased bytes.
+-- `scrubbed` is true once the file has been replaced by a copy that has none of the erased bytes.
 create table erasures (
     lot varchar, erasure varchar, erased_at timestamp, reference varchar, cases varchar[], letters varchar[], scrubbed boolean
 );
 create table unreadable (topic varchar, kafka_partition integer, kafka_offset bigint, problem varchar);
 
--- The trace keeps what gives back each record's bytes, so that its hashes can be checked from here.
--- `tag` is a number made of the case, which is scanned many times faster than its text.
+-- These two tables keep enough to rebuild each trace record's bytes, so that its hashes can be checked from here.
+-- `tag` is a hash of the case's id, which is scanned many times faster than the id.
 -- A tombstone leaves a row with no content, which tells erased from missing. Link -1 names an archive's file.
 create table _links (
     tag bigint, case_id varchar, seq integer, stage varchar, catalog varchar, written_at timestamp, record blob

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from html import escape
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 _FILLS = {
     "field": "#eceff1",
@@ -15,118 +15,196 @@ _FILLS = {
     "constraint": "#ffcdd2",
     "model": "#e1bee7",
 }
-_OTHER, _RECORDED = "#bbdefb", "#ffe0b2"
-_HEIGHT, _ROW, _LANE, _GAP, _MARGIN, _CHARACTER = 40, 56, 18, 72, 16, 7.9
+_DEFAULT_FILL = "#bbdefb"
+_RECORDED_FILL = "#ffe0b2"
+
+# Sizes in the SVG, in pixels.
+_BOX_HEIGHT = 40
+_BOX_SLOT_HEIGHT = 56
+_EDGE_SLOT_HEIGHT = 18
+_COLUMN_GAP = 72
+_MARGIN = 16
+_CHARACTER_WIDTH = 7.9
+
 _SWEEPS = 4
 _ARROW = (
     '<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7">'
     '<path d="M0,0 8,4 0,8z" fill="#78909c"/></marker>'
 )
 
-_Place = tuple[str, int]
-"""A node and a column, counted from the right. In a column not its own, the lane that its edges pass through."""
-
 
 @dataclass(frozen=True)
 class _Node:
+    """A field, a part or a question."""
+
     label: str
     kind: str
     reads: list[str]
 
     @property
     def fill(self) -> str:
-        return _RECORDED if self.kind.startswith(("recorded", "history")) else _FILLS.get(self.kind, _OTHER)
+        if self.kind.startswith(("recorded", "history")):
+            return _RECORDED_FILL
+        return _FILLS.get(self.kind, _DEFAULT_FILL)
+
+
+class _Slot(NamedTuple):
+    """Room in one column of the SVG: for a node's box, or for its edges on their way to a column further right."""
+
+    node: str
+    column: int
+    """Counted from the right."""
+
+
+class _Segment(NamedTuple):
+    """A piece of an edge, from one column to the next on its right."""
+
+    start: _Slot
+    end: _Slot
 
 
 class Graph:
-    def __init__(self, manifest: dict[str, Any], judges: dict[str, list[str]], fallbacks: dict[str, list[str]]) -> None:
-        """`judges` are the parts that each question's answer comes from directly."""
+    """The questions and parts of a catalog, with the fields that they read.
+
+    `answered_from` has, by question, the parts from which its answer comes directly. `fallbacks` has each part's.
+    """
+
+    def __init__(
+        self, manifest: dict[str, Any], answered_from: dict[str, list[str]], fallbacks: dict[str, list[str]]
+    ) -> None:
         nodes = {name: _Node(name, "field", []) for name in manifest["fields"]}
         known = nodes.keys() | manifest["parts"].keys()
         for name, part in manifest["parts"].items():
             reads = [read for read in part["reads"] if read in known]
             nodes[name] = _Node(part["function"], part["kind"], [*reads, *fallbacks.get(name, ())])
-        self._questions = [f"{question}?" for question in judges]
-        nodes |= {f"{question}?": _Node(question, "question", parts) for question, parts in judges.items()}
+        # A question may have the name of a part, so its node's name ends in a question mark.
+        self._questions = [f"{question}?" for question in answered_from]
+        nodes |= {f"{question}?": _Node(question, "question", parts) for question, parts in answered_from.items()}
         read = {name for node in nodes.values() for name in node.reads}
         self._nodes = {name: node for name, node in nodes.items() if node.kind != "field" or name in read}
 
     def tree(self) -> Iterator[str]:
+        """One tree for each question. What a part reads is listed only where the part first appears."""
         shown: set[str] = set()
+        for question in self._questions:
+            yield from self._branch(question, "", "", shown)
 
-        def branch(name: str, own: str, below: str) -> Iterator[str]:
-            node = self._nodes[name]
-            fields = [read for read in node.reads if self._nodes[read].kind == "field"]
-            parts = [read for read in node.reads if read not in fields]
-            again = " (as above)" * bool(parts and name in shown)
-            yield f"{own}{node.label} [{node.kind}]" + f" ← {', '.join(fields)}" * bool(fields) + again
-            for part in () if name in shown else parts:
-                joint, line = ("└─ ", "   ") if part == parts[-1] else ("├─ ", "│  ")
-                yield from branch(part, below + joint, below + line)
-            shown.add(name)
-
-        return (line for question in self._questions for line in branch(question, "", ""))
+    def _branch(self, name: str, prefix: str, indent: str, shown: set[str]) -> Iterator[str]:
+        """The node's line, which starts with `prefix`, and the lines below it, which start with `indent`."""
+        node = self._nodes[name]
+        fields = [read for read in node.reads if self._nodes[read].kind == "field"]
+        parts = [read for read in node.reads if read not in fields]
+        line = f"{prefix}{node.label} [{node.kind}]"
+        if fields:
+            line += f" ← {', '.join(fields)}"
+        if parts and name in shown:
+            yield f"{line} (as above)"
+            return
+        yield line
+        for part in parts:
+            if part == parts[-1]:
+                yield from self._branch(part, f"{indent}└─ ", f"{indent}   ", shown)
+            else:
+                yield from self._branch(part, f"{indent}├─ ", f"{indent}│  ", shown)
+        shown.add(name)
 
     def mermaid(self) -> str:
-        ids, lines = {name: f"n{number}" for number, name in enumerate(self._nodes)}, ["flowchart LR"]
+        """The graph as the source of a Mermaid flowchart."""
+        ids = {name: f"n{number}" for number, name in enumerate(self._nodes)}
+        lines = ["flowchart LR"]
         for name, node in self._nodes.items():
             label = "".join(char if char.isalnum() or char in " _." else f"#{ord(char)};" for char in node.label)
             lines += [f'  {ids[name]}["{label}<br>{node.kind}"]', f"  style {ids[name]} fill:{node.fill},color:#000"]
             lines += [f"  {ids[read]} --> {ids[name]}" for read in node.reads]
         return "\n".join(lines) + "\n"
 
-    def _depths(self) -> dict[str, int]:
-        """Each node stands as far right as its readers allow."""
-        readers = {name: [other for other, node in self._nodes.items() if name in node.reads] for name in self._nodes}
-        depths: dict[str, int] = {}
-        for name in TopologicalSorter(readers).static_order():
-            depths[name] = max((depths[one] + 1 for one in readers[name]), default=int(name not in self._questions))
-        return depths
-
     def svg(self) -> str:
-        depths = self._depths()
-        boxes = {(name, depths[name]): node for name, node in self._nodes.items()}
-        links = [
-            link
-            for (name, depth), node in boxes.items()
-            for read in node.reads
-            for link in pairwise([*((read, at) for at in range(depths[read], depth, -1)), (name, depth)])
-        ]
-        links = list(dict.fromkeys(links))
-        levels = _levels({place: _LANE for link in links for place in link} | dict.fromkeys(boxes, _ROW), links)
-        lefts, rights, left = dict[int, int](), dict[int, int](), _MARGIN
-        for depth in range(max(depths.values()), -1, -1):
-            texts = (text for (_, at), node in boxes.items() if at == depth for text in (node.label, node.kind))
-            lefts[depth], rights[depth] = left, left + 20 + round(_CHARACTER * max(map(len, texts)))
-            left = rights[depth] + _GAP
-        middle = _MARGIN + _HEIGHT // 2 - min(levels.values())
+        """The graph as an SVG file, drawn in columns with the questions on the right."""
+        columns = self._columns()
+        boxes = {_Slot(name, columns[name]): node for name, node in self._nodes.items()}
+        segments = _segments(boxes, columns)
+        heights = {slot: _EDGE_SLOT_HEIGHT for segment in segments for slot in segment}
+        centres = _centres(heights | dict.fromkeys(boxes, _BOX_SLOT_HEIGHT), segments)
+        shift = _MARGIN + _BOX_HEIGHT // 2 - min(centres.values())
+        y = {slot: centre + shift for slot, centre in centres.items()}
+        lefts, rights = _column_sides(boxes)
+
         edges = []
-        for start, end in links:
-            x, y, to = rights[start[1]], middle + levels[start], middle + levels[end]
-            curve = f"M{x},{y} C{x + _GAP // 2},{y} {x + _GAP // 2 - 8},{to} {x + _GAP - 8},{to}"
-            ending = 'h8" marker-end="url(#arrow)' if end in boxes else f"H{rights[end[1]]}"
-            edges.append(f'<path d="{curve} {ending}"/>')
-        shapes = [
-            f'<g transform="translate({lefts[at]},{middle + levels[name, at] - _HEIGHT // 2})">'
-            f'<rect width="{rights[at] - lefts[at]}" height="{_HEIGHT}" rx="6" fill="{node.fill}" stroke="#78909c"/>'
-            f'<text x="10" y="18" font-size="13">{escape(node.label)}</text>'
-            f'<text x="10" y="32" font-size="11" fill="#455a64">{node.kind}</text></g>'
-            for (name, at), node in boxes.items()
-        ]
-        size = f'width="{rights[0] + _MARGIN}" height="{middle + max(levels.values()) + _HEIGHT // 2 + _MARGIN}"'
+        for start, end in segments:
+            x = rights[start.column]
+            halfway = x + _COLUMN_GAP // 2
+            curve = f"M{x},{y[start]} C{halfway},{y[start]} {halfway - 8},{y[end]} {x + _COLUMN_GAP - 8},{y[end]}"
+            if end in boxes:
+                edges.append(f'<path d="{curve} h8" marker-end="url(#arrow)"/>')
+            else:
+                edges.append(f'<path d="{curve} H{rights[end.column]}"/>')
+        shapes = [_box(node, lefts[slot.column], rights[slot.column], y[slot]) for slot, node in boxes.items()]
+        size = f'width="{rights[0] + _MARGIN}" height="{max(y.values()) + _BOX_HEIGHT // 2 + _MARGIN}"'
         opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace"><rect {size} fill="#fff"/>'
         return "\n".join([opening, _ARROW, '<g fill="none" stroke="#78909c">', *edges, "</g>", *shapes, "</svg>\n"])
 
+    def _columns(self) -> dict[str, int]:
+        """Each node stands as far right as its readers allow. Column 0 is for the questions alone."""
+        readers = {name: [other for other, node in self._nodes.items() if name in node.reads] for name in self._nodes}
+        columns: dict[str, int] = {}
+        for name in TopologicalSorter(readers).static_order():
+            rightmost = 0 if name in self._questions else 1
+            columns[name] = max((columns[reader] + 1 for reader in readers[name]), default=rightmost)
+        return columns
 
-def _levels(heights: dict[_Place, int], links: list[tuple[_Place, _Place]]) -> dict[_Place, int]:
-    """Sweeps to and fro, putting each column in the order of its neighbours in the one before, for few crossings."""
-    depths, levels = sorted({depth for _, depth in heights}), dict.fromkeys(heights, 0)
+
+def _segments(boxes: dict[_Slot, _Node], columns: dict[str, int]) -> list[_Segment]:
+    """Cut each edge at the columns that it crosses. The edges from one node share their segments."""
+    segments = []
+    for reader, node in boxes.items():
+        for read in node.reads:
+            way = [_Slot(read, column) for column in range(columns[read], reader.column, -1)]
+            segments += [_Segment(start, end) for start, end in pairwise([*way, reader])]
+    return list(dict.fromkeys(segments))
+
+
+def _centres(heights: dict[_Slot, int], segments: list[_Segment]) -> dict[_Slot, int]:
+    """The vertical centre of each slot, chosen so that few edges cross.
+
+    This is the barycentre method: it sweeps left and right in turn, and sorts each column by the mean position of its
+    slots' neighbours in the column that it has just sorted.
+    """
+    right_to_left = sorted({slot.column for slot in heights})
+    centres = dict.fromkeys(heights, 0)
     for sweep in range(2 * _SWEEPS + 1):
-        toward = [link[::-1] if sweep % 2 else link for link in links]
-        for depth in depths[::-1] if sweep % 2 else depths:
-            column = [place for place in heights if place[1] == depth]
-            pulls = {p: fmean([levels[other] for one, other in toward if one == p] or [levels[p]]) for p in column}
-            top = -sum(map(heights.__getitem__, column)) // 2
-            for place in sorted(column, key=lambda place: (pulls[place], levels[place])):
-                levels[place], top = top + heights[place] // 2, top + heights[place]
-    return levels
+        leftwards = sweep % 2 == 0
+        pairs = [(start, end) if leftwards else (end, start) for start, end in segments]
+        for column in right_to_left if leftwards else reversed(right_to_left):
+            slots = [slot for slot in heights if slot.column == column]
+            order = {}
+            for slot in slots:
+                neighbours = [centres[neighbour] for own, neighbour in pairs if own == slot]
+                order[slot] = fmean(neighbours or [centres[slot]]), centres[slot]
+            top = -sum(heights[slot] for slot in slots) // 2
+            for slot in sorted(slots, key=lambda slot: order[slot]):
+                centres[slot] = top + heights[slot] // 2
+                top += heights[slot]
+    return centres
+
+
+def _column_sides(boxes: dict[_Slot, _Node]) -> tuple[dict[int, int], dict[int, int]]:
+    """The x of each column's left side and of its right side. A column is as wide as its longest text."""
+    lefts: dict[int, int] = {}
+    rights: dict[int, int] = {}
+    left = _MARGIN
+    for column in range(max(slot.column for slot in boxes), -1, -1):
+        nodes = [node for slot, node in boxes.items() if slot.column == column]
+        longest = max(len(text) for node in nodes for text in (node.label, node.kind))
+        lefts[column] = left
+        rights[column] = left + 20 + round(_CHARACTER_WIDTH * longest)
+        left = rights[column] + _COLUMN_GAP
+    return lefts, rights
+
+
+def _box(node: _Node, left: int, right: int, centre: int) -> str:
+    return (
+        f'<g transform="translate({left},{centre - _BOX_HEIGHT // 2})">'
+        f'<rect width="{right - left}" height="{_BOX_HEIGHT}" rx="6" fill="{node.fill}" stroke="#78909c"/>'
+        f'<text x="10" y="18" font-size="13">{escape(node.label)}</text>'
+        f'<text x="10" y="32" font-size="11" fill="#455a64">{node.kind}</text></g>'
+    )

@@ -1,105 +1,131 @@
-"""Decisions, explanations and tables as text for a person."""
+"""Decisions, explanations, counts and durations as text for a person."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from vouchline.processors.audit.explain import Explanation, Provenance
 from vouchline.processors.audit.provenance import Grounds
 from vouchline.schemas.records import Answer
 from vouchline.schemas.values import clip, iso, plain
+from vouchline.sinks.render.tables import printable as printable
+from vouchline.sinks.render.tables import table as table
 
-
-def printable(line: str) -> str:
-    """An event's text must neither steer the terminal nor forge a line."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The header may be empty. A name in it that starts with > heads a column of numbers."""
-    lines = [[printable(str(cell)) for cell in row] for row in [[n.removeprefix(">") for n in header], *rows] if row]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if name.startswith(">") else str.ljust for name in header or [""] * len(widths)]
-    for line in lines:
-        yield "   ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
+_SECONDS_PER_UNIT = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
+_PROPOSAL_DETAILS = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent", "sections")
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    """Such as "1 case" or "1,200 cases"."""
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
-def duration(span: float | None) -> str:
-    if span is None:
+def duration(seconds: float | None) -> str:
+    """A time span in the largest unit that fits, such as "1.5 min"."""
+    if seconds is None:
         return "-"
-    size, unit = next(((s, u) for s, u in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")) if span >= s), (0, ""))
-    return f"{span / size:,.1f} {unit}" if size else f"{1000 * span:.0f} ms"
+    for unit, size in _SECONDS_PER_UNIT.items():
+        if seconds >= size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{1000 * seconds:.0f} ms"
+
+
+def as_json(value: Any) -> str:
+    """A value as JSON, cut short if it is long."""
+    return clip(json.dumps(plain(value), ensure_ascii=False))
+
+
+def answer_text(value: Any) -> str:
+    """An answer's value, where None stands for an abstention."""
+    return "for a person" if value is None else as_json(value)
 
 
 def answers(given: Mapping[str, Answer]) -> Iterator[str]:
+    """A line for each question's answer, with its reasons and quotes indented below."""
     for question, answer in given.items():
         if answer.status == "abstain":
             yield f"{question}: no answer, so a person decides"
         else:
             yield f"{question}: {as_json(answer.value)} ({answer.status}, by {answer.by})"
-        yield from (f"    {reason}" for reason in answer.reasons)
-        yield from (f"    read in {q.of}, {q.start} to {q.end}: {as_json(q.text)}" for q in answer.evidence)
+        for reason in answer.reasons:
+            yield f"    {reason}"
+        for quote in answer.evidence:
+            yield f"    read in {quote.of}, {quote.start} to {quote.end}: {as_json(quote.text)}"
 
 
 def explanation(story: Explanation) -> Iterator[str]:
+    """The lines that `vouchline explain` prints for one case."""
     yield f"Event {story.id}, case {story.case}, catalog {story.version[:12]}"
     if story.origin:
         yield f"Read from {story.origin}"
     for revision, given in enumerate(story.revisions):
         yield from _section(f"Revision {revision}" if revision else "Decision", answers(given))
-    yield from _section("Rests on", (line for item in story.grounds.items() for line in rests_on(*item)))
-    yield from _section("Safeguards", (f"{q}: {what}" for q, on in story.grounds.items() for what in on.safeguards))
+    yield from _section("Rests on", rests_on(story))
+    yield from _section("Safeguards", safeguards(story))
     yield from _section("Smallest changes that would flip it", what_ifs(story))
     yield from _section("Event", (f"{name} = {as_json(value)}" for name, value in story.event.items()))
-    yield from _section("Taken", (_taken(name, part) for name, part in story.parts.items() if part.ran))
-    yield from _section("Skipped", (f"{p.function} ({p.kind}): {p.why}" for p in story.parts.values() if not p.ran))
-    yield from _section("Models", (line for name, said in story.models.items() for line in heard(name, said)))
+    yield from _section("Taken", (_part_that_ran(name, part) for name, part in story.parts.items() if part.ran))
+    skipped = (part for part in story.parts.values() if not part.ran)
+    yield from _section("Skipped", (f"{part.function} ({part.kind}): {part.why}" for part in skipped))
+    yield from _section("Models", model_proposals(story))
     yield from _section("Chain", (f"{iso(at)}  {digest}  {stage}" for stage, at, digest in story.links))
 
 
-def rests_on(question: str, grounds: Grounds) -> Iterator[str]:
-    yield f"{question}: {grounds.deterministic:.0%} of its steps are deterministic"
-    for name in ("fields", "computed", "recorded", "judged"):
-        yield from (f"    {name}: {', '.join(names)}" for names in [getattr(grounds, name)] if names)
+def rests_on(story: Explanation) -> Iterator[str]:
+    """For each question, the fields and parts from which its answer comes."""
+    for question, grounds in story.grounds.items():
+        yield f"{question}: {grounds.deterministic:.0%} of its steps are deterministic"
+        for kind, names in _names_by_kind(grounds).items():
+            if names:
+                yield f"    {kind}: {', '.join(names)}"
+
+
+def _names_by_kind(grounds: Grounds) -> dict[str, list[str]]:
+    return {kind: getattr(grounds, kind) for kind in ("fields", "computed", "recorded", "judged")}
+
+
+def safeguards(story: Explanation) -> Iterator[str]:
+    """For each question, the safeguards that applied to its answer."""
+    for question, grounds in story.grounds.items():
+        for safeguard in grounds.safeguards:
+            yield f"{question}: {safeguard}"
 
 
 def what_ifs(story: Explanation) -> Iterator[str]:
+    """For each question, the smallest changes to the event that would give another answer."""
     for question in story.grounds:
         if question not in story.flips:
             yield f"{question}: not searched; that takes the catalog and the model that decided it"
         elif not story.flips[question]:
             yield f"{question}: no change of one or two fields was found"
-        for found in story.flips.get(question, ()):
-            changes = " and ".join(f"{c.field} were {as_json(c.now)}, not {as_json(c.was)}" for c in found.changes)
-            yield f"{question} would be {answer_text(found.answer)} if {changes}"
+        for flip in story.flips.get(question, ()):
+            changes = " and ".join(f"{c.field} were {as_json(c.now)}, not {as_json(c.was)}" for c in flip.changes)
+            yield f"{question} would be {answer_text(flip.answer)} if {changes}"
 
 
-def answer_text(value: Any) -> str:
-    return "for a person" if value is None else as_json(value)
+def model_proposals(story: Explanation) -> Iterator[str]:
+    """What the fast model (s1) and each round of the slow path (s2) proposed for each learned question."""
+    for question, runs in story.models.items():
+        yield from _proposal(f"{question}, s1", runs["proposal"])
+        for round in runs["rounds"]:
+            yield from _proposal(f"{question}, s2", round["proposal"])
 
 
-def _section(title: str, lines: Iterator[str]) -> list[str]:
+def _proposal(heading: str, proposal: Mapping[str, Any]) -> Iterator[str]:
+    result = ": ".join(proposal.get("failure", ())) or as_json(proposal["value"])
+    yield f"{heading} {proposal['by']}: {result}"
+    for name in _PROPOSAL_DETAILS:
+        if name in proposal:
+            yield f"    {name} = {as_json(proposal[name])}"
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    """A section with no lines is left out."""
     indented = [f"  {line}" for line in lines]
     return ["", title, *indented] if indented else []
 
 
-def _taken(name: str, part: Provenance) -> str:
+def _part_that_ran(name: str, part: Provenance) -> str:
     result = part.failure if part.failure and part.value is None else f"= {as_json(part.value)}"
     source = f"{part.function}({', '.join(part.reads)})"
     return f"{name} {result}   {part.kind} {source}; {part.why}"
-
-
-def heard(question: str, models: dict[str, Any]) -> Iterator[str]:
-    for by, proposal in [("s1", models["proposal"]), *(("s2", one["proposal"]) for one in models["rounds"])]:
-        said = ": ".join(proposal.get("failure", ())) or as_json(proposal["value"])
-        shown = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent", "sections")
-        yield f"{question}, {by} {proposal['by']}: {said}"
-        yield from (f"    {name} = {as_json(proposal[name])}" for name in shown if name in proposal)
-
-
-def as_json(value: Any) -> str:
-    return clip(json.dumps(plain(value), ensure_ascii=False))

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from vouchline.sinks.report.charts import text
+from vouchline.sinks.render.quotes import Stretch
+from vouchline.sinks.render.tables import NUMERIC
+from vouchline.sinks.report.charts import html_text
 from vouchline.sinks.report.sections import Report, Section
 
 _PAGE = """<!doctype html>
@@ -20,39 +22,50 @@ _PAGE = """<!doctype html>
 
 
 def page(reports: Sequence[Report]) -> str:
+    """The reports, one after another, under the title of the first."""
     style = (files(__package__) / "page.css").read_text()
-    return _PAGE.format(title=text(reports[0].title), style=style, body="\n".join(map(_report, reports)))
+    return _PAGE.format(title=html_text(reports[0].title), style=style, body="\n".join(map(_report, reports)))
 
 
 def _report(report: Report) -> str:
     tiles = "".join(
-        f'<div><dt>{text(name)}</dt><dd data-value="{text(value)}">{text(value)}</dd></div>'
+        f'<div><dt>{html_text(name)}</dt><dd data-value="{html_text(value)}">{html_text(value)}</dd></div>'
         for name, value in report.headlines.items()
     )
-    heading = f"<header><small>Vouchline report</small><h1>{text(report.title)}</h1><p>{text(report.subtitle)}</p>"
+    heading = f"<small>Vouchline report</small><h1>{html_text(report.title)}</h1><p>{html_text(report.subtitle)}</p>"
     sections = "\n".join("".join(_section(section)) for section in report.sections)
-    return f"<main>{heading}<dl>{tiles}</dl></header>\n{sections}</main>"
+    return f"<main><header>{heading}<dl>{tiles}</dl></header>\n{sections}</main>"
 
 
 def _section(section: Section) -> Iterator[str]:
-    yield f'<section class="{"narrow" * section.narrow}"><h2>{text(section.title)}</h2>'
+    css_class = "narrow" if section.narrow else ""
+    yield f'<section class="{css_class}"><h2>{html_text(section.title)}</h2>'
     yield from section.charts
     if section.marked:
-        marked = (
-            f'<mark title="{text(", ".join(by))}">{escape(said)}</mark>' if by else escape(said)
-            for said, by in section.marked
-        )
-        yield f"<pre>{''.join(marked)}</pre>"
+        yield f"<pre>{''.join(map(_stretch, section.marked))}</pre>"
     if section.rows:
-        numbers = {place for place, name in enumerate(section.header) if name.startswith(">")}
-        yield "<table>" + _row("th", [name.removeprefix(">") for name in section.header], numbers)
-        yield from (_row("td", row, numbers) for row in section.rows)
+        numeric = {column for column, name in enumerate(section.header) if name.startswith(NUMERIC)}
+        yield "<table>"
+        if section.header:
+            yield _row("th", [name.removeprefix(NUMERIC) for name in section.header], numeric)
+        yield from (_row("td", row, numeric) for row in section.rows)
         yield "</table>"
-    if note := section.note if section.rows else section.empty:
-        yield f"<p>{text(note)}</p>"
+    note = section.note if section.rows else section.empty
+    if note:
+        yield f"<p>{html_text(note)}</p>"
     yield "</section>"
 
 
-def _row(tag: str, cells: Sequence[str], numbers: set[int]) -> str:
-    row = "".join(f"<{tag}{' class=n' * (place in numbers)}>{text(cell)}</{tag}>" for place, cell in enumerate(cells))
-    return row and f"<tr>{row}</tr>"
+def _stretch(stretch: Stretch) -> str:
+    """Its line breaks are kept, so it is only escaped."""
+    if stretch.cited_by:
+        return f'<mark title="{html_text(", ".join(stretch.cited_by))}">{escape(stretch.text)}</mark>'
+    return escape(stretch.text)
+
+
+def _row(tag: str, cells: Sequence[str], numeric: set[int]) -> str:
+    html = []
+    for column, cell in enumerate(cells):
+        opening = f"<{tag} class=n>" if column in numeric else f"<{tag}>"
+        html.append(f"{opening}{html_text(cell)}</{tag}>")
+    return f"<tr>{''.join(html)}</tr>"

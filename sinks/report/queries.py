@@ -6,14 +6,18 @@ from typing import Any
 from vouchline.sinks.duckdb.database import Store, literal
 
 Figures = dict[str, Any]
+"""What `report --json` prints: the period's totals, and the rows of each of `_QUERIES` under its name."""
 
-_BARS, _POINTS = 60, 240
-_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86_400)
-"""The seconds that a bar may stand for, short of whole days."""
+_MAX_BARS = 60
+_MAX_POINTS = 240
+_DAY = 86_400
+_BAR_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, _DAY)
+"""The seconds that a bar may stand for. Beyond these, it stands for whole days."""
 
-_SCOPE = """
+# The period's cases, their answers before any ruling, and the rounds of their slow paths.
+_PERIOD_VIEWS = """
 create temp view cases as from decisions where revision = 0 and during(decided_at);
-create temp view given as
+create temp view first_answers as
     select *, case when status = 'forced' then status else coalesce(answered_by, 'person') end as who
     from answers where revision = 0 and during(decided_at);
 create temp table rounds as
@@ -21,18 +25,19 @@ create temp table rounds as
     from (select unnest(payloads) as text from _values semi join cases using (case_id)),
         json_each(case when starts_with(text, '{"rounds":') then try_cast(text as json) end, '$.rounds');
 """
-_SPREAD = "count(s) as count, median(s) as median, quantile_cont(s, 0.95) as p95, max(s) as longest"
+_TIME_STATISTICS = "count(s) as count, median(s) as median, quantile_cont(s, 0.95) as p95, max(s) as longest"
 _QUERIES = {
     "who": """
         select question, count(*) as cases, count_if(who = 's1') as s1, count_if(who = 's2') as s2,
             count_if(who = 'forced') as forced, count_if(who = 'person') as person,
             count_if(who = 'person' and ruled) as ruled
-        from given left join (select distinct case_id, question, true as ruled from answers where answered_by = 'human')
+        from first_answers
+            left join (select distinct case_id, question, true as ruled from answers where answered_by = 'human')
             using (case_id, question)
         group by all order by question""",
     "answers": """
         select question, value, count(*) as cases, count(*) / sum(count(*)) over (partition by question) as share
-        from given where value is not null group by question, value
+        from first_answers where value is not null group by question, value
         qualify row_number() over (partition by question order by count(*) desc, value) <= 12
         order by question, cases desc, value""",
     "cost": """
@@ -40,9 +45,9 @@ _QUERIES = {
             sum((spent ->> 'cost')::double) as cost, sum((spent ->> 'seconds')::double) as seconds
         from (select question, one -> 'proposal' -> 'spent' as spent from rounds) group by all order by question""",
     "time": f"""
-        select 'event to decision' as what, {_SPREAD}
+        select 'event to decision' as what, {_TIME_STATISTICS}
         from (select epoch(decided_at - received_at) as s from cases join events using (case_id))
-        union all select 'decision to ruling', {_SPREAD}
+        union all select 'decision to ruling', {_TIME_STATISTICS}
         from (select epoch(later.decided_at - cases.decided_at) as s
               from cases join decisions later using (case_id) where later.revision > 0)""",
     "safeguards": """
@@ -59,10 +64,11 @@ _QUERIES = {
         where key = name and value::varchar = 'false' group by all
         union all select 'slow path refused', question || ': ' || (one ->> '$.objection[0]'), count(*)
         from rounds where (one ->> '$.objection[0]') is not null group by all
-        union all select 'abstained', question, count(*) from given where status = 'abstain' group by all
+        union all select 'abstained', question, count(*) from first_answers where status = 'abstain' group by all
         union all select 'dead letter', kind, count(*) from dead_letters where during(failed_at) group by all
         order by count desc, kind, name""",
-    # Only a label with `wrong` is a fair sample. Escalated cases are the hard ones, and would overstate the error.
+    # Only labels whose `wrong` is not null are a fair sample.
+    # Escalated cases are the hard ones, and would overstate the error.
     "labels": """
         select question, count(*) as labels, count(wrong) as fair, count(*) filter (wrong) as wrong
         from labels semi join cases using (case_id) where kind != 'retract' group by all order by question""",
@@ -73,7 +79,8 @@ _QUERIES = {
         order by question, per""",
     "promises_over_time": f"""
         select question, per, published_at, promised, error, bound, state
-        from (select *, rowid as place, ntile({_POINTS}) over (partition by question, per order by published_at) as tile
+        from (select *, rowid as place,
+                  ntile({_MAX_POINTS}) over (partition by question, per order by published_at) as tile
               from calibration where during(published_at))
         qualify row_number() over (partition by question, per, tile order by published_at desc, place desc) = 1
         order by question, per, published_at, place""",
@@ -84,21 +91,31 @@ _QUERIES = {
 
 
 def figures(store: Store, since: datetime | None = None, until: datetime | None = None) -> Figures:
+    """The figures of the period from `since` up to `until`, both in UTC. It can be called once on an open store."""
     within = f"t >= timestamp '{since or '-infinity'}' and t < timestamp '{until or 'infinity'}'"
-    store.db.execute(f"create temp macro during(t) as {within}; {_SCOPE}")
-    (found,) = store.records("""
+    store.db.execute(f"create temp macro during(t) as {within}; {_PERIOD_VIEWS}")
+    (totals,) = store.records("""
         select count(*) as cases, min(decided_at) as first, max(decided_at) as last,
             (select coalesce(sum(late), 0) from windows where during(closed_at)) as late,
             (select count(*) from unreadable) as unreadable
         from cases""")
-    least = (found["last"] - found["first"]).total_seconds() / _BARS if found["cases"] else 0
-    step = next((step for step in _STEPS if step >= least), (int(least) // 86_400 + 1) * 86_400)
-    over_time = f"""
+    step = _bar_seconds((totals["last"] - totals["first"]).total_seconds() if totals["cases"] else 0)
+    who_over_time = f"""
         select question, time_bucket(to_seconds({step}), decided_at) as starts_at, who, count(*) as cases
-        from given group by all order by all"""
-    found = {"app": store.app, "since": since, "until": until, **found, "step_seconds": step}
-    return found | {name: store.records(sql) for name, sql in (_QUERIES | {"who_over_time": over_time}).items()}
+        from first_answers group by all order by all"""
+    results = {name: store.records(sql) for name, sql in (_QUERIES | {"who_over_time": who_over_time}).items()}
+    return {"app": store.app, "since": since, "until": until, **totals, "step_seconds": step, **results}
+
+
+def _bar_seconds(period: float) -> int:
+    """The shortest round time for one bar of a chart with which `_MAX_BARS` bars cover so many seconds."""
+    shortest = period / _MAX_BARS
+    for step in _BAR_STEPS:
+        if step >= shortest:
+            return step
+    return (int(shortest) // _DAY + 1) * _DAY
 
 
 def labels_on(store: Store, case: str) -> list[dict[str, Any]]:
+    """The rows of the table `labels` for one case, oldest first."""
     return store.records(f"from labels where case_id = {literal(case)} order by labelled_at")

@@ -1,9 +1,9 @@
-"""What a report says, as sections that the terminal and the page both show."""
+"""What a report says, as sections that the terminal and the HTML page both show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.windows.summaries import MISSING
@@ -11,16 +11,19 @@ from vouchline.schemas.values import iso
 from vouchline.sinks.prometheus.families import PROMISE_STATES
 from vouchline.sinks.render import terminal
 from vouchline.sinks.render.quotes import Stretch, highlighted
+from vouchline.sinks.render.tables import table
 from vouchline.sinks.render.terminal import as_json, duration
 from vouchline.sinks.report import charts
 from vouchline.sinks.report.queries import Figures
 
-_MOVED = {"question": "inputs of", "answers": "answers to", "field": "field"}
+_DRIFT_KINDS = {"question": "inputs of", "answers": "answers to", "field": "field"}
 _NONE = "-"
 
 
 @dataclass(frozen=True)
 class Section:
+    """A titled table."""
+
     title: str
     header: Sequence[str]
     """A name that starts with > heads a column of numbers."""
@@ -28,142 +31,233 @@ class Section:
     note: str = ""
     """Shown under the rows."""
     empty: str = "None."
+    """Shown if there are no rows."""
     charts: Sequence[str] = ()
-    """As HTML."""
+    """As HTML. Only the page shows them."""
     narrow: bool = False
+    """Whether the page may put another section beside it."""
     marked: Sequence[Stretch] = ()
-    """A text, shown on the page alone."""
+    """A text with its quotes highlighted. Only the page shows it."""
 
     def lines(self) -> Iterator[str]:
-        body = [*terminal.table(self.header, self.rows), self.note] if self.rows else [self.empty]
-        yield from (self.title, *(f"  {line}" for line in body if line))
+        """The section for a terminal."""
+        yield self.title
+        body = [*table(self.header, self.rows), self.note] if self.rows else [self.empty]
+        yield from (f"  {line}" for line in body if line)
 
 
 @dataclass(frozen=True)
 class Report:
+    """A report on a period or on one case. `headlines` are the few figures that stand above its sections."""
+
     title: str
     subtitle: str
     sections: Sequence[Section]
     headlines: dict[str, str] = field(default_factory=dict)
 
     def lines(self) -> Iterator[str]:
-        yield from (self.title, self.subtitle)
-        yield from filter(None, ["; ".join(f"{name}: {value}" for name, value in self.headlines.items())])
+        """The report for a terminal."""
+        yield self.title
+        yield self.subtitle
+        if self.headlines:
+            yield "; ".join(f"{name}: {value}" for name, value in self.headlines.items())
         for section in self.sections:
-            yield from ("", *section.lines())
+            yield ""
+            yield from section.lines()
 
 
-def of_period(found: Figures) -> Report:
-    span = f"Decided from {_when(found['first'])} to {_when(found['last'])} UTC" if found["cases"] else "No decision"
-    answers, people = (sum(row[name] for row in found["who"]) for name in ("cases", "person"))
-    headlines = {"cases": _n(found["cases"]), "answered alone": _share(1 - people / answers if answers else None)}
-    if states := {row["state"] for row in found["promises"]}:
+def of_period(figures: Figures) -> Report:
+    """The report on a period, from what `queries.figures` found."""
+    subtitle = "No decision"
+    if figures["cases"]:
+        subtitle = f"Decided from {_time(figures['first'])} to {_time(figures['last'])} UTC"
+    sections = [_promises(figures), _answerers(figures), _drift(figures), *_small_tables(figures)]
+    if figures["unreadable"]:
+        count = f"{figures['unreadable']:,}; see the table unreadable."
+        sections.append(Section("Unreadable records", [], [], empty=count))
+    return Report(figures["app"], subtitle, sections, _headlines(figures))
+
+
+def _headlines(figures: Figures) -> dict[str, str]:
+    answers = sum(row["cases"] for row in figures["who"])
+    for_people = sum(row["person"] for row in figures["who"])
+    headlines = {
+        "cases": _count(figures["cases"]),
+        "answered alone": _share(1 - for_people / answers if answers else None),
+    }
+    if states := {row["state"] for row in figures["promises"]}:
         headlines["promise"] = max(states, key=PROMISE_STATES.index)
-    headlines |= {"drift alarms": _n(len(found["drift"])), "median time": duration(found["time"][0]["median"])}
-    return Report(found["app"], span, [*_standing(found), *_workload(found)], headlines)
+    headlines["drift alarms"] = _count(len(figures["drift"]))
+    headlines["median time"] = duration(figures["time"][0]["median"])
+    return headlines
 
 
-def _standing(found: Figures) -> Iterator[Section]:
-    yield Section(
+def _promises(figures: Figures) -> Section:
+    rows = [
+        [
+            charts.promise_name(row),
+            f"{row['kind']} {100 * row['promised']:g}%",
+            row["state"],
+            _share(row["error"]),
+            _share(row["bound"]),
+            _count(row["labels"]),
+            _share(row["coverage"]),
+        ]
+        for row in figures["promises"]
+    ]
+    return Section(
         "The promise",
         ["question", "promise", "state", ">labelled error", ">95% bound", ">labels", ">answered alone"],
-        [
-            [charts.named(r), f"{r['kind']} {100 * r['promised']:g}%", r["state"], _share(r["error"]),
-             _share(r["bound"]), _n(r["labels"]), _share(r["coverage"])]
-            for r in found["promises"]
-        ],
-        "As of the period's last calibration record. Labels on escalated cases never count towards the error.",
-        "No calibration record in this period.",
-        list(charts.promises(found)),
-    )  # fmt: skip
-    yield Section(
-        "Who answered",
-        ["question", *(f">{name}" for name in charts.WHO.values()), ">ruled since"],
-        [
-            [r["question"], *(f"{r[who]:,} ({r[who] / r['cases']:.0%})" for who in charts.WHO), _n(r["ruled"])]
-            for r in found["who"]
-        ],
-        charts=list(charts.answerers(found)),
+        rows,
+        note="As of the period's last calibration record. Labels on escalated cases never count towards the error.",
+        empty="No calibration record in this period.",
+        charts=list(charts.promises(figures)),
     )
-    yield Section(
-        "Drift",
-        ["raised", "in", "what moved", ">before", ">after", ">cases"],
+
+
+def _answerers(figures: Figures) -> Section:
+    header = ["question", *(f">{name}" for name in charts.ANSWERER_NAMES.values()), ">ruled since"]
+    rows = []
+    for row in figures["who"]:
+        counts = [f"{row[who]:,} ({row[who] / row['cases']:.0%})" for who in charts.ANSWERER_NAMES]
+        rows.append([row["question"], *counts, _count(row["ruled"])])
+    return Section("Who answered", header, rows, charts=list(charts.answerers(figures)))
+
+
+def _drift(figures: Figures) -> Section:
+    rows = [
         [
-            [_when(r["raised_at"]), f"{_MOVED.get(r['kind'], r['kind'])} {r['name']}",
-             "abstentions" if (r["kind"], r["what"]) == ("answers", MISSING) else r["what"],
-             _share(r["share_before"]), _share(r["share_after"]), _n(r["cases"])]
-            for r in found["drift"]
+            _time(alarm["raised_at"]),
+            f"{_DRIFT_KINDS.get(alarm['kind'], alarm['kind'])} {alarm['name']}",
+            "abstentions" if alarm["kind"] == "answers" and alarm["what"] == MISSING else alarm["what"],
+            _share(alarm["share_before"]),
+            _share(alarm["share_after"]),
+            _count(alarm["cases"]),
+        ]
+        for alarm in figures["drift"]
+    ]
+    return Section("Drift", ["raised", "in", "what moved", ">before", ">after", ">cases"], rows, empty="No alarm.")
+
+
+class _Column(NamedTuple):
+    """A column of a section that shows one column of a query."""
+
+    heading: str
+    source: str
+    show: Callable[[Any], str] = str
+
+
+def _small_tables(figures: Figures) -> Iterator[Section]:
+    question = _Column("question", "question")
+    yield _small_table(
+        "Commonest answers",
+        figures["answers"],
+        [question, _Column("answer", "value"), _Column(">cases", "cases", _count), _Column(">share", "share", _share)],
+    )
+    yield _small_table(
+        "Safeguards fired",
+        figures["safeguards"],
+        [_Column("safeguard", "kind"), _Column("which", "name"), _Column(">times", "count", _count)],
+    )
+    durations = [_Column(f">{name}", name, duration) for name in ("median", "p95", "longest")]
+    yield _small_table(
+        "Time",
+        figures["time"],
+        [_Column("from", "what"), _Column(">count", "count", _count), *durations],
+        note=f"Cases that came after their window had closed: {figures['late']:,}.",
+    )
+    yield _small_table(
+        "Cost of the slow path",
+        figures["cost"],
+        [
+            question,
+            _Column(">calls", "calls", _count),
+            _Column(">tokens", "tokens", _count),
+            _Column(">cost", "cost", lambda cost: f"{cost or 0:,.4f}"),
         ],
-        empty="No alarm.",
-    )  # fmt: skip
+        empty="It was not asked.",
+    )
+    yield _small_table(
+        "Labels on these cases",
+        figures["labels"],
+        [
+            question,
+            _Column(">labels", "labels", _count),
+            _Column(">fair evidence", "fair", _count),
+            _Column(">of that, wrong", "wrong", _count),
+        ],
+    )
 
 
-def _workload(found: Figures) -> Iterator[Section]:
-    def section(title: str, name: str, columns: dict[str, tuple[str, Any]], **more: Any) -> Section:
-        rows = [[show(row[column]) for column, show in columns.values()] for row in found[name]]
-        return Section(title, list(columns), rows, narrow=True, **more)
-
-    question = {"question": ("question", str)}
-    answers = {"answer": ("value", str), ">cases": ("cases", _n), ">share": ("share", _share)}
-    yield section("Commonest answers", "answers", question | answers)
-    fired = {"safeguard": ("kind", str), "which": ("name", str), ">times": ("count", _n)}
-    yield section("Safeguards fired", "safeguards", fired)
-    spans = {f">{name}": (name, duration) for name in ("median", "p95", "longest")}
-    late = f"Cases that came after their window had closed: {found['late']:,}."
-    yield section("Time", "time", {"from": ("what", str), ">count": ("count", _n)} | spans, note=late)
-    spent = {">calls": ("calls", _n), ">tokens": ("tokens", _n), ">cost": ("cost", lambda cost: f"{cost or 0:,.4f}")}
-    yield section("Cost of the slow path", "cost", question | spent, empty="It was not asked.")
-    labels = {">labels": ("labels", _n), ">fair evidence": ("fair", _n), ">of that, wrong": ("wrong", _n)}
-    yield section("Labels on these cases", "labels", question | labels)
-    if found["unreadable"]:
-        yield Section("Unreadable records", [], [], empty=f"{found['unreadable']:,}; see the table unreadable.")
+def _small_table(
+    title: str, records: Iterable[Mapping[str, Any]], columns: Sequence[_Column], note: str = "", empty: str = "None."
+) -> Section:
+    rows = [[column.show(record[column.source]) for column in columns] for record in records]
+    return Section(title, [column.heading for column in columns], rows, note, empty, narrow=True)
 
 
 def of_case(story: Explanation, labels: list[dict[str, Any]]) -> Report:
-    answers = [
-        [str(revision), question, _NONE if a.value is None else as_json(a.value), a.status, a.by or _NONE, reason]
-        if not place else [*[""] * 5, reason]
-        for revision, given in enumerate(story.revisions)
-        for question, a in given.items()
-        for place, reason in enumerate(a.reasons or [""])
-    ]  # fmt: skip
-    facts = [
-        [name, (part.failure or as_json(part.value)) if part.ran else "skipped", part.kind, part.why]
-        for name, part in story.parts.items()
-    ]
-    said = [
-        [_when(r["labelled_at"]), r["question"], r["kind"], r["value"] or _NONE, r["labelled_by"] or _NONE]
-        for r in labels
-    ]
-    models = [[line] for name, heard in story.models.items() for line in terminal.heard(name, heard)]
+    """The report on one case. `labels` are its rows in the store's table of that name."""
     sections = [
-        Section("Answers", ["revision", "question", "answer", "status", "by", "reasons"], answers, empty="None yet."),
-        *(
-            Section(f"Quotes of {source}", ["for", ">from", ">to", "quote"], _quotes(story, source), marked=stretches)
-            for source, stretches in highlighted(story).items()
-        ),
-        Section("Rests on", [], [[line] for item in story.grounds.items() for line in terminal.rests_on(*item)]),
-        Section("Safeguards", [], [[f"{q}: {what}"] for q, on in story.grounds.items() for what in on.safeguards]),
+        _answers(story),
+        *(_quotes(story, source, stretches) for source, stretches in highlighted(story).items()),
+        Section("Rests on", [], [[line] for line in terminal.rests_on(story)]),
+        Section("Safeguards", [], [[line] for line in terminal.safeguards(story)]),
         Section("Event", ["field", "value"], [[name, as_json(value)] for name, value in story.event.items()]),
-        Section("Facts", ["part", "result", "kind", "why"], facts),
-        Section("Models", [], models, empty="None was asked."),
-        Section("Labels", ["at", "question", "kind", "value", "by"], said),
+        _facts(story),
+        Section("Models", [], [[line] for line in terminal.model_proposals(story)], empty="None was asked."),
+        _labels(labels),
         Section("Chain", ["stage", "at", "hash"], [[stage, iso(at), digest] for stage, at, digest in story.links]),
     ]
     latest = story.revisions[-1] if story.revisions else {}
-    headlines = {name: "for a person" if a.status == "abstain" else as_json(a.value) for name, a in latest.items()}
+    headlines = {
+        question: "for a person" if answer.status == "abstain" else as_json(answer.value)
+        for question, answer in latest.items()
+    }
     return Report(f"Event {story.id}", f"Case {story.case}, catalog {story.version[:12]}", sections, headlines)
 
 
-def _quotes(story: Explanation, source: str) -> list[list[str]]:
-    cited = ((name, quote) for given in story.revisions for name, answer in given.items() for quote in answer.evidence)
-    rows = (
-        (name, str(quote.start), str(quote.end), as_json(quote.text)) for name, quote in cited if quote.of == source
+def _answers(story: Explanation) -> Section:
+    """A row for each answer in each revision, and one more for each reason after its first."""
+    rows = []
+    for revision, answers in enumerate(story.revisions):
+        for question, answer in answers.items():
+            value = _NONE if answer.value is None else as_json(answer.value)
+            first_reason, *more_reasons = answer.reasons or [""]
+            rows.append([str(revision), question, value, answer.status, answer.by or _NONE, first_reason])
+            rows += [["", "", "", "", "", reason] for reason in more_reasons]
+    return Section("Answers", ["revision", "question", "answer", "status", "by", "reasons"], rows, empty="None yet.")
+
+
+def _quotes(story: Explanation, source: str, stretches: list[Stretch]) -> Section:
+    rows = dict.fromkeys(
+        (question, str(quote.start), str(quote.end), as_json(quote.text))
+        for answers in story.revisions
+        for question, answer in answers.items()
+        for quote in answer.evidence
+        if quote.of == source
     )
-    return [list(row) for row in dict.fromkeys(rows)]
+    header = ["for", ">from", ">to", "quote"]
+    return Section(f"Quotes of {source}", header, [list(row) for row in rows], marked=stretches)
 
 
-def _n(count: int | None) -> str:
+def _facts(story: Explanation) -> Section:
+    rows = []
+    for name, part in story.parts.items():
+        result = (part.failure or as_json(part.value)) if part.ran else "skipped"
+        rows.append([name, result, part.kind, part.why])
+    return Section("Facts", ["part", "result", "kind", "why"], rows)
+
+
+def _labels(labels: list[dict[str, Any]]) -> Section:
+    rows = [
+        [_time(row["labelled_at"]), row["question"], row["kind"], row["value"] or _NONE, row["labelled_by"] or _NONE]
+        for row in labels
+    ]
+    return Section("Labels", ["at", "question", "kind", "value", "by"], rows)
+
+
+def _count(count: int | None) -> str:
     return f"{count or 0:,}"
 
 
@@ -171,5 +265,5 @@ def _share(share: float | None) -> str:
     return _NONE if share is None else f"{share:.1%}"
 
 
-def _when(moment: datetime | None) -> str:
+def _time(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}" if moment else _NONE
