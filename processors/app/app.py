@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
-from vouchline.processors.app.cheapest_producers import cheapest
+from vouchline.processors.app.cheapest_producers import with_cheapest_producers
 from vouchline.processors.app.declarations import Declarations, positive
 from vouchline.processors.app.hashed_state import hashed_state
 from vouchline.processors.app.runtime import AppRuntime
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.audit.verify import Finding
 from vouchline.processors.catalog import manifest
-from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.planner import make_plan
 from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, EventSpec
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.introspection.type_hints import Fit, fit
@@ -123,9 +123,13 @@ class App(Declarations):
         `asks` has the words in which people ask each. The fields that are `given` come with the message; the others
         are read from it, each by the extractors in `using`, or else by its form and its description.
         """
-        from vouchline.processors.app.free_text import for_messages
+        from vouchline.processors.app.free_text import MessageCatalog  # it loads the readers of dates and numbers
 
-        made = for_messages(self, name, asks, given, using, locale, encoder)
+        messages = MessageCatalog(compiled(self), self._catalog_builder.snapshot(self._sensitive), asks, given, using)
+        made = App(name, messages.model, key="follows", subject=messages.subject, sensitive=messages.sensitive)
+        made.knowledge = self.knowledge
+        made._beside(self._files.source)
+        messages.declare(made._catalog_builder, locale, encoder)
         self._runtime.for_messages = runtime(made)
         return made
 
@@ -184,9 +188,7 @@ class App(Declarations):
 
     def _compile(self) -> CompiledApp:
         self.model.model_rebuild()
-        limiting = [name for q in self._questions.values() for one in q._quotas for name in one.reads]
-        parts = cheapest(self._parts, limiting)
-        plan = Plan(self.model, parts, self._histories, self._questions.values(), self._sensitive, self._extractions)
+        plan = make_plan(with_cheapest_producers(self._catalog_builder.snapshot(self._sensitive)))
         described = manifest.describe(self.name, self.model, tuple(self._event), plan)
         reader = EventReader(self.model, *self._event, self._sensitive)
         return CompiledApp(

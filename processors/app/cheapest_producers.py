@@ -1,39 +1,70 @@
-"""Among equivalent producers of facts, the plan with the lowest declared cost. A shared input is paid for once."""
+"""Among equivalent producers of facts, choose those of the lowest total cost. A shared input is paid for once.
 
-from collections.abc import Iterable, Mapping
+It is a 0/1 linear problem, with one variable for each part: whether the part runs.
+"""
+
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from types import MappingProxyType
 
 from vouchline.processors.catalog.parts import Part
+from vouchline.processors.catalog.specs import Catalog
 from vouchline.processors.solving.choice import Limit, choose
 
-_STEPS = 10**6  # clingo counts in whole numbers
+_RESOLUTION = 10**6
+"""clingo counts in whole numbers, so costs are rounded to this many steps of the highest."""
+_ALWAYS_RUN = ("hard check", "rule", "model", "constraint", "otherwise")
 
 
-def cheapest(parts: Mapping[str, Part], wanted: Iterable[str]) -> Mapping[str, Part]:
-    """The parts, with each fact's chosen producer in its place, and the others as its first fallbacks.
+def with_cheapest_producers(catalog: Catalog) -> Catalog:
+    """The catalog with each fact's chosen producer in first place, and its equivalents as its first fallbacks."""
+    if not any(part.equivalent for part in catalog.parts.values()):
+        return catalog
+    chosen = _chosen(catalog)
+    parts = dict(catalog.parts)
+    for name, first in catalog.parts.items():
+        best = next((producer for producer in _producers(first) if producer.name in chosen), first)
+        if best is not first:
+            demoted = replace(first, name=f"{name}.first", kind="fallback", fallbacks=())
+            parts[demoted.name] = demoted
+            fallbacks = _by_cost(demoted, [fallback for fallback in first.fallbacks if fallback is not best])
+            parts[name] = replace(best, name=name, kind=first.kind, fallbacks=fallbacks, replaces=first)
+    return replace(catalog, parts=MappingProxyType(parts))
 
-    `wanted` is what is read by no part, and needed all the same.
-    """
-    if not any(part.equivalent for part in parts.values()):
-        return parts
-    places = {part: place for place, part in enumerate(parts.values())}
-    producers = {name: [part, *(one for one in part.fallbacks if one.equivalent)] for name, part in parts.items()}
-    limits: list[Limit] = [({places[one]: -1 for one in producers[name]}, -1) for name in wanted if name in parts]
-    for part, place in places.items():
-        if part.kind in ("hard check", "rule", "model", "constraint", "otherwise"):
-            limits.append(({place: -1}, -1))
-        for read in (parameter.name for parameter in part.signature()[0] if parameter.name in parts):
-            limits.append(({place: 1} | {places[producer]: -1 for producer in producers[read]}, 0))
-    scale = _STEPS / (max(part.cost for part in places) or 1)
-    # At equal cost, the one that was declared first.
-    chosen = choose([-round(2 * scale * part.cost) - part.equivalent for part in places], limits)
 
-    planned = dict(parts)
-    for name, (first, *others) in producers.items():
-        best = next((one for one in others if places[one] in (chosen or ())), None)
-        if best and places[first] not in (chosen or ()):
-            demoted = planned[f"{name}.first"] = replace(first, name=f"{name}.first", kind="fallback", fallbacks=[])
-            rest = [demoted, *(one for one in first.fallbacks if one is not best)]
-            rest.sort(key=lambda one: one.cost if one.equivalent or one is demoted else float("inf"))
-            planned[name] = replace(best, name=name, kind=first.kind, fallbacks=rest, replaces=first)
-    return planned
+def _producers(part: Part) -> list[Part]:
+    return [part, *(fallback for fallback in part.fallbacks if fallback.equivalent)]
+
+
+def _by_cost(demoted: Part, others: list[Part]) -> tuple[Part, ...]:
+    """The equivalent producers, cheapest first, and then the ordinary fallbacks as they were declared."""
+    return tuple(sorted([demoted, *others], key=lambda one: one.cost if one.equivalent or one is demoted else math.inf))
+
+
+def _chosen(catalog: Catalog) -> set[str]:
+    """The names of the parts that run in the cheapest plan."""
+    parts = list(catalog.parts.values())
+    scale = _RESOLUTION / (max(part.cost for part in parts) or 1)
+    # Costs are doubled, and an equivalent costs 1 more, so that at equal cost the first producer keeps its place.
+    worths = [-round(2 * scale * part.cost) - int(part.equivalent) for part in parts]
+    return {parts[index].name for index in choose(worths, list(_limits(catalog))) or ()}
+
+
+def _limits(catalog: Catalog) -> Iterator[Limit]:
+    """What must hold of the choice. Each limit is weights by variable, and the most that they may sum to."""
+    parts = catalog.parts
+    index = {name: number for number, name in enumerate(parts)}
+
+    def some_producer(fact: str) -> dict[int, int]:
+        return {index[producer.name]: -1 for producer in _producers(parts[fact])}
+
+    for question in catalog.questions.values():
+        for quota in question.quotas:
+            yield from ((some_producer(fact), -1) for fact in quota.reads if fact in parts)
+    for name, part in parts.items():
+        if part.kind in _ALWAYS_RUN:
+            yield {index[name]: -1}, -1
+        for parameter in part.signature().parameters:
+            if parameter.name in parts:  # if the part runs, so does a producer of what it reads
+                yield {index[name]: 1, **some_producer(parameter.name)}, 0

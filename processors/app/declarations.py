@@ -1,68 +1,82 @@
-"""What an app declares: its questions, facts, checks and histories."""
+"""The half of `App` by which the user declares questions, facts, checks and histories."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from typing import Annotated, Any, overload
+from typing import Any, overload
 
 from pydantic import BaseModel
 
+from vouchline.processors.app.catalog_builder import CatalogBuilder
+from vouchline.processors.app.decorators import Function, decorator
 from vouchline.processors.app.question_sets import Form
-from vouchline.processors.app.questions import Function, Question, decorator
-from vouchline.processors.catalog.parts import History, Kind, Part, name_of
-from vouchline.processors.knowledge.lookups import lookup, valued
+from vouchline.processors.app.questions import Question, declare_question
+from vouchline.processors.catalog.parts import hint_of, name_of
+from vouchline.processors.knowledge.lookups import lookup_part, value_part
 from vouchline.processors.knowledge.store import Knowledge
-from vouchline.processors.protocols.decider import is_remote
-from vouchline.processors.protocols.extractor import Wanted
-from vouchline.processors.quoting.extracted_fact import Extraction, value_type
-from vouchline.processors.quoting.extractor_chain import Chain, extractors_of
 from vouchline.processors.stages.extraction.history import MAX_ENTRIES
 from vouchline.schemas.answers import quoted_type
-from vouchline.schemas.errors import Abstain, CatalogError
-from vouchline.schemas.quote_values import is_parsable, require_locale
+from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Estimate
 from vouchline.schemas.solutions import Solution
 from vouchline.schemas.stable_names import stable_name
 
-_EXTRACTABLE = (
-    "its name is a Python name, min_confidence= is from 0 to 1, and its type is str, int, float, Decimal, date, bool, "
-    "a Literal, an Enum or a Quote of one"
-)
-
 
 @stable_name("Declarations")
 class Declarations:
+    """The declaring methods of `App`. They write to `_catalog_builder`, as may a ready-made app's subclass."""
+
     def __init__(self, model: type[BaseModel], key: str | None) -> None:
-        self.model, self._keyed = model, key is not None
-        self._parts: dict[str, Part] = {}
-        self._extractions: dict[str, Extraction] = {}
+        self.model = model
+        """The pydantic model of its events."""
         self.knowledge = Knowledge()
         """What it knows in this process. A worker's follows the app's topic; `Client.knowledge` writes to that."""
-        self._histories: list[History] = []
+        self._keyed = key is not None
+        self._catalog_builder = CatalogBuilder(model, self._changed)
         self._questions: dict[str, Question] = {}
 
     def question(
         self, name: str, type: Any, *, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
     ) -> Question:
-        """Declare a question by the type of its answer.
+        """Declare a question, by the type of its answer.
 
-        `severity` lists answers, the most severe first, to settle hard checks that force different ones.
-        Nothing that the question rests on may read a field that is `off_limits`.
+        Args:
+            name: The key of its answer in each decision.
+            type: A Literal, an Enum, `bool`, `str`, `Scale[...]`, `Quote[...]`, `Estimate`, `Solution`, or a list or
+                set of a Literal or Enum. With `| NotStated`, "not stated" is an answer too.
+            severity: Answers, the most severe first, to settle failed hard checks that force different ones.
+            off_limits: Fields and facts that nothing this question depends on may read.
+
+        Returns:
+            The question, on which to declare its rule or model and its hard checks.
+
+        Raises:
+            CatalogError: The name is taken, or the type declares no answer.
         """
-        if name in self._questions:
+        if name in self._catalog_builder.questions:
             raise CatalogError(f"the question {name} is declared twice")
         if hasattr(type, "model_fields") and type not in (Solution, Estimate) and not quoted_type(type):
             raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
-        self._questions[name] = Question(self, name, type, severity, off_limits)
-        self._changed()
+        self._questions[name] = declare_question(self._catalog_builder, name, type, severity, off_limits)
         return self._questions[name]
 
     def questions(self, model: type[BaseModel], *, off_limits: Sequence[str] = ()) -> Form:
-        """Declare one question for each field of `model`."""
-        questions = {}
-        for name, field in model.model_fields.items():
-            hint: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-            questions[name] = self.question(name, hint, off_limits=off_limits)
-        return Form(self, model, questions)
+        """Declare one question for each field of a pydantic model.
+
+        Args:
+            model: Its fields give the questions' names and types.
+            off_limits: As for `question`, for each of them.
+
+        Returns:
+            The questions by name. Its `rule` declares one function that answers them all.
+
+        Raises:
+            CatalogError: A field's name is taken, or its type declares no answer.
+        """
+        questions = {
+            name: self.question(name, hint_of(field), off_limits=off_limits)
+            for name, field in model.model_fields.items()
+        }
+        return Form(self._catalog_builder, model, questions)
 
     @overload
     def fact(self, function: Function, /) -> Function: ...
@@ -73,19 +87,47 @@ class Declarations:
     def fact(
         self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None, cost: float = 0
     ) -> Any:
-        """Declare a fact. Its name is the function's, and its parameters are the facts that it reads.
+        """Declare a fact: a value that other parts can read. Use it as a decorator, with or without arguments.
 
-        Replay uses the stored result of a `recorded` one. One with a `timeout` runs beside the others.
+        Args:
+            function: Its name is the fact's, and its parameters name the fields and facts that it reads. It may be
+                async, and may raise `Abstain` to give no result.
+            recorded: Whether replay uses its stored result. Set it for whatever reads a clock, chance or a service.
+            timeout: The seconds that it may take, by default 10 if it is async. Parts with one run side by side.
+            cost: What it costs to run, in any unit, to compare it with a `fallback` that has a cost.
+
+        Returns:
+            The function unchanged, or a decorator if none was given.
+
+        Raises:
+            CatalogError: The function has no name, or its name is taken.
         """
-        return decorator(function, lambda f: self._declare("fact", f, timeout, recorded=recorded, cost=cost))
+        return decorator(
+            function,
+            lambda given: self._catalog_builder.declare("fact", given, timeout=timeout, recorded=recorded, cost=cost),
+        )
 
     @overload
     def check(self, function: Function, /) -> Function: ...
     @overload
     def check(self, /, *, recorded: bool = False, timeout: float | None = None) -> Callable[[Function], Function]: ...
     def check(self, function: Any = None, /, *, recorded: bool = False, timeout: float | None = None) -> Any:
-        """Declare a soft check: a fact that is a bool."""
-        return decorator(function, lambda f: self._declare("check", f, timeout, recorded=recorded))
+        """Declare a soft check: a fact that is a bool. To enforce a check, use `Question.require`.
+
+        Args:
+            function: As for `fact`. It returns a bool.
+            recorded: As for `fact`.
+            timeout: As for `fact`.
+
+        Returns:
+            The function unchanged, or a decorator if none was given.
+
+        Raises:
+            CatalogError: The function has no name, or its name is taken.
+        """
+        return decorator(
+            function, lambda given: self._catalog_builder.declare("check", given, timeout=timeout, recorded=recorded)
+        )
 
     def fallback(
         self,
@@ -95,17 +137,28 @@ class Declarations:
         timeout: float | None = None,
         cost: float | None = None,
     ) -> Callable[[Function], Function]:
-        """Declare another producer of `fact`, tried when those before it give no result.
+        """Declare another producer of a fact, which is tried when those before it give no result.
 
-        With a `cost` it is as good as the first, and the plan with the lowest cost says which of them comes first.
+        Args:
+            fact: A fact, soft check or history that is declared already, or its name.
+            recorded: As for `App.fact`.
+            timeout: As for `App.fact`.
+            cost: Marks it as just as good as the first producer. The plan with the lowest total cost then says which
+                of them is tried first.
+
+        Returns:
+            A decorator that leaves its function unchanged.
+
+        Raises:
+            CatalogError: There is no such fact.
         """
-        primary = self._parts.get(fact if isinstance(fact, str) else name_of(fact) or "")
+        name = fact if isinstance(fact, str) else name_of(fact) or ""
+        primary = self._catalog_builder.parts.get(name)
         if primary is None or primary.kind not in ("fact", "check", "history"):
-            raise CatalogError(f"fallback({name_of(fact) or fact}) must name a fact or soft check declared above it")
+            raise CatalogError(f"fallback({name or fact}) must name a fact or soft check declared above it")
 
         def decorate(function: Function) -> Function:
-            primary.fallbacks.append(self._declare("fallback", function, timeout, recorded=recorded, cost=cost or 0))
-            primary.fallbacks[-1].equivalent = cost is not None
+            self._catalog_builder.declare_fallback(name, function, timeout=timeout, recorded=recorded, cost=cost)
             return function
 
         return decorate
@@ -121,94 +174,93 @@ class Declarations:
         min_confidence: float = 0.5,
         locale: str = "en",
     ) -> str:
-        """Declare the fact `name`, read from the text `of` as a quote. See docs/guides/read-documents.md.
+        """Declare a fact that is read from a text, with its quote as evidence. See docs/guides/read-documents.md.
 
-        `using` is an extractor, or a list of fallbacks. With `| None` in its type, "not stated" is None.
+        Args:
+            name: The fact's name.
+            type: What the quote is parsed as: `str`, `int`, `float`, `Decimal`, `date`, `bool`, a Literal, an Enum,
+                or a `Quote` of one. With `| None`, the fact is None where the text does not state it.
+            of: The field or fact that holds the text.
+            using: An extractor or a regular expression, or a list of them to try in order.
+            about: What to look for, in words. By default it is the name.
+            min_confidence: A reading that is less sure gives no result.
+            locale: How the text writes numbers and dates.
+
+        Returns:
+            The fact's name.
+
+        Raises:
+            CatalogError: The name is taken, or an argument is out of range.
         """
-        try:
-            require_locale(locale)
-            if not (name.isidentifier() and is_parsable(value_type(type)) and 0 <= min_confidence <= 1):
-                raise ValueError(_EXTRACTABLE)
-            wanted = Wanted(name, about or name.replace("_", " "), value_type(type), locale)
-            chain = Chain(extractors_of(using), wanted, of, min_confidence)
-        except (ValueError, TypeError) as error:
-            raise CatalogError(f"{name} cannot be extracted so: {error}") from None
-        extraction = Extraction(name, type, chain, tuple(getattr(type, "__metadata__", ())))
-        reading, fact = extraction.parts()
-        self._declare("fact", fact, None)
-        patience = sum(2 * getattr(one, "timeout", 30) + 1 for one in chain.extractors if is_remote(one))
-        self._declare("reading", reading, patience or None, recorded=not chain.pure)
-        self._extractions[name] = extraction
+        self._catalog_builder.declare_extraction(
+            name, type, of=of, using=using, about=about, min_confidence=min_confidence, locale=locale
+        )
         return name
 
     def knows(
         self, name: str, type: Any = Any, *, about: str | None = None, kind: str = "fact", item: str | None = None
     ) -> str:
-        """Declare the fact `name`: the value of the items of that name in the app's `knowledge`.
+        """Declare a fact that is read from the app's `knowledge`. See docs/guides/use-knowledge.md.
 
-        See docs/guides/use-knowledge.md.
+        Args:
+            name: The fact's name.
+            type: With `list[T]` the fact has every item's value. Otherwise it has the value on which all agree, and
+                no result if they disagree, or if there is none and the type does not allow None.
+            about: The field or fact that the items must be about.
+            kind: Which items to read: "fact", "goal" or "gate".
+            item: The items' name, if it is not the fact's. "*" is any name.
 
-        `about` names the field or fact that they must be about, and `item` their name if it is another; "*" is any.
+        Returns:
+            The fact's name.
+
+        Raises:
+            CatalogError: The name is taken or is no Python name, or there is no such kind.
         """
         if kind not in ("fact", "goal", "gate") or not name.isidentifier():
             raise CatalogError(f"knows({name!r}) takes a Python name, and a kind= of fact, goal or gate")
-        self._declare("fact", valued(name, type), None)
-        self._declare(
-            "lookup",
-            lookup(self.knowledge, name, None if item == "*" else item or name, about, kind),
-            None,
-            recorded=True,
+        item_name = None if item == "*" else item or name
+        self._catalog_builder.declare("fact", value_part(name, type))
+        self._catalog_builder.declare(
+            "lookup", lookup_part(self.knowledge, name, item_name, about, kind), recorded=True
         )
         return name
 
     def constraint(self, function: Function, /) -> Function:
-        """Declare a bool that must hold between answers. Its parameters name questions, and any facts."""
-        self._declare("constraint", function, None)
+        """Declare what must hold between the answers to one event. See docs/guides/constrain-answers.md.
+
+        Args:
+            function: Returns a bool. Its parameters name questions, and any fields and facts.
+
+        Returns:
+            The function unchanged, so that this serves as a decorator.
+
+        Raises:
+            CatalogError: The function has no name, or its name is taken.
+        """
+        self._catalog_builder.declare("constraint", function)
         return function
 
     def history(self, name: str, *, of: str, within: timedelta, last: int | None = None) -> None:
-        """Declare the fact `name`: the field `of` in the key's earlier events `within` this one, oldest first.
+        """Declare a fact that lists one field of the earlier events with this event's key, oldest first.
 
-        With `last`, only that many of the newest.
+        Args:
+            name: The fact's name.
+            of: The field to list.
+            within: How far back to look from this event's time.
+            last: List only this many of the newest.
+
+        Raises:
+            CatalogError: The app has no `key`, the name is taken, or an argument is out of range.
         """
         self._require_field(of, f"of= in the history {name}")
         if not self._keyed:
             raise CatalogError(f"the history {name} needs App(..., key=FIELD) to say whose events it lists")
         if last is not None and not 0 < last <= MAX_ENTRIES:
             raise CatalogError(f"last= in the history {name} must be from 1 to {MAX_ENTRIES:,}")
-        history = History(name, of, positive(within, f"within= in the history {name}"), last)
-        self._declare("history", _not_looked_up, None, name, recorded=True)
-        self._histories.append(history)
-
-    def _declare(
-        self,
-        kind: Kind,
-        function: Callable[..., Any],
-        timeout: float | None,
-        name: str | None = None,
-        recorded: bool = False,
-        cost: float = 0,
-    ) -> Part:
-        name = name or name_of(function)
-        if name is None:
-            raise CatalogError(f"a {kind} takes its name from its function, so write it with def: {function!r}")
-        if name in self.model.model_fields:
-            raise CatalogError(f"the {kind} {name} has the name of a field of {self.model.__name__}")
-        self._changed()
-        known = self._parts.get(name)
-        if known and known.function is function and {kind, known.kind} - {"check"} == {"hard check"}:
-            if known.fallbacks:
-                raise CatalogError(f"{name} has the fallback {known.fallbacks[0].label}; a hard check can have none")
-            known.kind, known.recorded = "hard check", known.recorded or recorded  # one check, several uses
-            known.timeout = timeout or known.timeout
-        elif known:
-            raise CatalogError(f"the name {name} is declared twice: as a {known.kind} and as a {kind}")
-        else:
-            self._parts[name] = Part(name, kind, function, timeout, recorded, cost=cost)
-        return self._parts[name]
+        self._catalog_builder.declare_history(name, of, positive(within, f"within= in the history {name}"), last)
 
     def _changed(self) -> None:
-        """Forget all that was made from the declarations."""
+        """Drop all that was made from the declarations."""
         raise NotImplementedError
 
     def _require_field(self, field: str, where: str) -> None:
@@ -217,11 +269,7 @@ class Declarations:
 
 
 def positive(span: timedelta, where: str) -> timedelta:
+    """Return `span`. Raises CatalogError, naming the argument as `where`, if it is no positive timedelta."""
     if not isinstance(span, timedelta) or span <= timedelta(0):
         raise CatalogError(f"{where} must be a positive timedelta, not {span!r}")
     return span
-
-
-@stable_name("_not_looked_up")
-def _not_looked_up() -> Any:
-    raise Abstain("the catalog that began this case kept no such history")

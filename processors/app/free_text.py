@@ -1,18 +1,23 @@
-"""An app that takes free messages, made of one that takes typed events. It is a catalog like any other."""
+"""The catalog of an app that takes free messages, made from the catalog of one that takes typed events.
+
+The message is routed to a question, each field that the question needs becomes a fact extracted from the message, and
+the question `clarify` asks back for what is missing. The result is a catalog like any other.
+"""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, create_model, model_validator
 
-from vouchline.processors.app.app import App, compiled
-from vouchline.processors.app.questions import Question
-from vouchline.processors.catalog.parts import made_part
+from vouchline.processors.app.catalog_builder import CatalogBuilder
+from vouchline.processors.app.message_router import MessageRouter
+from vouchline.processors.app.questions import Question, declare_question
+from vouchline.processors.catalog.parts import hint_of, made_part
+from vouchline.processors.catalog.specs import Catalog, QuestionSpec
 from vouchline.processors.documents.cues import THEN, Cues, form_of
+from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.quoting.extracted_fact import Extraction, value_type
 from vouchline.processors.quoting.prompt_injection import without_instructions
 from vouchline.schemas.errors import Abstain, CatalogError
@@ -20,8 +25,7 @@ from vouchline.schemas.quote_values import is_parsable
 from vouchline.schemas.quotes import NOT_STATED, NotStated
 from vouchline.schemas.stable_names import stable_name
 
-_ALIKE, _LEAD = 0.3, 0.04
-"""The least similarity of a message to a question's wording, and the least lead over the next question."""
+_OWN_NAMES = frozenset({"earlier", "message", "routed_to", "clarify", "ask_back"})
 
 
 class Message(BaseModel):
@@ -32,153 +36,168 @@ class Message(BaseModel):
 
     @model_validator(mode="after")
     def _threaded(self) -> Self:
+        """A message that follows none starts its own thread. `follows` is the app's key."""
         self.follows = self.follows or self.id
         return self
 
 
-class _Router:
-    def __init__(self, asks: Mapping[str, Sequence[str]], encoder: Any) -> None:
-        self._wordings, self._given = [(name, words) for name, some in asks.items() for words in some], encoder
+class MessageCatalog:
+    """What `App.for_messages` needs to make the new app. Raises CatalogError if the arguments do not fit `app`.
 
-    @cached_property
-    def _encoded(self) -> tuple[Any, Any]:
-        from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
+    Attributes:
+        model: The model of the new app's events.
+        subject: Its `subject=`.
+        sensitive: Its `sensitive=`.
+    """
 
-        encoder = self._given or SentenceEncoder(DEFAULT_ENCODER)
-        return encoder, encoder([words for _, words in self._wordings])
+    def __init__(
+        self,
+        app: CompiledApp,
+        catalog: Catalog,
+        asks: Mapping[str, str | Sequence[str]],
+        given: Sequence[str],
+        using: Mapping[str, Any],
+    ) -> None:
+        self._catalog = catalog
+        self._using = using
+        self._fields = app.model.model_fields
+        self._wordings = {name: [words] if isinstance(words, str) else list(words) for name, words in asks.items()}
 
-    def __call__(self, text: str) -> str | None:
-        (encoder, wordings), scores = self._encoded, dict[str, float]()
-        for (name, _), score in zip(self._wordings, wordings @ encoder([text])[0], strict=True):
-            scores[name] = max(scores.get(name, -1), float(score))
-        best, second, *_ = [*sorted(scores.values(), reverse=True), -1]
-        return max(scores, key=scores.__getitem__) if best >= _ALIKE and best - second >= _LEAD else None
+        if unknown := (asks.keys() - catalog.questions.keys()) | ({*given, *using} - self._fields.keys()):
+            raise CatalogError(f"for_messages names {min(unknown)}, which is no question or field of {app.name}")
+        if not (self._wordings and all(self._wordings.values())):
+            raise CatalogError("for_messages needs a question, and for each some words in which people ask it")
+        self._needed = {name for question in asks for name in app.plan.needs[question]}
+        for history in app.plan.histories:
+            if history.name in self._needed:
+                raise CatalogError(
+                    f"the history {history.name} is of {app.name}'s events, and a message cannot read it"
+                )
+
+        supplied = {*given, *Message.model_fields}
+        self._to_read = [field for field in self._fields if field in self._needed and field not in supplied]
+        self._to_read_for = {q: [field for field in self._to_read if field in app.plan.needs[q]] for q in asks}
+        reused = {*self._to_read, *given, *asks, *(self._needed & catalog.parts.keys())}
+        if clash := reused & _OWN_NAMES:
+            raise CatalogError(f"for_messages needs the name {min(clash)} for itself; rename it in {app.name}")
+
+        given_fields: dict[str, Any] = {name: (self._fields[name].annotation, self._fields[name]) for name in given}
+        self.model: type[BaseModel] = stable_name("Message")(create_model("Message", __base__=Message, **given_fields))
+        self.subject = app.subject if app.subject in given else None
+        self.sensitive = catalog.sensitive & {*given, *self._to_read, *catalog.parts}
+
+    def declare(self, target: CatalogBuilder, locale: str, encoder: Any) -> None:
+        """Declare all of it in the empty catalog of an app that is keyed by `follows`."""
+        for name, part in self._catalog.parts.items():
+            if name in self._needed and part.kind != "constraint":
+                target.put_part(part)
+        for name, extraction in self._catalog.extractions.items():
+            if name in target.parts:
+                target.put_extraction(extraction)
+        _declare_routing(target, MessageRouter(self._wordings, encoder))
+        extractions = {field: self._declare_field(target, field, locale) for field in self._to_read}
+        for name, fields in self._to_read_for.items():
+            _declare_asked(target, self._catalog.questions[name], [extractions[field] for field in fields])
+        self._declare_clarify(target, extractions)
+
+    def _about(self, field: str) -> str:
+        return self._fields[field].description or field.replace("_", " ")
+
+    def _form(self, field: str) -> Any:
+        return form_of(value_type(self._fields[field].annotation))
+
+    def _declare_field(self, target: CatalogBuilder, name: str, locale: str) -> Extraction:
+        """Declare one field of the typed event as a fact that is extracted from the message."""
+        field = self._fields[name]
+        if not is_parsable(value_type(field.annotation)):
+            raise CatalogError(f"{name} is of a type that cannot be read from a message; name it in given=")
+        # Fields of the same form, such as two dates, can be told apart only by the words around them.
+        rivals = {
+            other: self._about(other)
+            for other in self._to_read
+            if other != name and self._form(other) == self._form(name)
+        }
+        return target.declare_extraction(
+            name,
+            hint_of(field),
+            of="message",
+            using=self._using.get(name) or Cues(rivals),
+            about=self._about(name),
+            locale=locale,
+            default=() if field.is_required() else (field.get_default(call_default_factory=True),),
+        )
+
+    def _declare_clarify(self, target: CatalogBuilder, extractions: Mapping[str, Extraction]) -> None:
+        """Declare the question whose answer is what to ask the sender, or "not stated" if nothing is missing."""
+
+        @stable_name("_clarify.<locals>.ask_back")
+        def ask_back(routed_to: str | None, *readings: dict[str, Any]) -> str:
+            if routed_to is None:
+                choices = " or ".join(f'"{phrases[0]}"' for phrases in self._wordings.values())
+                return f"Which do you mean: {choices}?"
+            missing = _missing([*extractions.values()], readings)
+            requests = []
+            for field in self._to_read_for[routed_to]:
+                if field in missing:
+                    show_why = missing[field] and field not in self.sensitive
+                    requests.append(f"{self._about(field)} ({missing[field]})" if show_why else self._about(field))
+            return f"Please tell us: {'; '.join(requests)}." if requests else NOT_STATED
+
+        reads = ["routed_to", *(extraction.reading for extraction in extractions.values())]
+        clarify = declare_question(target, "clarify", str | NotStated)
+        clarify.rule(made_part(ask_back, "ask_back", reads, self._wordings))
 
 
-def for_messages(
-    app: App,
-    name: str,
-    asks: Mapping[str, str | Sequence[str]],
-    given: Sequence[str],
-    using: Mapping[str, Any],
-    locale: str,
-    encoder: Any,
-) -> App:
-    plan, fields = compiled(app).plan, app.model.model_fields
-    wordings = {question: [words] if isinstance(words, str) else list(words) for question, words in asks.items()}
-    if unknown := (asks.keys() - plan.types.keys()) | ({*given, *using} - fields.keys()):
-        raise CatalogError(f"for_messages names {min(unknown)}, which is no question or field of {app.name}")
-    if not (wordings and all(wordings.values())):
-        raise CatalogError("for_messages needs a question, and for each some words in which people ask it")
-    if remembered := [one.name for one in plan.histories if any(one.name in plan.needs[question] for question in asks)]:
-        raise CatalogError(f"the history {remembered[0]} is of {app.name}'s events, and a message cannot read it")
-    needs = {q: [f for f in fields if f in plan.needs[q] and f not in (*given, *Message.model_fields)] for q in asks}
-    own: dict[str, Any] = {field: (fields[field].annotation, fields[field]) for field in given}
-    read = [field for field in fields if any(field in some for some in needs.values())]
-    reused = {*read, *given, *asks, *(part for part in app._parts if any(part in plan.needs[q] for q in asks))}
-    if clash := reused & {"earlier", "message", "routed_to", "clarify", "ask_back"}:
-        raise CatalogError(f"for_messages needs the name {min(clash)} for itself; rename it in {app.name}")
+def _declare_routing(target: CatalogBuilder, router: MessageRouter) -> None:
+    """Declare `message`, the text of the whole thread, and `routed_to`, the question that it asks."""
 
-    known = {*given, *read, *app._parts}
-    model = stable_name("Message")(create_model("Message", __base__=Message, **own))
-    made = App(name, model, key="follows", sensitive=app._sensitive & known)
-    made._subject = app._subject if app._subject in given else None
-    made.knowledge = app.knowledge
-    made._beside(compiled(app).files.source)
-    made._parts = {
-        part: held
-        for part, held in app._parts.items()
-        if any(part in plan.needs[q] for q in asks) and held.kind != "constraint"
-    }
-    made._extractions = {fact: held for fact, held in app._extractions.items() if fact in made._parts}
-    made.history("earlier", of="text", within=timedelta(days=7), last=20)
-
-    @made.fact
     @stable_name("for_messages.<locals>.message")
     def message(earlier: list[str], text: str, id: str, follows: str) -> str:
         return text if follows == id else THEN.join([*earlier, text])
 
-    route = _Router(wordings, encoder)
-
-    @made.fact(recorded=True)
     @stable_name("for_messages.<locals>.routed_to")
     def routed_to(message: str) -> str | None:
-        chosen, calm = route(message), without_instructions(message)
-        return chosen if calm == message or route(calm) == chosen else None
+        """None also where sentences that read like instructions change the route."""
+        chosen = router.route(message)
+        cleaned = without_instructions(message)
+        return chosen if cleaned == message or router.route(cleaned) == chosen else None
 
-    readers = {field: _extract(made, app, field, read, using.get(field), locale) for field in read}
-    for question in asks:
-        _adopt(made, app._questions[question], [readers[field] for field in needs[question]])
-    _clarify(made, wordings, needs, readers)
-    return made
-
-
-def _about(app: App, field: str) -> str:
-    return app.model.model_fields[field].description or field.replace("_", " ")
+    target.declare_history("earlier", of="text", within=timedelta(days=7), last=20)
+    target.declare("fact", message)
+    target.declare("fact", routed_to, recorded=True)
 
 
-def _extract(made: App, app: App, name: str, read: Sequence[str], using: Any, locale: str) -> Extraction:
-    fields = app.model.model_fields
-    field, kind = fields[name], value_type(fields[name].annotation)
-    if not is_parsable(kind):
-        raise CatalogError(f"{name} is of a type that cannot be read from a message; name it in given=")
-    rivals = {
-        f: _about(app, f) for f in read if f != name and form_of(value_type(fields[f].annotation)) == form_of(kind)
-    }
-    hint: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-    made.extract(name, hint, of="message", using=using or Cues(rivals), about=_about(app, name), locale=locale)
-    if not field.is_required():
-        made._extractions[name].default.append(field.get_default(call_default_factory=True))
-    return made._extractions[name]
+def _declare_asked(target: CatalogBuilder, original: QuestionSpec, extractions: Sequence[Extraction]) -> None:
+    """Take over a question. If it was not asked, or lacks a field, it is "not stated" whatever its own checks say."""
+    name = original.name
+    target.put_question(
+        replace(
+            original,
+            hint=original.hint | NotStated,
+            type=original.type if original.type.optional else original.type.or_not_stated(),
+            severity=(NOT_STATED.value, *original.severity),
+        )
+    )
+
+    @stable_name("_adopt.<locals>.<lambda>")
+    def is_asked(routed_to):  # type: ignore[no-untyped-def]
+        return routed_to == name
+
+    @stable_name("_adopt.<locals>.<lambda>")
+    def is_complete(*readings):  # type: ignore[no-untyped-def]
+        return not _missing(extractions, readings)
+
+    require = Question(target, name).require(otherwise=NOT_STATED)
+    require(made_part(is_asked, f"{name}_is_asked", ["routed_to"]))
+    require(made_part(is_complete, f"{name}_is_complete", [extraction.reading for extraction in extractions]))
 
 
-def _doubts(extractions: Sequence[Extraction], readings: Sequence[dict[str, Any]]) -> dict[str, str]:
-    """By field that has no value, why not."""
-    found = {}
+def _missing(extractions: Sequence[Extraction], readings: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """The fields that have no value, each with the reason. That is empty where the message does not state it."""
+    missing = {}
     for extraction, reading in zip(extractions, readings, strict=True):
         try:
             extraction.value(reading)
         except Abstain as why:
-            found[extraction.name] = "" if reading["value"] == NOT_STATED else str(why)
-    return found
-
-
-def _adopt(made: App, original: Question, extractions: Sequence[Extraction]) -> None:
-    """A question that was not asked, or lacks a field, is "not stated" whatever its own checks say."""
-    question = made._questions[name := original.name] = copy(original)
-    question._app, question._hint, question._checks = made, original._hint | NotStated, list(original._checks)
-    more = (NOT_STATED.value,) * (original._type.is_one_option and not original._type.optional)
-    question._type = replace(original._type, optional=True, options=original._type.options + more)
-    question._severity = [NOT_STATED.value, *original._severity]
-    named = stable_name("_adopt.<locals>.<lambda>")
-    asked = made_part(named(lambda routed_to: routed_to == name), f"{name}_is_asked", ["routed_to"])
-    complete = made_part(
-        named(lambda *readings: not _doubts(extractions, readings)),
-        f"{name}_is_complete",
-        (one.reading for one in extractions),
-    )
-    for check in (asked, complete):
-        question.require(otherwise=NOT_STATED)(check)
-
-
-def _clarify(
-    made: App,
-    wordings: Mapping[str, Sequence[str]],
-    needs: Mapping[str, Sequence[str]],
-    readers: Mapping[str, Extraction],
-) -> None:
-    hidden = sorted(made._sensitive)
-
-    @stable_name("_clarify.<locals>.ask_back")
-    def ask_back(routed_to: str | None, *readings: dict[str, Any]) -> str:
-        if routed_to is None:
-            return "Which do you mean: " + " or ".join(f'"{some[0]}"' for some in wordings.values()) + "?"
-        doubts = {f: "" if f in hidden else why for f, why in _doubts([*readers.values()], readings).items()}
-        told = [
-            readers[f].chain.wanted.about + f" ({doubts[f]})" * bool(doubts[f]) for f in needs[routed_to] if f in doubts
-        ]
-        return f"Please tell us: {'; '.join(told)}." if told else NOT_STATED
-
-    made.question("clarify", str | NotStated).rule(
-        made_part(ask_back, "ask_back", ["routed_to", *(one.reading for one in readers.values())], wordings)
-    )
+            missing[extraction.name] = "" if reading["value"] == NOT_STATED else str(why)
+    return missing

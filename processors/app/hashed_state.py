@@ -14,14 +14,15 @@ from vouchline.schemas.stable_names import stable_name
 def hashed_state(app: Any, own: Collection[str]) -> dict[str, Any]:
     """`own` names the attributes of a plain `App`. Those that a subclass adds count as they are."""
     files, schemas = app._files, app._avro
+    catalog = app._catalog_builder.snapshot(app._sensitive)
     writers = {header(schema): schema for schema in schemas}
     state = {
         "model": app.model,
         "_keyed": app._event.key is not None,
-        "_parts": {name: _stand_in("Part") for name in app._parts},
-        "_extractions": {name: _stand_in("Extraction") for name in app._extractions},
+        "_parts": {name: _stand_in("Part") for name in catalog.parts},
+        "_extractions": {name: _stand_in("Extraction") for name in catalog.extractions},
         "knowledge": app.knowledge,
-        "_histories": [_stand_in("History") for _ in app._histories],
+        "_histories": [_stand_in("History") for _ in catalog.histories],
         "_questions": app._questions,
         "name": app.name,
         "_reading": (app._event.id, app._event.key, app._event.time, app._event.envelope),

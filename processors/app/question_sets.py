@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from vouchline.processors.app.questions import Function, Question, Registrar
+from vouchline.processors.app.catalog_builder import CatalogBuilder
+from vouchline.processors.app.decorators import Function
+from vouchline.processors.app.questions import Question
 from vouchline.processors.catalog.parts import made_part
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.stable_names import stable_name
@@ -13,10 +15,12 @@ from vouchline.schemas.stable_names import stable_name
 
 @stable_name("Form")
 class Form(Mapping[str, Question]):
-    """One question for each field of a pydantic model: `form["urgent"]`. Made by `App.questions`."""
+    """The questions that `App.questions` declared, by the names of the model's fields: `form["urgent"]`."""
 
-    def __init__(self, app: Registrar, model: type[BaseModel], questions: dict[str, Question]) -> None:
-        self._app, self._model, self._questions = app, model, questions
+    def __init__(self, catalog: CatalogBuilder, model: type[BaseModel], questions: dict[str, Question]) -> None:
+        self._catalog = catalog
+        self._model = model
+        self._questions = questions
 
     def __getitem__(self, name: str) -> Question:
         if name not in self._questions:
@@ -30,18 +34,32 @@ class Form(Mapping[str, Question]):
         return len(self._questions)
 
     def rule(self, function: Function, /) -> Function:
-        """Declare one function that returns the model, as the rule of all its fields."""
-        fact = self._app._declare("fact", function, None).name
+        """Declare one function as the rule of all these questions. Use it as a decorator.
+
+        Args:
+            function: Reads fields and facts as any rule does, and returns an instance of the model.
+
+        Returns:
+            The function unchanged.
+
+        Raises:
+            CatalogError: One of the questions has a rule already, or the function's name is taken.
+        """
+        fact = self._catalog.declare("fact", function).name
         for name, question in self._questions.items():
             question.rule(_field_of(fact, name, self._model))
         return function
 
 
 class _NoSuchField(CatalogError, KeyError):
+    """A KeyError too, so that `in` and `get` work. KeyError's own `str` would put the message in quotes."""
+
     __str__ = CatalogError.__str__
 
 
 def _field_of(fact: str, name: str, model: type[BaseModel]) -> Callable[..., Any]:
+    """A rule that gives the field `name` of a fact, which is an instance of `model`."""
+
     @stable_name("_field_of.<locals>.pick")
     def pick(form: BaseModel) -> Any:
         return getattr(form, name)

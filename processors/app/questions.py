@@ -1,18 +1,18 @@
-"""A question: its type, its hard checks, and its rule or its model."""
+"""`Question`: how the user declares a question's rule or model, its hard checks and its limits."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import wraps
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
-from vouchline.processors.catalog.learning import Budget, Learning
-from vouchline.processors.catalog.parts import Kind, Part, made_part
+from vouchline.processors.app.catalog_builder import CatalogBuilder
+from vouchline.processors.app.decorators import Function, decorator
+from vouchline.processors.app.question_models import default_model, extractors_as_decider, model_stand_in
+from vouchline.processors.catalog.learning import Budget, Learning, promise_of
 from vouchline.processors.catalog.quotas import Quota
-from vouchline.processors.protocols.extractor import Wanted
-from vouchline.processors.quoting.extractor_chain import Chain, extractors_of
-from vouchline.processors.risk.gate import Promise
+from vouchline.processors.catalog.specs import HardCheck, QuestionSpec
 from vouchline.schemas.answers import AnswerType, answer_type
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quote_values import require_locale
@@ -24,82 +24,220 @@ if TYPE_CHECKING:
 
 MAX_CANDIDATES = 1000
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-class Registrar(Protocol):
-    """What a question needs of its app."""
-
-    def _declare(
-        self, kind: Kind, function: Callable[..., Any], timeout: float | None, name: str | None = None
-    ) -> Part: ...
-
-    def _changed(self) -> None: ...
-
-
-def decorator(function: Function | None, register: Callable[[Function], object]) -> Any:
-    """Serves both `@name` and `@name(...)`, and leaves the function as it was."""
-
-    def decorate(function: Function) -> Function:
-        register(function)
-        return function
-
-    return decorate if function is None else decorate(function)
-
-
-@dataclass(frozen=True)
-class HardCheck:
-    name: str
-    answer: Any
-    """What it forces when it fails, if that is a constant."""
-    otherwise: str | None
-    """The part that says what it forces, if that is a function."""
+def declare_question(
+    catalog: CatalogBuilder, name: str, hint: Any, severity: Sequence[Any] = (), off_limits: Iterable[str] = ()
+) -> "Question":
+    """Add a question with no rule yet. The arguments are those of `App.question`."""
+    try:
+        kind = answer_type(hint)
+    except ValueError as error:
+        raise CatalogError(f"the question {name} cannot be of type {hint!r}: {error}") from None
+    catalog.put_question(
+        QuestionSpec(
+            name=name,
+            hint=hint,
+            type=kind,
+            severity=tuple(_admit(kind, answer, f"severity, in the question {name}") for answer in severity),
+            off_limits=tuple(sorted(_names(off_limits))),
+        )
+    )
+    return Question(catalog, name)
 
 
 @stable_name("Question")
 class Question:
-    """Made by `App.question`."""
+    """One question of an app, as `App.question` returns it.
 
-    def __init__(
-        self, app: Registrar, name: str, hint: Any, severity: Sequence[Any], off_limits: Iterable[str]
-    ) -> None:
+    Give it exactly one way to propose an answer: `rule`, `search`, `learn` or `solve`. Add any number of hard checks
+    with `require`, and of limits with `limit`.
+
+    Attributes:
+        name: The key of its answer in each decision.
+    """
+
+    def __init__(self, catalog: CatalogBuilder, name: str) -> None:
         self.name = name
-        self._app, self._hint = app, hint
+        self._catalog = catalog
+
+    @property
+    def _spec(self) -> QuestionSpec:
+        return self._catalog.questions[self.name]
+
+    def _update(self, **changes: Any) -> None:
+        self._catalog.put_question(replace(self._spec, **changes))
+
+    @overload
+    def rule(self, function: Function, /) -> Function: ...
+    @overload
+    def rule(self, /, *, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def rule(self, function: Any = None, /, *, timeout: float | None = None) -> Any:
+        """Declare the function that proposes the answer. Use it as a decorator, with or without arguments.
+
+        Args:
+            function: Its parameters name the fields and facts that it reads. It returns an answer, a `Cited` answer,
+                or None to abstain.
+            timeout: The seconds that it may take.
+
+        Returns:
+            The function unchanged, or a decorator if none was given.
+
+        Raises:
+            CatalogError: The question has a rule or a model already.
+        """
+
+        def register(function: Callable[..., Any]) -> None:
+            if self._spec.rule:
+                first = self._catalog.parts[self._spec.rule].label
+                second = getattr(function, "__name__", function)
+                raise CatalogError(f"the question {self.name} has two rules: {first} and {second}")
+            self._update(rule=self._catalog.declare("rule", function, name=f"{self.name}.rule", timeout=timeout).name)
+
+        return decorator(function, register)
+
+    def search(self, function: Function, /) -> Function:
+        """Declare, in place of a rule, a function that lists candidates. Use it as a decorator.
+
+        The answer is the first candidate that passes the hard checks on the answer. If none of the first 1,000
+        does, a person decides.
+
+        Args:
+            function: Reads fields and facts as a rule does, and returns or yields answers, the best first.
+
+        Returns:
+            The function unchanged.
+
+        Raises:
+            CatalogError: The question has a rule or a model already.
+        """
+
+        @wraps(function)
+        def listed(*facts: Any, **named: Any) -> list[Any]:
+            return list(islice(function(*facts, **named), MAX_CANDIDATES))
+
+        self.rule(listed)
+        self._update(searches=True)
+        return function
+
+    @overload
+    def require(self, function: Function, /) -> Function: ...
+    @overload
+    def require(self, /, *, otherwise: Any = None, timeout: float | None = None) -> Callable[[Function], Function]: ...
+    def require(self, function: Any = None, /, *, otherwise: Any = None, timeout: float | None = None) -> Any:
+        """Declare a hard check, which no rule or model can override. Use it as a decorator, with or without arguments.
+
+        A check that raises, lacks an input or returns no bool never lets an answer through.
+
+        Args:
+            function: Returns a bool. Its parameters name fields and facts, or this question, to check the proposed
+                answer. It may raise `Refuse` to fail with a reason of its own.
+            otherwise: The answer when the check fails, or a function of facts that returns it. By default a person
+                decides.
+            timeout: The seconds that it may take. A check on the answer can have none.
+
+        Returns:
+            The function unchanged, or a decorator if none was given.
+
+        Raises:
+            CatalogError: `otherwise` is no answer that can be forced, or the function's name is taken.
+        """
+
+        def register(function: Callable[..., Any]) -> None:
+            kind = self._spec.type
+            if otherwise not in (None, NOT_STATED) and kind.is_object:
+                raise CatalogError(f"a hard check of {self.name} can force no {kind.name}; leave out otherwise=")
+            answer = None
+            if otherwise is not None and not callable(otherwise):
+                where = f"otherwise= of {getattr(function, '__name__', function)}, in the question {self.name}"
+                answer = _admit(kind, otherwise, where)
+            name = self._catalog.declare("hard check", function, timeout=timeout).name
+            if any(check.name == name for check in self._spec.checks):
+                raise CatalogError(f"the question {self.name} requires {name} twice")
+            chooser = None
+            if callable(otherwise):
+                chooser = self._catalog.declare("otherwise", otherwise, name=f"{self.name}.{name}.otherwise").name
+            self._update(checks=(*self._spec.checks, HardCheck(name, answer, chooser)))
+
+        return decorator(function, register)
+
+    def limit(
+        self,
+        answer: Any,
+        *,
+        to: int | str,
+        per: str | Sequence[str] = (),
+        within: timedelta | None = None,
+        otherwise: Any = None,
+        wait: timedelta = timedelta(0),
+        uses: str | None = None,
+        worth: str | None = None,
+        because: str = "",
+    ) -> Self:
+        """Limit how often an answer is given, across events. See docs/guides/constrain-answers.md.
+
+        Args:
+            answer: The answer to count. All limits of one question must count the same one.
+            to: The capacity: a whole number, or the name of a fact.
+            per: Fields or facts. Each value of each has its own count, and None is not counted.
+            within: The length of the tumbling windows of event time in which it counts. By default it never resets.
+            otherwise: The answer of a case that finds no capacity left. By default a person decides.
+            wait: How long to gather competing cases before choosing among them, up to a minute.
+            uses: A fact that says how much capacity a case takes, as a whole number. By default it takes 1.
+            worth: A fact that ranks competing cases. By default their confidence does.
+            because: The reason that a refused case gets.
+
+        Returns:
+            This question.
+
+        Raises:
+            CatalogError: An argument is out of range, or the question has such a limit already.
+        """
+        spec = self._spec
         try:
-            self._type = answer_type(hint)
-        except ValueError as error:
-            raise CatalogError(f"the question {name} cannot be of type {hint!r}: {error}") from None
-        self._severity = [self._answer(answer, "severity") for answer in severity]
-        self._off_limits = (off_limits,) if isinstance(off_limits, str) else tuple(sorted(off_limits))
-        self._checks: list[HardCheck] = []
-        self._rule: Part | None = None
-        self._learning: Learning | None = None
-        self._quotas: tuple[Quota, ...] = ()
-        self._searches, self._needs_evidence = False, False
-        self._source: str | None = None
-        self._unproved: tuple[Any, ...] = ()
+            forced = None if otherwise is None else spec.type.admit(otherwise)
+            quota = Quota(spec.type.admit(answer), to, _names(per), within, forced, wait, uses, worth, because)
+            if not all(map(quota.can_stand_beside, spec.quotas)):
+                raise ValueError("it has a limit already; a further one must count the same answer in another way")
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"the question {self.name} cannot be limited so: {error}") from None
+        self._update(quotas=(*spec.quotas, quota))
+        return self
 
     def cites(
         self, of: str, *, required: bool | Sequence[Any] = False, locale: str = "en", overlap: float | None = None
     ) -> Self:
         """Name the text that this question's quotes are of. See docs/guides/read-documents.md.
 
-        Evidence is `required` of every answer but "not stated", or of those listed. A span's text is parsed by
-        `locale`, and agrees with a label if their values are equal, or share `overlap` of the shorter one's words.
+        Args:
+            of: A field or fact of text.
+            required: Whether an answer needs a quote as evidence, or a list of the answers that do. "Not stated"
+                never does.
+            locale: How the text writes numbers and dates.
+            overlap: For a `Quote[str]`, the share of the shorter one's words that an answer and a label must have
+                in common to agree. By default they must be equal.
+
+        Returns:
+            This question.
+
+        Raises:
+            CatalogError: An argument is out of range, or `learn` was called first.
         """
+        spec = self._spec
         try:
             require_locale(locale)
-            if self._learning:
+            if spec.learning:
                 raise ValueError("say so before learn()")
-            if overlap is not None and not (self._type.inner is str and 0 < overlap <= 1):
+            if overlap is not None and not (spec.type.inner is str and 0 < overlap <= 1):
                 raise ValueError("overlap= is a share over 0, for a Quote[str]")
-            listed = self._type.options if isinstance(required, bool) else [*map(self._type.admit, required)]
+            listed = spec.type.options if isinstance(required, bool) else [*map(spec.type.admit, required)]
         except (ValueError, TypeError) as error:
             raise CatalogError(f"the question {self.name} cannot cite so: {error}") from None
-        self._source, self._needs_evidence = of, bool(required)
-        self._unproved = tuple(option for option in self._type.options if option not in listed)
-        self._type = replace(self._type, locale=locale, overlap=overlap)
-        self._app._changed()
+        self._update(
+            source=of,
+            needs_evidence=bool(required),
+            evidence_exempt=tuple(option for option in spec.type.options if option not in listed),
+            type=replace(spec.type, locale=locale, overlap=overlap),
+        )
         return self
 
     def learn(
@@ -120,50 +258,68 @@ class Question:
         about: str = "",
         meanings: Mapping[Any, str] | None = None,
     ) -> Self:
-        """Have a model propose the answer from the fields and facts that it `reads`.
+        """Have a model propose the answer, in place of a rule. See docs/guides/let-a-model-answer.md.
 
-        See docs/guides/let-a-model-answer.md.
+        Give exactly one of `max_error`, `max_risk` and `min_confidence`. The first two are promises: the model
+        answers alone only where it is sure enough to keep the limit.
 
-        `using` and `slow` are deciders or, for a `Quote`, extractors.
+        Args:
+            reads: The fields and facts that the model sees.
+            max_error: The largest share of wrong answers among the cases that are answered alone, up to 0.5.
+            max_risk: The largest share of wrong answers among all cases, up to 0.5.
+            min_confidence: With no promise and no calibration, a proposal stands if it is this sure.
+            per: A field or fact. The promise holds for each of its values separately.
+            using: The fast, local decider, or for a `Quote` the extractors. By default it is a `Head`, for a `Quote`
+                a `Tagger`, and for an `Estimate` a `Regressor`.
+            slow: The decider or extractors to ask where `using` is not sure enough. They may be remote.
+            budget: What `slow` may spend.
+            rounds: How many answers `slow` may give to one case, from 1 to 10. It is told why each was refused.
+            audit: The share of answers that a person also gets, so that the error can be measured.
+            adapt: Whether to learn from labels, and to watch for inputs unlike those of the fit.
+            caution: How many wrong answers an answer to an unfamiliar input counts as, from 1 to 100.
+            about: The question in words, for deciders that read them.
+            meanings: The options in words, likewise.
+
+        Returns:
+            This question.
+
+        Raises:
+            CatalogError: An argument is out of range, the question has a rule already, or its type is a list of labels.
         """
-        reads, using = (
-            [reads] if isinstance(reads, str) else list(reads),
-            _default_for(self._type) if using is None else using,
-        )
+        spec, reads = self._spec, _names(reads)
+        if using is None:
+            using = default_model(spec.type)
         try:
-            if self._type.is_quote:
-                self._source = self._source or next(iter(reads), "")
-                wanted = Wanted(self.name, about or self.name.replace("_", " "), self._type.inner, self._type.locale)
-                using, slow = (one and Chain(extractors_of(one), wanted, self._source) for one in (using, slow))
-            if self._source and self._source not in reads:
-                raise ValueError(f"it cites {self._source}, so reads= must name that")
-            if self._rule:
-                raise ValueError(f"it has the {self._rule.kind} {self._rule.label} already")
-            if not self._type.can_be_learned:
+            if spec.type.is_quote:
+                spec = replace(spec, source=spec.source or next(iter(reads), ""))
+                using = extractors_as_decider(using, spec, about)
+                slow = extractors_as_decider(slow, spec, about)
+            if spec.source and spec.source not in reads:
+                raise ValueError(f"it cites {spec.source}, so reads= must name that")
+            if spec.rule:
+                raise ValueError(f"it has {self._catalog.parts[spec.rule]} already")
+            if not spec.type.can_be_learned:
                 raise ValueError("a model gives one option; declare a bool question for each label")
-            if [max_error, max_risk, min_confidence].count(None) != 2:
-                raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
-            promise = None if max_risk is None else Promise("max_risk", max_risk)
             learning = Learning(
-                tuple(dict.fromkeys(reads)),
-                promise if max_error is None else Promise("max_error", max_error),
-                min_confidence,
-                per,
-                using,
-                slow,
-                budget if isinstance(budget, Sequence) else [budget],
-                rounds,
-                audit,
-                adapt,
-                caution,
-                about,
-                {self._type.admit(option): meaning for option, meaning in (meanings or {}).items()},
+                reads=tuple(dict.fromkeys(reads)),
+                promise=promise_of(max_error, max_risk, min_confidence),
+                min_confidence=min_confidence,
+                per=per,
+                using=using,
+                slow=slow,
+                budgets=_budgets(budget),
+                rounds=rounds,
+                audit=audit,
+                adapt=adapt,
+                caution=caution,
+                about=about,
+                meanings={spec.type.admit(option): meaning for option, meaning in (meanings or {}).items()},
             )
-            stand_in = _reading(f"{self.name}.learn", dict.fromkeys([*learning.reads, *filter(None, [per])]))
+            stand_in = model_stand_in(self.name, learning)
         except (ValueError, TypeError) as error:
             raise CatalogError(f"the question {self.name} cannot be learned so: {error}") from None
-        self._rule = self._app._declare("model", stand_in, None, f"{self.name}.rule")
-        self._learning = learning
+        rule = self._catalog.declare("model", stand_in, name=f"{self.name}.rule")
+        self._update(source=spec.source, rule=rule.name, learning=learning)
         return self
 
     def solve(
@@ -181,17 +337,37 @@ class Question:
         feedback: Literal["typed", "generic"] = "typed",
         budget: Budget | Sequence[Budget] = (),
     ) -> Self:
-        """Have clingo answer this question, whose type is `Solution`. See docs/guides/solve-problems.md."""
+        """Have clingo, an answer set solver, answer this `Solution` question. See docs/guides/solve-problems.md.
+
+        Args:
+            problem: A field or fact that states the problem in words.
+            using: The model that writes a program for `problem`.
+            program: A field or fact that holds a clingo program.
+            rules: The app's own clingo rules, which every solution must meet.
+            data: Fields and facts that each become a predicate of the same name.
+            decides: The predicate that holds the result, as `name/arity`.
+            unique: Whether exactly one solution is expected, or a field or fact that says so.
+            seconds: The time for each program.
+            rounds: How many programs the model may write.
+            feedback: With "generic", the model is told only a failure's message, without its kind or details.
+            budget: What the model and the solver may spend.
+
+        Returns:
+            This question.
+
+        Raises:
+            CatalogError: Its type is not `Solution`, `rules` cannot be parsed, or an argument is out of range.
+        """
         from vouchline.processors.solving.solver import Deferring, Solver, own_budget
 
         try:
-            if not self._type.is_solved:
+            if not self._spec.type.is_solved:
                 raise ValueError("its type must be Solution")
             solver = Solver(
                 problem=problem,
                 program=program,
                 rules=rules,
-                data=(data,) if isinstance(data, str) else tuple(data),
+                data=_names(data),
                 decides=decides,
                 unique=unique,
                 seconds=seconds,
@@ -200,124 +376,32 @@ class Question:
                 chat=using.chat if using else None,
                 instructions=using.instructions if using else "",
             )
-            budgets = own_budget(solver, budget if isinstance(budget, Sequence) else [budget])
+            budgets = own_budget(solver, _budgets(budget))
         except (ValueError, TypeError, AttributeError) as error:
             raise CatalogError(f"the question {self.name} cannot be solved so: {error}") from None
-        terms: dict[str, Any] = {"min_confidence": 0, "audit": 0, "adapt": False, "rounds": rounds, "budget": budgets}
-        return self.learn(solver.reads, using=Deferring(), slow=solver, **terms)
-
-    @overload
-    def rule(self, function: Function, /) -> Function: ...
-    @overload
-    def rule(self, /, *, timeout: float | None = None) -> Callable[[Function], Function]: ...
-    def rule(self, function: Any = None, /, *, timeout: float | None = None) -> Any:
-        """Declare the function that proposes the answer. Returning None abstains."""
-
-        def register(function: Callable[..., Any]) -> None:
-            if self._rule:
-                second = getattr(function, "__name__", function)
-                raise CatalogError(f"the question {self.name} has two rules: {self._rule.label} and {second}")
-            self._rule = self._app._declare("rule", function, timeout, f"{self.name}.rule")
-
-        return decorator(function, register)
-
-    def search(self, function: Function, /) -> Function:
-        """Declare, in place of a rule, a function that gives candidates, the best first.
-
-        The answer is the first of them, within `MAX_CANDIDATES`, that passes the hard checks on the answer.
-        """
-
-        @wraps(function)
-        def listed(*facts: Any, **named: Any) -> list[Any]:
-            return list(islice(function(*facts, **named), MAX_CANDIDATES))
-
-        self.rule(listed)
-        self._searches = True
-        return function
-
-    def limit(
-        self,
-        answer: Any,
-        *,
-        to: int | str,
-        per: str | Sequence[str] = (),
-        within: timedelta | None = None,
-        otherwise: Any = None,
-        wait: timedelta = timedelta(0),
-        uses: str | None = None,
-        worth: str | None = None,
-        because: str = "",
-    ) -> Self:
-        """Give `answer` at most `to` times for each value of each fact in `per`.
-
-        See docs/guides/constrain-answers.md.
-        """
-        try:
-            each, instead = (
-                (per,) if isinstance(per, str) else tuple(per),
-                None if otherwise is None else self._type.admit(otherwise),
-            )
-            new = Quota(self._type.admit(answer), to, each, within, instead, wait, uses, worth, because)
-            for old in self._quotas:
-                alike = (old.within, old.uses) == (within, uses) and (old.per == each or set(old.per) & set(each))
-                if alike or old.answer != new.answer:
-                    raise ValueError("it has a limit already; a further one must count the same answer in another way")
-            self._quotas += (new,)
-        except (ValueError, TypeError) as error:
-            raise CatalogError(f"the question {self.name} cannot be limited so: {error}") from None
-        self._app._changed()
-        return self
-
-    @overload
-    def require(self, function: Function, /) -> Function: ...
-    @overload
-    def require(self, /, *, otherwise: Any = None, timeout: float | None = None) -> Callable[[Function], Function]: ...
-    def require(self, function: Any = None, /, *, otherwise: Any = None, timeout: float | None = None) -> Any:
-        """Declare a hard check. When it fails, the answer is `otherwise`: an answer, or a function of facts
-        that returns one. With no `otherwise`, a person decides."""
-
-        def register(function: Callable[..., Any]) -> None:
-            answer = None
-            if otherwise not in (None, NOT_STATED) and self._type.is_object:
-                raise CatalogError(f"a hard check of {self.name} can force no {self._type.name}; leave out otherwise=")
-            if otherwise is not None and not callable(otherwise):
-                answer = self._answer(otherwise, f"otherwise= of {getattr(function, '__name__', function)}")
-            name = self._app._declare("hard check", function, timeout).name
-            if any(check.name == name for check in self._checks):
-                raise CatalogError(f"the question {self.name} requires {name} twice")
-            chooser = f"{self.name}.{name}.otherwise" if callable(otherwise) else None
-            if chooser:
-                self._app._declare("otherwise", otherwise, None, chooser)
-            self._checks.append(HardCheck(name, answer, chooser))
-
-        return decorator(function, register)
-
-    def _answer(self, value: Any, where: str) -> Any:
-        try:
-            return self._type.admit(value)
-        except ValueError as error:
-            raise CatalogError(f"{where}, in the question {self.name}: {error}") from None
+        # The solver is a slow path, behind a fast model that passes on every case.
+        return self.learn(
+            solver.reads,
+            using=Deferring(),
+            slow=solver,
+            min_confidence=0,
+            audit=0,
+            adapt=False,
+            rounds=rounds,
+            budget=budgets,
+        )
 
 
-def _default_for(kind: AnswerType) -> Any:
-    """The model that `learn` uses unless told otherwise. Imported here, so that only an app that learns loads numpy."""
-    if kind.is_quote:
-        from vouchline.processors.documents.tagger.extractor import Tagger
-
-        return Tagger()
-    if kind.is_numeric:
-        from vouchline.processors.models.regressor import Regressor
-
-        return Regressor()
-    from vouchline.processors.models.head import Head
-
-    return Head()
+def _admit(kind: AnswerType, value: Any, where: str) -> Any:
+    try:
+        return kind.admit(value)
+    except ValueError as error:
+        raise CatalogError(f"{where}: {error}") from None
 
 
-def _reading(name: str, facts: Iterable[str]) -> Callable[..., Any]:
-    """Stands for a model in the plan, which puts the making of its row in this function's place."""
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
-    @stable_name("_reading.<locals>.model")
-    def model(*_: Any) -> None: ...
 
-    return made_part(model, name, facts)
+def _budgets(given: Budget | Sequence[Budget]) -> tuple[Budget, ...]:
+    return tuple(given) if isinstance(given, Sequence) else (given,)

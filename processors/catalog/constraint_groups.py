@@ -1,29 +1,35 @@
-"""Which questions are tied to one another by constraints, directly or through others."""
+"""Which questions are tied to one another by constraints, directly or through other questions."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.plan import Plan
 
 
 class Tie(NamedTuple):
+    """Constraints that must be solved together, and the questions that they read."""
+
     constraints: list[str]
     questions: list[str]
 
 
-def ties(plan: "Plan", constraints: Iterable[str]) -> list[Tie]:
-    """These constraints in groups that share no question."""
-    found: list[Tie] = []
+def ties(plan: Plan, constraints: Iterable[str]) -> list[Tie]:
+    """Split these constraints into groups that share no question."""
+    groups: list[Tie] = []
     for name in constraints:
-        asked, members = {question.name for question in plan.constraints[name]}, [name]
-        for other in [tie for tie in found if not asked.isdisjoint(tie.questions)]:
-            found.remove(other)
-            members = other.constraints + members
-        found.append(Tie(members, list(dict.fromkeys(q.name for one in members for q in plan.constraints[one]))))
-    return found
+        read = {question.name for question in plan.constraints[name]}
+        merged = [name]
+        for overlapping in [group for group in groups if not read.isdisjoint(group.questions)]:
+            groups.remove(overlapping)
+            merged = overlapping.constraints + merged
+        questions = dict.fromkeys(question.name for member in merged for question in plan.constraints[member])
+        groups.append(Tie(merged, list(questions)))
+    return groups
 
 
-def tied_to(plan: "Plan", question: str) -> list[str]:
-    """The question itself is among them."""
-    return next((tie.questions for tie in ties(plan, plan.constraints) if question in tie.questions), [question])
+def tied_to(plan: Plan, question: str) -> list[str]:
+    """The question, and all that constraints tie it to."""
+    for group in ties(plan, plan.constraints):
+        if question in group.questions:
+            return group.questions
+    return [question]

@@ -1,6 +1,6 @@
 """What `Question.learn` declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,12 +9,24 @@ from vouchline.processors.protocols.decider import Decider, is_decider, is_remot
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.errors import CatalogError
 
-_CALLS, _SECONDS = 3, 30.0
+_DEFAULT_CALLS = 3
+_DEFAULT_SECONDS = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """What the slow path may spend on one decision or, with `per`, on all in each such period."""
+    """What a question's slow path may spend. A decision gets 3 calls and 30 seconds unless a budget says otherwise.
+
+    Args:
+        calls: The most calls to a model.
+        cost: The most money, in the unit of the model's prices.
+        seconds: The most time.
+        per: With a period of a second or more, the limits hold for all decisions in each such period together.
+            By default they hold for each decision.
+
+    Raises:
+        CatalogError: A limit is no positive number, or `per` is too short.
+    """
 
     calls: int | None = None
     cost: float | None = None
@@ -30,18 +42,21 @@ class Budget:
 
     @property
     def limits(self) -> dict[str, float]:
+        """Those of `calls`, `cost` and `seconds` that are set, by name."""
         return {name: getattr(self, name) for name in ("calls", "cost", "seconds") if getattr(self, name) is not None}
 
 
 @dataclass(frozen=True)
 class Learning:
+    """The arguments of `Question.learn`, which says what they mean. Raises ValueError if one is out of range."""
+
     reads: tuple[str, ...]
     promise: Promise | None
     min_confidence: float | None
     per: str | None
     using: Decider
     slow: Decider | None
-    budgets: Sequence[Budget]
+    budgets: tuple[Budget, ...]
     rounds: int
     audit: float
     adapt: bool
@@ -50,39 +65,62 @@ class Learning:
     meanings: Mapping[Any, str]
 
     def __post_init__(self) -> None:
-        deciders = self.using, self.slow or self.using
-        rules = {
-            "reads= must name at least one field or fact": self.reads,
-            "max_error= and max_risk= are shares over 0 and up to 0.5": not self.promise
-            or (_within(self.promise.limit, 0, 0.5) and self.promise.limit > 0),
-            "min_confidence= is from 0 to 1": self.promise or _within(self.min_confidence, 0, 1),
-            "per= needs max_error= or max_risk=": self.promise or not self.per,
-            "using= and slow= take a decider, such as Head() or LLM(...)": all(map(is_decider, deciders)),
-            "using= waits on a service, which would hold up every event; make it slow=": not is_remote(self.using),
-            "budget= takes Budgets": all(isinstance(budget, Budget) for budget in self.budgets),
-            "rounds= is from 1 to 10": self.rounds in range(1, 11),
-            "audit= is a share from 0 to 1": _within(self.audit, 0, 1),
-            "caution= is from 1 to 100": _within(self.caution, 1, 100),
-        }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise ValueError(broken[0])
+        if not self.reads:
+            raise ValueError("reads= must name at least one field or fact")
+        if self.promise and not (_within(self.promise.limit, 0, 0.5) and self.promise.limit > 0):
+            raise ValueError("max_error= and max_risk= are shares over 0 and up to 0.5")
+        if not self.promise and not _within(self.min_confidence, 0, 1):
+            raise ValueError("min_confidence= is from 0 to 1")
+        if self.per and not self.promise:
+            raise ValueError("per= needs max_error= or max_risk=")
+        if not is_decider(self.using) or (self.slow and not is_decider(self.slow)):
+            raise ValueError("using= and slow= take a decider, such as Head() or LLM(...)")
+        if is_remote(self.using):
+            raise ValueError("using= waits on a service, which would hold up every event; make it slow=")
+        if not all(isinstance(budget, Budget) for budget in self.budgets):
+            raise ValueError("budget= takes Budgets")
+        if self.rounds not in range(1, 11):
+            raise ValueError("rounds= is from 1 to 10")
+        if not _within(self.audit, 0, 1):
+            raise ValueError("audit= is a share from 0 to 1")
+        if not _within(self.caution, 1, 100):
+            raise ValueError("caution= is from 1 to 100")
 
     @property
     def per_decision(self) -> dict[str, float]:
-        """A period's money is handed out in hundredths unless a decision has a limit of its own."""
-        limits: dict[str, float] = {"calls": _CALLS, "seconds": _SECONDS}
-        if costs := [budget.cost / 100 for budget in self.budgets if budget.per and budget.cost]:
-            limits["cost"] = min(costs)
-        stated = [limit for budget in self.budgets if not budget.per for limit in budget.limits.items()]
-        return limits | dict(sorted(stated, reverse=True))  # of two with one name, the lower comes last
+        """The `calls`, `seconds` and perhaps `cost` that one decision may spend. The lowest stated limit holds.
+
+        A decision that has no limit on cost of its own gets a hundredth of a period's.
+        """
+        defaults: dict[str, float] = {"calls": _DEFAULT_CALLS, "seconds": _DEFAULT_SECONDS}
+        if shares := [budget.cost / 100 for budget in self.budgets if budget.per and budget.cost]:
+            defaults["cost"] = min(shares)
+        stated: dict[str, float] = {}
+        for budget in self.budgets:
+            if not budget.per:
+                for name, limit in budget.limits.items():
+                    stated[name] = min(limit, stated.get(name, limit))
+        return defaults | stated
 
     @property
     def settings(self) -> tuple[Any, ...]:
-        """What dispatch goes by. The deciders are named by each proposal instead, so that replay needs none."""
-        promise = self.promise and (self.promise.kind, self.promise.limit)
-        slow = self.rounds if self.slow else None
+        """What is hashed into the catalog version, in an order that never changes.
+
+        The deciders are left out. Each proposal names its own, so that replay needs none.
+        """
+        promise = (self.promise.kind, self.promise.limit) if self.promise else None
+        rounds = self.rounds if self.slow else None
         terms = getattr(self.slow, "terms", ())
-        return self.reads, promise, self.min_confidence, self.per, slow, self.audit, self.adapt, self.caution, *terms
+        return self.reads, promise, self.min_confidence, self.per, rounds, self.audit, self.adapt, self.caution, *terms
+
+
+def promise_of(max_error: float | None, max_risk: float | None, min_confidence: float | None) -> Promise | None:
+    """The promise that these arguments of `Question.learn` make. Raises ValueError unless exactly one is given."""
+    if sum(limit is not None for limit in (max_error, max_risk, min_confidence)) != 1:
+        raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
+    if max_error is not None:
+        return Promise("max_error", max_error)
+    return None if max_risk is None else Promise("max_risk", max_risk)
 
 
 def _within(number: Any, low: float, high: float) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.catalog.steps import Step
 from vouchline.processors.introspection.fingerprint import Fingerprints
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.strict_json import with_aliases
@@ -12,58 +13,81 @@ from vouchline.schemas.values import dump, parse
 
 
 def describe(app: str, model: type[BaseModel], settings: tuple[Any, ...], plan: Plan) -> bytes:
-    """`settings` are those of the app that bear on how an event is read."""
+    """The manifest as JSON. `settings` are those of the app that bear on how an event is read.
+
+    Whatever goes into a fingerprint here, and its order and its container types, is part of the stored format.
+    """
     prints = Fingerprints([model, *(step.part.function for step in plan.steps.values())])
-    histories = {history.name: (history.of, history.within, history.last) for history in plan.histories}
-    settings_of = {name: one.settings for one in plan.extractions.values() for name in (one.name, one.reading)}
-    parts = {}
-    for name, step in sorted(plan.steps.items()):
-        part, history = step.part, histories.get(name)
-        contract = prints.of(part.label, step.reads, part.signature()[1], part.timeout, step.fallbacks, history)
-        contract = prints.of(part.label, contract, settings_of[name]) if name in settings_of else contract
-        parts[name] = {
-            "kind": f"recorded {part.kind}" if part.recorded and part.kind != "history" else part.kind,
-            "function": part.label,
-            "reads": [history[0]] if history else step.reads,
-            "needed_by": [question for question, needs in plan.needs.items() if name in needs],
-            "fingerprint": prints.of(part.label, contract, part.function, constants=not part.recorded),
-        }
-    questions = {q.name: prints.of(q.name, *_declared(q)) for q in plan.questions}
+    parts = {name: _describe_part(plan.steps[name], plan, prints) for name in sorted(plan.steps)}
+    questions = {question.name: prints.of(question.name, *_declared(question)) for question in plan.questions}
     event = prints.of(model.__name__, model, settings)
-    return dump(
-        {
-            "format": FORMAT,
-            "app": app,
-            "event": event,
-            "fields": list(plan.fields),
-            "parts": parts,
-            "questions": questions,
-            "unseen": sorted(prints.unseen),
-            **({"sensitive": sorted(with_aliases(model, plan.mask.names))} if plan.mask.names else {}),
-        }
-    )
+    manifest = {
+        "format": FORMAT,
+        "app": app,
+        "event": event,
+        "fields": list(plan.fields),
+        "parts": parts,
+        "questions": questions,
+        "unseen": sorted(prints.unseen),
+    }
+    if plan.mask.names:
+        manifest["sensitive"] = sorted(with_aliases(model, plan.mask.names))
+    return dump(manifest)
+
+
+def _describe_part(step: Step, plan: Plan, prints: Fingerprints) -> dict[str, Any]:
+    """A part's fingerprint covers its code and its contract: what it reads, its types and its settings."""
+    part = step.part
+    history = next((history for history in plan.histories if history.name == step.name), None)
+    lists = (history.of, history.within, history.last) if history else None
+    contract = prints.of(part.label, step.reads, part.signature().hints, part.timeout, step.fallbacks, lists)
+    for extraction in plan.extractions.values():
+        if step.name in (extraction.name, extraction.reading):
+            contract = prints.of(part.label, contract, extraction.settings)
+    return {
+        "kind": f"recorded {part.kind}" if part.recorded and part.kind != "history" else part.kind,
+        "function": part.label,
+        "reads": [history.of] if history else step.reads,
+        "needed_by": [question for question, needs in plan.needs.items() if step.name in needs],
+        "fingerprint": prints.of(part.label, contract, part.function, constants=not part.recorded),
+    }
 
 
 def _declared(question: PlannedQuestion) -> list[Any]:
+    """What a question's fingerprint covers. A feature that the question does not use adds nothing."""
     forced = [(check.name, check.answer) for check in question.all_checks]
-    learning = question.learns.settings if question.learns else ()
-    more = [*learning, *(held for one in question.quotas for held in one.settings), *["search"] * question.searches]
-    more += [
-        *question.type.settings,
-        *(question.source, question.needs_evidence, question.evidence_exempt) * bool(question.source),
+    declared: list[Any] = [
+        question.type.name,
+        question.type.options,
+        list(question.severity),
+        forced,
+        question.off_limits,
     ]
-    return [question.type.name, question.type.options, question.severity, forced, question.off_limits, *more]
+    if question.learns:
+        declared += question.learns.settings
+    for quota in question.quotas:
+        declared += quota.settings
+    if question.searches:
+        declared.append("search")
+    declared += question.type.settings
+    if question.source:
+        declared += [question.source, question.needs_evidence, question.evidence_exempt]
+    return declared
 
 
 def changes(before: bytes, after: bytes) -> list[str]:
-    """What differs between two catalogs, in their author's names."""
+    """What differs between two manifests, under the names that the app's author knows."""
     old, new = parse(before), parse(after)
-    changed = ["the event model"] if old["event"] != new["event"] else []
+    changed = []
+    if old["event"] != new["event"]:
+        changed.append("the event model")
     for name in sorted(old["parts"].keys() | new["parts"].keys()):
         was, now = old["parts"].get(name), new["parts"].get(name)
         if not was or not now or was["fingerprint"] != now["fingerprint"]:
             changed.append((now or was)["function"])
-    changed += ["sensitive="] * (old.get("sensitive") != new.get("sensitive"))
-    names = sorted(old["questions"].keys() | new["questions"].keys())
-    changed += [f"the question {q}" for q in names if old["questions"].get(q) != new["questions"].get(q)]
+    if old.get("sensitive") != new.get("sensitive"):
+        changed.append("sensitive=")
+    for name in sorted(old["questions"].keys() | new["questions"].keys()):
+        if old["questions"].get(name) != new["questions"].get(name):
+            changed.append(f"the question {name}")
     return list(dict.fromkeys(changed))

@@ -4,9 +4,11 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
+
+from pydantic.fields import FieldInfo
 
 from vouchline.processors.introspection.source import code_of
 from vouchline.schemas.errors import CatalogError
@@ -24,19 +26,29 @@ Kind = Literal[
     "reading",
     "lookup",
 ]
+"""What a part is for. A reading holds an extracted fact's quote, and a lookup reads knowledge."""
 
 ASYNC_TIMEOUT = 10.0
 """Seconds that an async part may take when it names no timeout."""
 
 
-@dataclass(eq=False)
+class PartSignature(NamedTuple):
+    parameters: list[inspect.Parameter]
+    hints: dict[str, Any]
+    """By parameter, and under "return"."""
+
+
+@dataclass(frozen=True, eq=False)
 class Part:
+    """One declared function. Raises CatalogError if it is not callable, or its timeout or cost is out of range."""
+
     name: str
     kind: Kind
     function: Callable[..., Any]
     timeout: float | None = None
     recorded: bool = False
-    fallbacks: list["Part"] = field(default_factory=list)
+    """Whether replay uses its stored result."""
+    fallbacks: tuple["Part", ...] = ()
     cost: float = 0
     equivalent: bool = False
     """Whether, as a fallback, it is as good as the first producer, and so may take its place."""
@@ -51,7 +63,7 @@ class Part:
         if not (type(self.cost) in (int, float) and 0 <= self.cost < math.inf):
             raise CatalogError(f"{self}: cost must be a number of 0 or more")
         if self.timeout is None and inspect.iscoroutinefunction(self.function):
-            self.timeout = ASYNC_TIMEOUT
+            object.__setattr__(self, "timeout", ASYNC_TIMEOUT)
         code_of(self.function)  # read now: the file may be edited before the catalog is fingerprinted
 
     @property
@@ -59,13 +71,15 @@ class Part:
         """The function's name, which is how its author knows the part."""
         if self.kind == "model":
             return self.function.__name__
-        return self.name if self.kind == "history" else name_of(self.function) or self.name
+        if self.kind == "history":
+            return self.name
+        return name_of(self.function) or self.name
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.label}"
 
-    def signature(self) -> tuple[list[inspect.Parameter], dict[str, Any]]:
-        """Its parameters and their hints."""
+    def signature(self) -> PartSignature:
+        """Raises CatalogError if it takes `*args` or `**kwargs`, or a hint cannot be resolved."""
         parameters = list(inspect.signature(self.function).parameters.values())
         for parameter in parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -76,18 +90,32 @@ class Part:
             hints = get_type_hints(annotated, localns=vars(module) if module else None, include_extras=True)
         except (NameError, TypeError) as error:
             raise CatalogError(f"{self} has a type hint that cannot be resolved: {error}") from None
-        return parameters, hints
+        return PartSignature(parameters, hints)
+
+    def return_hint(self) -> Any:
+        """Any, if it has none."""
+        return self.signature().hints.get("return", Any)
 
 
 def made_part(function: Callable[..., Any], name: str, reads: Iterable[str], *declared: Any) -> Callable[..., Any]:
-    """A function of ours, as the part that reads these facts in order. Its fingerprint covers what was `declared`."""
+    """Give a function of ours the name and the parameters of a part that reads these facts, in this order.
+
+    Our own code is not hashed. So pass as `declared` whatever the user said that the function's result depends on.
+    The function's annotations are hashed, with its own parameters' names, so those can never change.
+    """
     parameters = [inspect.Parameter(read, inspect.Parameter.POSITIONAL_ONLY) for read in reads]
     function.__name__ = name
     function.__dict__.update(__signature__=inspect.Signature(parameters), declared=declared)
     return function
 
 
+def hint_of(field: FieldInfo) -> Any:
+    """A pydantic field's type, with its constraints and marks."""
+    return Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+
+
 def name_of(function: object) -> str | None:
+    """None for a lambda, or a callable that has no name."""
     name = getattr(function, "__name__", "")
     return name if name.isidentifier() else None
 

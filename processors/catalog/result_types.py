@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from vouchline.processors.app.questions import Question
 from vouchline.processors.catalog.parts import Part
+from vouchline.processors.catalog.specs import QuestionSpec
 from vouchline.processors.introspection.type_hints import NONE, Fit, fit, members, spell
 from vouchline.schemas.answers import AnswerType, answer_type
 from vouchline.schemas.errors import CatalogError
@@ -12,8 +12,8 @@ from vouchline.schemas.quotes import Cited, NotStated
 
 
 def result_type(part: Part) -> Any:
-    """The type that a part's result is held to. Answers are judged by the check stage instead."""
-    declared = (part.replaces or part).signature()[1].get("return", Any)
+    """The type that a part's result is held to. For an answer it is Any, as the check stage judges those."""
+    declared = (part.replaces or part).return_hint()
     if part.kind in ("check", "hard check", "constraint"):
         if fit(declared, bool) is Fit.NO:
             raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
@@ -22,32 +22,36 @@ def result_type(part: Part) -> Any:
 
 
 def fallback_type(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:
+    """The type that a fallback of `part` is held to. Raises CatalogError if it cannot give what `part` does."""
     given, wanted = hints[fallback.name], hints[part.name]
     if fit(given, wanted) is Fit.NO:
         raise CatalogError(f"{fallback} returns {spell(given)}, but {part.name} is of type {spell(wanted)}")
     return given if wanted is Any else wanted
 
 
-def require_answers(part: Part, question: Question) -> None:
-    for declared in members(part.signature()[1].get("return", Any)):
-        if declared is not NONE and not _can_answer(declared, question._type):
-            options = question._type.describe_answers()
-            raise CatalogError(f"{part} returns {spell(declared)}, but the question {question.name} takes {options}")
+def require_answers(part: Part, question: QuestionSpec) -> None:
+    """Raises CatalogError if the part's return hint has a member that is no answer to the question. None abstains."""
+    for declared in members(part.return_hint()):
+        if declared is not NONE and not _can_answer(declared, question.type):
+            takes = question.type.describe_answers()
+            raise CatalogError(f"{part} returns {spell(declared)}, but the question {question.name} takes {takes}")
 
 
 def _can_answer(declared: Any, wanted: AnswerType) -> bool:
+    """Whether a value of the `declared` type may be an answer. A hint that says too little passes."""
     origin = get_origin(declared) or declared
-    if (not isinstance(origin, type) and origin is not Literal) or origin in (Any, object):
+    if origin in (Any, object, Cited) or not (isinstance(origin, type) or origin is Literal):
         return True
-    if origin is Cited or origin is NotStated:
-        return origin is Cited or wanted.optional
+    if origin is NotStated:
+        return wanted.optional
     if wanted.result_class:
         return isinstance(origin, type) and (origin is dict or issubclass(origin, wanted.result_class))
-    if one := wanted.item_type:
-        inner = [member for item in get_args(declared)[:1] for member in members(item)]
-        return origin is not str and hasattr(origin, "__iter__") and all(_can_answer(m, one) for m in inner)
+    if item_type := wanted.item_type:
+        items = [member for argument in get_args(declared)[:1] for member in members(argument)]
+        is_collection = origin is not str and hasattr(origin, "__iter__")
+        return is_collection and all(_can_answer(item, item_type) for item in items)
     if declared in (str, int, float, bool):
-        return declared in map(type, wanted.options or ("",))
+        return declared in map(type, wanted.options) if wanted.options else declared is str
     try:
         for option in answer_type(declared).options:
             wanted.admit(option)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from vouchline.processors.app.questions import HardCheck
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.catalog.specs import HardCheck
 from vouchline.processors.execution.executor import why_not
 from vouchline.schemas.values import show
 

@@ -57,7 +57,7 @@ def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> Non
                 _fall_back(plan, step, cases)
 
 
-def _go_outside(steps: list[Step], cases: Sequence[Case]) -> None:
+def _go_outside(steps: Sequence[Step], cases: Sequence[Case]) -> None:
     """Results are kept in plan order, whichever came first."""
     todo = [(s, case) for s in steps for case in cases if s.name not in case.facts and s.name not in case.failed]
     outcomes: dict[int, tuple[Any, BaseException | None]] = {}

@@ -1,4 +1,4 @@
-"""Facts that an app reads from its knowledge. Each is a recorded lookup of the items, and a fact made of those."""
+"""The two parts behind `App.knows`: a recorded lookup of the items, and the fact that is made of their values."""
 
 from collections.abc import Callable
 from typing import Any, get_origin
@@ -12,37 +12,49 @@ from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import canonical, plain, show
 
 SUFFIX = "_known"
+"""A lookup is named after its fact, with this ending."""
 Known = dict[str, dict[str, Any]]
-"""By id, each item's `name`, `value`, `source` and `by`."""
+"""A lookup's result: by id, each item's `name`, `value`, `source` and `by`."""
 
 
-def lookup(knowledge: Knowledge, fact: str, name: str | None, about: str | None, kind: str) -> Callable[..., Known]:
+def lookup_part(
+    knowledge: Knowledge, fact: str, name: str | None, about: str | None, kind: str
+) -> Callable[..., Known]:
+    """The part that finds the items of a `name` and `kind` that are about the value of the field or fact `about`."""
+
     @stable_name("lookup.<locals>.known")
     def known(*subject: Any) -> Known:
-        named = [one for one in (*map(plain, subject), ANY if kind == "gate" else None) if one is not None]
-        items = [item for one in (named if subject else [None]) for item in knowledge.items(name, one, kind).items()]
+        if subject:
+            value = plain(subject[0])
+            items = {} if value is None else knowledge.items(name, value, kind)
+            if kind == "gate":
+                items |= knowledge.items(name, ANY, kind)
+        else:
+            items = knowledge.items(name, kind=kind)
         return {
-            id: {"name": item.name, "value": item.value, "source": item.source, "by": item.by} for id, item in items
+            id: {"name": item.name, "value": item.value, "source": item.source, "by": item.by}
+            for id, item in items.items()
         }
 
-    return made_part(known, fact + SUFFIX, filter(None, [about]), name, kind)
+    return made_part(known, fact + SUFFIX, [about] if about else [], name, kind)
 
 
-def valued(fact: str, hint: Any) -> Callable[..., Any]:
-    """A list takes every value. Anything else takes the one on which all sources agree."""
-    kind, many = ValueType(hint), get_origin(hint) is list
+def value_part(fact: str, hint: Any) -> Callable[..., Any]:
+    """The fact itself. A list takes every distinct value; any other type takes the one on which all sources agree."""
+    value_type = ValueType(hint)
+    takes_all = get_origin(hint) is list
 
     @stable_name("valued.<locals>.value")
     def value(known: Known) -> Any:
-        said = {canonical(item["value"]): item for item in known.values()}
-        if not many and len(said) > 1:
-            sides = (f"{show(item['value'])} by {item['by']}" for item in said.values())
+        by_value = {canonical(item["value"]): item for item in known.values()}
+        if not takes_all and len(by_value) > 1:
+            sides = (f"{show(item['value'])} by {item['by']}" for item in by_value.values())
             raise Abstain(f"its sources contradict one another: {' and '.join(sides)}")
-        if not (many or said or NONE in members(hint)):
+        if not takes_all and not by_value and NONE not in members(hint):
             raise Abstain("nothing is known of it")
-        values = [said[key]["value"] for key in sorted(said)]
+        values = [by_value[key]["value"] for key in sorted(by_value)]
         try:
-            return kind.restore(values if many else next(iter(values), None))
+            return value_type.restore(values if takes_all else next(iter(values), None))
         except ValueError:
             raise Abstain(f"what is known of it, {show(values)}, is of another type") from None
 

@@ -1,34 +1,42 @@
-"""The items that are known, which of them stand, and where they contradict one another."""
+"""`Knowledge`, by which the user tells, retracts and reads items, and the storage behind it."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
+from vouchline.processors.knowledge.item_index import Change, ItemIndex
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.knowledge import Item
 from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strict_json import describe
 from vouchline.schemas.values import canonical, show
 
-Change = tuple[str, Item | None]
-"""An id with its item, or with None for a retraction."""
+
+@dataclass
+class KnowledgeStorage:
+    """Where a `Knowledge` keeps its items. To keep them on a topic, a driver sets `write` and `catch_up`."""
+
+    index: ItemIndex
+    write: Callable[[Sequence[Change]], None]
+    """Stores changes, all or none, and returns once the index has them."""
+    catch_up: Callable[[], None] = lambda: None
+    """Applies to the index what others have written. It is called before each read."""
 
 
 @stable_name("Knowledge")
 class Knowledge:
-    """What stands depends only on which items are held, and not on the order in which they came."""
+    """What an app knows from outside its events: facts, goals and gates, each with its source.
+
+    `App.knowledge` lives in this process, and `Client.knowledge` on the app's topic. An item stands until it, or a
+    premise of it, is retracted. See docs/guides/use-knowledge.md.
+    """
 
     def __init__(self) -> None:
-        self._held: dict[str, Item] = {}
-        self._standing: dict[tuple[str, str], dict[str, dict[str, Item]]] = defaultdict(dict)
-        self._stands: set[str] = set()
-        self._consequences: dict[str, set[str]] = defaultdict(set)
-        self._lock = threading.RLock()
-        self._write: Callable[[Sequence[Change]], None] = self._apply
-        self._catch_up: Callable[[], object] = tuple
+        index = ItemIndex()
+        self._storage = KnowledgeStorage(index, write=index.apply)
 
     def tell(
         self,
@@ -41,82 +49,96 @@ class Knowledge:
         kind: str = "fact",
         premises: Iterable[str] = (),
     ) -> str:
-        """Add an item, and return its id. `source` is outcome, person, specification, or derived from `premises`."""
+        """Add an item. Telling the same item again changes nothing.
+
+        Args:
+            name: What is known, such as "iban".
+            value: Anything that has a JSON form.
+            about: Of what it is known, such as a vendor. For a gate, the tool or action to close, or "*" for all.
+            source: "outcome", "person", "specification" or "derived".
+            by: Which outcome, person or specification, or the rule by which it was derived.
+            kind: "fact", "goal" or "gate".
+            premises: For a derived item, the ids of the items that it follows from.
+
+        Returns:
+            The item's id.
+
+        Raises:
+            InvalidEvent: The item is invalid, or a premise does not stand.
+        """
         given = {"name": name, "value": value, "about": about, "source": source, "by": by, "kind": kind}
         return self.tell_all([given | {"premises": sorted(premises)}])[0]
 
     def tell_all(self, items: Iterable[Item | dict[str, Any]]) -> list[str]:
-        """Like `tell` for each, all at once or not at all."""
+        """Add several items, all or none.
+
+        Args:
+            items: Each has the arguments of `tell` as its keys. One may be a premise of another.
+
+        Returns:
+            The ids of the distinct items, in order.
+
+        Raises:
+            InvalidEvent: An item is invalid, or a premise does not stand.
+        """
         try:
-            new = {(item := Item.model_validate(one)).id: item for one in items}
+            new = {item.id: item for item in map(Item.model_validate, items)}
         except ValidationError as error:
             raise InvalidEvent(describe(error)) from None
-        self._catch_up()
-        premises = {premise for item in new.values() for premise in item.premises}
-        if unknown := premises - self._stands - new.keys():
+        self._storage.catch_up()
+        premises = {premise for item in new.values() for premise in item.premises} - new.keys()
+        if unknown := [premise for premise in premises if not self._storage.index.stands(premise)]:
             raise InvalidEvent(f"its premise {show(min(unknown))} is not known, or has been retracted")
-        self._write([*new.items()])
+        self._storage.write([*new.items()])
         return list(new)
 
     def retract(self, *ids: str) -> list[str]:
-        """Take back items, and all that was derived from them. Returns the ids of all those."""
-        self._catch_up()
-        with self._lock:
-            if unknown := [id for id in ids if id not in self._held]:
-                raise InvalidEvent(f"there is no item {show(unknown[0])}")
-            gone = list(dict.fromkeys(ids))
-            for id in gone:
-                gone += sorted(self._consequences.get(id, set()).difference(gone))
-        self._write([(id, None) for id in gone])
-        return gone
+        """Take back items, and all that was derived from them.
+
+        Args:
+            *ids: As `tell` returned them.
+
+        Returns:
+            The ids of all the items that were removed.
+
+        Raises:
+            InvalidEvent: There is no item with one of the ids. Nothing is removed then.
+        """
+        self._storage.catch_up()
+        removed = self._storage.index.with_derived(ids)
+        self._storage.write([(id, None) for id in removed])
+        return removed
 
     def items(self, name: str | None = None, about: Any = None, kind: str | None = None) -> dict[str, Item]:
-        """Those that stand, by id."""
-        self._catch_up()
-        with self._lock:
-            found: dict[str, Item] = {}
-            for key in [(kind, name)] if kind and name else self._standing:
-                if kind in (None, key[0]) and name in (None, key[1]):
-                    shelf = self._standing.get(key, {})
-                    for held in shelf.values() if about is None else [shelf.get(str(about), {})]:
-                        found |= held
-            return dict(sorted(found.items()))
+        """List the items that stand.
+
+        Args:
+            name: Only those of this name.
+            about: Only those about this.
+            kind: Only facts, goals or gates.
+
+        Returns:
+            The items by id, sorted by id.
+        """
+        self._storage.catch_up()
+        return self._storage.index.standing(name, about, kind)
 
     def contradictions(self) -> Iterator[dict[str, Item]]:
-        """Each set of facts that give one thing several values."""
+        """Find the facts that have the same `name` and `about`, but not the same value.
+
+        Returns:
+            Each group of such facts, by id.
+        """
         groups: dict[tuple[str, str], dict[str, Item]] = defaultdict(dict)
         for id, item in self.items(kind="fact").items():
             groups[item.name, item.about][id] = item
-        return (
-            groups[key] for key in sorted(groups) if len({canonical(item.value) for item in groups[key].values()}) > 1
-        )
+        return (groups[key] for key in sorted(groups) if _disagree(groups[key].values()))
 
-    def _apply(self, changes: Iterable[Change]) -> None:
-        with self._lock:
-            for id, item in changes:
-                if old := self._held.pop(id, None):
-                    self._fall(id, old)
-                    for premise in old.premises:
-                        self._consequences[premise].discard(id)
-                if item:
-                    self._held[id] = item
-                    for premise in item.premises:
-                        self._consequences[premise].add(id)
-                    self._rise(id)
 
-    def _rise(self, first: str) -> None:
-        for id in (queue := [first]):
-            if id not in self._stands and self._stands.issuperset((item := self._held[id]).premises):
-                self._stands.add(id)
-                self._standing[item.kind, item.name].setdefault(item.about, {})[id] = item
-                queue += self._consequences.get(id, ())
+def storage_of(knowledge: Knowledge) -> KnowledgeStorage:
+    """For drivers. It is no method, because every method of `Knowledge` is public for good."""
+    return knowledge._storage
 
-    def _fall(self, first: str, held: Item) -> None:
-        for id in (queue := [first]):
-            if id in self._stands:
-                self._stands.remove(id)
-                shelf = self._standing[(item := self._held.get(id, held)).kind, item.name]
-                del shelf[item.about][id]
-                if not shelf[item.about]:
-                    del shelf[item.about]
-                queue += self._consequences.get(id, ())
+
+def _disagree(items: Iterable[Item]) -> bool:
+    return len({canonical(item.value) for item in items}) > 1

@@ -1,7 +1,7 @@
 """An extracted fact is two parts: a reading, which holds the quote, and the fact, which parses it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -35,7 +35,7 @@ class Extraction:
     chain: Chain
     constraints: tuple[Any, ...] = ()
     """pydantic's, for the value."""
-    default: list[Any] = field(default_factory=list)
+    default: tuple[Any, ...] = ()
     """Its value where it is not stated, if it has one."""
 
     @property
@@ -52,7 +52,7 @@ class Extraction:
         """Models are named by each reading instead, so that replay needs none."""
         chain, wanted = self.chain, self.chain.wanted
         code = [one.fingerprint if getattr(one, "pure", False) else hashed_name(type(one)) for one in chain.extractors]
-        return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints), self.default
+        return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints), list(self.default)
 
     def read(self, facts: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
         chain = self.chain if self.chain.pure else facts[CONTEXT].chain(self)

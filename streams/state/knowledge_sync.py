@@ -7,7 +7,8 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
-from vouchline.processors.knowledge.store import Change, Knowledge
+from vouchline.processors.knowledge.item_index import Change
+from vouchline.processors.knowledge.store import Knowledge, storage_of
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES, too_large
 from vouchline.schemas.knowledge import Item
@@ -26,19 +27,19 @@ class KnowledgeSync:
     """Where it is `fresh`, each read first catches up with the topic. A worker polls between batches instead."""
 
     def __init__(self, knowledge: Knowledge, reader: Reader, topics: Topics, app: str, fresh: bool) -> None:
-        self._knowledge, self._reader, self._topics, self._app = knowledge, reader, topics, app
+        self._storage, self._reader, self._topics, self._app = storage_of(knowledge), reader, topics, app
         self._tail, self._turn = TopicTailer(reader, topics["knowledge"]), threading.RLock()
-        knowledge._write = self._write
+        self._storage.write = self._write
         if fresh:
-            knowledge._catch_up = self._catch_up
+            self._storage.catch_up = self._catch_up
         self._catch_up()
 
     def refresh(self) -> None:
-        self._knowledge._apply(list(_changes(self._tail.poll())))
+        self._storage.index.apply(list(_changes(self._tail.poll())))
 
     def _catch_up(self) -> None:
         with self._turn:
-            self._knowledge._apply(list(_changes(self._tail.catch_up())))
+            self._storage.index.apply(list(_changes(self._tail.catch_up())))
 
     @cached_property
     def _transactions(self) -> Transactions:

@@ -17,6 +17,7 @@ from mcp.server import Server
 
 from vouchline.guard import Guard, NoResult, Outcome, Runner
 from vouchline.guard.runner import Execute
+from vouchline.processors.systems.guard.catalog import tools_of
 from vouchline.processors.systems.guard.pending_calls import PendingCalls, identity_of
 from vouchline.schemas.errors import CatalogError, InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.values import clip
@@ -71,7 +72,7 @@ async def _tools_of(client: Client) -> list[types.Tool]:
 def adopt(guard: Guard, tools: list[types.Tool]) -> list[dict[str, Any]]:
     """Declare those that the guard does not, by the server's schemas, which it returns."""
     adopted = []
-    for tool in (tool for tool in tools if tool.name not in guard._tools):
+    for tool in (tool for tool in tools if tool.name not in tools_of(guard)):
         hints = tool.annotations or types.ToolAnnotations()
         try:
             guard.tool(tool, idempotent=bool(hints.read_only_hint or hints.idempotent_hint))
@@ -94,9 +95,9 @@ class Proxy:
         host: Callable[[Mapping[str, Any]], dict[str, Any]],
     ) -> None:
         self._upstream, self._runner, self._waiting, self._host = upstream, runner(self._execute), waiting, host
-        self._tools = {tool.name: tool for tool in tools if tool.name in guard._tools}
+        self._tools = {tool.name: tool for tool in tools if tool.name in tools_of(guard)}
         self._loop, self._turns = asyncio.get_running_loop(), WeakValueDictionary[str, asyncio.Lock]()
-        if absent := guard._tools.keys() - self._tools.keys():
+        if absent := tools_of(guard).keys() - self._tools.keys():
             log.warning("the guard declares tools that the server lacks: %s", ", ".join(sorted(absent)))
 
     async def serve(self) -> None:

@@ -16,7 +16,7 @@ from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.audit.verify import last_run, read_chain
 from vouchline.processors.engine.live_context import LiveContext
 from vouchline.processors.systems.guard.calls import Call, arguments_of, once_of
-from vouchline.processors.systems.guard.catalog import ALLOW, GuardApp
+from vouchline.processors.systems.guard.catalog import ALLOW, GuardApp, tools_of
 from vouchline.processors.systems.guard.journal import FileJournal, Journal, Run
 from vouchline.processors.systems.guard.tools import KEY_PARAMETER, Tool
 from vouchline.schemas.chain import Trace, fresh
@@ -99,7 +99,7 @@ class Runner:
     def _go_on(self, call: Any, decision: Decision) -> Outcome:
         """The verdict may be old, and the guard may have changed since."""
         same = _hash([self._guard.name, call.session, call.user, call.id, call.name, arguments_of(call.arguments)])
-        earlier, tool = self._journal.of_call(same), self._guard._tools.get(call.name)
+        earlier, tool = self._journal.of_call(same), tools_of(self._guard).get(call.name)
         if earlier and not (earlier.state == "started" and tool and tool.idempotent):
             return _outcome(earlier, decision)
         try:

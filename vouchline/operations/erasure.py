@@ -8,7 +8,7 @@ from pathlib import Path
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.processors.knowledge.store import Knowledge
+from vouchline.processors.knowledge.store import Knowledge, storage_of
 from vouchline.schemas import chain
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.records import FORMAT
@@ -108,7 +108,7 @@ class Erasure:
 
     def _retract(self, subjects: Collection[str]) -> int:
         KnowledgeSync(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=False)
-        ids = [id for id, item in knowledge._held.items() if item.about in subjects]
+        ids = [id for id, item in storage_of(knowledge).index.held().items() if item.about in subjects]
         return len(knowledge.retract(*ids)) if ids else 0
 
     def finish(self, store: Path, state: Path, seconds: float) -> None:

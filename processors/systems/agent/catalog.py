@@ -107,7 +107,7 @@ class AgentApp(App):
             return Model.of({id: items[id] for id in outcomes_known}).packed()
 
         for lookup in (goals_known, gates_known, outcomes_known, model):
-            self._declare("lookup", lookup, None, recorded=True)
+            self._catalog_builder.declare("lookup", lookup, recorded=True)
         self.fact(wanted)
         self.fact(closed)
         self.action = self.question("action", str).learn(READS, min_confidence=0, using=using, slow=slow, audit=0)

@@ -1,36 +1,42 @@
 """The guard's app: a proposed call is its event, and all that is asked of a call is a hard check or a limit."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal, Self, overload
 
 from pydantic import BaseModel
 
 from vouchline.processors.app.app import App
-from vouchline.processors.app.questions import Function, decorator
+from vouchline.processors.app.decorators import Function, decorator
 from vouchline.processors.catalog.parts import made_part
-from vouchline.processors.systems.guard.calls import Call, arguments_of, once_of
+from vouchline.processors.systems.guard.budgets import UNITS, describe_budget, holder_part, once_part, spending_part
+from vouchline.processors.systems.guard.calls import Call, arguments_of
 from vouchline.processors.systems.guard.checks import policy_part, standard_parts
+from vouchline.processors.systems.guard.conversation import Conversation
 from vouchline.processors.systems.guard.provenance import own_words
 from vouchline.processors.systems.guard.tools import Tool
-from vouchline.schemas.errors import Abstain, CatalogError
+from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quote_values import require_locale
 from vouchline.schemas.stable_names import stable_name
-from vouchline.schemas.values import canonical, show
+from vouchline.schemas.values import canonical
 
-ALLOW, DENY = "allow", "deny"
-_MILLS = 1000  # a budget counts whole numbers
+ALLOW = "allow"
+DENY = "deny"
 
 Otherwise = Literal["deny", "person"]
 
 
 @stable_name("GuardApp")
 class GuardApp(App):
-    """`locale` says how the user writes numbers and dates. The other options are those of `App`."""
+    """The declaring half of `vouchline.guard.Guard`, which documents the arguments.
+
+    Its attributes are hashed by name where a part refers to the guard, so they keep their names and their order.
+    """
 
     def __init__(self, name: str, model: type[Call] = Call, *, locale: str = "en", **options: Any) -> None:
         if not (isinstance(model, type) and issubclass(model, Call)):
@@ -43,14 +49,21 @@ class GuardApp(App):
         self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), options.get("fitted"))
         self._tools: dict[str, Tool] = {}
         self._declared: dict[str, tuple[Any, ...]] = {}
+        self._checks_locale = locale
         self.verdict = self.question("verdict", Literal["allow", "deny"], severity=[DENY])
-        nothing_against = stable_name("GuardApp.__init__.<locals>.<lambda>")(lambda name: ALLOW)
-        self.verdict.rule(made_part(nothing_against, "nothing_against", ["name"]))
+        """The guard's one question."""
+        allow = stable_name("GuardApp.__init__.<locals>.<lambda>")(lambda name: ALLOW)
+        self.verdict.rule(made_part(allow, "nothing_against", ["name"]))
         self.knows("gates", list[Any], about="name", kind="gate", item="*")
-        typed, *checks = standard_parts(self._tools, self._declared, locale)
+        typed, *checks = standard_parts({}, locale)
         self.fact(typed)
         for check in checks:
             self.verdict.require(otherwise=DENY)(check)
+
+    def __hashed_state__(self) -> dict[str, Any]:
+        state = super().__hashed_state__()
+        del state["_checks_locale"]  # the standard checks' own fingerprints cover it
+        return state
 
     @overload
     def tool(self, function: Function, /, **terms: Any) -> Function: ...
@@ -59,9 +72,21 @@ class GuardApp(App):
     @overload
     def tool(self, /, **terms: Any) -> Callable[[Function], Function]: ...
     def tool(self, function: Any = None, /, **terms: Any) -> Any:
-        """Declare a tool: a typed function, or an OpenAI or MCP tool schema.
+        """Declare a tool that the agent may call. See docs/guides/guard-tool-calls.md.
 
-        See docs/guides/guard-tool-calls.md for the `terms`.
+        Args:
+            function: A typed function, or an OpenAI, Anthropic or MCP tool schema. Leave it out to get a decorator.
+            **terms: What a call must meet. `from_user` names arguments whose values must be quotes of the user, and
+                `shown` those that may also be quotes of a tool's output. `confirm` asks for the user's yes: True,
+                or the arguments that they must have been shown. `once` allows one call with the same values of
+                these arguments: True means all, and `()` one call in each session. `idempotent=True` lets a call
+                with an unknown result be retried; the function must then take `idempotency_key`.
+
+        Returns:
+            What it was given, or a decorator if it was given nothing.
+
+        Raises:
+            CatalogError: The name is taken, the schema is faulty, or a term names an argument that the tool lacks.
         """
 
         def register(given: Any) -> None:
@@ -71,54 +96,55 @@ class GuardApp(App):
                 raise CatalogError(f"a tool cannot be declared so: {error}") from None
             if tool.name in self._tools:
                 raise CatalogError(f"the tool {tool.name} is declared twice")
-            self._tools[tool.name], self._declared[tool.name] = tool, tool.declared
-            self._changed()
+            self._tools[tool.name] = tool
+            self._declared[tool.name] = tool.declared
+            # New functions, so that an app that was compiled earlier keeps the tools of its own version.
+            for check in standard_parts(dict(self._tools), self._checks_locale):
+                self._catalog_builder.put_part(replace(self._catalog_builder.parts[check.__name__], function=check))
             if tool.once is not None:
                 self._limit_to_once(tool)
 
         return decorator(function, register)
 
     def tools(self, schemas: Iterable[Any], **terms: dict[str, Any]) -> None:
-        """Declare many. A keyword that names one of them has its terms."""
+        """Declare several tools.
+
+        Args:
+            schemas: Each is what `tool` takes.
+            **terms: By tool, its terms: `refund={"once": "order"}`.
+
+        Raises:
+            CatalogError: As for `tool`, or there are terms for a tool that is not among these.
+        """
         for schema in schemas:
             self.tool(schema, **terms.pop(Tool.of(schema).name, {}))
         if terms:
             raise CatalogError(f"there are terms for {min(terms)}, which is none of these tools")
 
-    def _limit_to_once(self, tool: Tool) -> None:
-        @stable_name("GuardApp._limit_to_once.<locals>.identity")
-        def identity(name: str, typed: Any, session: str) -> str | None:
-            return once_of(tool, typed.values, session) if name == tool.name and typed is not None else None
-
-        fact = self._part_name(tool.name, "once")
-        self.fact(made_part(identity, fact, ["name", "typed", "session"], tool.once))
-        which = f"with this {' and '.join(tool.once)}" if tool.once else "in this session"
-        self.verdict.limit(
-            ALLOW,
-            to=1,
-            per=fact,
-            otherwise=DENY,
-            because=f"{tool.name} has been allowed {which} before; do not call it again",
-        )
-
-    def _part_name(self, tool: str, suffix: str) -> str:
-        """A tool's name need be no Python name."""
-        name = f"{''.join(char if char.isalnum() else '_' for char in tool).lstrip('0123456789')}_{suffix}"
-        return name if name not in self._parts else self._part_name(tool, f"{suffix}_again")
-
-    def _named(self, tools: Sequence[Any]) -> list[Tool]:
-        names = [getattr(tool, "__name__", tool) for tool in tools]
-        if unknown := [name for name in names if name not in self._tools]:
-            raise CatalogError(f"{unknown[0]} is no tool that is declared above")
-        return [self._tools[name] for name in names]
-
     def policy(self, *tools: Any, otherwise: Otherwise = "deny") -> Callable[[Function], Function]:
-        """Declare a hard check on calls of these tools, or of all. Its parameters name the call's arguments, or any
-        field or fact. Where it returns False, the first line of its docstring is the reason."""
-        named, forced = self._named(tools), _forced(otherwise)
+        """Declare a hard check on calls.
 
-        require = self.verdict.require(otherwise=forced)
-        return lambda function: decorator(function, lambda given: require(policy_part(given, named)))
+        The check's parameters name the tools' arguments, or any field or fact. Where it returns False, the first line
+        of its docstring is the reason.
+
+        Args:
+            *tools: The tools whose calls it checks, as functions or names. With none, it checks all calls.
+            otherwise: Whether a call that fails is denied, or goes to a person.
+
+        Returns:
+            A decorator that leaves its function unchanged.
+
+        Raises:
+            CatalogError: A tool is not declared, or the check is async or reads an argument that a tool lacks.
+        """
+        named = self._named(tools)
+        require = self.verdict.require(otherwise=_forced(otherwise))
+
+        def decorate(function: Function) -> Function:
+            require(policy_part(function, named))
+            return function
+
+        return decorate
 
     def budget(
         self,
@@ -129,60 +155,102 @@ class GuardApp(App):
         within: timedelta | None = None,
         otherwise: Otherwise = "person",
     ) -> None:
-        """Allow calls of these tools until their number, or the sum `of` an argument, would pass `to`.
+        """Limit the number of allowed calls, or the sum of one of their arguments.
 
-        It bounds what the agent may do alone. A person is who decides beyond it, so a ruling is not counted.
+        A budget bounds what the agent may do alone, so a call that a person approves is not counted.
+
+        Args:
+            *tools: The tools that share the budget, as functions or names.
+            to: The limit.
+            of: The argument to sum. By default calls are counted.
+            per: The field or fact for each value of which there is a budget. With None there is one for all.
+            within: The length of the tumbling windows in which it counts. By default it never resets.
+            otherwise: Whether a call beyond the budget goes to a person, or is denied.
+
+        Raises:
+            CatalogError: There is no tool, a tool is not declared, or one lacks the argument `of`.
         """
         named = self._named(tools)
         if not named or any(of and of not in tool.arguments for tool in named):
-            raise CatalogError(f"a budget names tools{f' that each take {of}' * bool(of)}")
-        names, reads = {tool.name for tool in named}, list(dict.fromkeys(["name", "typed", *filter(None, [per])]))
-
-        @stable_name("GuardApp.budget.<locals>.holder")
-        def holder(*values: Any) -> str | None:
-            read = dict(zip(reads, values, strict=True))
-            counts = read["name"] in names and read["typed"] is not None
-            return canonical(read.get(per or "")).decode() if counts else None
-
-        @stable_name("GuardApp.budget.<locals>.spends")
-        def spends(name: str, typed: Any) -> int:
-            amount = (typed.values.get(of) if of else 1) if name in names and typed is not None else 0
-            if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or amount < 0:
-                raise Abstain(f"{of} = {show(amount)} is no amount")
-            return math.ceil(Decimal(str(amount)) * _MILLS)
-
-        held = self._part_name(named[0].name, "budget")
-        spent = f"{held}_spent"
-        self.fact(made_part(holder, held, reads, sorted(names)))
-        self.fact(made_part(spends, spent, ["name", "typed"], sorted(names), of))
-        span = str(within).removesuffix(", 0:00:00")
-        terms = f"{to:,} {f'in {of}' if of else 'calls'}{f' per {per}' * bool(per)}{f' within {span}' * bool(within)}"
-        most, because = int(Decimal(str(to)) * _MILLS), f"it would pass the budget of {terms}"
+            raise CatalogError(f"a budget names tools that each take {of}" if of else "a budget names tools")
+        names = {tool.name for tool in named}
+        holder = self._part_name(named[0].name, "budget")
+        spent = f"{holder}_spent"
+        self.fact(holder_part(holder, names, per))
+        self.fact(spending_part(spent, names, of))
         self.verdict.limit(
-            ALLOW, to=most, per=held, uses=spent, within=within, otherwise=_forced(otherwise), because=because
+            ALLOW,
+            to=int(Decimal(str(to)) * UNITS),
+            per=holder,
+            uses=spent,
+            within=within,
+            otherwise=_forced(otherwise),
+            because=f"it would pass the budget of {describe_budget(to, of, per, within)}",
         )
 
     def ask_if_wanted(self, **learning: Any) -> Self:
         """Have a model say, of each call that passes the checks, whether the user wanted it.
 
-        The arguments are those of `Question.learn`. Examples are calls with a `verdict`.
+        Fit it on calls that have a `verdict` column.
+
+        Args:
+            **learning: The arguments of `Question.learn`, except `reads`.
+
+        Returns:
+            This guard.
+
+        Raises:
+            CatalogError: As for `Question.learn`.
         """
-        named = stable_name("GuardApp.ask_if_wanted.<locals>.<lambda>")
-        request = named(lambda conversation: "\n".join(own_words(conversation)))
-        proposal = named(lambda name, arguments: f"{name} {canonical(arguments_of(arguments)).decode()}")
+
+        @stable_name("GuardApp.ask_if_wanted.<locals>.<lambda>")
+        def request(conversation: Conversation) -> str:
+            return "\n".join(own_words(conversation))
+
+        @stable_name("GuardApp.ask_if_wanted.<locals>.<lambda>")
+        def proposal(name: str, arguments: Any) -> str:
+            return f"{name} {canonical(arguments_of(arguments)).decode()}"
+
+        # A part's hints are hashed, and these two parts have only this one.
+        request.__annotations__ = proposal.__annotations__ = {"return": str}
         self.fact(made_part(request, "request", ["conversation"]))
         self.fact(made_part(proposal, "proposal", ["name", "arguments"]))
-        for fact in ("request", "proposal"):
-            self._parts[fact].function.__annotations__ = {"return": str}
-        del self._parts["verdict.rule"]
-        self.verdict._rule = None
+        self._catalog_builder.remove_rule("verdict")
         meanings = {ALLOW: "the user asked for this call", DENY: "the user did not ask for this call"}
         about = "Did the user's request, whose latest message comes first, ask for the proposed tool call?"
         self.verdict.learn(["proposal", "request"], **{"about": about, "meanings": meanings, **learning})
         return self
 
+    def _limit_to_once(self, tool: Tool) -> None:
+        fact = self._part_name(tool.name, "once")
+        self.fact(once_part(fact, tool))
+        which = f"with this {' and '.join(tool.once)}" if tool.once else "in this session"
+        because = f"{tool.name} has been allowed {which} before; do not call it again"
+        self.verdict.limit(ALLOW, to=1, per=fact, otherwise=DENY, because=because)
+
+    def _part_name(self, tool: str, suffix: str) -> str:
+        """A Python name that no part has yet, made of a tool's name, which need be none."""
+        stem = "".join(char if char.isalnum() else "_" for char in tool).lstrip("0123456789")
+        name = f"{stem}_{suffix}"
+        while name in self._catalog_builder.parts:
+            name += "_again"
+        return name
+
+    def _named(self, tools: Sequence[Any]) -> list[Tool]:
+        """The declared tools that these functions or names stand for."""
+        names = [getattr(tool, "__name__", tool) for tool in tools]
+        if unknown := [name for name in names if name not in self._tools]:
+            raise CatalogError(f"{unknown[0]} is no tool that is declared above")
+        return [self._tools[name] for name in names]
+
+
+def tools_of(guard: GuardApp) -> Mapping[str, Tool]:
+    """A read-only view of a guard's tools, by name. It is no method, as every method of a guard is public for good."""
+    return MappingProxyType(guard._tools)
+
 
 def _forced(otherwise: Otherwise) -> str | None:
+    """The answer that a failed check forces. With None, a person decides."""
     if otherwise not in ("deny", "person"):
         raise CatalogError(f"otherwise= is deny or person, not {otherwise!r}")
     return DENY if otherwise == "deny" else None

@@ -1,7 +1,7 @@
 """The hard checks on a call: those of every guard, and an author's policies."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from difflib import get_close_matches
 from typing import Any
@@ -17,8 +17,9 @@ from vouchline.schemas.values import show
 _HOST_FIELDS = {"session", "user", "roles"}
 
 
-def standard_parts(tools: dict[str, Tool], declared: Any, locale: str) -> list[Callable[..., Any]]:
-    """The fact `typed`, and then the checks. They see the tools that are declared later, too."""
+def standard_parts(tools: Mapping[str, Tool], locale: str) -> list[Callable[..., Any]]:
+    """The parts of every guard, for these tools: the fact `typed`, and then the hard checks."""
+    declared = {name: tool.declared for name, tool in tools.items()}
 
     @stable_name("standard_parts.<locals>.typed_arguments")
     def typed_arguments(name: str, arguments: Any) -> Arguments | None:

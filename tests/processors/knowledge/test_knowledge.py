@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.processors.building import ORDER, shop
 from vouchline import InvalidEvent
-from vouchline.processors.knowledge.store import Knowledge
+from vouchline.processors.knowledge.store import Knowledge, storage_of
 from vouchline.schemas.knowledge import Item
 
 
@@ -39,7 +39,9 @@ def test_after_a_retraction_the_knowledge_equals_a_rebuild_without_that_item(ite
 
     # A reader of the compacted topic may meet them in any order, and only the one tombstone.
     follower = Knowledge()
-    follower._apply([*((item.id, item) for item in data.draw(st.permutations(items))), (wrong.id, None)])
+    storage_of(follower).index.apply(
+        [*((item.id, item) for item in data.draw(st.permutations(items))), (wrong.id, None)]
+    )
     assert view(follower) == view(rebuilt)
 
 

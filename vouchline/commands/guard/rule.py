@@ -6,6 +6,7 @@ from vouchline.commands import OK
 from vouchline.commands.cli.output import print_json, print_lines
 from vouchline.commands.guard.loading import open_guard, open_runner
 from vouchline.guard import Outcome
+from vouchline.processors.systems.guard.catalog import tools_of
 from vouchline.processors.systems.guard.pending_calls import Held, PendingCalls
 from vouchline.schemas.errors import VouchlineError
 
@@ -27,7 +28,7 @@ def rule(arguments: Namespace) -> int:
     if not arguments.by:
         raise VouchlineError("say who rules, with --by")
     # The guard must be the one that decided, so it needs the tools that the proxy adopted from the server.
-    guard.tools(schema for schema in pending.adopted_for(held.id) if schema["name"] not in guard._tools)
+    guard.tools(schema for schema in pending.adopted_for(held.id) if schema["name"] not in tools_of(guard))
     runner = open_runner(arguments, guard, journal)
     if held.key:  # the call was started, and its outcome is unknown
         failed = arguments.ruling == "failed"

@@ -1,0 +1,156 @@
+"""Collects an app's declarations. `App` and `Question` are the user's way in to it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import timedelta
+from types import MappingProxyType
+from typing import Any
+
+from pydantic import BaseModel
+
+from vouchline.processors.catalog.parts import History, Kind, Part, name_of
+from vouchline.processors.catalog.specs import Catalog, QuestionSpec
+from vouchline.processors.protocols.decider import is_remote
+from vouchline.processors.protocols.extractor import Wanted
+from vouchline.processors.quoting.extracted_fact import Extraction, value_type
+from vouchline.processors.quoting.extractor_chain import Chain, extractors_of
+from vouchline.schemas.errors import Abstain, CatalogError
+from vouchline.schemas.quote_values import is_parsable, require_locale
+from vouchline.schemas.stable_names import stable_name
+
+_EXTRACTABLE = (
+    "its name is a Python name, min_confidence= is from 0 to 1, and its type is str, int, float, Decimal, date, bool, "
+    "a Literal, an Enum or a Quote of one"
+)
+
+
+class CatalogBuilder:
+    """Holds only frozen records, and changes one by replacing it, so a snapshot shares nothing that can change.
+
+    `on_change` is called at each change. The methods raise CatalogError for a mistake that shows in one declaration;
+    the planner finds the rest.
+    """
+
+    def __init__(self, model: type[BaseModel], on_change: Callable[[], None]) -> None:
+        self._model = model
+        self._on_change = on_change
+        self._parts: dict[str, Part] = {}
+        self._questions: dict[str, QuestionSpec] = {}
+        self._extractions: dict[str, Extraction] = {}
+        self._histories: list[History] = []
+        self.parts = MappingProxyType(self._parts)
+        self.questions = MappingProxyType(self._questions)
+
+    def snapshot(self, sensitive: Iterable[str]) -> Catalog:
+        """The declarations as they stand."""
+        return Catalog(
+            model=self._model,
+            parts=MappingProxyType(dict(self._parts)),
+            questions=MappingProxyType(dict(self._questions)),
+            histories=tuple(self._histories),
+            extractions=MappingProxyType(dict(self._extractions)),
+            sensitive=frozenset(sensitive),
+        )
+
+    def put_question(self, question: QuestionSpec) -> None:
+        """Add a question, or replace the one of its name."""
+        self._questions[question.name] = question
+        self._on_change()
+
+    def put_part(self, part: Part) -> Part:
+        """Add a part, or replace the one of its name."""
+        self._parts[part.name] = part
+        self._on_change()
+        return part
+
+    def put_extraction(self, extraction: Extraction) -> None:
+        """Add an extraction whose two parts are there already."""
+        self._extractions[extraction.name] = extraction
+        self._on_change()
+
+    def remove_rule(self, question: str) -> None:
+        """Take away a question's rule, so that it can be given another or a model."""
+        spec = self._questions[question]
+        if spec.rule:
+            del self._parts[spec.rule]
+        self.put_question(replace(spec, rule=None))
+
+    def declare(
+        self,
+        kind: Kind,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+        recorded: bool = False,
+        cost: float = 0,
+    ) -> Part:
+        """Add a function as a part, by default under its own name.
+
+        Only a check may be declared again: it can be a soft check, and a hard check of several questions.
+        """
+        name = name or name_of(function)
+        if name is None:
+            raise CatalogError(f"a {kind} takes its name from its function, so write it with def: {function!r}")
+        if name in self._model.model_fields:
+            raise CatalogError(f"the {kind} {name} has the name of a field of {self._model.__name__}")
+        known = self._parts.get(name)
+        if known is None:
+            return self.put_part(Part(name, kind, function, timeout, recorded, cost=cost))
+        if known.function is not function or {kind, known.kind} not in ({"hard check"}, {"hard check", "check"}):
+            raise CatalogError(f"the name {name} is declared twice: as a {known.kind} and as a {kind}")
+        if known.fallbacks:
+            raise CatalogError(f"{name} has the fallback {known.fallbacks[0].label}; a hard check can have none")
+        return self.put_part(
+            replace(known, kind="hard check", recorded=known.recorded or recorded, timeout=timeout or known.timeout)
+        )
+
+    def declare_fallback(
+        self, fact: str, function: Callable[..., Any], *, timeout: float | None, recorded: bool, cost: float | None
+    ) -> None:
+        """Add a further producer of a fact. With a `cost` it is as good as the first."""
+        fallback = self.declare("fallback", function, timeout=timeout, recorded=recorded, cost=cost or 0)
+        fallback = self.put_part(replace(fallback, equivalent=cost is not None))
+        primary = self._parts[fact]
+        self.put_part(replace(primary, fallbacks=(*primary.fallbacks, fallback)))
+
+    def declare_history(self, name: str, of: str, within: timedelta, last: int | None) -> None:
+        """Add a history. The extraction stage supplies its value, so its part only has to hold the name."""
+        self.declare("history", _not_looked_up, name=name, recorded=True)
+        self._histories.append(History(name, of, within, last))
+
+    def declare_extraction(
+        self,
+        name: str,
+        hint: Any,
+        *,
+        of: str,
+        using: Any,
+        about: str,
+        locale: str,
+        min_confidence: float = 0.5,
+        default: tuple[Any, ...] = (),
+    ) -> Extraction:
+        """Add an extracted fact, with the part that reads its quote. See `App.extract` and `Extraction.default`."""
+        try:
+            require_locale(locale)
+            if not (name.isidentifier() and is_parsable(value_type(hint)) and 0 <= min_confidence <= 1):
+                raise ValueError(_EXTRACTABLE)
+            wanted = Wanted(name, about or name.replace("_", " "), value_type(hint), locale)
+            chain = Chain(extractors_of(using), wanted, of, min_confidence)
+        except (ValueError, TypeError) as error:
+            raise CatalogError(f"{name} cannot be extracted so: {error}") from None
+        extraction = Extraction(name, hint, chain, tuple(getattr(hint, "__metadata__", ())), default)
+        reading, fact = extraction.parts()
+        self.declare("fact", fact)
+        # A remote extractor may be asked twice: once more without the text's instruction-like sentences.
+        timeout = sum(2 * getattr(one, "timeout", 30) + 1 for one in chain.extractors if is_remote(one))
+        self.declare("reading", reading, timeout=timeout or None, recorded=not chain.pure)
+        self.put_extraction(extraction)
+        return extraction
+
+
+@stable_name("_not_looked_up")
+def _not_looked_up() -> Any:
+    """Runs only for a case that another version of the app began, without this history."""
+    raise Abstain("the catalog that began this case kept no such history")

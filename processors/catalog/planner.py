@@ -1,0 +1,224 @@
+"""The planner: checks an app's declarations as a whole, and makes the plan of them."""
+
+from dataclasses import replace
+from types import GenericAlias, MappingProxyType
+from typing import Any
+
+from vouchline.processors.catalog import access_rules
+from vouchline.processors.catalog.graph import StepGraph
+from vouchline.processors.catalog.model_inputs import kind_of, row_maker
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.catalog.result_types import fallback_type, require_answers, result_type
+from vouchline.processors.catalog.specs import Catalog, QuestionSpec
+from vouchline.processors.catalog.steps import Step, wire
+from vouchline.processors.introspection.type_hints import Fit, fit
+from vouchline.processors.protocols.decider import InputKind
+from vouchline.processors.quoting.extracted_fact import Extraction
+from vouchline.schemas.errors import CatalogError
+from vouchline.schemas.masks import Mask
+
+
+def make_plan(catalog: Catalog) -> Plan:
+    """Raises CatalogError, naming the part at fault, if the declarations do not fit together."""
+    return _Planner(catalog).plan()
+
+
+class _Planner:
+    """Makes one plan, and is then dropped, so that nothing can change the plan's steps."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._fields = {name: field.annotation for name, field in catalog.model.model_fields.items()}
+        self._hints = self._types_of_facts()
+        # A parameter that has the name of both a question and a fact reads the fact.
+        self._answers = {name: spec.hint for name, spec in catalog.questions.items() if name not in self._hints}
+        readable = self._hints | self._answers
+        self._steps = {name: wire(part, readable) for name, part in catalog.parts.items()}
+        self._graph = StepGraph(self._steps, catalog.histories)
+        self._mask = self._make_mask()
+        for extraction in catalog.extractions.values():
+            self._wire_reading(extraction)
+        self._constraints = [step for step in self._steps.values() if step.part.kind == "constraint"]
+
+    def plan(self) -> Plan:
+        questions = tuple(map(self._question, self._catalog.questions.values()))
+        constraints = {step.name: self._constrained(step, questions) for step in self._constraints}
+        if not questions:
+            raise CatalogError("the app has no question; declare one with app.question(name, type)")
+
+        needs = {q.name: self._graph.reach([*q.parts, *q.extra_inputs]) for q in questions}
+        for question in questions:
+            access_rules.respect_off_limits(question, needs[question.name], self._steps, self._fields)
+            access_rules.keep_answers_apart(question, needs[question.name], self._steps, self._answers)
+        for name, constrained in constraints.items():
+            for question in constrained:
+                needs[question.name][name] = None
+
+        plan = self._assemble(questions, constraints, needs)
+        for question in plan.learned:  # constraints change only a model's answer; any other is at most withdrawn
+            access_rules.respect_off_limits_across_constraints(plan, question)
+        return plan
+
+    def _assemble(
+        self,
+        questions: tuple[PlannedQuestion, ...],
+        constraints: dict[str, tuple[PlannedQuestion, ...]],
+        needs: dict[str, dict[str, str | None]],
+    ) -> Plan:
+        needed = set().union(*needs.values())
+        needed_parts = [step.part for name, step in self._steps.items() if name in needed]
+        extractions = {name: extraction for name, extraction in self._catalog.extractions.items() if name in needed}
+        learned = tuple(question for question in questions if question.learns)
+        limited = tuple(question for question in questions if question.quotas)
+        citing = tuple(question for question in questions if question.cites)
+        return Plan(
+            fields=MappingProxyType(self._fields),
+            steps=MappingProxyType(self._steps),
+            graph=self._graph,
+            layers=self._graph.layers,
+            recorded=frozenset(name for name, step in self._steps.items() if step.part.recorded),
+            timeouts=sum(part.timeout or 0 for part in needed_parts),
+            mask=self._mask,
+            questions=questions,
+            types=MappingProxyType({question.name: question.type for question in questions}),
+            needs=MappingProxyType({name: MappingProxyType(readers) for name, readers in needs.items()}),
+            constraints=MappingProxyType(constraints),
+            cheap_checks=tuple(check.name for q in questions for check in q.checks if check not in q.costly),
+            any_costly=any(question.costly for question in questions),
+            learned=learned,
+            limited=limited,
+            citing=citing,
+            histories=tuple(history for history in self._catalog.histories if history.name in needed),
+            extractions=MappingProxyType(extractions),
+            trainable=tuple(extraction for extraction in extractions.values() if extraction.chain.trains),
+            has_models=bool(learned) or not all(extraction.chain.pure for extraction in extractions.values()),
+            slow=any(question.learning.slow for question in learned),
+            quotes=bool(citing or extractions),
+            uses_knowledge=any(part.kind == "lookup" for part in needed_parts),
+            needs_single_partition=bool(learned or limited),
+        )
+
+    def _types_of_facts(self) -> dict[str, Any]:
+        """The type of every field and part."""
+        parts, histories = self._catalog.parts, self._catalog.histories
+        hints = self._fields | {name: result_type(part) for name, part in parts.items()}
+        hints |= {history.name: GenericAlias(list, self._fields[history.of]) for history in histories}
+        for part in parts.values():
+            hints |= {fallback.name: fallback_type(fallback, part, hints) for fallback in part.fallbacks}
+        return hints
+
+    def _make_mask(self) -> Mask:
+        """Masks what is declared sensitive, and the readings, histories and fallbacks that hold the same values."""
+        declared = self._catalog.sensitive
+        if unknown := declared - self._hints.keys():
+            raise CatalogError(f"sensitive= names {min(unknown)}, which is no field and no fact")
+        names = set(declared)
+        for extraction in self._catalog.extractions.values():
+            if extraction.name in declared or extraction.chain.source in declared:
+                names.add(extraction.reading)
+        names |= {history.name for history in self._catalog.histories if history.of in declared}
+        names |= {fallback for name in names & self._steps.keys() for fallback in self._steps[name].fallbacks}
+        return Mask(names, self._graph.inputs)
+
+    def _wire_reading(self, extraction: Extraction) -> None:
+        """Have the step that reads the text call the extractors. It gets all facts, so as to mask what it sends."""
+        source, mask = extraction.chain.source, self._mask
+        if extraction.chain.remote and source in mask.names:
+            raise CatalogError(
+                f"{source} is sensitive, so the extractor of {extraction.name} may not send it to a service"
+            )
+        self._steps[extraction.reading] = replace(
+            self._steps[extraction.reading],
+            arguments=lambda facts: (facts[source], facts),
+            guarded=True,
+            call=lambda _, facts: extraction.read(facts, mask),
+        )
+
+    def _constrained(self, constraint: Step, questions: tuple[PlannedQuestion, ...]) -> tuple[PlannedQuestion, ...]:
+        """The questions whose answers a constraint reads."""
+        if constraint.is_slow_or_recorded:
+            raise CatalogError(f"{constraint.part} reads answers, so it cannot be async")
+        read = tuple(question for question in questions if self._reads_answer(constraint, question.name))
+        if not read:
+            raise CatalogError(f"{constraint.part} reads no answer; name a question as its parameter")
+        return read
+
+    def _reads_answer(self, step: Step, question: str) -> bool:
+        return question in self._answers and question in step.reads
+
+    def _question(self, spec: QuestionSpec) -> PlannedQuestion:
+        if spec.rule is None:
+            raise CatalogError(f"the question {spec.name} has no rule; declare one with @{spec.name}.rule")
+        if not spec.searches:  # a search returns a list of answers
+            require_answers(self._steps[spec.rule].part, spec)
+        for check in spec.checks:
+            if check.otherwise:
+                require_answers(self._steps[check.otherwise].part, spec)
+
+        on_answer = tuple(check for check in spec.checks if self._reads_answer(self._steps[check.name], spec.name))
+        checks = tuple(check for check in spec.checks if check not in on_answer)
+        question = PlannedQuestion(
+            name=spec.name,
+            type=spec.type,
+            severity=spec.severity,
+            off_limits=spec.off_limits,
+            checks=checks,
+            costly=tuple(check for check in checks if self._is_costly(check.name)),
+            rule=self._steps[spec.rule],
+            searches=spec.searches,
+            learns=spec.learning,
+            quotas=spec.quotas,
+            mask=self._mask,
+            source=spec.source,
+            needs_evidence=spec.needs_evidence,
+            evidence_exempt=spec.evidence_exempt,
+        )
+        extra_inputs = self._extra_inputs(spec)
+        dependencies = self._graph.reach([*question.check_parts, spec.rule])
+        quoted = tuple(name for name in self._catalog.extractions if name in dependencies)
+        question = replace(question, quoted=quoted, cites=bool(spec.source or quoted or spec.needs_evidence))
+        if spec.learning:
+            question = self._with_model(question)
+        if on_answer:
+            question = replace(question, on_answer=replace(question, checks=on_answer))
+            extra_inputs += [read for name in question.answer_check_parts for read in self._steps[name].reads]
+        facts = tuple(name for name in dict.fromkeys(extra_inputs) if name not in self._answers)
+        return replace(question, extra_inputs=facts)
+
+    def _extra_inputs(self, spec: QuestionSpec) -> list[str]:
+        """What a question's constraints and limits read, and the text that it cites."""
+        names = [read for step in self._constraints if spec.name in step.reads for read in step.reads]
+        for quota in spec.quotas:
+            for read in quota.reads:
+                if read not in self._hints:
+                    raise CatalogError(f"the limit of {spec.name} names {read}, which is no field and no fact")
+                names.append(read)
+        if spec.source:
+            if spec.source not in self._hints or fit(self._hints[spec.source], str | None) is Fit.NO:
+                raise CatalogError(f"the question {spec.name} cites {spec.source}, which is no field or fact of text")
+            names.append(spec.source)
+        elif spec.type.is_quote:
+            raise CatalogError(f"the question {spec.name} is answered by a quote; name its text with .cites(...)")
+        return names
+
+    def _with_model(self, question: PlannedQuestion) -> PlannedQuestion:
+        """Have the step that stands in for the model make the row that the model reads."""
+        if question.name in self._hints:
+            raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
+        if question.learning.per in self._mask.names:
+            raise CatalogError(f"per= of {question.name} names {question.learning.per}, and a group's name is public")
+        inputs = {name: self._input_kind(question, name) for name in question.learning.reads}
+        rule = self._steps[question.rule.name] = replace(question.rule, call=row_maker(inputs))
+        return replace(question, rule=rule, inputs=inputs)
+
+    def _input_kind(self, question: PlannedQuestion, name: str) -> InputKind:
+        if question.type.is_solved:
+            return "category"  # which passes a value on as JSON, unconverted
+        if self._hints.get(name) is Any:
+            raise CatalogError(f"{question.rule.part} reads {name}, which needs a type hint to say what it is")
+        return kind_of(self._hints.get(name))
+
+    def _is_costly(self, check: str) -> bool:
+        """Whether a check depends on a slow or recorded part. Histories and knowledge are local, and do not count."""
+        steps = (self._steps[name] for name in self._graph.reach([check]) if name in self._steps)
+        return any(step.is_slow_or_recorded and step.part.kind not in ("history", "lookup") for step in steps)

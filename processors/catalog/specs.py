@@ -1,0 +1,65 @@
+"""What an app has declared, as frozen records. The planner reads nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from vouchline.processors.catalog.learning import Learning
+from vouchline.processors.catalog.parts import History, Part
+from vouchline.processors.catalog.quotas import Quota
+from vouchline.processors.quoting.extracted_fact import Extraction
+from vouchline.schemas.answers import AnswerType
+
+
+@dataclass(frozen=True)
+class HardCheck:
+    """One use of a check by a question. With neither `answer` nor `otherwise`, a failure goes to a person."""
+
+    name: str
+    """The part that is the check."""
+    answer: Any
+    """What it forces when it fails, if that is a constant."""
+    otherwise: str | None
+    """The part that says what it forces, if that is a function."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionSpec:
+    """All that has been declared of one question. Answers are in wire form."""
+
+    name: str
+    hint: Any
+    """Its type as the app wrote it."""
+    type: AnswerType
+    severity: tuple[Any, ...] = ()
+    """Answers, the most severe first."""
+    off_limits: tuple[str, ...] = ()
+    """Fields and facts that nothing it depends on may read."""
+    checks: tuple[HardCheck, ...] = ()
+    rule: str | None = None
+    """The part that proposes the answer: a rule, or what stands in for a model."""
+    searches: bool = False
+    """Whether the rule lists candidates instead of giving one answer."""
+    learning: Learning | None = None
+    quotas: tuple[Quota, ...] = ()
+    source: str | None = None
+    """The field or fact that its quotes are of."""
+    needs_evidence: bool = False
+    evidence_exempt: tuple[Any, ...] = ()
+    """The answers that need no evidence even so."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalog:
+    """A snapshot of an app's declarations. Later declarations do not change it."""
+
+    model: type[BaseModel]
+    """The model of the app's events."""
+    parts: Mapping[str, Part]
+    questions: Mapping[str, QuestionSpec]
+    histories: tuple[History, ...]
+    extractions: Mapping[str, Extraction]
+    sensitive: frozenset[str]
+    """The fields and facts to mask."""
