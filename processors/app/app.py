@@ -37,14 +37,30 @@ _TOPIC_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
 
 
 class App(Declarations):
-    """A catalog of facts, checks and questions about events of one pydantic model.
+    """An app: the facts, checks and questions that decide events of one pydantic model.
 
-    `id`, `key` and `time` name the fields that identify an event, group its history, and date it.
-    `horizon` is how long ids are remembered, and `window` the step of drift and calibration. `fitted` is the file of
-    its fitted model, by default `<name>.model` beside the file that makes the app. `subject` names the field that
-    says whose data an event is, and `sensitive` the fields and facts to mask:
-    see docs/guides/mask-sensitive-values.md. The rest describes
-    the app's topics: see docs/reference/topics.md.
+    Declare them with its methods. Then call `decide` in this process, or run it on Kafka with `vouchline run`. The
+    declarations are checked together on first use, so any use can raise CatalogError.
+
+    Args:
+        name: Starts the names of its topics and files. Use letters, digits, `.`, `_` and `-`.
+        model: The pydantic model of its events.
+        id: The field that identifies an event. By default it is `id`, if the model has one.
+        key: The field that groups events into histories.
+        time: The field that dates an event: a datetime or a date. By default the record's timestamp does.
+        subject: The field that says whose data an event is, for `vouchline erase --subject`.
+        sensitive: The fields and facts to mask. See docs/guides/mask-sensitive-values.md.
+        horizon: How long an event's id is remembered, to skip repeats and to join labels.
+        window: The step in which drift and calibration are measured. By default it is a minute, or a day if `time`
+            is a date.
+        fitted: The file of its fitted model. By default it is `<name>.model`, beside the file that makes the app.
+        topic: An existing topic to read events from, in place of `<name>.events`. See docs/reference/topics.md.
+        envelope: What wraps each event: "cloudevents", "debezium" or "connect".
+        avro: The Avro schemas in which events may be written, the newest first, as dicts or paths of `.avsc` files.
+        output: How decisions and reviews are written.
+
+    Raises:
+        CatalogError: An argument is out of range, or names no field of `model`.
     """
 
     def __init__(
@@ -118,12 +134,27 @@ class App(Declarations):
         locale: str = "en",
         encoder: Any = None,
     ) -> "App":
-        """Another app, which answers these questions of free messages. See docs/guides/read-documents.md.
+        """Make another app, which answers some of this app's questions from free messages.
 
-        `asks` has the words in which people ask each. The fields that are `given` come with the message; the others
-        are read from it, each by the extractors in `using`, or else by its form and its description.
+        Its events have an `id`, a `text` and, in a reply, the id that it `follows`. Its further question `clarify`
+        says what to ask the sender. See docs/guides/read-documents.md.
+
+        Args:
+            name: The new app's name.
+            asks: By question, the words in which people ask it.
+            given: The fields that come with each message. The others that a question needs are read from its text.
+            using: By field, its extractors. By default a field is found by its form and its description.
+            locale: How the messages write numbers and dates.
+            encoder: Embeds texts, to tell which question a message asks. By default a small local model does.
+
+        Returns:
+            The new app. What is declared on this one afterwards does not reach it.
+
+        Raises:
+            CatalogError: A name is no question or field, a field cannot be read from text, or a question reads a
+                history.
         """
-        from vouchline.processors.app.free_text import MessageCatalog  # it loads the readers of dates and numbers
+        from vouchline.processors.app.free_text import MessageCatalog  # few apps need it
 
         messages = MessageCatalog(compiled(self), self._catalog_builder.snapshot(self._sensitive), asks, given, using)
         made = App(name, messages.model, key="follows", subject=messages.subject, sensitive=messages.sensitive)
@@ -135,21 +166,55 @@ class App(Declarations):
 
     @property
     def version(self) -> str:
-        """The catalog version. Like every use of the app, it raises CatalogError if the app is faulty."""
+        """The catalog version: a hash of the app's declarations, and of the code and constants that they reach.
+
+        Raises:
+            CatalogError: The app is faulty.
+        """
         return compiled(self).pipeline.version
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """Each part with its fingerprint and the questions that need it, and what no fingerprint covers."""
+        """What `version` is the hash of, as JSON values.
+
+        It has each part's fingerprint and the questions that need it, and under "unseen" what no fingerprint covers.
+
+        Raises:
+            CatalogError: The app is faulty.
+        """
         found: dict[str, Any] = parse(compiled(self).pipeline.manifest)
         return found
 
     def decide(self, event: Mapping[str, Any] | BaseModel | bytes | str) -> Decision:
-        """Decide one event here, with no broker. Successive calls are one stream, with one history."""
+        """Decide one event in this process, with no broker. Successive calls are one stream, with one history.
+
+        Args:
+            event: Its fields, an instance of the app's model, JSON, or Avro bytes.
+
+        Returns:
+            The answer to each question, with the trace of how it was reached.
+
+        Raises:
+            InvalidEvent: The event does not fit the app's model.
+        """
         return self._runtime.decide(event, self._runtime.state, self._runtime.context)
 
     def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
-        """A person's ruling on an open question of a decision that was made in this process. Returns the revision."""
+        """Give a person's ruling on a question that a decision left open.
+
+        Args:
+            decision: One that was made in this process.
+            question: The question's name.
+            value: The answer.
+            by: Who ruled.
+
+        Returns:
+            The next revision of the decision.
+
+        Raises:
+            InvalidEvent: There is no such question or answer, or the question is not open to this ruling.
+            VouchlineError: The decision's trace does not replay with this app.
+        """
         return self._runtime.rule_on(decision, question, value, by)
 
     def fit(
@@ -160,10 +225,21 @@ class App(Declarations):
         holdout: Iterable[Mapping[str, Any]] = (),
         seed: int = 0,
     ) -> "Fitted":
-        """Train and calibrate the learned questions, for this process. `.save()` the result to keep it.
+        """Train and calibrate the app's models, and decide with them in this process from here on.
 
-        A row holds an event's fields and a column for each question. By default some rows calibrate.
-        On the `holdout` it is compared with the model in the app's file, which a worse one may not replace.
+        Args:
+            rows: Labelled examples, in order. Each has an event's fields, and a column for each question.
+            calibration: The examples to calibrate on. By default some of `rows` are set aside for that.
+            holdout: Examples on which to compare the new model with the one in the app's file, which a worse one
+                may not replace.
+            seed: Seeds whatever is drawn by chance.
+
+        Returns:
+            The fit. Print it for a report, and call its `save()` to write the model's file.
+
+        Raises:
+            CatalogError: The app has nothing to fit.
+            InvalidEvent: A row cannot be read. The message gives its number.
         """
         reader, sets = self._runtime.example_reader(), (list[Example](), list[Example](), list[Example]())
         names = "row", "calibration row", "holdout row"
@@ -175,15 +251,39 @@ class App(Declarations):
         return self._runtime.fit(*sets, seed)
 
     def teach(self, decision: Decision, question: str, value: Any) -> None:
-        """Give this process's models the true answer to a decision, as a label does on Kafka. None takes it back."""
+        """Give this process's models the true answer to a decision, as a label does on Kafka.
+
+        Args:
+            decision: One that was made in this process.
+            question: The name of a learned question.
+            value: The true answer. None takes back what was taught.
+
+        Raises:
+            InvalidEvent: There is no such learned question, or `value` is no answer to it.
+        """
         self._runtime.teach(decision, question, value)
 
     def replay(self, trace: Trace) -> Finding:
-        """Check a trace's hashes and run it again with this app's code."""
+        """Check a trace's hashes, and decide its event again with this app's code and the results that it recorded.
+
+        Args:
+            trace: From `Decision.trace` or `Client.trace`.
+
+        Returns:
+            The finding. It is `ok` if all agrees; otherwise its `status` and `detail` say what differs.
+        """
         return self._runtime.replay(trace)
 
     def explain(self, trace: Trace, *, unmasked: bool = False) -> Explanation:
-        """What each answer of a case rests on, and the smallest changes of its event that would flip it."""
+        """Explain what each answer of a case rests on, and find the smallest changes of its event that would flip it.
+
+        Args:
+            trace: From `Decision.trace` or `Client.trace`.
+            unmasked: Whether to show sensitive values.
+
+        Returns:
+            The explanation. It has such changes only if this version of the app decided the case.
+        """
         return self._runtime.explain(trace, unmasked)
 
     def _compile(self) -> CompiledApp:
