@@ -21,56 +21,62 @@ STATES = {  # by rising severity, since the worst that applies is shown
 
 
 def series(name, *matchers):
+    """The selector of a metric of the chosen app."""
     return f"vouchline_{name}{{" + ", ".join(['app="$app"', *matchers]) + "}"
 
 
 def rate(name, by="", *matchers):
+    """A counter's rate per second, summed by the labels in `by`."""
     return f"sum by ({by}) (rate({series(name, *matchers)}[$__rate_interval]))"
 
 
 def rise(name, by="", *matchers):
+    """How far a counter rose over the dashboard's period, summed by the labels in `by`."""
     return f"sum by ({by}) (increase({series(name, *matchers)}[$__range]))"
 
 
 def total(name, by=""):
+    """Like `rise`, as a whole number."""
     return f"round({rise(name, by)})"
 
 
-def moved(name, span, by=""):
+def app_wide_rise(name, span, by=""):
     """How far a count for the whole app rose. `increase` would miss a rise while the windows role changed hosts."""
     return " - ".join(f"{end} by ({by}) ({end}_over_time({series(name)}[{span}]))" for end in ("max", "min"))
 
 
-def latency(share):
-    return f"histogram_quantile({share}, {rate('latency_seconds_bucket', 'le')})"
+def latency(quantile):
+    return f"histogram_quantile({quantile}, {rate('latency_seconds_bucket', 'le')})"
 
 
 def promise(name):
+    """One of the `promise_` gauges, for each question and group."""
     return f"max by ({PROMISE}) ({series(f'promise_{name}')})"
 
 
 def state():
-    """The place in STATES."""
-    place = list(STATES).index
+    """The query for each promise's state, as its index in STATES."""
+    index = list(STATES).index
     reported = {name: series("promise_state", f'state="{name}"') for name in STATES}
     del reported["no calibration"], reported["stale"]
-    known = [f"{place(name)} * ({selector} == 1)" for name, selector in reported.items()]
-    known.append(f"{place('stale')} + 0 * ({series('promise_expiry_seconds')} < time())")
+    known = [f"{index(name)} * ({selector} == 1)" for name, selector in reported.items()]
+    known.append(f"{index('stale')} + 0 * ({series('promise_expiry_seconds')} < time())")
     return f"max by ({PROMISE}) ({' or '.join(known)}) or on (question) 0 * max by (question) ({series('promised')})"
 
 
 def panel(kind, title, description, queries, unit, size, defaults, options):
-    """`queries` maps a legend to its query."""
-    now = kind == "stat"
+    """A Grafana panel. `queries` maps a legend to its query, and `size` is a width and a height."""
+    width, height = size
+    timing = {"instant": kind == "stat", "range": kind != "stat"}
     targets = [
-        {"refId": ref, "datasource": SOURCE, "expr": query, "legendFormat": legend, "instant": now, "range": not now}
+        {"refId": ref, "datasource": SOURCE, "expr": query, "legendFormat": legend, **timing}
         for ref, (legend, query) in zip("ABCDEF", queries.items(), strict=False)
     ]
     return {
         "type": kind,
         "title": title,
         "description": description,
-        "gridPos": {"w": size[0], "h": size[1]},
+        "gridPos": {"w": width, "h": height},
         "datasource": SOURCE,
         "targets": targets,
         "fieldConfig": {"defaults": {"unit": unit, **defaults}, "overrides": []},
@@ -79,7 +85,7 @@ def panel(kind, title, description, queries, unit, size, defaults, options):
 
 
 def stat(title, description, queries, unit="short", width=4, height=4, colors=None, **defaults):
-    """`colors` maps a colour to the value from which it applies. Below them all, it is green."""
+    """A panel of present values. `colors` maps a colour to the value from which it applies; below all, it is green."""
     steps = [{"color": "green" if colors else "text", "value": None}]
     steps += [{"color": color, "value": value} for color, value in (colors or {}).items()]
     defaults = {"color": {"mode": "thresholds"}, "thresholds": {"mode": "absolute", "steps": steps}} | defaults
@@ -97,8 +103,8 @@ def stat(title, description, queries, unit="short", width=4, height=4, colors=No
     return panel("stat", title, description, queries, unit, (width, height), defaults, options)
 
 
-def graph(title, description, queries, unit="short", width=12, stacked=False, looks=None):
-    """`looks` maps a query's letter to its colour and the style of its line."""
+def graph(title, description, queries, unit="short", width=12, stacked=False, styles=None):
+    """A panel of values over time. `styles` maps a query's letter to its colour and the style of its line."""
     custom = {"fillOpacity": 40 if stacked else 0, "stacking": {"mode": "normal" if stacked else "none"}}
     defaults = {"min": 0, "color": {"mode": "palette-classic"}, "custom": custom | {"showPoints": "never"}}
     options = {
@@ -106,7 +112,7 @@ def graph(title, description, queries, unit="short", width=12, stacked=False, lo
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     made = panel("timeseries", title, description, queries, unit, (width, 8), defaults, options)
-    for ref, (color, line) in (looks or {}).items():
+    for ref, (color, line) in (styles or {}).items():
         properties = [{"id": "custom.lineStyle", "value": {"fill": line, "dash": [6, 6]}}]
         properties += [{"id": "color", "value": {"mode": "shades", "fixedColor": color}}]
         made["fieldConfig"]["overrides"] += [
@@ -116,7 +122,8 @@ def graph(title, description, queries, unit="short", width=12, stacked=False, lo
 
 
 def state_stat():
-    names = {str(place): {"text": name, "color": color} for place, (name, color) in enumerate(STATES.items())}
+    """The panel that shows each promise's state by name and colour."""
+    names = {str(index): {"text": name, "color": color} for index, (name, color) in enumerate(STATES.items())}
     return stat(
         "Promise",
         "Holding: the labels agree with the promise. At risk: they cast doubt on it, or dispatch has tightened. "
@@ -132,6 +139,7 @@ def state_stat():
 
 
 def pipeline():
+    """The panels on the workers' health and throughput."""
     scraped = f"last_over_time({series('up')}[1h])"
     return [
         stat(
@@ -162,7 +170,7 @@ def pipeline():
         stat(
             "Late cases",
             "Cases in the period that were decided after their window had closed, and so are in no window.",
-            {"late": moved("late_total", "$__range")},
+            {"late": app_wide_rise("late_total", "$__range")},
             colors={"orange": 1},
         ),
         graph(
@@ -171,7 +179,7 @@ def pipeline():
             {"decisions": rate("decisions_total"), "dead letters": rate("dead_letters_total")}
             | {"skips": rate("skips_total")},
             "cps",
-            looks={"A": ("green", "solid"), "B": ("red", "solid"), "C": ("blue", "solid")},
+            styles={"A": ("green", "solid"), "B": ("red", "solid"), "C": ("blue", "solid")},
         ),
         graph(
             "Latency",
@@ -190,13 +198,14 @@ def pipeline():
             "An aborted batch is read again, so nothing is lost. A few aborts at a rebalance are normal.",
             {"{{role}} commits": rate("commits_total", "role"), "{{role}} aborts": rate("aborts_total", "role")},
             "cps",
-            looks={"A": ("green", "solid"), "B": ("red", "solid")},
+            styles={"A": ("green", "solid"), "B": ("red", "solid")},
         ),
         graph("Workers up", "Over all runs.", {"{{role}}": f"sum by (role) ({series('up')})"}, stacked=True),
     ]
 
 
 def decisions():
+    """The panels on what was answered, by whom and at what cost."""
     alone = rise("answered_total", "question", 'by!="person"')
     return [
         stat(
@@ -271,6 +280,7 @@ def decisions():
 
 
 def promises():
+    """The panels on promised error rates and drift."""
     return [
         state_stat(),
         stat(
@@ -286,7 +296,7 @@ def promises():
         stat(
             "Drift alarms",
             "In the period. `vouchline tail APP --topic drift` shows what moved, and the evidence.",
-            {"alarms": f"sum({moved('drift_total', '$__range', 'kind, name')})"},
+            {"alarms": f"sum({app_wide_rise('drift_total', '$__range', 'kind, name')})"},
             height=6,
             colors={"orange": 1},
             noValue="nothing compared yet",
@@ -298,7 +308,7 @@ def promises():
             {f"{PROMISE_NAME} {name}": promise(name) for name in ("error", "bound", "limit")},
             "percentunit",
             width=24,
-            looks={"A": ("blue", "solid"), "B": ("blue", "dash"), "C": ("red", "solid")},
+            styles={"A": ("blue", "solid"), "B": ("blue", "dash"), "C": ("red", "solid")},
         ),
         graph(
             "Coverage",
@@ -322,7 +332,7 @@ def promises():
             | {f"{PROMISE_NAME} certified": promise("supported")},
             "percentunit",
             width=8,
-            looks={"A": ("orange", "solid"), "B": ("green", "dash")},
+            styles={"A": ("orange", "solid"), "B": ("green", "dash")},
         ),
         graph("Labels", "How many the error rests on.", {PROMISE_NAME: promise("labels")}, width=8),
         graph(
@@ -349,11 +359,13 @@ def promises():
 
 
 def dashboard(name, title, panels):
+    """A dashboard with the panels set side by side, in rows of Grafana's 24 columns."""
     x = y = 0
     for number, each in enumerate(panels, 1):
         each["id"] = number
         each["gridPos"] |= {"x": x, "y": y}
-        if (x := (x + each["gridPos"]["w"]) % 24) == 0:
+        x = (x + each["gridPos"]["w"]) % 24
+        if x == 0:
             y += each["gridPos"]["h"]
     apps = {"datasource": SOURCE, "query": "label_values(vouchline_up, app)", "refresh": 2, "sort": 1}
     variables = [
@@ -378,9 +390,13 @@ def dashboard(name, title, panels):
 
 
 def files():
-    boards = [("pipeline", "the pipeline", pipeline()), ("decisions", "decisions", decisions())]
-    boards += [("promise", "the promise", promises())]
-    return {f"{board[0]}.json": json.dumps(dashboard(*board), indent=2) + "\n" for board in boards}
+    """The text of each dashboard, by its file's name."""
+    dashboards = {
+        "pipeline.json": dashboard("pipeline", "the pipeline", pipeline()),
+        "decisions.json": dashboard("decisions", "decisions", decisions()),
+        "promise.json": dashboard("promise", "the promise", promises()),
+    }
+    return {file: json.dumps(content, indent=2) + "\n" for file, content in dashboards.items()}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# It resolves to every pod, for Prometheus to find them. One that is not ready has the most to tell.
+# A headless service through which Prometheus finds every pod. Pods that are not ready are scraped too.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,5 +1,5 @@
 # promtool test rules deploy/prometheus/alerts.test.yml
-# Each check lists all that fires, so a quiet series beside the loud one shows that it raises nothing.
+# Each check lists every alert that fires, so it also shows that the healthy series beside the faulty one raise none.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 

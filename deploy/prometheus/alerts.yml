@@ -2,7 +2,7 @@ groups:
   - name: vouchline-promise
     rules:
       - alert: VouchlinePromiseStopped
-        # It looks back, so that a restart of the windows role does not resolve it.
+        # The query looks back in time, so that a restart of the windows role does not resolve the alert.
         expr: max by (app, question, group) (last_over_time(vouchline_promise_state{state="stopped"}[5m])) == 1
         labels: {severity: critical}
         annotations:

@@ -6,7 +6,7 @@ rule_files:
   - alerts.yml
 
 scrape_configs:
-  - job_name: vouchline # alerts.yml goes by this name
+  - job_name: vouchline # alerts.yml selects by this name
     authorization:
       credentials_file: /run/secrets/metrics_token
     static_configs:

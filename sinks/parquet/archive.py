@@ -1,10 +1,11 @@
-"""A folder of Parquet files with cases that have left Kafka: each record's own bytes, so that hashes still hold."""
+"""Parquet files with cases that have left Kafka. They keep each record's own bytes, so that its hashes still hold."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 import duckdb
 
@@ -17,11 +18,24 @@ FORMAT = 1
 _COLUMNS = "{'case_id': 'varchar', 'topic': 'varchar', 'key': 'varchar', 'value': 'varchar'}"
 
 
+class _ArchivedRecord(NamedTuple):
+    """A row of an archive file. A catalog's manifest belongs to no case, and a tombstone has no value."""
+
+    case_id: str
+    topic: str
+    key: str
+    value: bytes | None
+
+
 class Archive:
+    """One app's archive files in a folder."""
+
     def __init__(self, folder: Path, app: str) -> None:
-        self.folder, self._app = folder, app
+        self.folder = folder
+        self._app = app
 
     def files(self) -> list[Path]:
+        """Oldest first."""
         if not self.folder.is_dir():
             raise VouchlineError(f"there is no folder {self.folder}")
         pattern = f"{self._app}-{'[0-9]' * 8}T*-*.parquet"
@@ -29,66 +43,73 @@ class Archive:
         return sorted(file for file in self.folder.iterdir() if file.match(pattern))
 
     @contextmanager
-    def _on(self, file: Path, existing: bool = True) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connection(self, file: Path, existing: bool = True) -> Iterator[duckdb.DuckDBPyConnection]:
+        """An in-memory DuckDB for reading or writing `file`. Its errors are raised as ours, naming the file."""
         try:
             with closing(duckdb.connect(config={**NO_DOWNLOADS, "threads": 1, "temp_directory": ""})) as db:
                 if existing:
-                    self._vet(file, db)
+                    self._check_metadata(file, db)
                 yield db
         except duckdb.Error as error:
             raise VouchlineError(f"{file}: {error}") from None
 
-    def _vet(self, file: Path, db: duckdb.DuckDBPyConnection) -> None:
-        told = dict(db.execute(f"select key, value from parquet_kv_metadata({quoted(file)})").fetchall())
-        if told.get(b"app") != self._app.encode() or not told.get(b"format", b"").isdigit():
+    def _check_metadata(self, file: Path, db: duckdb.DuckDBPyConnection) -> None:
+        metadata = dict(db.execute(f"select key, value from parquet_kv_metadata({quoted(file)})").fetchall())
+        if metadata.get(b"app") != self._app.encode() or not metadata.get(b"format", b"").isdigit():
             raise VouchlineError(f"{file} is no archive of {self._app}")
-        if int(told[b"format"]) > FORMAT:
+        if int(metadata[b"format"]) > FORMAT:
             raise VouchlineError(f"{file} was written by a later release of Vouchline; upgrade this one")
 
     def pieces(self, files: Iterable[Path] | None = None) -> Iterator[Piece]:
+        """The trace records and decisions in these files, or in all."""
         for file in self.files() if files is None else files:
-            with self._on(file) as db:
+            with self._connection(file) as db:
                 db.execute(f"select case_id, topic, key, value from {quoted(file)} where topic != 'catalogs'")
                 while rows := db.fetchmany(5000):
                     for case, topic, key, value in rows:
                         yield case, Kind.ARCHIVE if topic == "trace" else Kind.ARCHIVED_DECISION, key, value
 
     def manifests(self) -> dict[str, bytes]:
+        """The manifests of the archived cases' catalogs, by version."""
         found: dict[str, bytes] = {}
         for file in self.files():
-            with self._on(file) as db:
+            with self._connection(file) as db:
                 found |= dict(db.execute(f"select key, value from {quoted(file)} where topic = 'catalogs'").fetchall())
         return found
 
     def add(self, cases: Collection[Stored]) -> Path:
-        """A new file, which is on the disk when this returns."""
+        """Write the cases to a new file and return its path. The file is synced to disk by then."""
         self.folder.mkdir(parents=True, exist_ok=True)
         moment = "".join(char for char in iso(now())[:19] if char.isalnum())
         file = self.folder / f"{self._app}-{moment}-{os.urandom(4).hex()}.parquet"
-        with TemporaryFile() as lines, self._on(file, existing=False) as db:
+        with TemporaryFile() as lines, self._connection(file, existing=False) as db:
             for case, topic, key, value in _rows(cases):
-                lines.write(dump({"case_id": case, "topic": topic, "key": key, "value": value and value.hex()}) + b"\n")
+                as_hex = None if value is None else value.hex()
+                lines.write(dump({"case_id": case, "topic": topic, "key": key, "value": as_hex}) + b"\n")
             lines.seek(0)
             rows = f"read_ndjson('/dev/fd/{lines.fileno()}', columns = {_COLUMNS})"
             self._write(db, f"select * replace (unhex(value) as value) from {rows}", file)
         return file
 
     def erase(self, cases: Collection[str]) -> list[Path]:
-        """Write again each file that has values of these cases, without them. Returns those files."""
-        changed, named = [], f"case_id in (select unnest(string_split({literal(' '.join(cases))}, ' ')))"
-        doomed = f"({named} and topic != 'catalogs' and (topic = 'decisions' or contains(key, '/v')))"
+        """Rewrite each file that has values of these cases, without the values. Returns those files."""
+        changed = []
+        named = f"case_id in (select unnest(string_split({literal(' '.join(cases))}, ' ')))"
+        erased = f"({named} and topic != 'catalogs' and (topic = 'decisions' or contains(key, '/v')))"
         for file in self.files():
-            with self._on(file) as db:
-                if db.execute(f"select 1 from {quoted(file)} where {doomed} and value is not null limit 1").fetchall():
-                    kept = f"select * replace (case when not {doomed} then value end as value) from {quoted(file)}"
+            with self._connection(file) as db:
+                if db.execute(f"select 1 from {quoted(file)} where {erased} and value is not null limit 1").fetchall():
+                    kept = f"select * replace (case when not {erased} then value end as value) from {quoted(file)}"
                     self._write(db, f"from ({kept}) where topic != 'decisions' or value is not null", file)
                     changed.append(file)
         return changed
 
     def _write(self, db: duckdb.DuckDBPyConnection, rows: str, file: Path) -> None:
-        draft, told = file.with_name(f".{file.name}.draft"), f"{{app: '{self._app}', format: '{FORMAT}'}}"
+        """Write the result of the query `rows` to `file`, which appears or is replaced whole."""
+        draft = file.with_name(f".{file.name}.draft")
+        metadata = f"{{app: '{self._app}', format: '{FORMAT}'}}"
         try:
-            db.execute(f"copy ({rows}) to {quoted(draft)} (format parquet, compression zstd, kv_metadata {told})")
+            db.execute(f"copy ({rows}) to {quoted(draft)} (format parquet, compression zstd, kv_metadata {metadata})")
             _sync(draft)
             draft.replace(file)
             _sync(self.folder)
@@ -96,12 +117,17 @@ class Archive:
             draft.unlink(missing_ok=True)
 
 
-def _rows(cases: Collection[Stored]) -> Iterator[tuple[str, str, str, bytes | None]]:
-    yield from (("", "catalogs", *manifest) for manifest in next(iter(cases)).trace.manifests.items())
+def _rows(cases: Collection[Stored]) -> Iterator[_ArchivedRecord]:
+    for version, manifest in next(iter(cases)).trace.manifests.items():  # all cases share the same manifests
+        yield _ArchivedRecord("", "catalogs", version, manifest)
     for stored in cases:
-        yield from ((stored.trace.case, "trace", *record) for record in stored.trace.records.items())
-        if None not in stored.trace.records.values():  # the decisions topic still has those of an erased case
-            yield from ((stored.trace.case, "decisions", *decision) for decision in stored.decisions.items())
+        trace = stored.trace
+        for key, value in trace.records.items():
+            yield _ArchivedRecord(trace.case, "trace", key, value)
+        is_erased = None in trace.records.values()
+        if not is_erased:  # the decisions topic keeps an erased case's decisions, but the archive must not
+            for key, decision in stored.decisions.items():
+                yield _ArchivedRecord(trace.case, "decisions", key, decision)
 
 
 def _sync(path: Path) -> None:

@@ -215,6 +215,15 @@ def test_a_corrupt_store_stops_only_the_sink_is_not_called_erased_and_is_rebuilt
     assert [task for task in record["to_do"] if f"{path} is corrupt" in task]
     assert app.topic("trace") in record["removed"]
 
+    archive = app.directory / "archive"
+    archive.mkdir()
+    (archive / f"{app.name}-20260101T000000-00.parquet").write_bytes(b"PAR1 and no more")
+    state = app.directory / "state"
+    (record,) = app.command(
+        "erase", "--finish", "--archive", archive, "--wait", "0", "--state-dir", state, "--json"
+    ).json()
+    assert {str(archive), str(path)} <= record["left"].keys() - record["removed"].keys()
+
     path.unlink()
     run.await_log("sink-0: ready")
 

@@ -1,4 +1,4 @@
-"""One erasure, through every place that keeps values, and the record of it."""
+"""Erasing cases from every place that keeps their values, and recording what was done."""
 
 import glob
 from collections.abc import Collection, Iterator
@@ -38,13 +38,14 @@ _BY_RETENTION = (
     "_gate",
     "_repair",
 )
-_WORKERS_PATIENCE = 15.0
+"""Topics whose records cannot be deleted one by one, so that erased values stay until their retention ends."""
+_WORKERS_TIMEOUT = 15.0
 _STORE_TIMEOUT = 60.0
 
 
 @dataclass
 class ErasureRecord:
-    """It names no subject. `removed` and `left` say, by place, what was done and when the rest clears."""
+    """What an erasure did. It names no subject, so it can be kept."""
 
     format: int
     erasure: str
@@ -54,92 +55,160 @@ class ErasureRecord:
     cases: list[str] = field(default_factory=list)
     letters: list[str] = field(default_factory=list)
     not_found: list[str] = field(default_factory=list)
-    """The flags of which nothing was left: erased before, or misspelled."""
+    """The command's flags that matched nothing: what they name was erased before, or is misspelled."""
     removed: dict[str, str] = field(default_factory=dict)
+    """By place, what was done there."""
     left: dict[str, str] = field(default_factory=dict)
+    """By place, what is still there and when it clears."""
     to_do: list[str] = field(default_factory=list)
     """What the operator must still see to."""
 
 
 class Erasure:
+    """One run of `vouchline erase`: `remove`, then `finish`. Both write what they did into `record`."""
+
     def __init__(self, app: CompiledApp, reader: Reader, archives: Collection[Archive], reference: str | None) -> None:
-        self._app, self._reader, self._archives, self._topics = app, reader, archives, prepare(reader, app)
-        self._casebook, self._eraser = CaseReader(reader, app), Eraser(reader, self._topics, app.name)
+        self._app = app
+        self._reader = reader
+        self._archives = archives
+        self._topics = prepare(reader, app)
+        self._case_reader = CaseReader(reader, app)
+        self._eraser = Eraser(reader, self._topics, app.name)
         self.record = ErasureRecord(FORMAT, chain.fresh().hex(), app.name, iso(now()), reference)
 
     def remove(self, selection: Selection) -> None:
-        """Order the workers first: the tombstones take away what the cases can be found by."""
-        record, casebook, asked, before = self.record, self._casebook, selection.unmet(), self._erased()
-        for archive in self._archives:
-            selection.search(archive.pieces())
-        moved: set[str] = set()
-        selection.search(_noting_archives(casebook.pieces(), moved))
-        traces, letters = casebook.traces(sorted(selection.cases)), dead_letters(self._reader, self._topics["dead"])
-        if flying := selection.flying(traces, letters):
-            record.to_do.append(f"{', '.join(flying)}: still on the way to a decision; erase again once it is made")
-        selection.cases -= set(flying)
+        """Find what `selection` names, order the workers to forget it, and write its tombstones."""
+        record = self.record
+        all_flags = selection.unmet()  # nothing has been searched yet
+        erased_before = self._erased_cases()
+        archive_files = self._search(selection)
+        traces = self._case_reader.traces(sorted(selection.cases))
+        letters = dead_letters(self._reader, self._topics["dead"])
+        undecided = selection.flying(traces, letters)
+        if undecided:
+            record.to_do.append(f"{', '.join(undecided)}: still on the way to a decision; erase again once it is made")
+        selection.cases -= set(undecided)
         record.cases = sorted(selection.cases)
         record.letters = selection.letters(letters)
-        if known := self._retract(selection.subjects):
-            record.removed[f"knowledge of the subject, {counted(known, 'item')}"] = "gone"
+        retracted = self._retract(selection.subjects)
+        if retracted:
+            record.removed[f"knowledge of the subject, {counted(retracted, 'item')}"] = "gone"
         record.not_found = selection.unmet()
-        searched_for = selection.ids or selection.subjects or len(selection.found) < len(traces)
-        if searched_for and (absent := moved - {file.name for archive in self._archives for file in archive.files()}):
-            record.to_do.append(f"the archive with {min(absent)} was not searched; name its folder with --archive")
+        if selection.ids or selection.subjects or len(selection.found) < len(traces):
+            self._note_unsearched(archive_files)
+        histories = self._histories()
+        self._note_other_histories(selection, histories)
+        self._erase_from_topics(selection, traces, histories)
+        if erased_before >= selection.cases and not (record.letters or retracted or undecided):
+            # All was erased before, and was found again only because the broker has not compacted it yet.
+            record.cases = []
+            record.not_found = all_flags or record.not_found
 
-        parts = [item for manifest in casebook.manifests().values() for item in parse(manifest)["parts"].items()]
-        histories = {(name, part["reads"][0]) for name, part in parts if part["kind"] == "history"}
-        if histories and selection.found and (others := selection.remembering(casebook.pieces(), dict(histories))):
-            fields = ", ".join(sorted({of for _, of in histories}))
-            record.left[f"the history in {', '.join(others)}"] = (
+    def _search(self, selection: Selection) -> set[str]:
+        """Search the archives and the topics. Returns the names of the files to which cases are said to have moved."""
+        for archive in self._archives:
+            selection.search(archive.pieces())
+        archive_files: set[str] = set()
+        selection.search(_noting_archives(self._case_reader.pieces(), archive_files))
+        return archive_files
+
+    def _note_unsearched(self, archive_files: set[str]) -> None:
+        unsearched = archive_files - {file.name for archive in self._archives for file in archive.files()}
+        if unsearched:
+            self.record.to_do.append(
+                f"the archive with {min(unsearched)} was not searched; name its folder with --archive"
+            )
+
+    def _histories(self) -> set[tuple[str, str]]:
+        """The name of each history in any version of the catalog, with the field that it keeps."""
+        return {
+            (name, part["reads"][0])
+            for manifest in self._case_reader.manifests().values()
+            for name, part in parse(manifest)["parts"].items()
+            if part["kind"] == "history"
+        }
+
+    def _note_other_histories(self, selection: Selection, histories: set[tuple[str, str]]) -> None:
+        """The trace of another case with the same key may have recorded an erased value in its history."""
+        if not (histories and selection.found):
+            return
+        others = selection.remembering(self._case_reader.pieces(), dict(histories))
+        if others:
+            fields = ", ".join(sorted({kept for _, kept in histories}))
+            self.record.left[f"the history in {', '.join(others)}"] = (
                 f"may hold an erased {fields}, until they are erased too"
             )
 
-        live = [t for t in traces if t.case in selection.cases and f"{t.case}/{chain.ARCHIVED}" not in t.records]
-        self._eraser.order(selection.orders(histories, {t.case: sum("/v" not in k for k in t.records) for t in live}))
+    def _erase_from_topics(
+        self, selection: Selection, traces: Collection[chain.Trace], histories: set[tuple[str, str]]
+    ) -> None:
+        """The orders go first: after the tombstones, a second try could not find the cases to order them again."""
+        record = self.record
+        on_kafka = [
+            trace
+            for trace in traces
+            if trace.case in selection.cases and f"{trace.case}/{chain.ARCHIVED}" not in trace.records
+        ]
+        link_counts = {trace.case: sum("/v" not in key for key in trace.records) for trace in on_kafka}
+        self._eraser.order(selection.orders(histories, link_counts))
         heading = {"erasure": record.erasure, "at": record.at, "reference": record.reference}
-        self._eraser.tombstone(live, record.cases, record.letters, heading)
-        if before >= selection.cases and not (record.letters or known or flying):
-            record.cases, record.not_found = [], asked or record.not_found  # until compaction, they can still be found
+        self._eraser.tombstone(on_kafka, record.cases, record.letters, heading)
 
-    def _erased(self) -> set[str]:
-        lots = self._reader.latest(self._topics["erasures"]).values()
-        return {case for lot in lots for case in parse(lot).get("cases", ())}
+    def _erased_cases(self) -> set[str]:
+        """The cases of all erasures so far."""
+        erasures = self._reader.latest(self._topics["erasures"]).values()
+        return {case for erasure in erasures for case in parse(erasure).get("cases", ())}
 
     def _retract(self, subjects: Collection[str]) -> int:
+        """Retract all knowledge about the subjects, and what was derived from it. Returns how many items went."""
         KnowledgeSync(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=False)
         ids = [id for id, item in storage_of(knowledge).index.held().items() if item.about in subjects]
         return len(knowledge.retract(*ids)) if ids else 0
 
     def finish(self, store: Path, state: Path, seconds: float) -> None:
-        """What follows from all erasures so far. It can be done again."""
-        self._eraser.order(())
+        """Carry all erasures so far into the archives, the store, the workers' state and the broker's files.
+
+        `state` is the workers' state directory, and `seconds` is how long to wait for the broker's compaction.
+        It is safe to call again.
+        """
+        self._eraser.order(())  # even an empty order makes each worker clean its disk
         self._clean_archives()
         self._clean_store(store)
-        record, name = self.record, self._app.name
-        obeyed = self._eraser.obeyed(min(seconds, _WORKERS_PATIENCE) or _WORKERS_PATIENCE)
+        state_is_clean = self._clean_state(state, seconds)
+        self._compact_topics(seconds, state_is_clean)
+        self.record.left["a hash of each id, to skip a repeat"] = f"expires within {_duration(str(self._app.horizon))}"
+
+    def _clean_state(self, state: Path, seconds: float) -> bool:
+        """Wait for the workers, and delete the copies of state that none is using. Returns whether they answered."""
+        obeyed = self._eraser.obeyed(min(seconds, _WORKERS_TIMEOUT) or _WORKERS_TIMEOUT)
         for directory in state.glob(f"{glob.escape(self._topics['_state'])}-*"):
             drop_idle_copies(directory)
         if obeyed:
-            record.removed["the workers' state and learned memory"] = "gone"
+            self.record.removed["the workers' state and learned memory"] = "gone"
         else:
-            record.to_do.append(f"no worker has cleaned its state; start {name}, then `vouchline erase --finish`")
-        done = compaction.compact(self._reader, self._topics, name, seconds) if seconds else set()
-        settings = compaction.settings_of(self._reader, self._topics, [*compaction.HOLDING_VALUES, *_BY_RETENTION])
-        for short in filter(settings.__contains__, compaction.HOLDING_VALUES):  # an app may lack some topics
-            lag = _span(settings[short].get(compaction.DEADLINE))
-            if short != "_state" or obeyed:
-                record.removed[self._topics[short]] = (
-                    "gone" if short in done else f"tombstoned; compaction's deadline is {lag}"
-                )
-        for short in filter(settings.__contains__, _BY_RETENTION):
-            record.left[self._topics[short]] = (
-                f"clears by its retention, which is {_span(settings[short].get('retention.ms'))}"
+            self.record.to_do.append(
+                f"no worker has cleaned its state; start {self._app.name}, then `vouchline erase --finish`"
             )
-        record.left["a hash of each id, to skip a repeat"] = f"expires within {_span(str(self._app.horizon))}"
+        return obeyed
+
+    def _compact_topics(self, seconds: float, state_is_clean: bool) -> None:
+        """Have the broker compact the topics that hold values, and note for each topic when they leave it."""
+        compacted = compaction.compact(self._reader, self._topics, self._app.name, seconds) if seconds else set()
+        # An app may lack some of these topics, and then they have no settings.
+        settings = compaction.settings_of(self._reader, self._topics, [*compaction.HOLDING_VALUES, *_BY_RETENTION])
+        for short in compaction.HOLDING_VALUES:
+            if short not in settings or (short == "_state" and not state_is_clean):
+                continue
+            deadline = _duration(settings[short].get(compaction.DEADLINE))
+            outcome = "gone" if short in compacted else f"tombstoned; compaction's deadline is {deadline}"
+            self.record.removed[self._topics[short]] = outcome
+        for short in _BY_RETENTION:
+            if short in settings:
+                retention = _duration(settings[short].get("retention.ms"))
+                self.record.left[self._topics[short]] = f"clears by its retention, which is {retention}"
 
     def _clean_archives(self) -> None:
-        cases = self._erased()
+        cases = self._erased_cases()
         for archive in self._archives:
             try:
                 archive.erase(cases)
@@ -178,13 +247,18 @@ class Erasure:
 
 
 def _noting_archives(pieces: Iterator[Piece], files: set[str]) -> Iterator[Piece]:
+    """Pass the pieces on, and add to `files` each archive file that one of them names."""
     for piece in pieces:
-        if piece[3] and piece[2].endswith(chain.ARCHIVED):
-            files.add(piece[3].decode(errors="replace"))
+        _, _, key, value = piece
+        if value and key.endswith(chain.ARCHIVED):
+            files.add(value.decode(errors="replace"))
         yield piece
 
 
-def _span(millis: str | None) -> str:
-    return (
-        "unknown" if millis is None else "unlimited" if not 0 <= int(millis) < 2**62 else duration(int(millis) / 1000)
-    )
+def _duration(millis: str | None) -> str:
+    """A topic's setting in milliseconds, for a person. Kafka writes "no limit" as -1 or as the largest long."""
+    if millis is None:
+        return "unknown"
+    if not 0 <= int(millis) < 2**62:
+        return "unlimited"
+    return duration(int(millis) / 1000)
