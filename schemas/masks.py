@@ -51,12 +51,6 @@ class Mask:
         """JSON, with any sensitive value that stands in its text replaced."""
         return _without(value, self._secrets(facts), False)
 
-    def failure(self, part: str, why: str) -> str:
-        """An error's message may spell a value in any way, so it is left out. The author's own is kept."""
-        return (
-            why.partition(":")[0] if part in self.resting and not why.startswith(("has no result", "refuses")) else why
-        )
-
     def _secrets(self, facts: Mapping[str, Any]) -> list[str]:
         texts = {text for name in self.names & facts.keys() for text in _texts(facts[name])}
         texts = {text for text in texts if len(_GAPS.sub("", text)) >= _SHORTEST}

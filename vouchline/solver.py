@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import BaseModel, model_validator
 
 from vouchline.processors.app.app import App
+from vouchline.processors.cases.reasons import ModelGaveNoAnswer, SlowPathFailed, read_reason
 from vouchline.processors.llm.decider import LLM
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Unavailable, VouchlineError
@@ -85,5 +86,9 @@ def solve(
 
 def solution_of(decision: Decision) -> Solution:
     answer = decision["solution"]
-    solution: Solution = answer.value or Solution(status="error", message=answer.reasons[-1].split("): ", 1)[-1])
-    return solution
+    if answer.value:
+        solution: Solution = answer.value
+        return solution
+    reason = read_reason(answer.reasons[-1])
+    message = reason.detail if isinstance(reason, SlowPathFailed | ModelGaveNoAnswer) else str(reason)
+    return Solution(status="error", message=message)

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from vouchline.processors.app.app import App, compiled, runtime
-from vouchline.processors.cases.case import Case, Missing
+from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.failures import Failure, failures_from_text
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.changes.rerun import Rerun
 from vouchline.processors.engine.case_codec import recorded_results
@@ -109,7 +110,7 @@ class Regression:
         # A service is paid only for an answer that the case is about.
         around = LiveContext if any(q.name in expected.expect for q in self._plan.learned) else _WithNoSlowPath
         case, live = pipeline.open(event, "0-case", memory), around(runtime(self._app).models, memory)
-        case.injected_values |= (expected.given or {}) | {name: Missing(why) for name, why in expected.failed.items()}
+        case.injected_values |= (expected.given or {}) | failures_from_text(expected.failed)
         pipeline.finish(case, live)
         return case
 
@@ -131,7 +132,7 @@ class Regression:
         """The case that pins a stored decision, and the path that it took."""
         stored, plan = Rerun(self._pipeline, runtime(self._app).models, trace), self._plan
         event, opening = parse(event_in(stored.entries[0].payload or b"")), stored.payloads[0]
-        recorded = recorded_results(plan, opening["facts"], opening.get("failed", {}))
+        recorded = recorded_results(plan, opening["facts"], failures_from_text(opening.get("failed", {})))
         # What a model made of it depends on its gate and its lessons, and a limit on the other cases.
         settled = [q.name for q in plan.questions if q.name in stored.answers and not q.quotas]
         settled = [name for name in settled if name not in stored.payloads[1].get("models", ())]
@@ -139,8 +140,8 @@ class Regression:
             name=opening["id"],
             event=event,
             expect={name: stored.answers[name]["value"] for name in settled},
-            given={name: value for name, value in recorded.items() if not isinstance(value, Missing)},
-            failed={name: value.why for name, value in recorded.items() if isinstance(value, Missing)},
+            given={name: value for name, value in recorded.items() if not isinstance(value, Failure)},
+            failed={name: str(value) for name, value in recorded.items() if isinstance(value, Failure)},
         )
         checks = {name: value for name, value in stored.results.items() if type(value) is bool}
         options = {name: value for name, value in case.expect.items() if plan.types[name].options or value is None}
@@ -173,7 +174,8 @@ class Regression:
                     return True
             return False
 
-        case.failed = {name: mask.within(facts, mask.failure(name, why)) for name, why in case.failed.items()}
+        for name, failure in failures_from_text(case.failed).items():
+            case.failed[name] = mask.within(facts, str(failure.masked() if name in mask.resting else failure))
         for values in (case.event, case.given or {}):
             values |= mask.over(
                 facts, {name: value for name, value in values.items() if name not in hidden | mask.names}

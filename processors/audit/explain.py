@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from vouchline.processors.audit.payloads import masked, results_in, sensitive_in
-from vouchline.processors.audit.provenance import Grounds, grounds
+from vouchline.processors.audit.payloads import PartResults, masked, results_in, sensitive_in
+from vouchline.processors.audit.provenance import Grounds, grounds, unmet_hard_checks
+from vouchline.processors.audit.stored_parts import StoredPart, parts_in
 from vouchline.processors.audit.verify import Broken, ChainEntry, last_run, manifest_of, read_chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
@@ -73,7 +74,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     payloads, manifest = [entry.values() for entry in run], parse(manifest_of(trace, run[0]))
     if (sensitive := sensitive_in(trace, present)) and not unmasked:
         payloads = masked(payloads, sensitive, manifest["parts"])
-    values, failed = results_in(payloads)
+    results = results_in(payloads)
     revisions = [
         {q: Answer.of(a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
     ]
@@ -83,11 +84,11 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
         run[0].link.version.hex(),
         payloads[0].get("origin"),
         payloads[0]["event"],
-        _provenance(manifest["parts"], values, failed, payloads[0].get("via", {})),
+        _provenance(parts_in(manifest), results, payloads[0].get("via", {})),
         _models(payloads),
         revisions,
         [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
-        {question: grounds(question, manifest, values, failed, payloads) for question in next(iter(revisions), ())},
+        {question: grounds(question, manifest, results, payloads) for question in next(iter(revisions), ())},
     )
 
 
@@ -139,45 +140,50 @@ def _readable(trace: Trace) -> list[ChainEntry]:
 
 
 def _provenance(
-    parts: dict[str, Any], values: dict[str, Any], failed: dict[str, str], via: dict[str, str]
+    parts: dict[str, StoredPart], results: PartResults, fallback_used: dict[str, str]
 ) -> dict[str, Provenance]:
-    ran = [name for name in values | failed if name in parts]
-    unmet = [name for name in ran if parts[name]["kind"].endswith("hard check") and values.get(name) is not True]
+    ran = [name for name in results.ran if name in parts]
+    unmet = unmet_hard_checks(ran, parts, results)
     found = {}
     for name in [*ran, *(name for name in parts if name not in ran)]:
-        part, producer = parts[name], parts[via.get(name, name)]
-        readers = [parts[other]["function"] for other in ran if name in parts[other]["reads"]]
-        why = _taken(part, readers) if name in ran else _skipped(name, parts, unmet)
+        part = parts[name]
+        producer = parts[fallback_used.get(name, name)]
+        readers = [parts[other].function for other in ran if name in parts[other].reads]
         found[name] = Provenance(
-            part["kind"], producer["function"], producer["reads"], name in ran, why, values.get(name), failed.get(name)
+            kind=part.stored_kind,
+            function=producer.function,
+            reads=producer.reads,
+            ran=name in ran,
+            why=_why_it_ran(part, readers) if name in ran else _why_skipped(part, parts, unmet),
+            value=results.values.get(name),
+            failure=str(results.failures[name]) if name in results.failures else None,
         )
     return found
 
 
-def _taken(part: dict[str, Any], readers: list[str]) -> str:
-    questions = ", ".join(part["needed_by"])
-    if part["kind"].endswith("fallback"):
+def _why_it_ran(part: StoredPart, readers: list[str]) -> str:
+    questions = ", ".join(part.needed_by)
+    if part.kind == "fallback":
         return "an earlier producer gave no result"
-    if part["kind"] in ("rule", "model"):
+    if part.kind in ("rule", "model"):
         return f"the hard checks of {questions} passed"
-    if part["kind"] == "otherwise":
+    if part.kind == "otherwise":
         return f"a hard check of {questions} failed"
-    if not part["kind"].endswith("hard check") and readers:
+    if part.kind != "hard check" and readers:
         return f"read by {', '.join(dict.fromkeys(readers))}"
     return f"required by {questions}"
 
 
-def _skipped(name: str, parts: dict[str, Any], unmet: list[str]) -> str:
-    part = parts[name]
-    if part["kind"] == "constraint":
+def _why_skipped(part: StoredPart, parts: dict[str, StoredPart], unmet: list[str]) -> str:
+    if part.kind == "constraint":
         return "it shows among the reasons of the answers where it fails"
-    if not part["needed_by"]:
+    if not part.needed_by:
         return "no question needs it"
-    settling = [check for check in unmet if set(parts[check]["needed_by"]) & set(part["needed_by"])]
-    if part["kind"] == "otherwise":
+    settling = [check for check in unmet if set(parts[check].needed_by) & set(part.needed_by)]
+    if part.kind == "otherwise":
         return "no answer was needed of it" if settling else "its hard check did not fail"
-    if part["kind"].endswith("fallback"):
+    if part.kind == "fallback":
         return "no fallback was called for"
     if settling:
-        return f"{', '.join(part['needed_by'])} was settled by {', '.join(settling)}"
+        return f"{', '.join(part.needed_by)} was settled by {', '.join(settling)}"
     return "only a fallback or an otherwise= that was not called for reads it"

@@ -35,6 +35,13 @@ def examine(stored: Stored, replay: Replay | None = None) -> Finding:
     return replayed if verified.ok or replayed.status == "altered" else verified
 
 
+def is_harmless(finding: Finding) -> bool:
+    """Whether an audit may pass over the finding in silence."""
+    if finding.status == "unfinished":
+        return finding.fact is None  # a case between two stages is; a replay in which a part hung has checked nothing
+    return finding.status in ("ok", "model changed", "erased", "archived")
+
+
 def _against_log(stored: Stored) -> Finding | None:
     case, records = stored.trace.case, stored.trace.records
     present = set(records.values())

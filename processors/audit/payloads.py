@@ -1,50 +1,74 @@
-"""A stored case's payloads: what its parts gave, and how they look with sensitive values masked."""
+"""Reading a stored case's payloads: what its parts gave, and how they look with sensitive values masked."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from vouchline.processors.cases.failures import Failure, failures_from_text
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.values import parse
 
 
-def results_in(payloads: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
-    """What each part gave, and why others gave nothing."""
-    values, failed = dict[str, Any](), dict[str, str]()
+class PartResults(NamedTuple):
+    """What the parts of one case gave, in the order that they ran."""
+
+    values: dict[str, Any]
+    failures: dict[str, Failure]
+
+    @property
+    def ran(self) -> list[str]:
+        """The names of the parts that gave a value, then of those that only failed."""
+        return list(self.values | self.failures)
+
+
+def results_in(payloads: list[dict[str, Any]]) -> PartResults:
+    """Collect the parts' results from the payloads of all stages."""
+    results = PartResults({}, {})
     for payload in payloads:
-        values |= payload.get("facts", {})
-        values |= {f"{question}.rule": value for question, value in payload.get("proposals", {}).items()}
-        failed |= payload.get("failed", {})
-    return values, failed
+        results.values.update(payload.get("facts", {}))
+        results.values.update({f"{question}.rule": value for question, value in payload.get("proposals", {}).items()})
+        results.failures.update(failures_from_text(payload.get("failed", {})))
+    return results
 
 
 def sensitive_in(trace: Trace, present: bytes) -> set[str]:
-    return {name for one in (*trace.manifests.values(), present) for name in parse(one).get("sensitive", ())}
+    """The names that any of the trace's manifests, or the `present` one, calls sensitive."""
+    return {name for manifest in (*trace.manifests.values(), present) for name in parse(manifest).get("sensitive", ())}
 
 
 def masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any]) -> list[dict[str, Any]]:
+    """Mask the values of the sensitive `names` in the payloads, in place. `parts` are those of the case's manifest."""
     reads = {name: part["reads"] for name, part in parts.items()}
+    # A history of a sensitive field is sensitive, and so is the fallback that stood in for a sensitive fact.
     names = names | {name for name in parts if parts[name]["kind"] == "history" and names.issuperset(reads[name])}
     names |= {fallback for name, fallback in payloads[0].get("via", {}).items() if name in names}
-    mask, (values, failed) = Mask(names, reads), results_in(payloads)
+    mask = Mask(names, reads)
+    values, failures = results_in(payloads)
     facts = payloads[0]["event"] | values
 
-    def told(reason: str) -> Any:
-        """A catalog that did not yet call a value sensitive spelt it out."""
-        for part, why in failed.items():
-            reason = reason.replace(why, mask.failure(part, why))
-        return mask.within(facts, mask.unsaid(reason))
+    def masked_text(text: str) -> Any:
+        """A reason spells a value out if it was written before the value was declared sensitive."""
+        for part, failure in failures.items():
+            if part in mask.resting:
+                text = text.replace(str(failure), str(failure.masked()))
+        return mask.within(facts, mask.unsaid(text))
+
+    def masked_proposal(proposal: dict[str, Any]) -> dict[str, Any]:
+        return {key: mask.within(facts, value) for key, value in proposal.items()}
 
     for payload in payloads:
         for section in payload.keys() & {"event", "facts", "proposals"}:
             payload[section] = mask.over(facts, payload[section])
-        payload["failed"] = {part: told(why) for part, why in payload.get("failed", {}).items()}
+        payload["failed"] = {part: masked_text(text) for part, text in payload.get("failed", {}).items()}
         for proposal in payload.get("models", {}).values():
-            proposal |= {key: mask.within(facts, held) for key, held in proposal.items()}
-        for one in (one for rounds in payload.get("rounds", {}).values() for one in rounds):
-            one["proposal"] = {key: mask.within(facts, held) for key, held in one["proposal"].items()}
-            one["objection"] = one["objection"] and list(map(told, one["objection"]))
+            proposal.update(masked_proposal(proposal))
+        for rounds in payload.get("rounds", {}).values():
+            for one in rounds:
+                one["proposal"] = masked_proposal(one["proposal"])
+                if one["objection"]:
+                    one["objection"] = [masked_text(text) for text in one["objection"]]
         for answer in payload.get("answers", {}).values():
-            answer["value"], answer["reasons"] = mask.within(facts, answer["value"]), list(map(told, answer["reasons"]))
+            answer["value"] = mask.within(facts, answer["value"])
+            answer["reasons"] = [masked_text(reason) for reason in answer["reasons"]]
             for quote in answer.get("evidence", ()):
                 quote["text"] = MASK if quote["of"] in names else mask.within(facts, quote["text"])
     return payloads

@@ -1,11 +1,13 @@
-"""Re-executing a stored case, and saying what differs."""
+"""Running a stored case again with the app's code, and saying what differs."""
 
 import json
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.audit.verify import Broken, ChainEntry, Finding, last_run, read_chain
-from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.case import Case, RerunState
+from vouchline.processors.cases.failures import failures_from_text
+from vouchline.processors.cases.reasons import Steered, read_reason
 from vouchline.processors.catalog.manifest import changes
 from vouchline.processors.engine.case_codec import recorded_results
 from vouchline.processors.engine.labels import located, texts_of
@@ -19,38 +21,62 @@ from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, parse
 
+EXTRA_SECONDS = 10.0
+"""How long past its timeout replay waits for a part that was in time when the case was decided."""
+
 _MALFORMED = (InvalidEvent, ValueError, LookupError, TypeError, AttributeError)
+"""What reading or running a payload may raise if it does not have the shape that the stages write."""
 _ABSENT = object()
+
+
+class RerunTimedOut(VouchlineError):
+    """A part that gave a result when the case was decided did not give one in time when it was run again."""
+
+    def __init__(self, part: str, label: str) -> None:
+        super().__init__(f"{label} did not finish when it was run again, so the stored results could not be checked")
+        self.part = part
+
+
+class _Difference(NamedTuple):
+    """The first value in which a stored payload and a recomputed one differ."""
+
+    name: str
+    description: str
 
 
 def replay(
     pipeline: Pipeline, trace: Trace, entries: list[ChainEntry] | None = None, fit: str | None = None
 ) -> Finding:
-    """`entries` are the trace's, if they have been read. `fit` is the version of the model that is in use now."""
+    """Check a trace's hashes, run its case again, and compare.
+
+    `entries` are the trace's, if they have been read already. `fit` is the version of the model that is in use.
+    """
     # 1. The links must hold together, and their values must be there.
     try:
         entries = entries or read_chain(trace)
     except Broken as broken:
         return broken.finding
-    stages = [entry.link.stage for entry in entries]
     damaged = next((entry for entry in entries if not entry.intact), None)
     if not damaged and any(entry.payload is None for entry in entries):
         return Finding(trace.case, "erased", "its values were removed; its chain is intact")
-    if not damaged and "dispatch" not in stages:
+    if not damaged and not any(entry.link.stage == "dispatch" for entry in entries):
         return Finding(trace.case, "missing", "the chain ends before the dispatch stage")
 
     # 2. Run it again.
     entries = last_run(entries)
-    problem = ""
+    again: list[tuple[str, bytes]] = []
+    problem, slow_part = "", None
     try:
         again = run_again(pipeline, trace.case, entries).pending_links
+    except RerunTimedOut as error:
+        problem, slow_part = str(error), error.part
     except _MALFORMED as error:
-        again, problem = [], f"it cannot be run again: {clip(str(error))}"
+        problem = f"it cannot be run again: {clip(str(error))}"
 
     # 3. Values that do not match their digest were altered, whatever the code.
     if damaged:
         pairs = zip(entries, again, strict=False)
-        return _altered(trace.case, damaged, next((step[1] for e, step in pairs if e is damaged), None))
+        return _altered(trace.case, damaged, next((payload for entry, (_, payload) in pairs if entry is damaged), None))
 
     # 4. Under other code, a difference is expected.
     if any(entry.link.version.hex() != pipeline.version for entry in entries):
@@ -59,60 +85,90 @@ def replay(
         except _MALFORMED:
             return Finding(trace.case, "altered", "its answers cannot be read", "dispatch")
 
-    # 5. Under the same code there must be none, even where someone has recomputed the hashes.
-    if problem or [stage for stage, _ in again] != stages[-len(entries) :]:
+    # 5. A run that ran out of time shows nothing either way.
+    if slow_part:
+        return Finding(trace.case, "unfinished", problem, fact=slow_part)
+
+    # 6. Under the same code there must be no difference, even where someone has recomputed the hashes.
+    if problem or [stage for stage, _ in again] != [entry.link.stage for entry in entries]:
         return Finding(trace.case, "altered", problem or "its stages are out of order", entries[0].link.stage)
     for entry, (stage, payload) in zip(entries, again, strict=True):
-        if entry.payload != payload and (found := _first_difference(entry, payload)):
-            detail = f"{found[1]} (if nobody edited it, a part that is no pure function lacks recorded=True)"
-            return Finding(trace.case, "altered", detail, stage, found[0])
+        if entry.payload != payload and (difference := _first_difference(entry, payload)):
+            advice = "if nobody edited it, a part that is no pure function lacks recorded=True"
+            return Finding(trace.case, "altered", f"{difference.description} ({advice})", stage, difference.name)
+
+    # 7. It replays from its recorded proposals. Say so if another model would be asked today.
     if fit and pipeline.plan.learned:
         for question, proposal in _readable(entries[1]).get("models", {}).items():
             if proposal.get("fit", fit) != fit:
-                return Finding(
-                    trace.case, "model changed", f"{question} was proposed by the fit {proposal['fit'][:12]}"
-                )
+                detail = f"{question} was proposed by the fit {proposal['fit'][:12]}"
+                return Finding(trace.case, "model changed", detail)
     return Finding(trace.case)
 
 
-def reopen(pipeline: Pipeline, case_id: str, entries: list[ChainEntry], event: bytes | None = None) -> Case:
-    """The case as it entered extraction, or with another `event`, and all that its parts could not give again."""
-    found, event = entries[0].values(), event or event_in(entries[0].payload or b"")
-    case = Case(case_id, found["id"], "", found["time"], event, dict(pipeline.reader.validate(event).__dict__))
-    case.origin = found.get("origin")
-    later = (_readable(entry) for entry in entries[1:2] if b'"failed"' in (entry.payload or b""))
-    case.past_failures = {name: why for payload in (found, *later) for name, why in payload.get("failed", {}).items()}
-    case.injected_values = recorded_results(pipeline.plan, found["facts"], case.past_failures)
+def reopen(
+    pipeline: Pipeline, case_id: str, entries: list[ChainEntry], event: bytes | None = None, *, patient: bool = True
+) -> Case:
+    """The case as it entered extraction, with every recorded result that running its parts could not give again.
+
+    `event` replaces the stored one. If `patient`, its parts may run for `EXTRA_SECONDS` past their timeouts.
+    """
+    extraction = entries[0].values()
+    event = event or event_in(entries[0].payload or b"")
+    facts = dict(pipeline.reader.validate(event).__dict__)
+    case = Case(case_id, extraction["id"], "", extraction["time"], event, facts)
+    case.origin = extraction.get("origin")
+    failures = failures_from_text(extraction.get("failed", {}))
+    if len(entries) > 1 and b'"failed"' in (entries[1].payload or b""):  # most have none, and need not be parsed
+        failures |= failures_from_text(_readable(entries[1]).get("failed", {}))
+    case.rerun = RerunState(failures, EXTRA_SECONDS if patient else 0.0)
+    case.injected_values = recorded_results(pipeline.plan, extraction["facts"], failures)
     return case
 
 
+def require_in_time(pipeline: Pipeline, case: Case) -> None:
+    """Raise `RerunTimedOut` if a part of a reopened case has run out of time."""
+    if case.rerun and case.rerun.timed_out:
+        part = case.rerun.timed_out[0]
+        raise RerunTimedOut(part, pipeline.plan.steps[part].part.label)
+
+
 def ruled(pipeline: Pipeline, trace: Trace, label: Label, at: int) -> tuple[Trace, dict[str, Any]]:
-    """The trace and the decision record after a ruling that is given in process."""
-    if not (finding := replay(pipeline, trace)):
+    """The trace and the decision record after a ruling that is given in process. The trace must replay."""
+    finding = replay(pipeline, trace)
+    if not finding.ok:
         raise VouchlineError(str(finding))
     entries = read_chain(trace)
-    case, revision = (
-        run_again(pipeline, trace.case, last_run(entries), label),
-        1 + sum(e.link.stage == "review" for e in entries),
-    )
-    case.pending_links, case.seq, case.head = case.pending_links[-1:], len(entries), entries[-1].hash
+    case = run_again(pipeline, trace.case, last_run(entries), label)
+    # Only the ruling's link is new.
+    case.pending_links = case.pending_links[-1:]
+    case.seq = len(entries)
+    case.head = entries[-1].hash
     records = trace.records | pipeline.seal(case, at)
+    revision = 1 + sum(entry.link.stage == "review" for entry in entries)
     return Trace(trace.case, records, trace.manifests), pipeline.decision(case, at) | {"revision": revision}
 
 
 def run_again(pipeline: Pipeline, case_id: str, entries: list[ChainEntry], *further: Label) -> Case:
-    case = reopen(pipeline, case_id, entries)
-    context = ReplayContext([_readable(entry) for entry in entries] if pipeline.plan.needs_single_partition else ())
+    """Take a stored case through its stages and rulings again, and then through any `further` rulings.
+
+    Raises `RerunTimedOut` if a part does not finish.
+    """
+    plan, case = pipeline.plan, reopen(pipeline, case_id, entries)
+    if case.rerun and plan.citing and plan.timeouts:
+        case.rerun.steered = _steered_questions(entries)
+    context = ReplayContext([_readable(entry) for entry in entries] if plan.needs_single_partition else ())
     pipeline.run([case], STAGES, context)
     if case.referred:
-        pipeline.run([case], SLOW_STAGES if any(e.link.stage == "repair" for e in entries) else ["dispatch"], context)
-    labels = [
-        *(Label.model_validate(entry.values()["label"]) for entry in entries if entry.link.stage == "review"),
-        *further,
-    ]
+        was_repaired = any(entry.link.stage == "repair" for entry in entries)
+        pipeline.run([case], SLOW_STAGES if was_repaired else ["dispatch"], context)
+    require_in_time(pipeline, case)
+
+    stored = [Label.model_validate(entry.values()["label"]) for entry in entries if entry.link.stage == "review"]
+    labels = [*stored, *further]
     still_open = open_questions(case) if labels else {}
     for label in labels:
-        label = located(texts_of(pipeline.plan, case, [label.question]), label)
+        label = located(texts_of(plan, case, [label.question]), label)
         if label.question not in still_open:
             raise InvalidEvent(f"the question {label.question} is not open")
         case.answers, payload = revise(case.answers, label, still_open.pop(label.question)["allowed"])
@@ -120,58 +176,79 @@ def run_again(pipeline: Pipeline, case_id: str, entries: list[ChainEntry], *furt
     return case
 
 
+def _steered_questions(entries: list[ChainEntry]) -> set[str]:
+    return {
+        question
+        for entry in entries
+        if entry.link.stage == "dispatch"
+        for question, answer in _readable(entry).get("answers", {}).items()
+        if Steered() in map(read_reason, answer["reasons"])
+    }
+
+
 def _readable(entry: ChainEntry) -> dict[str, Any]:
-    """A payload that is no JSON object is found out when it is compared."""
+    """The entry's payload, or an empty one if it is not a JSON object. That is reported when it is compared."""
     try:
         return dict(entry.values())
     except _MALFORMED:
         return {}
 
 
-def _altered(case: str, entry: ChainEntry, payload: bytes | None) -> Finding:
-    found = _first_difference(entry, payload) if payload else None
-    if payload and found and chain.digest(entry.salt, payload) == entry.link.digest:
-        return Finding(case, "altered", found[1], entry.link.stage, found[0])
+def _altered(case: str, entry: ChainEntry, recomputed: bytes | None) -> Finding:
+    """The finding for an entry that does not match its digest. It names the edited value where it can."""
+    stage = entry.link.stage
+    source = "the event or a recorded fact" if stage == "extraction" else "its payload"
+    mismatch = f"{source} does not match its digest"
+    difference = _first_difference(entry, recomputed) if recomputed else None
+    if not (recomputed and difference):
+        return Finding(case, "altered", mismatch, stage)
+    if chain.digest(entry.salt, recomputed) == entry.link.digest:
+        return Finding(case, "altered", difference.description, stage, difference.name)
     # Running it again does not give the digest either, so the edit is in what the run started from.
-    source = "the event or a recorded fact" if entry.link.stage == "extraction" else "its payload"
-    detail = f"{source} does not match its digest" + (f"; {found[1]}" if found else "")
-    return Finding(case, "altered", detail, entry.link.stage, found[0] if found else None)
+    return Finding(case, "altered", f"{mismatch}; {difference.description}", stage, difference.name)
 
 
 def _code_changed(
     pipeline: Pipeline, trace: Trace, entries: list[ChainEntry], again: list[tuple[str, bytes]], problem: str
 ) -> Finding:
-    version = next(v for entry in entries if (v := entry.link.version.hex()) != pipeline.version)
+    """The finding for a case that another catalog decided: which parts differ, and whether the answers would."""
+    versions = (entry.link.version.hex() for entry in entries)
+    version = next(version for version in versions if version != pipeline.version)
     manifest = trace.manifests.get(version)
     if manifest is None or sha256(manifest).hexdigest() != version:
         return Finding(trace.case, "missing", f"it was decided by catalog {version[:12]}, whose manifest is lost")
     parts = changes(manifest, pipeline.manifest)
-    if not problem:
-        dispatched = {entry.link.stage: entry for entry in entries}["dispatch"]
-        was, now = dispatched.values()["answers"], parse(dict(again)["dispatch"])["answers"]
-        flips = [
-            f"{name} was {was[name]['value']!r} and would be {now[name]['value']!r}"
-            for name in was
-            if name in now and was[name]["value"] != now[name]["value"]
-        ]
-        problem = ", ".join(flips) or "the answers would be the same"
-    return Finding(trace.case, "code changed", f"{', '.join(parts) or 'the plan'}; {problem}", parts=tuple(parts))
+    effect = problem or _changed_answers(entries, again)
+    return Finding(trace.case, "code changed", f"{', '.join(parts) or 'the plan'}; {effect}", parts=tuple(parts))
 
 
-def _first_difference(entry: ChainEntry, payload: bytes) -> tuple[str, str] | None:
-    """The name of the first value that differs, and a sentence about it."""
+def _changed_answers(entries: list[ChainEntry], again: list[tuple[str, bytes]]) -> str:
+    dispatched = {entry.link.stage: entry for entry in entries}["dispatch"]
+    was = dispatched.values()["answers"]
+    now = parse(dict(again)["dispatch"])["answers"]
+    flips = [
+        f"{name} was {was[name]['value']!r} and would be {now[name]['value']!r}"
+        for name in was
+        if name in now and was[name]["value"] != now[name]["value"]
+    ]
+    return ", ".join(flips) or "the answers would be the same"
+
+
+def _first_difference(entry: ChainEntry, recomputed: bytes) -> _Difference | None:
     try:
-        stored, again = _flatten(entry.values()), _flatten(parse(payload))
+        stored, again = _flatten(entry.values()), _flatten(parse(recomputed))
     except _MALFORMED:
-        return "payload", "its payload cannot be read"
-    for place in again | stored:
-        was, now = stored.get(place, _ABSENT), again.get(place, _ABSENT)
-        if _text(was) != _text(now):
-            return place[1], f"{place[1]} is stored as {clip(_text(was))}, but comes out as {clip(_text(now))}"
+        return _Difference("payload", "its payload cannot be read")
+    for section, name in again | stored:
+        was = _text(stored.get((section, name), _ABSENT))
+        now = _text(again.get((section, name), _ABSENT))
+        if was != now:
+            return _Difference(name, f"{name} is stored as {clip(was)}, but comes out as {clip(now)}")
     return None
 
 
 def _flatten(payload: dict[str, Any]) -> dict[tuple[str, str], Any]:
+    """A payload's values by section and name. A section that is a single value is named after itself."""
     return {
         (section, name): value
         for section, content in payload.items()

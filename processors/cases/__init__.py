@@ -1,1 +1,1 @@
-"""A case: one event on its way through the stages."""
+"""A case, which is one event on its way through the stages, and the typed records that it holds."""

@@ -5,7 +5,7 @@ These are `TypedDict`s because each value is the stored JSON itself: keys are wr
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-Status = Literal["ok", "forced", "abstain"]
+AnswerStatus = Literal["ok", "forced", "abstain"]
 
 
 class Evidence(TypedDict):
@@ -35,7 +35,7 @@ class AnswerRecord(TypedDict):
     """The stored form of `vouchline.Answer`, which describes the fields."""
 
     value: Any
-    status: Status
+    status: AnswerStatus
     by: Literal["s1", "s2", "human"] | None
     confidence: float | None
     reasons: list[str]

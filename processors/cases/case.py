@@ -1,31 +1,49 @@
 """A case: one event on its way through the stages."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from vouchline.processors.cases.answers import AnswerRecord, Status
+from vouchline.processors.cases.answers import AnswerRecord, AnswerStatus
+from vouchline.processors.cases.failures import Failure
 from vouchline.processors.cases.model_runs import ModelRun
+from vouchline.processors.cases.reasons import Reasons
 from vouchline.schemas.chain import START
 
 
 class Verdict(NamedTuple):
-    """What the check stage makes of one question."""
+    """A question's answer so far. The check stage sets it, and dispatch may replace it."""
 
-    status: Status
+    status: AnswerStatus
     value: Any
-    reasons: list[str]
+    reasons: Reasons
+    """Once the case is dispatched these are plain text, with sensitive values masked."""
     allowed: list[Any] | None = None
-    """For an abstention, the rulings that its failed hard checks leave to a person. None is any."""
+    """For an abstention, the rulings that its failed hard checks leave to a person. None allows any."""
+
+    def to_stored(self) -> list[Any]:
+        """The form that it has in a packed case. `Verdict(*stored)` reads it back."""
+        return [self.status, self.value, list(map(str, self.reasons)), self.allowed]
 
 
-class Missing(NamedTuple):
-    """Stands in `Case.injected_values` for a result that was not to be had."""
+@dataclass(slots=True)
+class RerunState:
+    """What a stored case carries while it is run again. Its trial copies share it."""
 
-    why: str
+    past_failures: dict[str, Failure]
+    """The failures that the trace holds, by part."""
+    extra_seconds: float = 0.0
+    """How long past its timeout a part is waited for."""
+    steered: Collection[str] = ()
+    """The questions whose stored answer was refused as steered."""
+    timed_out: list[str] = field(default_factory=list)
+    """What ran out of time in this run and not in the stored one. If anything did, the two cannot be compared."""
 
 
 class Case:
+    """The event, and everything that the stages have found out about it so far."""
+
     __slots__ = (
         "answers",
         "event",
@@ -39,10 +57,10 @@ class Case:
         "key",
         "model_runs",
         "origin",
-        "past_failures",
         "pending_links",
         "referred",
         "refused",
+        "rerun",
         "seq",
         "time",
         "trace_values",
@@ -50,42 +68,56 @@ class Case:
     )
 
     def __init__(self, id: str, event_id: str, key: str, time: int, event: bytes, facts: dict[str, Any]) -> None:
-        self.id, self.event_id, self.key, self.time, self.event = id, event_id, key, time, event
+        self.id = id
+        self.event_id = event_id
+        self.key = key
+        self.time = time
+        self.event = event
+        """The event's JSON."""
+        self.origin: str | None = None
+        """The event's topic, partition and offset, if it came from Kafka."""
+
         self.facts = facts
-        """The event's fields, and each result so far."""
+        """The event's fields, and each part's result so far."""
         self.trace_values: dict[str, Any] = {}
-        """Each result so far, as the trace records it."""
-        self.failed: dict[str, str] = {}
-        """Why a part gave no result."""
+        """Each part's result so far, as the trace records it."""
+        self.failed: dict[str, Failure] = {}
+        """By part, why it gave no result."""
         self.fallback_used: dict[str, str] = {}
-        """The fallback that produced a fact."""
+        """By fact, the fallback that produced it."""
         self.injected_values: dict[str, Any] = {}
-        """Results that are handed in, not computed: history, and on replay all that was recorded."""
-        self.past_failures: dict[str, str] | None = None
-        """On replay, and only then, the failures that the trace holds."""
+        """Results, or a `Failure`, to use without calling the part: histories, and on replay all that was recorded."""
+        self.rerun: RerunState | None = None
+        """Set only when a stored case is run again."""
+
         self.model_runs: dict[str, ModelRun] = {}
         """By question, for each one that a model was asked."""
         self.referred = False
         """Whether dispatch is waiting for the slow path."""
         self.refused: Sequence[str] = ()
-        """The checks on an answer that System 1's failed."""
+        """For the metrics: the checks that the first proposals failed, and an entry for each rejected quote."""
         self.verdicts: dict[str, Verdict] = {}
         self.answers: dict[str, AnswerRecord] = {}
+        """Empty until the case is dispatched."""
+
         self.pending_links: list[tuple[str, bytes]] = []
-        """The stages that have run and are not in the chain yet, each with its payload."""
-        self.seq, self.head = 0, START
-        self.origin: str | None = None
-        """The event's place in Kafka, if it came from there."""
+        """The stages that have run and are not in the hash chain yet, each with its payload."""
+        self.seq = 0
+        """How many links the chain has."""
+        self.head = START
+        """The hash of the last link."""
 
     def overrule(self, question: str, verdict: Verdict) -> None:
-        """Replace an answer that has passed its gate, with all that was said of it there."""
+        """Replace a question's verdict after the risk gate, and withdraw the answer if the gate accepted one."""
         self.verdicts[question] = verdict
         if run := self.model_runs.get(question):
             run.withdraw_answer()
 
 
 def with_answers(case: Case, answers: dict[str, Any]) -> Case:
-    """A copy that has these typed answers among its facts. What is evaluated on it leaves `case` as it is."""
+    """A trial copy of `case` with these typed answers among its facts. Running parts on it leaves `case` alone."""
     trial = copy(case)
-    trial.facts, trial.failed, trial.trace_values = case.facts | answers, dict(case.failed), {}
+    trial.facts = case.facts | answers
+    trial.failed = dict(case.failed)
+    trial.trace_values = {}
     return trial

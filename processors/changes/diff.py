@@ -1,14 +1,16 @@
 """Which stored answers the present catalog and model would flip, and which part is responsible for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
 from vouchline.processors.audit.provenance import was_broken
+from vouchline.processors.audit.stored_parts import StoredPart, parts_in
 from vouchline.processors.audit.verify import manifest_of
+from vouchline.processors.cases.failures import FailureKind
 from vouchline.processors.catalog.constraint_groups import tied_to
-from vouchline.processors.changes.rerun import ABSENT, Outcome, Rerun
+from vouchline.processors.changes.rerun import ABSENT, Rerun, RerunResult
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.schemas.chain import Trace
@@ -17,136 +19,177 @@ from vouchline.schemas.values import parse
 
 EVENT_MODEL = "the event model"
 
+FlipKind = Literal["flip", "unknown", "dead letter"]
+
 
 @dataclass(frozen=True)
 class Flip:
+    """A stored answer that would not be the same today, or may not be."""
+
     case: str
     id: str
     question: str
     part: str
-    kind: Literal["flip", "unknown", "dead letter"]
+    """What is responsible."""
+    kind: FlipKind
     was: Any
     """None is an abstention."""
     now: Any
     reasons: list[str]
     ruled: Any
-    """What a person made of it since, if one did."""
+    """The ruling that a person has given on it, if any."""
 
 
 @dataclass(frozen=True)
-class _Change:
-    """From one catalog to the present one."""
+class _CatalogChange:
+    """How the present catalog differs from the one that decided a case."""
 
-    old: dict[str, Any]
+    old_parts: dict[str, StoredPart]
     parts: list[str]
-    """Those that are new or differ, from the answers back to the event."""
-    void: set[str]
+    """Those that are new or differ, ordered from the answers back to the event."""
+    outdated: set[str]
     """The recorded parts, models and learned questions whose stored results no longer apply."""
     questions: set[str]
+    """Those that are new or are declared differently."""
     event: bool
+    """Whether the event model differs."""
+
+    def rerun(self, stored: Rerun, pinned: Mapping[str, Any] = {}) -> RerunResult:
+        return stored.run(changed=self.outdated, pinned=pinned, rewritten=self.parts)
 
 
 class Differ:
+    """Compares stored cases with what one catalog and model would decide."""
+
     def __init__(self, pipeline: Pipeline, models: ModelRegistry) -> None:
-        self._pipeline, self._plan, self._models = pipeline, pipeline.plan, models
-        self._parts = parse(pipeline.manifest)["parts"]
+        self._pipeline = pipeline
+        self._plan = pipeline.plan
+        self._models = models
+        self._manifest = parse(pipeline.manifest)
+        self._parts = parts_in(self._manifest)
         self._change = lru_cache(maxsize=64)(self._change_from)
 
-    def _change_from(self, manifest: bytes) -> _Change:
-        before, after = parse(manifest), parse(self._pipeline.manifest)
-        old, new = before["parts"], after["parts"]
-        parts = [name for name in new if old.get(name, {}).get("fingerprint") != new[name]["fingerprint"]]
-        questions = {name for name, mark in after["questions"].items() if before["questions"].get(name) != mark}
-        void = {name for name in parts if new[name]["kind"] == "model" or name in self._plan.recorded}
-        void |= questions & {question.name for question in self._plan.learned}
+    def _change_from(self, manifest: bytes) -> _CatalogChange:
+        before, after = parse(manifest), self._manifest
+        old, new = parts_in(before), self._parts
+        parts = [name for name in new if name not in old or old[name].fingerprint != new[name].fingerprint]
         parts.sort(key=lambda name: -self._plan.rank[name])
-        return _Change(old, parts, void, questions, before["event"] != after["event"])
+        questions = {name for name, mark in after["questions"].items() if before["questions"].get(name) != mark}
+        outdated = {name for name in parts if new[name].kind == "model" or name in self._plan.recorded}
+        outdated |= questions & {question.name for question in self._plan.learned}
+        return _CatalogChange(old, parts, outdated, questions, before["event"] != after["event"])
 
     def flips(self, trace: Trace) -> Iterator[Flip]:
-        """The trace must be intact, and have reached dispatch."""
-        rerun = Rerun(self._pipeline, self._models, trace)
-        change = self._change(manifest_of(trace, rerun.entries[0]))
-        shared = [question for question in rerun.answers if question in self._plan.types]
+        """The case's answers that would differ. Its trace must be intact, and have reached dispatch."""
+        stored = Rerun(self._pipeline, self._models, trace)
+        change = self._change(manifest_of(trace, stored.entries[0]))
+        questions = [question for question in stored.answers if question in self._plan.types]
 
-        def flip(question: str, part: str, kind: Any, now: Any, reasons: list[str]) -> Flip:
-            last, was = rerun.last_answers[question], rerun.answers[question]["value"]
-            values = [was, now, last["value"] if last["by"] == "human" else None]
-            was, now, ruled = self._plan.mask.within(rerun.payloads[0]["event"] | rerun.results, values)
-            return Flip(trace.case, rerun.payloads[0]["id"], question, part, kind, was, now, reasons, ruled)
+        def flip(question: str, part: str, kind: FlipKind, now: Any, reasons: list[str]) -> Flip:
+            last = stored.last_answers[question]
+            values = [stored.answers[question]["value"], now, last["value"] if last["by"] == "human" else None]
+            was, now, ruled = self._plan.mask.within(stored.payloads[0]["event"] | stored.results, values)
+            return Flip(trace.case, stored.payloads[0]["id"], question, part, kind, was, now, reasons, ruled)
 
         try:
-            outcome = rerun.run(changed=change.void)
+            result = change.rerun(stored)
         except InvalidEvent as error:
-            yield from (flip(question, EVENT_MODEL, "dead letter", None, [str(error)]) for question in shared)
+            yield from (flip(question, EVENT_MODEL, "dead letter", None, [str(error)]) for question in questions)
             return
-        for question in shared:
-            if not _same(now := outcome.value(question), rerun.answers[question]["value"]):
-                part = self._responsible(rerun, change, outcome, question)
-                if now is ABSENT:
-                    yield flip(question, part, "unknown", None, [outcome.unknown[question]])
-                else:
-                    yield flip(question, part, "flip", now, outcome.case.answers[question]["reasons"])
+        for question in questions:
+            now = result.value(question)
+            if _same(now, stored.answers[question]["value"]):
+                continue
+            part = self._responsible(stored, change, result, question)
+            if now is ABSENT:
+                yield flip(question, part, "unknown", None, [result.unknown[question]])
+            else:
+                yield flip(question, part, "flip", now, result.case.answers[question]["reasons"])
 
-    def _responsible(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str) -> str:
-        """Every changed part is held to its old result. Then they are let go one by one, from the answer back to
-        the event, and the one that brings the new answer is named."""
-        steps, tied = self._plan.steps, set(tied_to(self._plan, question))
+    def _responsible(self, stored: Rerun, change: _CatalogChange, result: RerunResult, question: str) -> str:
+        """What to blame for the question's new answer.
+
+        Every changed part is pinned to its old result. Then they are released one by one, from the answer back to the
+        event, and the one whose release brings the new answer is named.
+        """
+        steps = self._plan.steps
+        tied = set(tied_to(self._plan, question))
         needs = {name for one in tied for name in self._plan.needs[one]}
-        models = [f"{name}.rule" for name in sorted(outcome.proposed & tied)]
+        planned = next(one for one in self._plan.questions if one.name == question)
+        counted = stored.rested_on(planned, result.case)
+        for name in result.timed_out:
+            if name in counted:
+                return steps[name].part.label  # each further run would wait for it again
+
+        models = {f"{name}.rule": f"the model of {name}" for name in sorted(result.proposed & tied)}
         suspects = [name for name in dict.fromkeys([*models, *change.parts]) if name in needs]
         # What forces an answer comes before a rule that did not run, and would give the same by chance.
-        counted = rerun.rested_on(next(one for one in self._plan.questions if one.name == question), outcome.case)
         suspects.sort(key=lambda name: name not in counted)
-        # One that lacks an input now is not to blame for that.
-        able = (name for name in suspects if not outcome.case.failed.get(name, "").startswith("lacks "))
-        pinned = {name: result for name in able if (result := self._old_result(name, rerun, change)) is not ABSENT}
-        for name in [None, *list(pinned)]:
-            pinned.pop(name or "", None)
-            if not pinned or _gives(rerun, change, pinned, question, outcome.value(question)):
-                if name:
-                    return f"the model of {name.removesuffix('.rule')}" if name in models else steps[name].part.label
-                break
-        return self._otherwise(rerun, change, outcome, question, suspects)
+        old_results = {
+            name: self._old_result(name, stored, change) for name in suspects if not _lacks_input(name, result)
+        }
+        pinned = {name: old for name, old in old_results.items() if old is not ABSENT}
+        answer = result.value(question)
+        if pinned and not _gives(stored, change, pinned, question, answer):
+            for name in list(pinned):
+                del pinned[name]
+                if not pinned or _gives(stored, change, pinned, question, answer):
+                    return models.get(name) or steps[name].part.label
+        return self._other_cause(stored, change, result, question, suspects)
 
-    def _old_result(self, name: str, rerun: Rerun, change: _Change) -> Any:
-        """A check that was not there is as one that passed."""
+    def _old_result(self, name: str, stored: Rerun, change: _CatalogChange) -> Any:
+        """What the part gave when the case was decided. A check that did not exist then counts as passed."""
         kind = self._plan.steps[name].part.kind
         if kind == "constraint":
-            return not _had_failed(name, rerun)
-        return True if kind == "hard check" and name not in change.old else rerun.results.get(name, ABSENT)
+            return not _had_failed(name, stored)
+        if kind == "hard check" and name not in change.old_parts:
+            return True
+        return stored.results.get(name, ABSENT)
 
-    def _otherwise(self, rerun: Rerun, change: _Change, outcome: Outcome, question: str, suspects: list[str]) -> str:
-        """It flips with all those held: by a part that is gone or did not run, or by something that is no part."""
-        ran = outcome.case.trace_values.keys() | outcome.case.failed.keys()
-        before, after = _guards(change.old, question), _guards(self._parts, question)
+    def _other_cause(
+        self, stored: Rerun, change: _CatalogChange, result: RerunResult, question: str, suspects: list[str]
+    ) -> str:
+        """For an answer that flips with all changed parts pinned: a part that is gone or had not run, or no part."""
+        ran = result.case.trace_values.keys() | result.case.failed.keys()
+        before = _checks_and_constraints(change.old_parts, question)
+        after = _checks_and_constraints(self._parts, question)
         for name in sorted(before - after):
-            if _had_failed(name, rerun):
-                return f"{change.old[name]['function']} (removed)"
+            if _had_failed(name, stored):
+                return f"{change.old_parts[name].function} (removed)"
         for name in sorted((after - before) & ran):
-            if outcome.case.trace_values.get(name) is not True:
+            if result.case.trace_values.get(name) is not True:
                 return self._plan.steps[name].part.label
-        if anew := [name for name in suspects if name in ran and name not in rerun.results]:
-            return self._plan.steps[anew[0]].part.label
+        for name in suspects:
+            if name in ran and name not in stored.results:
+                return self._plan.steps[name].part.label
         if question in change.questions:
             return f"the question {question}"
         return EVENT_MODEL if change.event else "something that no fingerprint covers"
 
 
-def _gives(rerun: Rerun, change: _Change, pinned: dict[str, Any], question: str, answer: Any) -> bool:
+def _lacks_input(name: str, result: RerunResult) -> bool:
+    """A part that fails for lack of an input is not to blame for that."""
+    failure = result.case.failed.get(name)
+    return failure is not None and failure.kind is FailureKind.LACKS_INPUT
+
+
+def _gives(stored: Rerun, change: _CatalogChange, pinned: dict[str, Any], question: str, answer: Any) -> bool:
+    """Whether the case gets this answer with these parts pinned."""
     try:
-        return _same(rerun.run(None, change.void, pinned).value(question), answer)
-    except KeyError:  # new code has failed on old results, and left a held part without the input that it reports
+        return _same(change.rerun(stored, pinned).value(question), answer)
+    except KeyError:  # new code has failed on old results, and left a pinned part without the input that it reports
         return False
 
 
-def _guards(parts: dict[str, Any], question: str) -> set[str]:
-    kinds = "hard check", "constraint"
-    return {name for name, part in parts.items() if question in part["needed_by"] and part["kind"].endswith(kinds)}
+def _checks_and_constraints(parts: dict[str, StoredPart], question: str) -> set[str]:
+    return {
+        name for name, part in parts.items() if question in part.needed_by and part.kind in ("hard check", "constraint")
+    }
 
 
-def _had_failed(guard: str, rerun: Rerun) -> bool:
-    """A constraint leaves no result, so the reasons tell."""
-    return any(was_broken(guard, answer["reasons"]) for answer in rerun.answers.values())
+def _had_failed(name: str, stored: Rerun) -> bool:
+    """Whether a hard check or constraint had failed. Only the reasons tell, as no constraint's result is stored."""
+    return any(was_broken(name, answer["reasons"]) for answer in stored.answers.values())
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -1,4 +1,4 @@
-"""One stored case under the present catalog and model. What was recorded stands in for the world."""
+"""Running one stored case under the present catalog and model, with its recorded results in place of lookups."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -8,72 +8,111 @@ from vouchline.processors.audit.payloads import results_in
 from vouchline.processors.audit.replay import reopen
 from vouchline.processors.audit.verify import last_run, read_chain
 from vouchline.processors.cases.case import Case
-from vouchline.processors.cases.model_runs import (
-    Grant,
-    QuotaOutcome,
-    grant_of,
-)
+from vouchline.processors.cases.failures import NOT_RECORDED
+from vouchline.processors.cases.model_runs import Grant, QuotaOutcome, grant_of
+from vouchline.processors.cases.reasons import BudgetSpent, read_reason
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.hard_checks import all_pass
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, ReplayContext
-from vouchline.processors.execution.executor import UNRECORDED
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.schemas.chain import Trace
 
 ABSENT: Any = object()
+"""Stands for a result or an answer that is not known. None would mean an abstention."""
 
 
-class Outcome(NamedTuple):
+class RerunResult(NamedTuple):
+    """The case after it has been run again."""
+
     case: Case
     unknown: dict[str, str]
     """By question, why the trace cannot tell what its answer would be."""
     proposed: set[str]
-    """The questions whose model was asked anew."""
+    """The questions whose model was asked again."""
 
     def value(self, question: str) -> Any:
+        """The question's answer, or `ABSENT` if it is unknown."""
         return ABSENT if question in self.unknown else self.case.answers[question]["value"]
+
+    @property
+    def timed_out(self) -> Sequence[str]:
+        """The parts that ran out of time in this run."""
+        return self.case.rerun.timed_out if self.case.rerun else ()
 
 
 class Rerun:
-    """The trace must be intact, and have reached dispatch."""
+    """A stored case that can be run again any number of times. Its trace must be intact, and have reached dispatch."""
 
     def __init__(self, pipeline: Pipeline, models: ModelRegistry, trace: Trace) -> None:
-        self.pipeline, self.models, self.case = pipeline, models, trace.case
+        self.pipeline = pipeline
+        self.models = models
+        self.case = trace.case
         self.entries = last_run(read_chain(trace))
         self.payloads = [entry.values() for entry in self.entries]
-        self.results = results_in(self.payloads)[0]
+        self.results = results_in(self.payloads).values
         """What each part gave when the case was decided."""
         revisions = [payload["answers"] for payload in self.payloads if "answers" in payload]
-        self.answers, self.last_answers = revisions[0], revisions[-1]
+        self.answers = revisions[0]
+        """As they were dispatched."""
+        self.last_answers = revisions[-1]
+        """After any rulings."""
 
-    def run(self, event: bytes | None = None, changed: Collection[str] = (), pinned: Mapping[str, Any] = {}) -> Outcome:
-        """`changed` names the fields in which `event` differs, and the parts and questions whose records are void.
-        The `pinned` parts are not run, but give these results. Raises InvalidEvent."""
-        plan, case = self.pipeline.plan, reopen(self.pipeline, self.case, self.entries, event)
-        for name, result in pinned.items():
+    def run(
+        self,
+        event: bytes | None = None,
+        changed: Collection[str] = (),
+        pinned: Mapping[str, Any] = {},
+        rewritten: Collection[str] = (),
+    ) -> RerunResult:
+        """Run the case with its own event, or with another. Raises InvalidEvent if the event is not valid.
+
+        `changed` names the fields in which `event` differs, and the parts and questions whose records no longer apply.
+        The `pinned` parts are not run, but give these results. The `rewritten` parts have new code, so one that timed
+        out when the case was decided is tried again.
+        """
+        plan = self.pipeline.plan
+        case = reopen(self.pipeline, self.case, self.entries, event, patient=False)
+        for name in rewritten:
+            if name not in plan.recorded:
+                case.injected_values.pop(name, None)
+        for name, stored in pinned.items():
             if plan.steps[name].part.kind != "model":
                 with suppress(ValueError):  # its type has changed
-                    case.facts[name], case.trace_values[name] = plan.steps[name].returns.restore(result), result
+                    case.facts[name] = plan.steps[name].returns.restore(stored)
+                    case.trace_values[name] = stored
         context = WhatIfContext(self, {*changed} - pinned.keys(), pinned)
         self.pipeline.finish(case, context)
-        for name in sorted(plan.recorded & {*case.trace_values, *case.failed} - pinned.keys()):
-            if case.failed.get(name, "").endswith(UNRECORDED):
-                why = "not recorded"
-            elif name in changed:
-                why = "recorded by other code"
-            elif context.reads_anew(plan.steps[name].reads, case):
-                why = "recorded for other inputs"
-            else:
-                continue
-            resting = (question.name for question in plan.questions if name in self.rested_on(question, case))
-            context.unknown |= dict.fromkeys(resting, f"it needs {name}, which was {why}")
-        return Outcome(case, context.unknown, context.proposed)
+
+        result = RerunResult(case, context.unknown, context.proposed)
+        ran = {*case.trace_values, *case.failed}
+        not_computed = ran & {*plan.recorded, *case.injected_values} - pinned.keys()
+        for name in sorted({*not_computed, *result.timed_out}):
+            if why := self._why_unreliable(name, result, changed, context):
+                for question in plan.questions:
+                    if name in self.rested_on(question, case):
+                        result.unknown[question.name] = f"it needs {name}, which {why}"
+        return result
+
+    def _why_unreliable(
+        self, name: str, result: RerunResult, changed: Collection[str], context: "WhatIfContext"
+    ) -> str | None:
+        """Why a part's result in this run may not be what it would give live, if it may not."""
+        plan = self.pipeline.plan
+        if name in result.timed_out:
+            return "did not finish in time"
+        if result.case.failed.get(name) == NOT_RECORDED:
+            return "was not recorded"
+        if name in changed:
+            return "was recorded by other code"
+        if context.any_differs(plan.steps[name].reads, result.case):
+            return "was recorded for other inputs" if name in plan.recorded else "timed out on other inputs"
+        return None
 
     def rested_on(self, question: PlannedQuestion, case: Case) -> Collection[str]:
-        """Where a hard check did not pass, nothing but the checks counted."""
+        """The parts that the question's answer depends on. If a hard check did not pass, only the checks count."""
         plan = self.pipeline.plan
         if all_pass(question, case):
             return plan.needs[question.name]
@@ -81,25 +120,31 @@ class Rerun:
 
 
 class WhatIfContext(ReplayContext):
+    """Answers from the trace where its records still apply, and otherwise asks System 1 or notes an unknown."""
+
     def __init__(self, rerun: Rerun, changed: Collection[str], pinned: Collection[str]) -> None:
         super().__init__(rerun.payloads)
-        self._rerun, self._changed, self._pinned = rerun, changed, pinned
-        self.unknown, self.proposed = dict[str, str](), set[str]()
+        self._rerun = rerun
+        self._changed = changed
+        self._pinned = pinned
+        self.unknown: dict[str, str] = {}
+        self.proposed: set[str] = set()
 
-    def reads_anew(self, names: Sequence[str], case: Case) -> bool:
+    def any_differs(self, names: Sequence[str], case: Case) -> bool:
+        """Whether any of these fields or facts is not what it was when the case was decided."""
         old = self._rerun.results
         return any(
             name in self._changed or case.trace_values.get(name, ABSENT) != old.get(name, ABSENT) for name in names
         )
 
-    def _has_another_row(self, question: PlannedQuestion, case: Case) -> bool:
-        return question.rule.name in self._changed or self.reads_anew(question.rule.reads, case)
+    def _model_input_differs(self, question: PlannedQuestion, case: Case) -> bool:
+        return question.rule.name in self._changed or self.any_differs(question.rule.reads, case)
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
-        """The stored proposal is better where it still applies, as it had the lessons of its day."""
-        models, stored = self._rerun.models, self._all("models", question)[:1]
+        """The stored proposal is used wherever it still applies, since the model may have learned from labels since."""
+        models, stored = self._rerun.models, self._stored("models", question)[:1]
         same_model = stored and (question.rule.name in self._pinned or self._is_of_this_model(question, stored[0]))
-        if same_model and not self._has_another_row(question, cases[0]):
+        if same_model and not self._model_input_differs(question, cases[0]):
             return stored
         if models.version is None and question.learning.promise:
             self.unknown[question.name] = "it needs the fitted model, which is not here"
@@ -116,21 +161,25 @@ class WhatIfContext(ReplayContext):
         return bool(question.learning.promise) or proposal["by"] == model.using.fingerprint
 
     def grant(self, question: PlannedQuestion) -> Grant | None:
-        spent = any(
-            "has spent its budget" in why for why in self._rerun.answers.get(question.name, {}).get("reasons", ())
-        )
-        return super().grant(question) or (None if spent else grant_of(question.learning.per_decision, at=0))
+        """The stored grant. A case that never asked for one gets a full one, and one that was refused gets none."""
+        if stored := super().grant(question):
+            return stored
+        reasons = self._rerun.answers.get(question.name, {}).get("reasons", ())
+        if any(isinstance(read_reason(text), BudgetSpent) for text in reasons):
+            return None
+        return grant_of(question.learning.per_decision, at=0)
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
     ) -> ProposalRecord:
+        """The stored proposal if it applies. The slow model is never asked, so otherwise the answer is unknown."""
         record = super().ask_slow_model(question, case, feedback, allowance)
-        unasked = record is NO_RECORD and (feedback or not super().grant(question))
-        if unasked or self._has_another_row(question, case):
+        never_asked = record is NO_RECORD and (feedback or not super().grant(question))
+        if never_asked or self._model_input_differs(question, case):
             self.unknown[question.name] = "it would go to the slow path"
             return NO_RECORD
         return record
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         """A claim that was never made is taken as granted."""
-        return [*self._all("limits", question), QuotaOutcome(full=[], among=0)][: len(claims)]
+        return [*self._stored("limits", question), QuotaOutcome(full=[], among=0)][: len(claims)]

@@ -8,8 +8,13 @@ from vouchline.processors.checks.hard_checks import all_pass, resolve_failed_che
 from vouchline.processors.execution.executor import evaluate
 
 
-def objection(plan: Plan, question: PlannedQuestion, case: Case, value: Any, found: dict[str, Any]) -> Verdict | None:
-    """What the checks make of `value` if they do not all pass. Their results are added to the payload `found`."""
+def objection(
+    plan: Plan, question: PlannedQuestion, case: Case, value: Any, payload: dict[str, Any] | None = None
+) -> Verdict | None:
+    """Run the checks on the answer `value`. Returns None if they all pass, and otherwise the verdict that they give.
+
+    Their results and failures are added to `payload`, the check stage's record for the trace, if it is given.
+    """
     checks = question.on_answer
     if checks is None:
         return None
@@ -19,6 +24,8 @@ def objection(plan: Plan, question: PlannedQuestion, case: Case, value: Any, fou
     if not all_pass(checks, trial):
         evaluate(plan, tuple(check.otherwise for check in unmet_checks(checks, trial) if check.otherwise), [trial])
         verdict = resolve_failed_checks(plan, checks, trial)
-    found.setdefault("facts", {}).update(trial.trace_values)
-    found.setdefault("failed", {}).update({name: why for name, why in trial.failed.items() if name not in case.failed})
+    if payload is not None:
+        new_failures = {name: str(failure) for name, failure in trial.failed.items() if name not in case.failed}
+        payload.setdefault("facts", {}).update(trial.trace_values)
+        payload.setdefault("failed", {}).update(new_failures)
     return verdict

@@ -3,94 +3,134 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.cases.case import Case, Verdict, with_answers
+from vouchline.processors.cases.reasons import ChangedForConstraints, Reason
 from vouchline.processors.catalog.constraint_groups import ties
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.checks.answer_checks import objection
-from vouchline.processors.execution.executor import evaluate, why_not
+from vouchline.processors.checks.hard_checks import why_unmet
+from vouchline.processors.execution.executor import evaluate
 from vouchline.processors.solving.choice import Limit, choose, one_of
 from vouchline.schemas.values import show
 
-_UNLIKELY = 1e-4
+_LOWEST_SCORE = 1e-4
+"""A lower score counts as this, which keeps its logarithm finite."""
 
 
-def _breach(plan: Plan, case: Case, constraint: str, values: Mapping[str, Any]) -> str | None:
-    """Why it does not hold for these answers, if it does not."""
-    trial = with_answers(case, {q.name: q.typed(values[q.name]) for q in plan.constraints[constraint]})
-    evaluate(plan, (constraint,), [trial])
-    if constraint not in trial.facts or constraint in trial.failed:
-        return why_not(plan, trial, constraint)
-    read = ", ".join(plan.mask.said(trial.facts, name) for name in plan.steps[constraint].reads)
-    return None if trial.facts[constraint] else f"{constraint} = False ({read})"
+class _Option(NamedTuple):
+    """An answer that a question could be given, with its model's score."""
+
+    question: str
+    value: Any
+    score: float
+
+
+def repair_constraints(plan: Plan, case: Case) -> None:
+    """Where answers break a constraint, change the models' to the most probable ones that keep it.
+
+    An answer that a rule gave or a hard check forced is never changed.
+    """
+    answers = _answers(case)
+    # Each group is solved on its own, so that a conflict in one does not stop the repair of the others.
+    for constraints, questions in ties(plan, _applicable(plan, answers)):
+        broken = [name for name in constraints if _breach(plan, case, name, answers)]
+        if broken:
+            for option in _most_probable(plan, case, constraints, questions):
+                if option.value != answers[option.question]:
+                    _change_answer(case, option, broken)
+
+
+def enforce(plan: Plan, case: Case) -> None:
+    """The final check, whoever answered: answers that break a constraint go to a person."""
+    answers = _answers(case)
+    for constraint in _applicable(plan, answers):
+        if reason := _breach(plan, case, constraint, answers):
+            _withdraw_answers(plan, case, constraint, reason)
+    _narrow_rulings(plan, case)
 
 
 def _answers(case: Case) -> dict[str, Any]:
     return {name: verdict.value for name, verdict in case.verdicts.items() if verdict.status != "abstain"}
 
 
-def _due(plan: Plan, answers: Mapping[str, Any]) -> list[str]:
+def _applicable(plan: Plan, answers: Mapping[str, Any]) -> list[str]:
+    """The constraints whose questions all have an answer."""
     return [name for name, asked in plan.constraints.items() if all(question.name in answers for question in asked)]
 
 
-def repair_constraints(plan: Plan, case: Case) -> None:
-    """Put models' proposals right, to the most probable answers that agree. Rules' and forced answers are fixed."""
-    answers = _answers(case)
-    # Each group is mended apart, so that a conflict in one leaves the others to be mended.
-    for group, names in ties(plan, _due(plan, answers)):
-        if broken := [name for name in group if _breach(plan, case, name, answers)]:
-            items = [(name, *option) for name in names for option in _options(plan, case, name)]
-            limits = [limit for name in names for limit in one_of(n for n, item in enumerate(items) if item[0] == name)]
-            limits += [limit for name in group for limit in _forbidden(plan, case, name, items)]
-            chosen = choose([round(1000 * math.log(max(score, _UNLIKELY))) for *_, score in items], limits)
-            for name, value, score in (items[place] for place in sorted(chosen or ())):
-                if value != answers[name]:
-                    _replace(case, name, value, score, broken)
+def _breach(plan: Plan, case: Case, constraint: str, values: Mapping[str, Any]) -> Reason | None:
+    """Why the constraint does not hold for these answers, or None if it holds."""
+    typed = {question.name: question.typed(values[question.name]) for question in plan.constraints[constraint]}
+    trial = with_answers(case, typed)
+    evaluate(plan, (constraint,), [trial])
+    if trial.facts.get(constraint) and constraint not in trial.failed:
+        return None
+    return why_unmet(plan, trial, constraint)
 
 
-def _options(plan: Plan, case: Case, name: str) -> Iterator[tuple[Any, float]]:
-    question, verdict = next(q for q in plan.questions if q.name == name), case.verdicts[name]
+def _most_probable(plan: Plan, case: Case, constraints: Sequence[str], questions: Sequence[str]) -> list[_Option]:
+    """One option for each question, such that the constraints hold. Empty if there is no such choice."""
+    options = [option for question in questions for option in _options(plan, case, question)]
+    limits = [limit for question in questions for limit in one_of(_places_of(question, options))]
+    limits += [limit for constraint in constraints for limit in _forbidden(plan, case, constraint, options)]
+    worths = [round(1000 * math.log(max(option.score, _LOWEST_SCORE))) for option in options]
+    return [options[place] for place in sorted(choose(worths, limits) or ())]
+
+
+def _options(plan: Plan, case: Case, name: str) -> Iterator[_Option]:
+    """The present answer, then those of the model's other options that pass the checks on the answer."""
+    question = next(question for question in plan.questions if question.name == name)
+    verdict = case.verdicts[name]
     scores = case.model_runs[name].proposal["scores"] if name in case.model_runs and verdict.status == "ok" else []
-    yield verdict.value, next((score for value, score in scores if value == verdict.value), 1.0)
+    yield _Option(name, verdict.value, next((score for value, score in scores if value == verdict.value), 1.0))
     for value, score in scores:
-        if value != verdict.value and score > 0 and not objection(plan, question, case, value, {}):
-            yield value, score
+        if value != verdict.value and score > 0 and not objection(plan, question, case, value):
+            yield _Option(name, value, score)
 
 
-def _forbidden(plan: Plan, case: Case, constraint: str, items: Sequence[tuple[str, Any, float]]) -> Iterator[Limit]:
-    asked = plan.constraints[constraint]
-    for places in product(*([n for n, item in enumerate(items) if item[0] == question.name] for question in asked)):
-        if _breach(plan, case, constraint, dict(items[place][:2] for place in places)):
+def _places_of(question: str, options: Sequence[_Option]) -> list[int]:
+    return [place for place, option in enumerate(options) if option.question == question]
+
+
+def _forbidden(plan: Plan, case: Case, constraint: str, options: Sequence[_Option]) -> Iterator[Limit]:
+    """For each combination of options that breaks the constraint, a limit that keeps the solver from choosing it."""
+    for places in product(*(_places_of(question.name, options) for question in plan.constraints[constraint])):
+        if _breach(plan, case, constraint, {options[place].question: options[place].value for place in places}):
             yield dict.fromkeys(places, 1), len(places) - 1
 
 
-def _replace(case: Case, name: str, value: Any, score: float, broken: Sequence[str]) -> None:
-    """The fit knows nothing of such answers, so this one is trusted no further than the model scored it."""
-    run, verdict, score = case.model_runs[name], case.verdicts[name], min(score, 1.0)
-    run.proposal = run.proposal | {"value": value, "confidence": score, "scores": [[value, score]]}
+def _change_answer(case: Case, option: _Option, broken: Sequence[str]) -> None:
+    """The fit was not calibrated on such answers, so this one is trusted no further than the model scored it."""
+    run, score = case.model_runs[option.question], min(option.score, 1.0)
+    run.proposal = run.proposal | {"value": option.value, "confidence": score, "scores": [[option.value, score]]}
     if "risk" in run.proposal:
         run.proposal["risk"] = max(round(1 - score, 6), run.proposal["risk"])
-    why = f"{show(value)} is its most probable answer that keeps {', '.join(broken)}"
-    case.verdicts[name] = Verdict("ok", value, [*verdict.reasons, why])
+    reasons = [*case.verdicts[option.question].reasons, ChangedForConstraints(show(option.value), broken)]
+    case.verdicts[option.question] = Verdict("ok", option.value, reasons)
 
 
-def enforce(plan: Plan, case: Case) -> None:
-    """The last word, whoever answered: answers that conflict go to a person, who is left the rulings that agree."""
+def _withdraw_answers(plan: Plan, case: Case, constraint: str, reason: Reason) -> None:
+    """Turn the answers of a broken constraint into abstentions. Forced ones stay, unless all are forced."""
+    questions = [question.name for question in plan.constraints[constraint]]
+    not_forced = [name for name in questions if case.verdicts[name].status != "forced"]
+    for name in not_forced or questions:
+        verdict = case.verdicts[name]
+        allowed = [verdict.value] if verdict.status == "forced" else verdict.allowed
+        case.overrule(name, Verdict("abstain", None, [reason, *verdict.reasons], allowed))
+
+
+def _narrow_rulings(plan: Plan, case: Case) -> None:
+    """Where just one of a constraint's questions is open, allow a person only the rulings that keep the constraint."""
     answers = _answers(case)
-    for name in _due(plan, answers):
-        if why := _breach(plan, case, name, answers):
-            asked = [question.name for question in plan.constraints[name]]
-            forced = [one for one in asked if case.verdicts[one].status == "forced"]
-            for one in asked if forced == asked else [one for one in asked if one not in forced]:
-                verdict = case.verdicts[one]
-                allowed = [verdict.value] if one in forced else verdict.allowed
-                case.overrule(one, Verdict("abstain", None, [why, *verdict.reasons], allowed))
-    answers = _answers(case)
-    for name, asked_of in plan.constraints.items():
-        if len(left := [question for question in asked_of if question.name not in answers]) == 1:
-            question, verdict = left[0], case.verdicts[left[0].name]
-            options = verdict.allowed or (question.type.options if question.type.is_one_option else ())
-            agreeing = [value for value in options if not _breach(plan, case, name, answers | {question.name: value})]
-            if 0 < len(agreeing) < len(options):
-                case.verdicts[question.name] = verdict._replace(allowed=agreeing)
+    for constraint, questions in plan.constraints.items():
+        still_open = [question for question in questions if question.name not in answers]
+        if len(still_open) != 1:
+            continue
+        question = still_open[0]
+        verdict = case.verdicts[question.name]
+        options = verdict.allowed or (question.type.options if question.type.is_one_option else ())
+        agreeing = [value for value in options if not _breach(plan, case, constraint, answers | {question.name: value})]
+        if 0 < len(agreeing) < len(options):
+            case.verdicts[question.name] = verdict._replace(allowed=agreeing)

@@ -1,22 +1,22 @@
-"""Quotes must be the text at their offsets, and an answer must not rest on instructions in that text."""
+"""Checks on evidence: a quote must be the text at its offsets, and no answer may rest on instructions in that text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
 from vouchline.processors.cases.answers import Evidence
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.reasons import EvidenceRefused
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.hard_checks import all_pass
 from vouchline.processors.execution.executor import evaluate
-from vouchline.processors.protocols.proposals import ProposalRecord
+from vouchline.processors.protocols.proposals import ProposalRecord, failure_of
 from vouchline.processors.quoting.grounding import flaw
 from vouchline.processors.quoting.prompt_injection import without_instructions
 from vouchline.schemas.quotes import NOT_STATED, Cited
 
 REJECTED = "quote"
 """The name under which rejected quotes are counted among the failed checks."""
-UNCITED = "it cites nothing, and evidence is required"
 
 
 def _evidence(quote: Any, source: str | None) -> Evidence:
@@ -25,58 +25,93 @@ def _evidence(quote: Any, source: str | None) -> Evidence:
 
 
 def own_evidence(question: PlannedQuestion, case: Case, value: Any, proposal: ProposalRecord | None) -> list[Evidence]:
-    """The answer itself if it is a span, and what its rule or a model's `proposal` cites."""
-    given = case.facts.get(question.rule.name)
-    quotes = proposal.get("evidence", ()) if proposal else given.quotes if isinstance(given, Cited) else ()
-    span = [value] if question.type.is_quote and value != NOT_STATED else []
-    return [_evidence(quote, question.source) for quote in (*span, *quotes)]
+    """The answer itself if it is a quote, and the quotes that the model's `proposal`, or else the rule, cites."""
+    quotes = [value] if question.type.is_quote and value != NOT_STATED else []
+    from_rule = case.facts.get(question.rule.name)
+    if proposal:
+        quotes += proposal.get("evidence", ())
+    elif isinstance(from_rule, Cited):
+        quotes += from_rule.quotes
+    return [_evidence(quote, question.source) for quote in quotes]
 
 
 def read_evidence(plan: Plan, case: Case, names: Sequence[str]) -> list[Evidence]:
-    """The quotes behind those of these facts that were extracted."""
-    found = (
-        (one, case.facts[one.reading]["value"])
-        for one in map(plan.extractions.__getitem__, names)
-        if one.name in case.facts
-    )
-    return [_evidence(quote, one.chain.source) for one, quote in found if quote != NOT_STATED]
+    """The quotes that these extracted facts were read from. A fact that has no result or is not stated has none."""
+    quotes = []
+    for name in names:
+        extraction = plan.extractions[name]
+        if name in case.facts:
+            quote = case.facts[extraction.reading]["value"]
+            if quote != NOT_STATED:
+                quotes.append(_evidence(quote, extraction.chain.source))
+    return quotes
 
 
 def rejection(
     plan: Plan, question: PlannedQuestion, case: Case, value: Any, proposal: ProposalRecord | None
-) -> str | None:
-    """Why the quotes of an answer do not stand, if they do not."""
+) -> EvidenceRefused | None:
+    """Why the evidence for an answer does not stand, or None if it does."""
     quotes = [*own_evidence(question, case, value, proposal), *read_evidence(plan, case, question.quoted)]
     for quote in quotes:
-        if not isinstance(text := case.facts.get(quote["of"] or ""), str):
-            return "a quote does not say which text it is of; give the question .cites(...)"
-        if why := flaw(quote, text):
-            return why
-    lacks = question.needs_evidence and not quotes and value not in (NOT_STATED, *question.evidence_exempt)
-    return UNCITED if lacks else None
+        text = case.facts.get(quote["of"] or "")
+        if not isinstance(text, str):
+            return EvidenceRefused("a quote does not say which text it is of; give the question .cites(...)")
+        if problem := flaw(quote, text):
+            return EvidenceRefused(problem)
+    if question.needs_evidence and not quotes and value not in (NOT_STATED, *question.evidence_exempt):
+        return EvidenceRefused("it cites nothing, and evidence is required", bad_quote=False)
+    return None
 
 
-def rejected(records: Sequence[ProposalRecord]) -> int:
-    """How many quotes an extractor's chain has turned down in these proposals."""
-    return sum(
-        one.get("failure", [""])[0] == "no such quote" for record in records for one in record.get("parts", [record])
-    )
+def count_rejected_quotes(records: Sequence[ProposalRecord]) -> int:
+    """How many quotes the chains of extractors turned down on the way to these proposals."""
+    failures = (failure_of(part) for record in records for part in record.get("parts", [record]))
+    return sum(1 for failure in failures if failure and failure.kind == "no such quote")
 
 
 def is_steered(plan: Plan, question: PlannedQuestion, case: Case) -> bool:
-    """Whether its hard checks or its rule come out otherwise without the instructions. A model is asked twice."""
-    text = case.facts.get(question.source or "")
-    if not isinstance(text, str) or (calm := without_instructions(text)) == text:
+    """Whether the hard checks or the rule come out differently once the cited text's instructions are removed.
+
+    A model gets the same test when it is asked, in `learning/question_model.py`.
+    """
+    source = question.source or ""
+    text = case.facts.get(source)
+    if not isinstance(text, str):
         return False
-    trial, kept = copy(case), (plan.fields.keys() | plan.recorded | {one.reading for one in plan.extractions.values()})
-    trial.facts = {name: value for name, value in case.facts.items() if name in kept} | {question.source or "": calm}
-    trial.failed, trial.trace_values = {name: why for name, why in case.failed.items() if name in kept}, {}
-    evaluate(plan, (*(check.name for check in question.checks), *[question.rule.name] * (not question.learns)), [trial])
-    return not all_pass(question, trial) or (not question.learns and len(set(_said(question, (case, trial)))) > 1)
+    cleaned = without_instructions(text)
+    if cleaned == text:
+        return False
+    targets = tuple(check.name for check in question.checks)
+    if not question.learns:
+        targets += (question.rule.name,)
+    if case.rerun and question.name in case.rerun.steered and _may_time_out(plan, targets):
+        return True  # a timeout in the trial counts as a difference, and the trace records only that outcome
+    trial = _with_text(plan, case, source, cleaned)
+    evaluate(plan, targets, [trial])
+    if not all_pass(question, trial):
+        return True
+    return not question.learns and _rule_answer(question, case) != _rule_answer(question, trial)
 
 
-def _said(question: PlannedQuestion, cases: Sequence[Case]) -> Iterator[str]:
-    for case in cases:
-        value = case.facts.get(question.rule.name)
-        value = value.value if isinstance(value, Cited) else value
-        yield repr(getattr(value, "text", value))
+def _may_time_out(plan: Plan, targets: Sequence[str]) -> bool:
+    pure = (plan.steps[name] for name in plan.dependencies(targets) if name in plan.steps and name not in plan.recorded)
+    return any(step.part.timeout for step in pure)
+
+
+def _with_text(plan: Plan, case: Case, source: str, text: str) -> Case:
+    """A trial copy of the case with another text, which keeps only the results that cannot be computed again."""
+    kept = plan.fields.keys() | plan.recorded | {extraction.reading for extraction in plan.extractions.values()}
+    trial = copy(case)
+    trial.facts = {name: value for name, value in case.facts.items() if name in kept} | {source: text}
+    # A part that timed out stays timed out, as it will on replay.
+    trial.failed = {name: failure for name, failure in case.failed.items() if name in kept or failure.is_timeout}
+    trial.trace_values = {}
+    return trial
+
+
+def _rule_answer(question: PlannedQuestion, case: Case) -> str:
+    """The rule's result in a form that can be compared. A quote counts by its text, as its offsets will have moved."""
+    value = case.facts.get(question.rule.name)
+    if isinstance(value, Cited):
+        value = value.value
+    return repr(getattr(value, "text", value))

@@ -1,15 +1,16 @@
-"""What a question's hard checks make of it. Whatever is not known to have passed has not passed."""
+"""The verdict that a question's hard checks give. A check that is not known to have passed has not passed."""
 
 from typing import Any
 
 from vouchline.processors.cases.case import Case, Verdict
+from vouchline.processors.cases.reasons import CheckFailed, ChecksDisagree, InvalidOtherwise, Reason, Reasons
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.catalog.specs import HardCheck
 from vouchline.processors.execution.executor import why_not
-from vouchline.schemas.values import show
 
 
 def all_pass(question: PlannedQuestion, case: Case) -> bool:
+    """Whether every hard check of the question returned True."""
     for check in question.checks:  # noqa: SIM110 (a generator costs more than the checks)
         if case.facts.get(check.name) is not True:
             return False
@@ -17,6 +18,7 @@ def all_pass(question: PlannedQuestion, case: Case) -> bool:
 
 
 def unmet_checks(question: PlannedQuestion, case: Case) -> list[HardCheck]:
+    """The hard checks that returned False, gave no result, or have not run."""
     return [check for check in question.checks if case.facts.get(check.name) is not True]
 
 
@@ -27,36 +29,55 @@ def could_matter(question: PlannedQuestion, check: HardCheck, case: Case) -> boo
 
 
 def resolve_failed_checks(plan: Plan, question: PlannedQuestion, case: Case) -> Verdict:
-    """The verdict on a question whose hard checks did not all pass."""
+    """The verdict on a question whose hard checks did not all pass.
+
+    A check that returned False forces its answer, unless another unmet check could force one that it does not outrank.
+    """
     unmet = unmet_checks(question, case)
-    if len(unmet) == 1 and type(answer := unmet[0].answer) in (str, bool) and unmet[0].name in case.facts:
-        return Verdict("forced", answer, [_reason(plan, case, unmet[0].name)])  # the commonest, in short
-    reasons = [_reason(plan, case, c.name) for c in unmet if c.name in case.facts or c.name in case.failed]
-    answers = [_forces(plan, question, check, case, reasons) for check in unmet]
-    forced = [a for check, a in zip(unmet, answers, strict=True) if check.name in case.facts and a is not None]
+    first = unmet[0]
+    if len(unmet) == 1 and type(first.answer) in (str, bool) and first.name in case.facts:
+        return Verdict("forced", first.answer, [why_unmet(plan, case, first.name)])  # a shortcut for the commonest case
+
+    ran = [check for check in unmet if check.name in case.facts or check.name in case.failed]
+    reasons: Reasons = [why_unmet(plan, case, check.name) for check in ran]
+    answers = [_forced_answer(plan, question, check, case, reasons) for check in unmet]
+    forced = [
+        answer for check, answer in zip(unmet, answers, strict=True) if check.name in case.facts and answer is not None
+    ]
+    if not forced:
+        return Verdict("abstain", None, reasons)
     for answer in forced:
         if all(_prevails(question, answer, other) for other in answers):
             return Verdict("forced", answer.copy() if type(answer) is list else answer, reasons)
-    if not forced:
-        return Verdict("abstain", None, reasons)
-    possible = [a for index, a in enumerate(answers) if a is not None and a not in answers[:index]]
-    # What a failed check outranks is closed to a person too.
-    possible = [a for a in possible if not any(other != a and _prevails(question, other, a) for other in forced)]
+
+    # A person chooses among the answers that no failed check outranks, or any that is more severe.
+    possible = []
+    for answer in answers:
+        outranked = any(other != answer and _prevails(question, other, answer) for other in forced)
+        if answer is not None and answer not in possible and not outranked:
+            possible.append(answer)
     if len(possible) > 1:
-        reasons.append("the hard checks do not agree: " + " or ".join(map(show, possible)))
-    severer = [a for a in question.severity if all(_prevails(question, a, other) for other in forced)]
-    return Verdict("abstain", None, reasons, possible + [a for a in severer if a not in possible])
+        reasons.append(ChecksDisagree(possible))
+    severer = [answer for answer in question.severity if all(_prevails(question, answer, other) for other in forced)]
+    return Verdict("abstain", None, reasons, possible + [answer for answer in severer if answer not in possible])
 
 
 def _prevails(question: PlannedQuestion, answer: Any, other: Any) -> bool:
     """Whether `answer` stands when another check forces `other`. None is an answer that is not known."""
-    order = question.severity
-    if answer is None or answer == other or answer not in order:
-        return answer is not None and answer == other
-    return order.index(answer) < (order.index(other) if other in order else 1)
+    severity = question.severity
+    if answer is None:
+        return False
+    if answer == other:
+        return True
+    if answer not in severity:
+        return False
+    if other not in severity:
+        return severity.index(answer) == 0  # only the most severe answer is sure to outrank it
+    return severity.index(answer) < severity.index(other)
 
 
-def _forces(plan: Plan, question: PlannedQuestion, check: HardCheck, case: Case, reasons: list[str]) -> Any:
+def _forced_answer(plan: Plan, question: PlannedQuestion, check: HardCheck, case: Case, reasons: Reasons) -> Any:
+    """The answer that the check's `otherwise=` gives, or None. If that is a function that failed, `reasons` is told."""
     if check.otherwise is None:
         return check.answer
     if check.otherwise in case.failed:
@@ -65,22 +86,25 @@ def _forces(plan: Plan, question: PlannedQuestion, check: HardCheck, case: Case,
         try:
             return question.type.admit(case.facts[check.otherwise])
         except ValueError as error:
-            why = refusal(question, case.trace_values[check.otherwise], error)
-            reasons.append(f"otherwise= of {check.name} gave no answer: {why}")
+            problem = why_invalid(question, case.trace_values[check.otherwise], error)
+            reasons.append(InvalidOtherwise(check.name, problem))
     return None
 
 
-def refusal(question: PlannedQuestion, noted: Any, error: ValueError) -> str:
-    """Why a value is no answer, said of its record if possible: an address or a set's order would not replay."""
+def why_invalid(question: PlannedQuestion, stored: Any, error: ValueError) -> str:
+    """Why a value is not an answer to the question, given the `error` that it raised and its `stored` form.
+
+    The stored form's own error is preferred: one about the value may show an address or a set's order, and not replay.
+    """
     try:
-        question.type.admit(noted)
-    except ValueError as of_record:
-        return str(of_record)
+        question.type.admit(stored)
+    except ValueError as stored_error:
+        return str(stored_error)
     return str(error)
 
 
-def _reason(plan: Plan, case: Case, check: str) -> str:
+def why_unmet(plan: Plan, case: Case, check: str) -> Reason:
+    """The reason to give for a hard check or constraint that ran and did not return True."""
     if check not in case.facts or check in case.failed:
         return why_not(plan, case, check)
-    read = ", ".join([plan.mask.said(case.facts, name) for name in plan.steps[check].reads])
-    return f"{check} = False ({read})" if read else f"{check} = False"
+    return CheckFailed(check, ", ".join([plan.mask.said(case.facts, name) for name in plan.steps[check].reads]))

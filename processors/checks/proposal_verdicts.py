@@ -1,18 +1,20 @@
 """Judging a model's proposal against its question's type."""
 
 from vouchline.processors.cases.case import Verdict
+from vouchline.processors.cases.reasons import InvalidAnswer, ModelGaveNoAnswer, ModelProposed
 from vouchline.processors.catalog.plan import PlannedQuestion
-from vouchline.processors.protocols.proposals import ProposalRecord
+from vouchline.processors.protocols.proposals import ProposalRecord, decider_kind, failure_of
 
 
 def verdict_on_proposal(question: PlannedQuestion, record: ProposalRecord) -> Verdict:
-    name = record["by"].partition(":")[0] or "the model"
-    if "failure" in record:
-        return Verdict("abstain", None, [f"{name} gave no answer ({record['failure'][0]}): {record['failure'][1]}"])
+    """`ok` if the proposal is a valid answer to the question, and otherwise an abstention. It has one reason."""
+    model = decider_kind(record) or "the model"
+    if failure := failure_of(record):
+        return Verdict("abstain", None, [ModelGaveNoAnswer(model, failure.kind, failure.detail)])
     try:
         value = question.type.admit(record["value"])
     except ValueError as error:
-        return Verdict("abstain", None, [f"{name} was refused: {error}"])
-    said = question.type.describe_proposal(value)
+        return Verdict("abstain", None, [InvalidAnswer(model, str(error))])
+    # A model's explanation could repeat a sensitive input in any words.
     why = record.get("why") if question.mask.names.isdisjoint(question.inputs) else None
-    return Verdict("ok", value, [f"{name} {said}" + (f": {why}" if why else "")])
+    return Verdict("ok", value, [ModelProposed(model, question.type.describe_proposal(value), why)])

@@ -2,24 +2,13 @@
 
 from typing import Any
 
-from vouchline.processors.cases.case import Case, Missing, Verdict
+from vouchline.processors.cases.case import Case, Verdict
+from vouchline.processors.cases.failures import Failure, failures_from_text, failures_to_text
 from vouchline.processors.cases.model_runs import ModelRun
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.pipeline import Pipeline
-from vouchline.processors.execution.executor import TIMED_OUT, evaluate
+from vouchline.processors.execution.executor import evaluate
 from vouchline.schemas.values import AS_IS, dump, parse
-
-_CARRIED = {
-    "noted": "trace_values",
-    "failed": "failed",
-    "via": "fallback_used",
-    "seq": "seq",
-    "origin": "origin",
-    "learned": "model_runs",
-    "referred": "referred",
-    "refused": "refused",
-}
-"""The attribute of a case that each stored key holds."""
 
 
 def pack(pipeline: Pipeline, case: Case) -> bytes:
@@ -36,43 +25,67 @@ def pack(pipeline: Pipeline, case: Case) -> bytes:
             "case": (case.id, case.event_id, case.key, case.time),
             "event": case.event.decode(),
             "head": case.head.hex(),
-            "verdicts": case.verdicts,
+            "verdicts": {question: verdict.to_stored() for question, verdict in case.verdicts.items()},
             "lossy": lossy,
-            **{key: getattr(case, attribute) for key, attribute in _CARRIED.items()},
-            "learned": {question: run.to_stored() for question, run in case.model_runs.items()},
             "noted": case.trace_values | dict.fromkeys(rows),
+            "failed": failures_to_text(case.failed),
+            "via": case.fallback_used,
+            "seq": case.seq,
+            "origin": case.origin,
+            "learned": {question: run.to_stored() for question, run in case.model_runs.items()},
+            "referred": case.referred,
+            "refused": case.refused,
         }
     )
 
 
 def unpack(pipeline: Pipeline, packed: bytes) -> tuple[Case, bool]:
-    """The case, and whether it must start again from extraction because another catalog began it."""
+    """The case, and whether it must start again from extraction.
+
+    It must if another catalog began it, or if a result that JSON could not carry cannot be computed again in time.
+    """
     plan, found = pipeline.plan, parse(packed)
+    failures = failures_from_text(found["failed"])
+    if found["version"] == pipeline.version:
+        case = _resumed(pipeline, found, failures)
+        if not any(failure.is_timeout for name, failure in case.failed.items() if name not in failures):
+            return case, False
+    case = _opened(pipeline, found)
+    case.injected_values = recorded_results(plan, found["noted"], failures)
+    return case, True
+
+
+def _opened(pipeline: Pipeline, found: dict[str, Any]) -> Case:
+    """A packed case with its event and its place in the chain, and no results."""
     case_id, event_id, key, time = found["case"]
     event = found["event"].encode()
     case = Case(case_id, event_id, key, time, event, dict(pipeline.reader.validate(event).__dict__))
     case.seq, case.head, case.origin = found["seq"], bytes.fromhex(found["head"]), found["origin"]
-    if found["version"] != pipeline.version:
-        case.injected_values = recorded_results(plan, found["noted"], found["failed"])
-        return case, True
+    return case
 
-    for stored, attribute in _CARRIED.items():
-        setattr(case, attribute, found[stored])
+
+def _resumed(pipeline: Pipeline, found: dict[str, Any], failures: dict[str, Failure]) -> Case:
+    """A packed case as it was when it was packed."""
+    plan, case = pipeline.plan, _opened(pipeline, found)
+    case.trace_values = dict(found["noted"])
+    case.failed = dict(failures)
+    case.fallback_used = dict(found["via"])
     case.model_runs = {question: ModelRun.from_stored(run) for question, run in found["learned"].items()}
+    case.referred, case.refused = found["referred"], found["refused"]
     case.verdicts = {name: Verdict(*verdict) for name, verdict in found["verdicts"].items()}
     for name in case.trace_values.keys() - found["lossy"]:
         case.facts[name] = plan.steps[name].returns.restore(case.trace_values[name])
     if found["lossy"]:
-        evaluate(plan, tuple(found["lossy"]), [case])  # pure, so computing them again changes nothing
-    return case, False
+        evaluate(plan, tuple(found["lossy"]), [case])  # they are pure, so they give the same results
+    return case
 
 
-def recorded_results(plan: Plan, noted: dict[str, Any], failed: dict[str, str]) -> dict[str, Any]:
+def recorded_results(plan: Plan, noted: dict[str, Any], failed: dict[str, Failure]) -> dict[str, Any]:
     """Of what a case once found, all that running its parts again could not give."""
     given = {name: noted[name] for name in plan.recorded & noted.keys()}
-    for name, why in failed.items():
-        if name in plan.recorded or why.startswith(TIMED_OUT):
-            given[name] = Missing(why)
+    for name, failure in failed.items():
+        if name in plan.recorded or failure.is_timeout:
+            given[name] = failure
     return given
 
 

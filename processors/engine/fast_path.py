@@ -4,10 +4,12 @@ It writes exactly what the stages would, and hands every other case to them.
 """
 
 from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
 
 from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case, Verdict
-from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.execution.codegen import unrolled
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.stages.check import judge
@@ -16,68 +18,97 @@ from vouchline.processors.stages.dispatch import dispatch
 from vouchline.processors.stages.extraction import extract, record
 from vouchline.schemas.values import dump, show
 
-_OPTIONS = frozenset({str, bool, int})
+_OPTION_TYPES = frozenset({str, bool, int})
+
+# What the fast path is known to handle. A plan that sets any other field goes through the stages, so a feature
+# that is added to the plan is kept off the fast path until it is listed here.
+_ALLOWED_IN_PLAN = frozenset(
+    {"fields", "steps", "graph", "questions", "types", "needs", "layers", "cheap_checks"}
+    | {"histories", "recorded", "timeouts", "uses_knowledge"}  # `evaluate` sees to these
+    | {"mask"}  # if it is empty
+)
+_ALLOWED_IN_QUESTION = frozenset({"name", "type", "rule", "checks", "severity", "off_limits", "mask"})
 
 
 def has_fast_path(plan: Plan) -> bool:
-    """Whether the hard checks are quick, and nothing but the rules has a say once they have passed."""
-    if plan.any_costly or plan.needs_single_partition or plan.constraints or plan.quotes or plan.mask.names:
-        return False
-    return all(q.type.is_one_option and q.rule.reads and not (q.on_answer or q.searches) for q in plan.questions)
+    """Whether the plan has nothing but quick hard checks, and rules that each choose one option."""
+    return _fields_in_use(plan) <= _ALLOWED_IN_PLAN and not plan.mask.names and all(map(_is_plain_rule, plan.questions))
+
+
+def _is_plain_rule(question: PlannedQuestion) -> bool:
+    allowed = _fields_in_use(question) <= _ALLOWED_IN_QUESTION
+    return allowed and question.type.is_one_option and bool(question.rule.reads)
+
+
+def _fields_in_use(planned: Plan | PlannedQuestion) -> set[str]:
+    return {field.name for field in fields(planned) if getattr(planned, field.name)}
 
 
 class FastPath:
+    """Runs the cases of a plan for which `has_fast_path` holds."""
+
     def __init__(self, plan: Plan) -> None:
-        self._plan, questions = plan, plan.questions
+        self._plan = plan
+        questions = plan.questions
         inputs = tuple(read for question in questions for read in question.rule.reads)
         rules = tuple(question.rule.name for question in questions)
-        self._checks, self._inputs, self._rules = unrolled(plan, plan.cheap_checks, inputs, rules)
-        self._questions = [(q.name, q.rule.name, q.rule.reads, {o: type(o) for o in q.type.options}) for q in questions]
-        self._checks_tell_all = len(questions) == 1 and not any(
-            question.extra_inputs or any(check.otherwise for check in question.checks) for question in questions
+        self._run_checks, self._run_inputs, self._run_rules = unrolled(plan, plan.cheap_checks, inputs, rules)
+        # Plain tuples are the quickest to unpack. An option's type is kept because True == 1.
+        self._questions = [
+            (question.name, question.rule.name, question.rule.reads, {one: type(one) for one in question.type.options})
+            for question in questions
+        ]
+        self._failed_check_ends_extraction = len(questions) == 1 and not any(
+            check.otherwise for check in questions[0].checks
         )
-        self._check = "check", dump({"verdicts": {question.name: "ok" for question in questions}})
+        self._check_link = "check", dump({"verdicts": {question.name: "ok" for question in questions}})
 
     def run(self, cases: Sequence[Case], context: StageContext) -> None:
-        plan, passed, left = self._plan, [], []
-        self._checks(cases)
+        """Take the cases from extraction through dispatch."""
+        plan = self._plan
+        passed, others = [], []
+        self._run_checks(cases)
         for case in cases:
             for check in plan.cheap_checks:
                 if case.facts.get(check) is not True:
-                    left.append(case)
+                    others.append(case)
                     break
             else:
                 passed.append(case)
-        if left and self._checks_tell_all:
-            record(left)
-        elif left:
-            extract(plan, left, context)
-        self._inputs(passed)
+        if others and self._failed_check_ends_extraction:
+            record(others)
+        elif others:
+            extract(plan, others, context)
+        self._run_inputs(passed)
         record(passed)
-        self._rules(passed)
+        self._run_rules(passed)
         for case in passed:
             if not self._answer(case):
-                left.append(case)
-        if left:
+                others.append(case)
+        if others:
             for stage in (propose, judge, dispatch):
-                stage(plan, left, context)
+                stage(plan, others, context)
 
     def _answer(self, case: Case) -> bool:
-        facts, proposals, verdicts = case.facts, {}, {}
+        """Write the case's answers and its last three links, if every rule gave an option. Returns whether it did."""
+        facts = case.facts
+        proposals, verdicts = {}, {}
         answers: dict[str, AnswerRecord] = {}
-        for name, rule, reads, types in self._questions:
+        for name, rule, reads, option_types in self._questions:
             value = facts.get(rule)
-            if type(value) not in _OPTIONS or types.get(value) is not type(value):
+            if type(value) not in _OPTION_TYPES or option_types.get(value) is not type(value):
                 return False
-            reasons = []
+            reasons: list[Any] = []
             for read in reads:
                 reasons.append(f"{read} = {show(facts[read])}")
-            proposals[name], verdicts[name] = value, Verdict("ok", value, reasons)
+            proposals[name] = value
+            verdicts[name] = Verdict("ok", value, reasons)
             answers[name] = {"value": value, "status": "ok", "by": "s1", "confidence": 1.0, "reasons": reasons}
-        case.verdicts, case.answers = verdicts, answers
+        case.verdicts = verdicts
+        case.answers = answers
         case.pending_links += (
             ("decision", dump({"proposals": proposals})),
-            self._check,
+            self._check_link,
             ("dispatch", dump({"answers": answers})),
         )
         return True

@@ -1,29 +1,36 @@
-"""Running async and slow parts side by side, each under its timeout."""
+"""Running a batch's async and slow parts concurrently, each under its timeout."""
 
 import asyncio
 import inspect
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.catalog.steps import Step
+from vouchline.processors.execution.threads import CallResult, TimedOut, threads_of
 
 MAX_CONCURRENCY = 64
+"""How many calls of one batch are waited for at once."""
 
 
-class TimedOut(Exception):
-    pass
+class TimedCall(NamedTuple):
+    """One call of a part that has a timeout."""
+
+    step: Step
+    arguments: tuple[Any, ...]
+    timeout: float
+    is_rerun: bool
+    """Whether it is for a stored case that is being run again."""
 
 
-def run_all(calls: Sequence[tuple[Step, tuple[Any, ...]]]) -> list[tuple[Any, BaseException | None]]:
+def run_all(calls: Sequence[TimedCall]) -> list[CallResult]:
     """The result or the error of each call, in the order given."""
 
-    async def gather() -> list[tuple[Any, BaseException | None]]:
+    async def gather() -> list[CallResult]:
         slots = asyncio.Semaphore(MAX_CONCURRENCY)
-        return await asyncio.gather(*(_run(step, arguments, slots) for step, arguments in calls))
+        return await asyncio.gather(*(_run(call, slots) for call in calls))
 
     return asyncio.run_coroutine_threadsafe(gather(), _loop(os.getpid())).result()
 
@@ -36,36 +43,31 @@ def _loop(_process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-async def _run(step: Step, arguments: tuple[Any, ...], slots: asyncio.Semaphore) -> tuple[Any, BaseException | None]:
+async def _run(call: TimedCall, slots: asyncio.Semaphore) -> CallResult:
     async with slots:
-        task = asyncio.ensure_future(_outcome(step, arguments))
-        # Not wait_for, which would wait on a part that ignores its cancellation.
-        done, _ = await asyncio.wait([task], timeout=step.part.timeout)
-        if done:
-            return (None, asyncio.CancelledError()) if task.cancelled() else task.result()
-        task.cancel()
-        return None, TimedOut()
+        if inspect.iscoroutinefunction(call.step.part.function):
+            return await _run_as_task(call)
+        return await _run_in_thread(call)
 
 
-async def _outcome(step: Step, arguments: tuple[Any, ...]) -> tuple[Any, BaseException | None]:
-    try:
-        if inspect.iscoroutinefunction(step.part.function):
-            return await step.call(*arguments), None
-        return await asyncio.wrap_future(in_thread(lambda: step.call(*arguments), step.name))
-    except BaseException as error:
-        return None, error
+async def _run_in_thread(call: TimedCall) -> CallResult:
+    step = call.step
+    # A what-if can hang a part on inputs that no event has. That must not use up the threads of live decisions.
+    threads = threads_of(step.part, f"{step.name} (rerun)" if call.is_rerun else step.name)
+    return await threads.run_async(lambda: step.call(*call.arguments), call.timeout)
 
 
-def in_thread(call: Callable[[], Any], name: str) -> Future[tuple[Any, BaseException | None]]:
-    """A thread for each call, not a pool: one that hangs must hold up neither other calls nor the exit."""
-    future: Future[tuple[Any, BaseException | None]] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
+async def _run_as_task(call: TimedCall) -> CallResult:
+    async def attempt() -> CallResult:
         try:
-            future.set_result((call(), None))
+            return CallResult(await call.step.call(*call.arguments))
         except BaseException as error:
-            future.set_result((None, error))
+            return CallResult(error=error)
 
-    threading.Thread(target=work, name=name, daemon=True).start()
-    return future
+    task = asyncio.ensure_future(attempt())
+    # Not wait_for, which would go on waiting for a part that ignores its cancellation.
+    done, _ = await asyncio.wait([task], timeout=call.timeout)
+    if not done:
+        task.cancel()
+        return CallResult(error=TimedOut())
+    return CallResult(error=asyncio.CancelledError()) if task.cancelled() else task.result()

@@ -1,4 +1,4 @@
-"""`evaluate` written out as straight-line code. Its loops cost more than most parts do."""
+"""Generating straight-line code that does what `evaluate` does, whose loops cost more than most parts."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,44 +7,56 @@ from typing import Any
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.steps import Step
-from vouchline.processors.execution.executor import FAILURES, evaluate, fail, keep
+from vouchline.processors.execution.executor import PART_ERRORS, evaluate, record_error, record_result
 
 Evaluation = Callable[[Sequence[Case]], None]
 
 _OPENING = """
 def evaluate(cases):
     for case in cases:
-        facts, noted = case.facts, case.trace_values
+        facts, trace_values = case.facts, case.trace_values
 """
 _STEP = """
         if {name!r} not in facts:
             try:
                 value = call{n}({arguments})
-            except FAILURES as error:
-                fail(step{n}, case, error)
+            except PART_ERRORS as error:
+                record_error(step{n}, case, error)
             else:
                 if type(value) is exact{n}{or_text}:
-                    facts[{name!r}] = noted[{name!r}] = value
+                    facts[{name!r}] = trace_values[{name!r}] = value
                 else:
-                    keep(step{n}, case, value)
+                    record_result(step{n}, case, value)
 """
+_OR_TEXT = " or (type(value) is str and value.isascii())"
 
 
 def unrolled(plan: Plan, *phases: tuple[str, ...]) -> list[Evaluation]:
-    """What evaluates each phase's targets, for cases in which no part has failed but in the earlier phases."""
-    layers = [plan.layers(targets) for targets in phases]
-    if any(outside or any(step.fallbacks for step in quick) for some in layers for quick, outside in some):
+    """For each phase, a function that evaluates its targets. Call them in order, on cases that nothing else has run on.
+
+    If any part is slow or recorded or has a fallback, no code is generated and each function just calls `evaluate`.
+    """
+    if not all(_is_straight_line(plan, targets) for targets in phases):
         return [partial(evaluate, plan, targets) for targets in phases]
-    found, done = [], set[str]()
-    for some in layers:
-        steps = [step for quick, _ in some for step in quick if step.name not in done]
+    evaluations = []
+    done: set[str] = set()
+    for targets in phases:
+        steps = [step for quick, _ in plan.layers(targets) for step in quick if step.name not in done]
         done.update(step.name for step in steps)
-        found.append(_compiled(steps))
-    return found
+        evaluations.append(_compiled(steps))
+    return evaluations
+
+
+def _is_straight_line(plan: Plan, targets: tuple[str, ...]) -> bool:
+    for quick, slow_or_recorded in plan.layers(targets):
+        if slow_or_recorded or any(step.fallbacks for step in quick):
+            return False
+    return True
 
 
 def _compiled(steps: Sequence[Step]) -> Evaluation:
-    source, scope = _OPENING, dict[str, Any](FAILURES=FAILURES, fail=fail, keep=keep)
+    source = _OPENING
+    scope: dict[str, Any] = {"PART_ERRORS": PART_ERRORS, "record_error": record_error, "record_result": record_result}
     for n, step in enumerate(steps):
         scope |= {f"step{n}": step, f"call{n}": step.call, f"exact{n}": step.exact}
         reads = ", ".join(f"facts[{read!r}]" for read in step.reads)
@@ -52,7 +64,7 @@ def _compiled(steps: Sequence[Step]) -> Evaluation:
             n=n,
             name=step.name,
             arguments=f"*step{n}.arguments(facts)" if step.guarded else reads,
-            or_text=" or (type(value) is str and value.isascii())" * step.takes_text,
+            or_text=_OR_TEXT if step.takes_text else "",
         )
     exec(compile(source, "<the app's steps>", "exec"), scope)
     evaluation: Evaluation = scope["evaluate"]

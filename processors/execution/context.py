@@ -1,16 +1,11 @@
-"""What the stages of a learned question ask of the world around a case. On replay the trace answers instead."""
+"""What the stages need from outside a case: models, gate state, budgets and quotas. On replay the trace supplies it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from vouchline.processors.cases.case import Case
-from vouchline.processors.cases.model_runs import (
-    CalibrationOrder,
-    GateVisit,
-    Grant,
-    QuotaOutcome,
-)
+from vouchline.processors.cases.model_runs import CalibrationOrder, GateVisit, Grant, QuotaOutcome
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
@@ -18,35 +13,39 @@ from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
 
 Feedback = tuple[tuple[Any, Objection], ...]
+"""The slow path's earlier answers to a case, each with why it was refused."""
 
 
-class Ledger(NamedTuple):
-    """One count that a claim would add to."""
+class QuotaCounter(NamedTuple):
+    """One stored count that a claim would add to."""
 
     key: bytes
-    most: int
+    limit: int
     uses: int
+    """How much the claim would add."""
     until: int | None
     """The end of the window that it is counted in. None is for ever."""
 
 
 class Claim(NamedTuple):
-    """A case's claim on a limited answer. It adds to all its ledgers, or to none."""
+    """A case's claim on a limited answer. It adds to all its counters, or to none."""
 
-    ledgers: dict[str, Ledger]
+    counters: dict[str, QuotaCounter]
     worth: float
 
 
 class StageContext(Protocol):
+    """Everything that a stage reads or writes outside its cases."""
+
     @property
     def lock(self) -> AbstractContextManager[Any]:
-        """Held while a case is at the gate."""
+        """Held while the state of risk gates, budgets or quotas is read and changed."""
 
     def chain(self, extraction: Extraction) -> Chain:
-        """Its extractors, as they were fitted."""
+        """An extracted fact's extractors, as they were fitted."""
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
-        """System 1's proposals."""
+        """System 1's proposal for each case."""
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
@@ -54,48 +53,54 @@ class StageContext(Protocol):
         """One proposal of the slow path."""
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
-        """The state of the case's gate, or None for a new one."""
+        """The state of the risk gate for the case's group, or None if it has none yet."""
 
-    def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None: ...
+    def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
+        """Store that state for the next case."""
 
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
-        """The latest order of the slow loop: its `version`, `threshold`, and whether it is `stopped` or `stale`."""
+        """The latest calibration order for the case's group, if there is one."""
 
     def grant(self, question: PlannedQuestion) -> Grant | None:
         """Set aside what the slow path may spend on one case. None if the period's budget is spent."""
 
-    def refund(self, question: PlannedQuestion, grant: Grant, spent: Spent) -> None: ...
+    def refund(self, question: PlannedQuestion, grant: Grant, spent: Spent) -> None:
+        """Return to the budget what was granted and not spent."""
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
-        """For each, which of its ledgers are `full`."""
+        """Grant the claims that there is room for, and count them. Returns the outcome of each."""
 
 
 NO_RECORD: ProposalRecord = {"value": None, "by": "", "failure": ["declined", "the trace has no record of it"]}
+"""Stands in for a proposal that the trace does not hold."""
 
 
 class ReplayContext:
-    """`payloads` are those of one case's links."""
+    """A `StageContext` that answers from the payloads of one stored case, and changes nothing."""
 
     lock = nullcontext()
 
     def __init__(self, payloads: Sequence[Mapping[str, Any]]) -> None:
         self._payloads = payloads
 
+    def _stored(self, section: str, question: PlannedQuestion) -> list[Any]:
+        """The question's entry in that section of each payload that has one."""
+        sections = (payload.get(section, ()) for payload in self._payloads)
+        return [entries[question.name] for entries in sections if question.name in entries]
+
     def chain(self, extraction: Extraction) -> Chain:
         return extraction.chain
 
-    def _all(self, section: str, question: PlannedQuestion) -> list[Any]:
-        return [found[section][question.name] for found in self._payloads if question.name in found.get(section, ())]
-
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
-        return self._all("models", question)[:1] or [NO_RECORD]
+        return self._stored("models", question)[:1] or [NO_RECORD]
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
     ) -> ProposalRecord:
-        rounds = [one["proposal"] for rounds in self._all("rounds", question) for one in rounds]
-        record: ProposalRecord = [*rounds[len(feedback) :], NO_RECORD][0]
-        return record
+        proposals: list[ProposalRecord] = [
+            one["proposal"] for rounds in self._stored("rounds", question) for one in rounds
+        ]
+        return proposals[len(feedback)] if len(feedback) < len(proposals) else NO_RECORD
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
         return self._visit(question, case).get("state")
@@ -104,7 +109,8 @@ class ReplayContext:
         return self._visit(question, case).get("calibration")
 
     def _visit(self, question: PlannedQuestion, case: Case) -> GateVisit:
-        visits: list[GateVisit] = self._all("gates", question)
+        """A case that is back from the slow path is on its second visit to the risk gate."""
+        visits: list[GateVisit] = self._stored("gates", question)
         place = 1 if case.referred else 0
         return visits[place] if place < len(visits) else {}
 
@@ -112,10 +118,12 @@ class ReplayContext:
         pass
 
     def grant(self, question: PlannedQuestion) -> Grant | None:
-        return next((visit.get("grant") for visit in self._all("gates", question)), None)
+        visits: list[GateVisit] = self._stored("gates", question)
+        return visits[0].get("grant") if visits else None
 
     def refund(self, question: PlannedQuestion, grant: Grant, spent: Spent) -> None:
         pass
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
-        return [*self._all("limits", question), QuotaOutcome(full=[""], among=0)][: len(claims)]
+        """A claim that the trace does not hold is refused."""
+        return [*self._stored("limits", question), QuotaOutcome(full=[""], among=0)][: len(claims)]

@@ -5,35 +5,38 @@ from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vouchline.processors.cases.case import Case, Missing
+from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.failures import NOT_RECORDED, Failure, FailureKind
+from vouchline.processors.cases.reasons import PartFailed
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.steps import Step
-from vouchline.processors.execution.async_calls import TimedOut, run_all
+from vouchline.processors.execution.async_calls import TimedCall, run_all
+from vouchline.processors.execution.threads import CallResult, NoFreeThread, TimedOut
 from vouchline.schemas.errors import Abstain, Refuse
 from vouchline.schemas.values import clip, dump, plain
 
-TIMED_OUT, UNRECORDED = "timed out", "the trace has no record of it"
-REFUSES, _LACKS = "refuses: ", "lacks "
-FAILURES = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
-"""What a part may raise. An interrupt is meant for the process, and passes."""
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+PART_ERRORS = (Exception, SystemExit, CancelledError, BaseExceptionGroup)
+"""What counts as a part's own failure. A KeyboardInterrupt is meant for the process, and is not caught."""
+
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_LONGEST_FAILURE = 300
 
 
 def evaluate_each(plan: Plan, cases: Sequence[Case], wanted: Callable[[Plan, Case], tuple[str, ...]]) -> None:
-    """Evaluate for each case the targets that it wants."""
+    """Evaluate, for each case, the targets that `wanted` names for it. Cases that want the same go together."""
     if len(cases) == 1:
-        return evaluate(plan, wanted(plan, cases[0]), cases)
+        evaluate(plan, wanted(plan, cases[0]), cases)
+        return
     groups: dict[tuple[str, ...], list[Case]] = {}
     for case in cases:
         groups.setdefault(wanted(plan, case), []).append(case)
     for targets, group in groups.items():
         evaluate(plan, targets, group)
-    return None
 
 
 def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> None:
-    """Give every target and all that it rests on either a place in `case.facts` or one in `case.failed`."""
-    for quick, outside in plan.layers(targets):
+    """Run the targets and all that they depend on. Each ends up in `case.facts` or in `case.failed`."""
+    for quick, slow_or_recorded in plan.layers(targets):
         for step in quick:
             name = step.name
             for case in cases:
@@ -42,108 +45,119 @@ def evaluate(plan: Plan, targets: tuple[str, ...], cases: Sequence[Case]) -> Non
                     continue
                 try:
                     value = step.call(*step.arguments(facts))
-                except FAILURES as error:
-                    fail(step, case, error)
+                except PART_ERRORS as error:
+                    record_error(step, case, error)
                 else:
+                    # The commonest results need no checking or converting.
                     if type(value) is step.exact or (step.takes_text and type(value) is str and value.isascii()):
                         facts[name] = case.trace_values[name] = value
                     else:
-                        keep(step, case, value)
+                        record_result(step, case, value)
             if step.fallbacks:
-                _fall_back(plan, step, cases)
-        if outside:
-            _go_outside(outside, cases)
-            for step in outside:
-                _fall_back(plan, step, cases)
+                _try_fallbacks(plan, step, cases)
+        if slow_or_recorded:
+            _evaluate_slow_or_recorded(slow_or_recorded, cases)
+            for step in slow_or_recorded:
+                _try_fallbacks(plan, step, cases)
 
 
-def _go_outside(steps: Sequence[Step], cases: Sequence[Case]) -> None:
-    """Results are kept in plan order, whichever came first."""
-    todo = [(s, case) for s in steps for case in cases if s.name not in case.facts and s.name not in case.failed]
-    outcomes: dict[int, tuple[Any, BaseException | None]] = {}
-    calls: dict[int, tuple[Step, tuple[Any, ...]]] = {}
+def _evaluate_slow_or_recorded(steps: Sequence[Step], cases: Sequence[Case]) -> None:
+    """Parts with a timeout run concurrently. Results are recorded in plan order, whichever came first."""
+    todo = [
+        (step, case) for step in steps for case in cases if step.name not in case.facts and step.name not in case.failed
+    ]
+    results: dict[int, CallResult] = {}
+    timed: dict[int, TimedCall] = {}
     for index, (step, case) in enumerate(todo):
         if step.name in case.injected_values:
             continue
         try:
             arguments = step.arguments(case.facts)
-            if step.part.recorded and case.past_failures is not None:
-                raise Abstain(UNRECORDED)
+            if step.part.recorded and case.rerun:
+                raise Abstain(NOT_RECORDED.message)
             if step.part.timeout is None:
-                outcomes[index] = step.call(*arguments), None
+                results[index] = CallResult(step.call(*arguments))
             else:
-                calls[index] = step, arguments
-        except FAILURES as error:
-            outcomes[index] = None, error
-    if calls:
-        outcomes |= zip(calls, run_all(list(calls.values())), strict=True)
+                extra_seconds = case.rerun.extra_seconds if case.rerun else 0
+                timed[index] = TimedCall(step, arguments, step.part.timeout + extra_seconds, bool(case.rerun))
+        except PART_ERRORS as error:
+            results[index] = CallResult(error=error)
+    if timed:
+        results.update(zip(timed, run_all(list(timed.values())), strict=True))
     for index, (step, case) in enumerate(todo):
-        if index not in outcomes:
-            _take(step, case, case.injected_values[step.name])
-        elif (failure := outcomes[index][1]) is not None:
-            fail(step, case, failure)
+        result = results.get(index)
+        if result is None:
+            _use_injected(step, case, case.injected_values[step.name])
+        elif result.error is None:
+            record_result(step, case, result.value)
         else:
-            keep(step, case, outcomes[index][0])
+            record_error(step, case, result.error)
 
 
-def _fall_back(plan: Plan, step: Step, cases: Sequence[Case]) -> None:
+def _try_fallbacks(plan: Plan, step: Step, cases: Sequence[Case]) -> None:
     for fallback in step.fallbacks:
         cases = [case for case in cases if step.name not in case.facts]
         if cases:
             evaluate(plan, (fallback,), cases)
         for case in cases:
             if fallback in case.facts:
-                case.facts[step.name], case.trace_values[step.name] = case.facts[fallback], case.trace_values[fallback]
+                case.facts[step.name] = case.facts[fallback]
+                case.trace_values[step.name] = case.trace_values[fallback]
                 case.fallback_used[step.name] = fallback
 
 
-def keep(step: Step, case: Case, value: Any) -> None:
+def record_result(step: Step, case: Case, value: Any) -> None:
+    """Check what a part returned against its type hint, and add it to the case, or else a failure."""
     try:
         if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
             value = value.item()
         value = step.returns.admit(value)
-        noted = plain(value)
-        if type(noted) in (list, dict) or (type(noted) is str and not noted.isascii()):
-            dump(noted)  # a lone surrogate must fail this part, not the writing of the trace
+        stored = plain(value)
+        if type(stored) in (list, dict) or (type(stored) is str and not stored.isascii()):
+            dump(stored)  # a lone surrogate must fail this part, not the writing of the trace
         if step.part.recorded:
-            # Replay will have only the record, so the decision must rest on nothing more.
-            restored = step.returns.restore(noted)
+            # Replay will have only the record, so the decision must depend on nothing more.
+            restored = step.returns.restore(stored)
             if restored != value:
                 raise ValueError("it does not survive being stored; give the function a precise return type")
             value = restored
     except Exception as error:
-        _note_failure(step, case, f"gave a result that cannot be used: {error}")
+        _record_failure(step, case, Failure(FailureKind.UNUSABLE_RESULT, message=str(error)))
     else:
-        case.facts[step.name], case.trace_values[step.name] = value, noted
+        case.facts[step.name] = value
+        case.trace_values[step.name] = stored
 
 
-def _take(step: Step, case: Case, given: Any) -> None:
-    if isinstance(given, Missing):
-        case.failed[step.name] = given.why
-        if given.why.startswith(REFUSES):
+def _use_injected(step: Step, case: Case, injected: Any) -> None:
+    if isinstance(injected, Failure):
+        case.failed[step.name] = injected
+        if injected.kind is FailureKind.REFUSED:
             case.facts[step.name] = case.trace_values[step.name] = False
         return
     try:
-        case.facts[step.name] = step.returns.restore(given)
-        case.trace_values[step.name] = given
+        case.facts[step.name] = step.returns.restore(injected)
+        case.trace_values[step.name] = injected
     except ValueError:
-        case.failed[step.name] = "was stored with another type than it has now"
+        case.failed[step.name] = Failure(FailureKind.TYPE_CHANGED)
 
 
-def fail(step: Step, case: Case, error: BaseException) -> None:
+def record_error(step: Step, case: Case, error: BaseException) -> None:
+    """Add to the case the failure of a part that raised `error`, or could not be called."""
     lacking = next((read for read in step.reads if read not in case.facts), None)
     if lacking:
-        why = _LACKS + lacking
+        failure = Failure(FailureKind.LACKS_INPUT, lacking)
     elif isinstance(error, TimedOut):
-        why = f"{TIMED_OUT} after {step.part.timeout:g} s"
+        failure = Failure(FailureKind.TIMED_OUT, f"{step.part.timeout:g} s")
+    elif isinstance(error, NoFreeThread):
+        failure = Failure(FailureKind.NO_THREAD, message="its earlier calls have not returned")
     elif isinstance(error, Refuse) and step.returns.hint is bool:
         case.facts[step.name] = case.trace_values[step.name] = False
-        why = f"{REFUSES}{error}"
+        failure = Failure(FailureKind.REFUSED, message=str(error))
     elif isinstance(error, Abstain):
-        why = f"has no result: {error}"
+        failure = Failure(FailureKind.ABSTAINED, message=str(error))
     else:
-        why = f"raised {type(error).__name__}: {_message(error)}"
-    _note_failure(step, case, why)
+        failure = Failure(FailureKind.RAISED, type(error).__name__, _message(error))
+    _record_failure(step, case, failure)
 
 
 def _message(error: BaseException) -> str:
@@ -153,17 +167,29 @@ def _message(error: BaseException) -> str:
         return "(its message cannot be shown)"
 
 
-def _note_failure(step: Step, case: Case, why: str) -> None:
-    why = clip(_ADDRESS.sub("", why), 300).encode(errors="backslashreplace").decode()
-    # The wording of an error changes between versions of Python and of libraries. Its kind must not.
-    past = (case.past_failures or {}).get(step.name, "")
-    case.failed[step.name] = past if past.partition(":")[0] == why.partition(":")[0] else why
+def _record_failure(step: Step, case: Case, failure: Failure) -> None:
+    failure = _storable(failure)
+    if case.rerun:
+        if failure.is_timeout:
+            case.rerun.timed_out.append(step.name)
+        # An error's message changes between versions of Python and of libraries. Only the rest must be the same.
+        past = case.rerun.past_failures.get(step.name)
+        if past and past.without_message() == failure.without_message():
+            failure = past
+    case.failed[step.name] = failure
 
 
-def why_not(plan: Plan, case: Case, name: str) -> str:
-    """The failure at the root of a part's having no result."""
-    label, root = plan.steps[name].part.label, name
-    while case.failed[root].startswith(_LACKS):
-        root = case.failed[root].removeprefix(_LACKS)
-    why = plan.mask.failure(root, case.failed[root])
-    return f"{label} {why}" if root == name else f"{label} cannot be evaluated: {root} {why}"
+def _storable(failure: Failure) -> Failure:
+    """The failure as a trace will hold it: short, valid UTF-8, and the same in every process."""
+    text = clip(_MEMORY_ADDRESS.sub("", str(failure)), _LONGEST_FAILURE)
+    return Failure.from_text(text.encode(errors="backslashreplace").decode())
+
+
+def why_not(plan: Plan, case: Case, name: str) -> PartFailed:
+    """Why a part has no result. If it lacked an input, this follows the inputs back to the one that failed first."""
+    root, failure = name, case.failed[name]
+    while failure.kind is FailureKind.LACKS_INPUT and failure.subject in case.failed:
+        root, failure = failure.subject, case.failed[failure.subject]
+    if root in plan.mask.resting:
+        failure = failure.masked()
+    return PartFailed(plan.steps[name].part.label, failure, None if root == name else root)

@@ -10,8 +10,8 @@ from typing import Any
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
-from vouchline.processors.execution.async_calls import in_thread
 from vouchline.processors.execution.context import Feedback
+from vouchline.processors.execution.threads import NoFreeThread, TimedOut, threads_of
 from vouchline.processors.protocols.decider import (
     Decider,
     Lesson,
@@ -147,12 +147,17 @@ class QuestionModel:
         assert self.slow
         slow, started = self.slow, time.monotonic()
         task, row = self._posed(case, replace(self.task, feedback=feedback, allowance=allowance))
-        try:
-            asking = in_thread(lambda: steadily(slow, task, [row])[0].proposal, task.question)
-            found, error = asking.result(allowance.seconds + _GRACE)
-            proposal = Proposal(failure=Objection("unavailable", str(error))) if error else found
-        except TimeoutError:
+        # The repair role's --concurrency limits how many cases ask at once, so only hung calls need a bound here.
+        threads = threads_of(self._question.rule.part, f"{task.question} (slow path)", elastic=True)
+        proposal: Proposal
+        proposal, error = threads.run(lambda: steadily(slow, task, [row])[0].proposal, allowance.seconds + _GRACE)
+        if isinstance(error, NoFreeThread):
+            refused = Proposal(failure=Objection("unavailable", "its earlier calls have not returned"))
+            return record_of(refused, slow.fingerprint)  # no call was made, so nothing is spent
+        if isinstance(error, TimedOut):
             proposal = Proposal(failure=Objection("unavailable", f"it gave no answer in {allowance.seconds:g} s"))
+        elif error:
+            proposal = Proposal(failure=Objection("unavailable", str(error)))
         spent = replace(proposal.spent, calls=proposal.spent.calls or 1, seconds=round(time.monotonic() - started, 3))
         text = case.facts.get(task.source or "")
         if text and text != row[task.source or ""]:  # its offsets are those of the masked text

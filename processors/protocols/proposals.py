@@ -116,6 +116,16 @@ def _ranked(proposal: Proposal, task: Task) -> Proposal:
     return replace(proposal, value=[proposal.value, *(option for option, _ in best)], confidence=confidence, scores={})
 
 
+def failure_of(record: ProposalRecord) -> Objection | None:
+    """Why the decider gave no answer, if it gave none."""
+    return Objection(*record["failure"]) if "failure" in record else None
+
+
+def decider_kind(record: ProposalRecord) -> str:
+    """The kind of decider that made the proposal, such as `cascade`. A fingerprint is `kind:hash`."""
+    return record["by"].partition(":")[0]
+
+
 def is_right(kind: AnswerType, proposal: ProposalRecord, label: Any) -> bool:
     try:
         return "failure" not in proposal and kind.agrees(kind.admit(proposal["value"]), label)

@@ -111,6 +111,9 @@ class Engine:
         ground, broken = unsat_cores.switchable(self.ground, quoted)
         return [quoted[n].words for n, literal in sorted(broken.items()) if not ground.solve([literal]).impossible]
 
+    def is_out_of_time(self) -> bool:
+        return bool(time.monotonic() >= self._deadline)
+
     def confirms(self, stored: Mapping[str, Any]) -> bool:
         """Solutions and cores are not unique, so the stored one is checked and no other is looked for."""
         if stored["status"] == "infeasible":
@@ -164,7 +167,10 @@ def run(job: Mapping[str, Any]) -> Outcome:
     try:
         engine = Engine(job)
         if "stored" in job:
-            return {"confirmed": engine.confirms(job["stored"])}
+            confirmed = engine.confirms(job["stored"])
+            if not confirmed and engine.is_out_of_time():
+                return {"failure": ["over limit", f"it was not confirmed in {job['seconds']:g} s"]}
+            return {"confirmed": confirmed}
         outcome = engine.solve()
         if "failure" in outcome or not any(piece.get("written") for piece in job["pieces"]):
             return outcome

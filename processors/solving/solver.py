@@ -83,7 +83,10 @@ class Solver:
         if value["status"] not in ("solved", "ambiguous", "infeasible"):
             return written and value["status"] != "error" and not (value["assignment"] or value["rows"])
         job = self.job(row, value["draft"] if written else None) | {"stored": value, "seconds": 3 * self.seconds}
-        return bool(sandbox.run(job).get("confirmed"))
+        outcome = sandbox.run(job)
+        if "failure" in outcome and outcome["failure"][0] == "over limit":
+            raise TimeoutError(outcome["failure"][1])  # which says nothing about the stored value
+        return bool(outcome.get("confirmed"))
 
     def is_in_words(self, row: Row) -> bool:
         return bool(self.problem) and not (self.program and row[self.program])

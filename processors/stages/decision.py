@@ -1,4 +1,4 @@
-"""The decision stage: propose an answer to each question that its hard checks leave open."""
+"""The decision stage: have a rule or model propose an answer to each question whose hard checks passed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,28 +13,31 @@ from vouchline.schemas.values import dump
 
 
 def propose(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
+    """Run the rules, then ask each learned question's System 1 about all the cases at once."""
     evaluate_each(plan, cases, open_rules)
     for question in plan.learned:
-        if ready := [case for case in cases if question.rule.name in case.facts]:
+        ready = [case for case in cases if question.rule.name in case.facts]
+        if ready:
             for case, record in zip(ready, context.propose(question, ready), strict=True):
                 case.model_runs[question.name] = ModelRun(record)
     for case in cases:
         proposals: dict[str, Any] = {}
-        found = {"proposals": proposals}
+        payload = {"proposals": proposals}
         for question in plan.questions:
             rule = question.rule.name
             if question.name in case.model_runs:
-                record = found.setdefault("models", {})[question.name] = case.model_runs[question.name].proposal
+                record = case.model_runs[question.name].proposal
+                payload.setdefault("models", {})[question.name] = record
                 proposals[question.name] = record["value"]
             elif rule in case.trace_values:
                 proposals[question.name] = case.trace_values[rule]
             elif rule in case.failed:
-                found.setdefault("failed", {})[rule] = case.failed[rule]
-        case.pending_links.append(("decision", dump(found)))
+                payload.setdefault("failed", {})[rule] = str(case.failed[rule])
+        case.pending_links.append(("decision", dump(payload)))
 
 
 def open_rules(plan: Plan, case: Case) -> tuple[str, ...]:
-    """The rule of a learned question gives the row for its model."""
+    """The rules of the questions whose hard checks passed. A learned question's "rule" builds its model's input."""
     rules: tuple[str, ...] = ()
     for question in plan.questions:
         if all_pass(question, case):

@@ -1,6 +1,7 @@
-"""The repair stage: ask the slow path, check its answer, and feed back why it was refused."""
+"""The repair stage: ask the slow path, check its answer, and if that is refused, ask again with the reason."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import SlowRound, allowance_of, spent_on
@@ -10,11 +11,15 @@ from vouchline.processors.checks.evidence import rejection
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import Feedback, StageContext
 from vouchline.processors.protocols.decider import Objection, Spent, remainder
-from vouchline.processors.protocols.proposals import ProposalRecord
+from vouchline.processors.protocols.proposals import ProposalRecord, failure_of
 from vouchline.schemas.values import dump
+
+_FINAL_OBJECTIONS = ("unavailable", "declined", "steered")
+"""After one of these, asking again would not help."""
 
 
 def repair(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
+    """Run the slow path for each question that dispatch referred to it."""
     for case in cases:
         rounds = {}
         for question in plan.learned:
@@ -28,29 +33,45 @@ def repair(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
 def run_slow_rounds(
     plan: Plan, question: PlannedQuestion, case: Case, granted: Spent, context: StageContext
 ) -> list[SlowRound]:
-    """Each round's proposal and the objection to it. Only the last can have none."""
+    """Ask until an answer is accepted, asking again is pointless, or the rounds or what was `granted` run out."""
     rounds: list[SlowRound] = []
     feedback: Feedback = ()
-    while len(rounds) < question.learning.rounds and (allowance := remainder(granted, spent_on(rounds))):
+    while len(rounds) < question.learning.rounds:
+        allowance = remainder(granted, spent_on(rounds))
+        if allowance is None:
+            break
         proposal = context.ask_slow_model(question, case, feedback, allowance)
-        refused = _objection(plan, question, case, proposal)
+        refused = _objection_to(plan, question, case, proposal)
         rounds.append(SlowRound(proposal, refused))
-        if refused is None or refused.kind in ("unavailable", "declined", "steered"):
+        if refused is None or refused.kind in _FINAL_OBJECTIONS:
             break
         feedback += ((proposal["value"], refused),)
     return rounds
 
 
-def _objection(plan: Plan, question: PlannedQuestion, case: Case, proposal: ProposalRecord) -> Objection | None:
-    if "failure" in proposal:
-        return Objection(*proposal["failure"])
+def _objection_to(plan: Plan, question: PlannedQuestion, case: Case, proposal: ProposalRecord) -> Objection | None:
+    """Why a proposal of the slow path is refused, or None if it is accepted."""
+    if failure := failure_of(proposal):
+        return failure
     verdict = verdict_on_proposal(question, proposal)
     if verdict.status != "ok":
-        return Objection("no such option", verdict.reasons[0])
-    if question.cites and (why := rejection(plan, question, case, verdict.value, proposal)):
-        return Objection("no such quote", why)
-    confirms = getattr(question.learning.slow, "confirms", None) if case.past_failures is not None else None
-    if confirms and not confirms(case.trace_values[question.rule.name], verdict.value):
+        return Objection("no such option", str(verdict.reasons[0]))
+    if question.cites and (refused := rejection(plan, question, case, verdict.value, proposal)):
+        return Objection("no such quote", refused.problem)
+    if not _stored_answer_is_confirmed(question, case, verdict.value):
         return Objection("failed check", "clingo does not confirm the stored solution or conflict")
-    objected = objection(plan, question, case, verdict.value, {})
-    return objected and Objection("failed check", "; ".join(objected.reasons))
+    if objected := objection(plan, question, case, verdict.value):
+        return Objection("failed check", "; ".join(map(str, objected.reasons)))
+    return None
+
+
+def _stored_answer_is_confirmed(question: PlannedQuestion, case: Case, value: Any) -> bool:
+    """When a case is run again, a decider that can verify its stored answer, as the solver can, is asked to."""
+    confirms = getattr(question.learning.slow, "confirms", None)
+    if not (case.rerun and confirms):
+        return True
+    try:
+        return bool(confirms(case.trace_values[question.rule.name], value))
+    except TimeoutError:
+        case.rerun.timed_out.append(question.rule.name)
+        return False

@@ -135,7 +135,7 @@ class Fitting:
         for (case, answer), (proposal, record) in zip(examples, heard, strict=True):
             verdict, kind = verdict_on_proposal(self.question, record), self.question.type
             stands = verdict.status == "ok" and not rejection(self._plan, self.question, case, verdict.value, record)
-            objected = objection(self._plan, self.question, case, verdict.value, {}) if stands else None
+            objected = objection(self._plan, self.question, case, verdict.value) if stands else None
             slice = slice_of(record, stands and not objected)
             true_score = proposal.scores.get(answer, -math.inf) if proposal.scores else -math.inf
             forced = objected is not None and objected.status == "forced"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vouchline.processors.audit.replay import reopen
+from vouchline.processors.audit.replay import reopen, require_in_time
 from vouchline.processors.audit.verify import read_chain
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.execution.executor import evaluate
@@ -25,4 +25,5 @@ def lesson_from(pipeline: Pipeline, trace: Trace, question: str, value: Any) -> 
         return None
     case = reopen(pipeline, trace.case, entries)
     evaluate(pipeline.plan, (learned.rule.name,), [case])
+    require_in_time(pipeline, case)
     return None if learned.type.is_object else Lesson(case.trace_values[learned.rule.name], learned.type.taught(answer))

@@ -1,4 +1,4 @@
-"""The dispatch stage: choose who answers: System 1, the slow path, or a person."""
+"""The dispatch stage: choose who answers (System 1, the slow path or a person), and write the answers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,37 +17,58 @@ from vouchline.schemas.values import dump
 
 
 def dispatch(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
-    """A case that leaves `referred` goes to the repair stage, and then comes here again."""
-    founds: dict[Case, dict[str, Any]] = {}
+    """Apply the risk gates, the limits and the constraints, in that order, and fill in each case's `answers`.
+
+    A case that leaves with `referred` set has none yet. It goes to the repair stage, and then comes here again.
+    """
+    payloads: dict[Case, dict[str, Any]] = {}
     for case in cases:
-        gates = {"gates": _pass_gates(plan, case, context)} if case.model_runs else {}
+        gates = {"gates": _visit_gates(plan, case, context)} if case.model_runs else {}
         if case.referred:
             case.pending_links.append(("referral", dump(gates)))
         else:
-            founds[case] = {"answers": case.answers, **gates}
+            payloads[case] = {"answers": case.answers, **gates}
     for question in plan.limited:
-        for case, told in apply_quotas(plan, question, list(founds), context).items():
-            founds[case].setdefault("limits", {})[question.name] = told
-    for case, found in founds.items():
+        for case, outcome in apply_quotas(plan, question, list(payloads), context).items():
+            payloads[case].setdefault("limits", {})[question.name] = outcome
+    for case, payload in payloads.items():
         if plan.constraints:
             enforce(plan, case)
-        for name, (status, value, reasons, _) in case.verdicts.items():
-            answered = status != "abstain"
-            if plan.mask.names:
-                reasons[:] = plan.mask.within(case.facts, reasons)
-            case.answers[name] = {
-                "value": value,
-                "status": status,
-                "by": "s1" if answered else None,
-                "confidence": 1.0 if answered else 0.0,
-                "reasons": reasons,
-            }
-            if run := case.model_runs.get(name):
-                _add_model_fields(case.answers[name], run)
-        for question in plan.citing:
-            if evidence := _evidence(plan, question, case):
-                case.answers[question.name]["evidence"] = evidence
-        case.pending_links.append(("dispatch", dump(found)))
+        _write_answers(plan, case)
+        case.pending_links.append(("dispatch", dump(payload)))
+
+
+def _visit_gates(plan: Plan, case: Case, context: StageContext) -> dict[str, GateVisit]:
+    """Take each model's proposal to its risk gate. Back from the slow path, only the referred questions go again."""
+    due = [question for question in plan.learned if question.name in case.model_runs]
+    if case.referred:
+        due = [question for question in due if case.model_runs[question.name].referral]
+    with context.lock:
+        visits = {question.name: GateDecision(question, case, context).decide() for question in due}
+    case.referred = any("grant" in visit for visit in visits.values())
+    return visits
+
+
+def _write_answers(plan: Plan, case: Case) -> None:
+    """Turn each verdict into an answer. This is where reasons become text, and are masked."""
+    for name, (status, value, reasons, _) in case.verdicts.items():
+        texts = list(map(str, reasons))
+        if plan.mask.names:
+            texts = plan.mask.within(case.facts, texts)
+        reasons[:] = texts  # a review is made from the verdict, and must show the same
+        answered = status != "abstain"
+        case.answers[name] = {
+            "value": value,
+            "status": status,
+            "by": "s1" if answered else None,
+            "confidence": 1.0 if answered else 0.0,
+            "reasons": texts,
+        }
+        if name in case.model_runs:
+            _add_model_fields(case.answers[name], case.model_runs[name])
+    for question in plan.citing:
+        if evidence := _evidence(plan, question, case):
+            case.answers[question.name]["evidence"] = evidence
 
 
 def _add_model_fields(answer: AnswerRecord, run: ModelRun) -> None:
@@ -61,32 +82,30 @@ def _add_model_fields(answer: AnswerRecord, run: ModelRun) -> None:
 
 
 def _evidence(plan: Plan, question: PlannedQuestion, case: Case) -> list[Evidence]:
-    """An abstention has what was read for it, and a forced answer what its failed checks read."""
-    answer, run, names = case.answers[question.name], case.model_runs.get(question.name), question.quoted
+    """The quotes to publish with an answer, masked and without repeats.
+
+    An abstention has the quotes that were extracted for it, and a forced answer those that its failed checks read.
+    """
+    answer = case.answers[question.name]
+    extracted = question.quoted
     quotes: list[Evidence] = []
     if answer["status"] == "forced":
-        behind = plan.dependencies(check.name for check in question.checks if case.facts.get(check.name) is False)
-        names = tuple(name for name in names if name in behind)
+        read = plan.dependencies(check.name for check in question.checks if case.facts.get(check.name) is False)
+        extracted = tuple(name for name in extracted if name in read)
     elif answer["status"] == "ok":
+        run = case.model_runs.get(question.name)
         proposal = run.proposal if run else None
         if run and run.rounds and answer["by"] == "s2":
             proposal = run.rounds[-1].proposal
-        quotes = own_evidence(question, case, answer["value"], proposal)
-    named = [(quote["of"], quote) for quote in quotes]
-    named += [(name, quote) for name in names for quote in read_evidence(plan, case, [name])]
-    shown: list[Evidence] = []
-    for name, quote in named:
-        hidden = not plan.mask.names.isdisjoint((name, quote["of"]))
-        quote = quote | {"text": MASK if hidden else plan.mask.within(case.facts, quote["text"])}
-        shown += [quote] * (quote not in shown)
-    return shown
+        quotes = [_masked(plan, case, quote) for quote in own_evidence(question, case, answer["value"], proposal)]
+    for name in extracted:
+        quotes += [_masked(plan, case, quote, name) for quote in read_evidence(plan, case, [name])]
+    return [quote for place, quote in enumerate(quotes) if quote not in quotes[:place]]
 
 
-def _pass_gates(plan: Plan, case: Case, context: StageContext) -> dict[str, GateVisit]:
-    due = [question for question in plan.learned if question.name in case.model_runs]
-    if case.referred:
-        due = [question for question in due if case.model_runs[question.name].referral]
-    with context.lock:
-        visits = {question.name: GateDecision(question, case, context).decide() for question in due}
-    case.referred = any("grant" in visit for visit in visits.values())
-    return visits
+def _masked(plan: Plan, case: Case, quote: Evidence, fact: str | None = None) -> Evidence:
+    """A quote is hidden whole if its text, or the `fact` that was read from it, is sensitive."""
+    if quote["of"] in plan.mask.names or fact in plan.mask.names:
+        return quote | {"text": MASK}
+    text: str = plan.mask.within(case.facts, quote["text"])
+    return quote | {"text": text}

@@ -8,49 +8,76 @@ from vouchline.processors.solving.choice import Limit, choose
 from vouchline.processors.state.store import NEVER, KeyValueStore
 from vouchline.schemas.values import dump, now, parse
 
-_STEPS = 10_000  # clingo counts in whole numbers
+_WORTH_STEPS = 10_000  # clingo counts in whole numbers, so worths are scaled to this many steps
+_LARGEST_SUM = 2**31  # and its numbers have 32 bits
+
+_Allocation = dict[int, list[str]]
+"""By the place of a claim, the names of its counters that had no room. A claim with none is granted."""
 
 
 def allot(state: KeyValueStore, claims: Sequence[Claim], horizon: int, seconds: float = 5) -> list[QuotaOutcome]:
-    """For each claim, the names of its ledgers that are `full`. With none, it is granted."""
-    used = {one.key: parse(state.get(one.key) or b"0") for claim in claims for one in claim.ledgers.values()}
-    order = sorted(range(len(claims)), key=lambda place: -claims[place].worth)
-    tried = [_in_order(claims, order, dict(used))]
-    if any(tried[0].values()) and (chosen := _best(claims, used, seconds)):
-        tried.append(_in_order(claims, sorted(order, key=lambda place: place not in chosen), dict(used)))
-    full = max(tried, key=lambda found: sum(claims[place].worth for place in found if not found[place]))
+    """Grant as many claims as there is room for, add them to the stored counts, and return the outcome of each.
+
+    A count is kept for `horizon` milliseconds after its window ends. The solver may search for `seconds`.
+    """
+    keys = {counter.key for claim in claims for counter in claim.counters.values()}
+    used = {key: parse(state.get(key) or b"0") for key in keys}
+    allocation = _best_allocation(claims, used, seconds)
     for place, claim in enumerate(claims):
-        for key, _, uses, until in () if full[place] else claim.ledgers.values():
+        if allocation[place]:
+            continue
+        for key, _, uses, until in claim.counters.values():
             used[key] += uses
             state.put(key, dump(used[key]), NEVER if until is None else max(now(), until) + horizon)
-    return [{"full": full[place], "among": len(claims)} for place in range(len(claims))]
+    return [{"full": allocation[place], "among": len(claims)} for place in range(len(claims))]
 
 
-def _in_order(claims: Sequence[Claim], order: Sequence[int], used: dict[bytes, int]) -> dict[int, list[str]]:
-    """This alone keeps the limits. The solver only suggests an order."""
-    full = {}
+def _best_allocation(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> _Allocation:
+    """Grant in order of worth. If that leaves a claim out, see whether the solver's choice is worth more."""
+
+    def worth(allocation: _Allocation) -> float:
+        return sum(claims[place].worth for place, full in allocation.items() if not full)
+
+    by_worth = sorted(range(len(claims)), key=lambda place: -claims[place].worth)
+    greedy = _grant_in_order(claims, by_worth, used)
+    if not any(greedy.values()):
+        return greedy
+    chosen = _solver_choice(claims, used, seconds)
+    if not chosen:
+        return greedy
+    chosen_first = sorted(by_worth, key=lambda place: place not in chosen)
+    return max(greedy, _grant_in_order(claims, chosen_first, used), key=worth)
+
+
+def _grant_in_order(claims: Sequence[Claim], order: Sequence[int], used: dict[bytes, int]) -> _Allocation:
+    """This function alone enforces the limits. The solver only suggests an order."""
+    used = dict(used)
+    allocation = {}
     for place in order:
-        claim = claims[place]
-        full[place] = [name for name, one in claim.ledgers.items() if used[one.key] + one.uses > one.most]
-        for one in () if full[place] else claim.ledgers.values():
-            used[one.key] += one.uses
-    return full
+        counters = claims[place].counters
+        allocation[place] = [name for name, one in counters.items() if used[one.key] + one.uses > one.limit]
+        if not allocation[place]:
+            for counter in counters.values():
+                used[counter.key] += counter.uses
+    return allocation
 
 
-def _best(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> set[int] | None:
-    ledgers = [(place, one) for place, claim in enumerate(claims) for one in claim.ledgers.values()]
-    if len({one.uses for _, one in ledgers}) == 1 and all(len(claim.ledgers) <= 1 for claim in claims):
+def _solver_choice(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> set[int] | None:
+    """The places of the claims that are worth most together. None where the solver cannot help."""
+    counters = [(place, counter) for place, claim in enumerate(claims) for counter in claim.counters.values()]
+    if len({counter.uses for _, counter in counters}) == 1 and all(len(claim.counters) <= 1 for claim in claims):
         return None  # the order of worth is the best already
-    uses: dict[bytes, dict[int, int]] = {key: {} for key in used}
-    most: dict[bytes, int] = {}
-    for place, one in ledgers:
-        uses[one.key][place], most[one.key] = one.uses, min(most.get(one.key, one.most), one.most)
+    uses: dict[bytes, dict[int, int]] = {}
+    lowest_limit: dict[bytes, int] = {}
+    for place, counter in counters:
+        uses.setdefault(counter.key, {})[place] = counter.uses
+        lowest_limit[counter.key] = min(lowest_limit.get(counter.key, counter.limit), counter.limit)
     limits: list[Limit] = []
     for key, amounts in uses.items():
-        room = max(most[key] - used[key], 0)
+        room = max(lowest_limit[key] - used[key], 0)
         if sum(amounts.values()) > room:
             limits.append((amounts, room))
-    if len(claims) < 2 or any(sum(amounts.values()) >= 2**31 for amounts, _ in limits):
+    if len(claims) < 2 or any(sum(amounts.values()) >= _LARGEST_SUM for amounts, _ in limits):
         return None
-    scale = _STEPS / (max(claim.worth for claim in claims) or 1)
+    scale = _WORTH_STEPS / (max(claim.worth for claim in claims) or 1)
     return choose([round(scale * claim.worth) for claim in claims], limits, seconds)

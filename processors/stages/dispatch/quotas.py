@@ -1,4 +1,4 @@
-"""An answer of which there is only so much: which of the cases that are dispatched together get it."""
+"""Applying a question's `limit`: turn the cases that want the limited answer into claims, and overrule the losers."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,23 +8,24 @@ from typing import Any, NamedTuple, Self
 
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.cases.model_runs import QuotaOutcome
+from vouchline.processors.cases.reasons import LimitNotEvaluated, LimitReached, Reason, Reasons
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.catalog.quotas import Quota
 from vouchline.processors.checks.answer_checks import objection
-from vouchline.processors.execution.context import Claim, Ledger, StageContext
+from vouchline.processors.execution.context import Claim, QuotaCounter, StageContext
 from vouchline.processors.execution.executor import why_not
 from vouchline.processors.state.store import state_key
-from vouchline.schemas.values import dump, millis, plain, show
+from vouchline.schemas.values import dump, millis, plain
 
 _LARGEST = 10**15
 _EXACT = Context(prec=5000, traps=[])
 
 
-class _LedgerName(NamedTuple):
-    """The trace has it as `fact` for a question's first limit, and as `fact@place` for a later one."""
+class _CounterName(NamedTuple):
+    """A counter's name in the trace: `fact` for a question's first limit, and `fact@place` for a later one."""
 
     fact: str
-    """The one that it is counted by, if any."""
+    """The fact that it is counted by, or an empty string."""
     place: int
 
     def __str__(self) -> str:
@@ -36,55 +37,83 @@ class _LedgerName(NamedTuple):
         return cls(fact, int(place or 0))
 
 
+class _NoClaim(ValueError):
+    """A fact that the limit reads has no result, or is not a number that it can use."""
+
+    def __init__(self, problem: Reason | str) -> None:
+        self.reason = LimitNotEvaluated(problem)
+
+
 def apply_quotas(
     plan: Plan, question: PlannedQuestion, cases: Sequence[Case], context: StageContext
 ) -> dict[Case, QuotaOutcome]:
-    """Returns what each case that claimed the answer was told, for its trace."""
-    quota, claims = question.quotas[0], dict[Case, Claim]()
+    """Let the cases that have the limited answer compete for it. Returns each claim's outcome, for the trace."""
+    limited_answer = question.quotas[0].answer
+    claims: dict[Case, Claim] = {}
     for case in cases:
-        if (verdict := case.verdicts[question.name]).status != "abstain" and verdict.value == quota.answer:
+        verdict = case.verdicts[question.name]
+        if verdict.status != "abstain" and verdict.value == limited_answer:
             try:
                 claims[case] = _claim(plan, question, case)
             except ValueError as error:
+                reason = error.reason if isinstance(error, _NoClaim) else str(error)
                 allowed = [verdict.value] if verdict.status == "forced" else None
-                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, str(error)], allowed))
+                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, reason], allowed))
     with context.lock:
-        told = dict(zip(claims, context.allocate_quota(question, list(claims.values())), strict=True))
-    for case, record in told.items():
-        if record["full"]:
-            _refuse(plan, question, case, record["full"])
-    return told
+        outcomes = dict(zip(claims, context.allocate_quota(question, list(claims.values())), strict=True))
+    for case, outcome in outcomes.items():
+        if outcome["full"]:
+            _refuse(plan, question, case, outcome["full"])
+    return outcomes
 
 
 def _claim(plan: Plan, question: PlannedQuestion, case: Case) -> Claim:
-    if lacking := [name for quota in question.quotas for name in quota.reads if name not in case.facts]:
-        raise ValueError(f"its limit cannot be evaluated: {why_not(plan, case, lacking[0])}")
-    if fact := next((quota.worth for quota in question.quotas if quota.worth), None):
-        worth = float(_number(plan, case, fact))
-    else:
-        run = case.model_runs.get(question.name)
-        confidence = (run.answer["confidence"] if run and run.answer else None) or 1.0
-        worth = max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
-    ledgers = {
-        str(_LedgerName(name, place)): ledger
+    for quota in question.quotas:
+        for name in quota.reads:
+            if name not in case.facts:
+                raise _NoClaim(why_not(plan, case, name))
+    worth = _worth(plan, question, case)
+    counters = {
+        str(_CounterName(fact, place)): counter
         for place, quota in enumerate(question.quotas)
-        for name, ledger in _ledgers(plan, question, quota, case)
+        for fact, counter in _counters(plan, question, quota, case)
     }
-    return Claim(ledgers, worth)
+    return Claim(counters, worth)
 
 
-def _ledgers(plan: Plan, question: PlannedQuestion, quota: Quota, case: Case) -> Iterator[tuple[str, Ledger]]:
+def _worth(plan: Plan, question: PlannedQuestion, case: Case) -> float:
+    """The fact that `worth=` names. Without one, the log odds that the answer is right."""
+    for quota in question.quotas:
+        if quota.worth:
+            return float(_number(plan, case, quota.worth))
+    run = case.model_runs.get(question.name)
+    confidence = 1.0
+    if run and run.answer and run.answer["confidence"]:
+        confidence = run.answer["confidence"]
+    return max(math.log((confidence + 1e-4) / (1.0001 - confidence)), 0.01)
+
+
+def _counters(plan: Plan, question: PlannedQuestion, quota: Quota, case: Case) -> Iterator[tuple[str, QuotaCounter]]:
+    """The counters of one limit that the case would add to, each with the fact that it is counted by."""
     span = quota.within // timedelta(milliseconds=1) if quota.within else 0
     until = case.time - case.time % span + span if span else None
-    window = question.name, dump(quota.answer).decode(), str(span), str(until), *filter(None, [quota.uses])
-    held = [(name, _spelling(case.facts[name])) for name in quota.per if case.facts[name] is not None]
-    for which in held if quota.per else [()]:
-        most, uses = (_whole(plan, case, given) for given in (quota.to, quota.uses or 1))
-        yield which[0] if which else "", Ledger(state_key("limit", *window, *which), most, uses, until)
+    window = [question.name, dump(quota.answer).decode(), str(span), str(until)]
+    if quota.uses:
+        window.append(quota.uses)
+
+    def counter(*group: str) -> QuotaCounter:
+        limit, uses = _whole(plan, case, quota.to), _whole(plan, case, quota.uses or 1)
+        return QuotaCounter(state_key("limit", *window, *group), limit, uses, until)
+
+    if not quota.per:
+        yield "", counter()
+    for fact in quota.per:
+        if case.facts[fact] is not None:
+            yield fact, counter(fact, _key_text(case.facts[fact]))
 
 
-def _spelling(value: Any) -> str:
-    """One for values that are equal."""
+def _key_text(value: Any) -> str:
+    """A value as part of a state key. Equal values, such as 1 and 1.0, give the same text."""
     if isinstance(value, datetime):
         value = millis(value)
     if type(value) in (int, float, Decimal):
@@ -92,34 +121,38 @@ def _spelling(value: Any) -> str:
     return dump(plain(value)).decode()
 
 
-def _number(plan: Plan, case: Case, name: str) -> Any:
-    value = case.facts[name]
+def _number(plan: Plan, case: Case, fact: str) -> Any:
+    value = case.facts[fact]
     if not (isinstance(value, int | float | Decimal) and 0 <= value <= _LARGEST):
-        said = plan.mask.said(case.facts, name)
-        raise ValueError(f"its limit cannot be evaluated: {said} is no number from 0 to {_LARGEST:,}")
+        raise _NoClaim(f"{plan.mask.said(case.facts, fact)} is no number from 0 to {_LARGEST:,}")
     return value
 
 
-def _whole(plan: Plan, case: Case, given: int | str) -> int:
-    if isinstance(given, str) and (number := _number(plan, case, given)) != int(number):
-        raise ValueError(f"its limit cannot be evaluated: {plan.mask.said(case.facts, given)} is no whole number")
-    return int(case.facts[given]) if isinstance(given, str) else given
+def _whole(plan: Plan, case: Case, number_or_fact: int | str) -> int:
+    if not isinstance(number_or_fact, str):
+        return number_or_fact
+    number = _number(plan, case, number_or_fact)
+    if number != int(number):
+        raise _NoClaim(f"{plan.mask.said(case.facts, number_or_fact)} is no whole number")
+    return int(number)
 
 
 def _refuse(plan: Plan, question: PlannedQuestion, case: Case, full: list[str]) -> None:
-    verdict, reached = case.verdicts[question.name], dict[Quota, list[str]]()
-    for name, place in map(_LedgerName.read, full):
+    """Replace an answer for which there was no room with the limit's `otherwise=`, or with an abstention."""
+    reached: dict[Quota, list[str]] = {}
+    for fact, place in map(_CounterName.read, full):
         # A case that is run again under another catalog may name a limit that is gone.
-        named = reached.setdefault(question.quotas[min(place, len(question.quotas) - 1)], [])
-        named += [plan.mask.said(case.facts, name)] if name in case.facts else []
-    reasons = [
-        quota.because or f"the limit on {show(quota.answer)} is reached{' for ' * bool(named)}{', '.join(named)}"
-        for quota, named in reached.items()
-    ] + verdict.reasons
+        quota = question.quotas[min(place, len(question.quotas) - 1)]
+        counted_by = reached.setdefault(quota, [])
+        if fact in case.facts:
+            counted_by.append(plan.mask.said(case.facts, fact))
+    verdict = case.verdicts[question.name]
+    reasons: Reasons = [quota.because or LimitReached(quota.answer, facts) for quota, facts in reached.items()]
+    reasons += verdict.reasons
     otherwise = next((quota.otherwise for quota in reached if quota.otherwise is not None), None)
     if verdict.status == "forced":
         case.overrule(question.name, Verdict("abstain", None, reasons, [verdict.value]))
-    elif otherwise is None or objection(plan, question, case, otherwise, {}):
+    elif otherwise is None or objection(plan, question, case, otherwise):
         case.overrule(question.name, Verdict("abstain", None, reasons))
     else:
         case.overrule(question.name, Verdict("forced", otherwise, reasons))

@@ -1,7 +1,11 @@
-"""Who answers a learned question. It goes by the case's records and the gate's state, and needs no model."""
+"""Deciding who answers a learned question: System 1, the slow path or a person.
+
+It reads only the case's records and the stored state of the risk gate, so it needs no model.
+"""
 
 from typing import Any
 
+from vouchline.processors.cases import reasons
 from vouchline.processors.cases.answers import PromiseTerms
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.cases.model_runs import (
@@ -21,59 +25,72 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.learning.question_model import group_of
-from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, lead, slice_of
-from vouchline.processors.risk.gate import Gate, cautious
+from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, failure_of, lead, slice_of
+from vouchline.processors.risk.gate import Gate, Promise, cautious
 
-_TIE = "the best two options are a near tie"
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
 _NO_ORDER = CalibrationOrder(version="", stopped=False, threshold=None, stale=False)
 
 
 class GateDecision:
-    """One question of one case at the gate: with System 1's proposal, or back from the slow path."""
+    """One visit of one question to its risk gate: with System 1's proposal, or back from the slow path."""
 
     def __init__(self, question: PlannedQuestion, case: Case, context: StageContext) -> None:
-        self._question, self._learning, self._case, self._context = question, question.learning, case, context
-        self._run, self._verdict = case.model_runs[question.name], case.verdicts[question.name]
-        self._s1, self._reasons = self._run.proposal, list(self._verdict.reasons)
-        if question.type.is_solved:
-            self._reasons = []  # System 1 had no part in it
-        self._promise = self._learning.promise
+        self._question = question
+        self._case = case
+        self._context = context
+        self._learning = question.learning
+        self._promise = question.learning.promise
+        self._run = case.model_runs[question.name]
+        self._s1 = self._run.proposal
+        self._verdict = case.verdicts[question.name]
+        # System 1 has no part in an answer that a solver finds, so its reasons are left out.
+        self._reasons: reasons.Reasons = [] if question.type.is_solved else list(self._verdict.reasons)
         self._gate: Gate | None = None
         self._unfamiliar = 0.0
-        self._read: GateVisit = {}
+        self._visit: GateVisit = {}
 
     def decide(self) -> GateVisit:
-        """Returns all that it read from around the case, for the trace."""
-        promised = self._promise and "limit" in self._s1
-        if promised and (order := self._context.calibration(self._question, self._case)):
-            self._read["calibration"], self._run.calibration = order, order["version"]
-        if promised and self._promise and self._learning.adapt:
-            self._gate = Gate(self._promise, self._context.gate(self._question, self._case))
-            self._read["state"] = self._gate.state
+        """Update the case's verdict and model run. Returns all that was read from the context, for the trace."""
+        promise = self._promise if "limit" in self._s1 else None  # the promise applies if the fit certified it
+        if promise:
+            self._read_state(promise)
         if self._case.referred and self._run.referral:
-            self._hear_slow_path(self._run.referral, self._run.rounds or [])
+            self._judge_slow_path(self._run.referral, self._run.rounds or [])
         else:
-            self._unfamiliar = self._gate.meet(self._s1.get("novelty")) if self._gate else 0.0
-            if promised:
+            if self._gate:
+                self._unfamiliar = self._gate.meet(self._s1.get("novelty"))
+            if promise:
                 self._run.arrival = GateArrival(group_of(self._question, self._case), self._unfamiliar)
             if self._verdict.status != "forced":
-                self._hear_system_1()
+                self._judge_system_1()
         if self._gate:
             self._context.save_gate_state(self._question, self._case, self._gate.state)
-        return self._read
+        return self._visit
 
-    def _hear_system_1(self) -> None:
-        s1, slice = self._s1, slice_of(self._s1, self._verdict.status == "ok")
+    def _read_state(self, promise: Promise) -> None:
+        if order := self._context.calibration(self._question, self._case):
+            self._visit["calibration"] = order
+            self._run.calibration = order["version"]
+        if self._learning.adapt:
+            self._gate = Gate(promise, self._context.gate(self._question, self._case))
+            self._visit["state"] = self._gate.state
+
+    def _judge_system_1(self) -> None:
+        """Accept System 1's proposal, or leave the question open and refer it to the slow path if that can help."""
+        s1 = self._s1
+        slice = slice_of(s1, self._verdict.status == "ok")
         route: Route | None = s1.get("routes", {}).get(slice) if self._promise else [0.0, 0.0]
         if slice == "near tie":
-            self._reasons.append(_TIE)
+            self._reasons.append(reasons.NearTie())
         if self._promise and "unfit" in s1:
-            self._reasons += [] if s1["unfit"] in self._reasons[0] else [s1["unfit"]]
+            failure = failure_of(s1)
+            if not (failure and failure.detail == s1["unfit"]):  # an untrained model has given this reason itself
+                self._reasons.append(s1["unfit"])
         elif slice in ("unsure", "unfamiliar"):
             if self._promise and s1["risk"] > s1["limit"]:
-                self._reasons.append(f"its risk {s1['risk']:.2g} is over the calibrated limit {s1['limit']:.2g}")
-            elif self._answer(s1, "s1", s1.get("risk", 0.0)):
+                self._reasons.append(reasons.RiskOverCalibratedLimit(s1["risk"], s1["limit"]))
+            elif self._try_to_answer(s1, "s1", s1.get("risk", 0.0)):
                 return
             elif route and self._promise:
                 route = [route[0], None]  # the certified answer is System 1's, so the slow path can only confirm it
@@ -82,102 +99,120 @@ class GateDecision:
             self._refer(route)
 
     def _refer(self, route: Route) -> None:
-        least = cautious(min(risk for risk in route if risk is not None), self._unfamiliar, self._learning.caution)
-        if self._gate and self._promise and least > self._promise.ceiling:
-            return  # no answer that it could give would pass the gate
+        lowest_risk = self._adjusted(min(risk for risk in route if risk is not None))
+        if self._gate and self._promise and lowest_risk > self._promise.ceiling:
+            return  # no answer that the slow path could give would pass the gate
         if grant := self._context.grant(self._question):
-            self._read["grant"] = grant
+            self._visit["grant"] = grant
             self._run.referral = Referral(grant, route, self._unfamiliar)
         else:
-            self._reasons.append("the slow path has spent its budget for this period")
+            self._reasons.append(reasons.BudgetSpent())
 
-    def _hear_slow_path(self, referral: Referral, rounds: list[SlowRound]) -> None:
+    def _judge_slow_path(self, referral: Referral, rounds: list[SlowRound]) -> None:
+        """Accept the slow path's last proposal, or leave the question open."""
         self._context.refund(self._question, referral.grant, spent_on(rounds))
         self._unfamiliar = referral.unfamiliar
-        self._reasons += ["the slow path failed ({}): {}".format(*r.objection) for r in rounds if r.objection]
+        self._reasons += [reasons.SlowPathFailed(*one.objection) for one in rounds if one.objection]
         if not rounds:
-            self._reasons.append("the slow path could not take it up")
+            self._reasons.append(reasons.SlowPathNotRun())
         elif not rounds[-1].objection:
             slow = rounds[-1].proposal
             self._reasons += verdict_on_proposal(self._question, slow).reasons
-            risk = referral.route[not concur(self._question.type, slow, self._s1)]
+            if_agreeing, if_differing = referral.route
+            risk = if_agreeing if concur(self._question.type, slow, self._s1) else if_differing
             if lead(slow) < NEAR_TIE:
-                self._reasons.append(_TIE)
+                self._reasons.append(reasons.NearTie())
             elif risk is None:
-                self._reasons.append("the slow path answers such a case only where it agrees with System 1")
-            elif self._answer(slow, "s2", risk):
+                self._reasons.append(reasons.SlowPathDisagrees())
+            elif self._try_to_answer(slow, "s2", risk):
                 return
         self._leave_open()
 
-    def _answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
-        """Whether the promise has room for a proposal, which settles it. `error` is its risk on a familiar input."""
-        answer: AcceptedAnswer = {"by": by, "confidence": proposal["confidence"]}
+    def _adjusted(self, error: float) -> float:
+        """A risk that holds for familiar inputs, raised by the chance that this input is unfamiliar."""
+        return cautious(error, self._unfamiliar, self._learning.caution)
+
+    def _try_to_answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
+        """Returns whether the proposal settles the question. `error` is its risk on a familiar input.
+
+        It does if it becomes the answer, or if it passes the gate and a calibration order holds it for a person.
+        """
         value = self._question.type.admit(proposal["value"])
-        if self._promise:
-            risk = cautious(error, self._unfamiliar, self._learning.caution)
-            if self._gate and not self._gate.admit(risk):
-                strange = ", as it may be of a class that was never seen," * (risk > 2 * error)
-                self._reasons.append(f"its risk {risk:.2g}{strange} is over the gate's {self._gate.threshold:.2g}")
+        promise = self._promise
+        if promise is None:
+            required = self._learning.min_confidence or 0
+            if (proposal["confidence"] or 0) < required:
+                self._reasons.append(reasons.ConfidenceTooLow(proposal["confidence"], required))
                 return False
-            if self._hold(value, risk):
-                return True
-            self._reasons.append(f"its risk {risk:.2g} fits {self._promise.kind} {self._promise.limit:g}")
-            answer |= {"confidence": round((1 - self._unfamiliar) * (1 - error), 6), "promise": self._terms(risk)}
-        elif (proposal["confidence"] or 0) < (least := self._learning.min_confidence or 0):
-            sure = "unknown" if proposal["confidence"] is None else f"{proposal['confidence']:.2g}"
-            self._reasons.append(f"its confidence is {sure}, and {least:g} is required")
+            self._accept(value, {"by": by, "confidence": proposal["confidence"]})
+            return True
+
+        risk = self._adjusted(error)
+        if self._gate and not self._gate.admit(risk):
+            self._reasons.append(reasons.RiskOverGate(risk, self._gate.threshold, unfamiliar=risk > 2 * error))
             return False
-        self._run.answer = answer
-        self._run.review = None
-        self._case.verdicts[self._question.name] = Verdict("ok", value, self._reasons)
-        if self._s1["draw"] < self._learning.audit:
-            self._run.review = self._review() | {"audit": self._learning.audit}
+        held_because = self._why_held(promise, risk)
+        self._run.stake = Stake(value, round(risk, 6), held=held_because is not None, sampled=self._is_sampled())
+        if held_because:
+            self._reasons.append(held_because)
+            self._leave_open()
+        else:
+            self._reasons.append(reasons.RiskWithinPromise(risk, promise.kind, promise.limit))
+            confidence = round((1 - self._unfamiliar) * (1 - error), 6)
+            self._accept(value, {"by": by, "confidence": confidence, "promise": self._terms(promise, risk)})
         return True
 
-    def _hold(self, value: Any, risk: float) -> bool:
-        """Whether the slow loop holds back an answer that the gate has passed. Its label is evidence either way."""
-        assert self._promise
-        order, audit = self._read.get("calibration", _NO_ORDER), self._learning.audit
-        if order.get("stopped"):
-            why, audit = "labels have shown the promise broken, so nothing is answered alone", 1.0
-        elif risk > (order.get("threshold") or 1):
-            why = f"its risk {risk:.2g} is over the {order['threshold']:.2g} that the labels support"
-        elif order.get("stale") and risk > self._promise.target:
-            why = f"its risk {risk:.2g} is over {self._promise.target:.2g}, the most while the calibration is stale"
-        else:
-            why = ""
-        drawn = self._s1["draw"] < audit
-        self._run.stake = Stake(value, round(risk, 6), held=bool(why), sampled=drawn or not audit)
-        if why:
-            self._reasons.append(why)
-            self._leave_open()
-        return bool(why)
+    @property
+    def _order(self) -> CalibrationOrder:
+        return self._visit.get("calibration", _NO_ORDER)
 
-    def _terms(self, risk: float) -> PromiseTerms:
-        """What the promise rests on, for this answer."""
-        assert self._promise
-        order = self._read.get("calibration", _NO_ORDER)
-        if not self._gate and not (order.get("threshold") or order.get("stale")):
+    def _why_held(self, promise: Promise, risk: float) -> reasons.Reason | None:
+        """Why the calibration order holds back an answer that the gate has passed, if it does."""
+        order = self._order
+        if order.get("stopped"):
+            return reasons.PromiseBroken()
+        threshold = order.get("threshold") or 1
+        if risk > threshold:
+            return reasons.RiskOverLabelledLimit(risk, threshold)
+        if order.get("stale") and risk > promise.target:
+            return reasons.RiskOverStaleLimit(risk, promise.target)
+        return None
+
+    def _is_sampled(self) -> bool:
+        """Whether a label on this answer belongs to a random sample. With no audits, or once stopped, all do."""
+        audit = self._learning.audit
+        return bool(self._order.get("stopped")) or not audit or self._s1["draw"] < audit
+
+    def _terms(self, promise: Promise, risk: float) -> PromiseTerms:
+        """Which part of the promise is proved for this answer, and which is only measured."""
+        if not self._gate and not (self._order.get("threshold") or self._order.get("stale")):
             proved, measured = _LIKE_EXAMPLES, None
-        elif self._promise.kind == "max_risk" and not self._s1["taught"]:
+        elif promise.kind == "max_risk" and not self._s1["taught"]:
             proved, measured = _LIKE_EXAMPLES, "true error, after a shift"  # holding answers back cannot add to it
         else:
             proved, measured = "predicted risk", "true error"
         return PromiseTerms(
-            kind=self._promise.kind, limit=self._promise.limit, risk=round(risk, 6), proved=proved, measured=measured
+            kind=promise.kind, limit=promise.limit, risk=round(risk, 6), proved=proved, measured=measured
         )
+
+    def _accept(self, value: Any, answer: AcceptedAnswer) -> None:
+        self._case.verdicts[self._question.name] = Verdict("ok", value, self._reasons)
+        self._run.answer = answer
+        self._run.review = None
+        if self._s1["draw"] < self._learning.audit:
+            self._run.review = self._review() | {"audit": self._learning.audit}
 
     def _leave_open(self) -> None:
         self._case.verdicts[self._question.name] = Verdict("abstain", None, self._reasons, self._verdict.allowed)
         self._run.review = self._review()
 
     def _review(self) -> ReviewDetails:
-        heard: list[tuple[Answerer, ProposalRecord]] = [("s1", self._s1)]
+        proposals: dict[Answerer, ProposalRecord] = {"s1": self._s1}
         if self._run.rounds:
-            heard.append(("s2", self._run.rounds[-1].proposal))
+            proposals["s2"] = self._run.rounds[-1].proposal
         candidates: list[Candidate] = [
             {"by": by, "value": proposal["value"], "confidence": proposal["confidence"]}
-            for by, proposal in heard
+            for by, proposal in proposals.items()
             if "failure" not in proposal
         ]
         return {"candidates": candidates, "shortlist": self._s1.get("shortlist")}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.failures import failures_to_text
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.checks.hard_checks import all_pass, could_matter, unmet_checks
 from vouchline.processors.execution.context import StageContext
@@ -16,8 +17,10 @@ _OPENING = b'{"event":'
 
 
 def extract(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
-    for case in cases if plan.extractions else ():
-        case.facts[CONTEXT] = context
+    """Run the cheap hard checks, then the costly ones that can still matter, then what the answers need."""
+    if plan.extractions:
+        for case in cases:
+            case.facts[CONTEXT] = context
     evaluate(plan, plan.cheap_checks, cases)
     if plan.any_costly:
         evaluate_each(plan, cases, _costly_checks)
@@ -26,27 +29,32 @@ def extract(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
 
 
 def record(cases: Sequence[Case]) -> None:
+    """Add this stage's link to each case. The event goes into its payload byte for byte."""
     for case in cases:
-        found: dict[str, Any] = {"id": case.event_id, "time": case.time, "facts": case.trace_values}
+        payload: dict[str, Any] = {"id": case.event_id, "time": case.time, "facts": case.trace_values}
         if case.origin:
-            found["origin"] = case.origin
+            payload["origin"] = case.origin
         if case.failed:
-            found["failed"], found["via"] = case.failed, case.fallback_used
-        case.pending_links.append(("extraction", b"".join((_OPENING, case.event, b",", dump(found)[1:]))))
+            payload["failed"] = failures_to_text(case.failed)
+            payload["via"] = case.fallback_used
+        case.pending_links.append(("extraction", b"".join((_OPENING, case.event, b",", dump(payload)[1:]))))
 
 
 def event_in(payload: bytes) -> bytes:
     """The event in this stage's payload, byte for byte."""
     text = payload.decode()
-    return text[len(_OPENING) : json.JSONDecoder().raw_decode(text, len(_OPENING))[1]].encode()
+    _, end = json.JSONDecoder().raw_decode(text, len(_OPENING))
+    return text[len(_OPENING) : end].encode()
 
 
 def _costly_checks(plan: Plan, case: Case) -> tuple[str, ...]:
-    return tuple(c.name for q in plan.questions for c in q.costly if could_matter(q, c, case))
+    return tuple(
+        check.name for question in plan.questions for check in question.costly if could_matter(question, check, case)
+    )
 
 
 def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
-    """What the rule reads where all hard checks passed. Elsewhere, only what says which answer is forced."""
+    """For a question whose hard checks passed, what its rule reads. For another, what gives its forced answer."""
     wanted: tuple[str, ...] = ()
     for question in plan.questions:
         if all_pass(question, case):
@@ -54,6 +62,8 @@ def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
             continue
         unmet = unmet_checks(question, case)
         if any(check.name in case.facts for check in unmet):
-            wanted += tuple(c.otherwise for c in unmet if c.otherwise and could_matter(question, c, case))
+            wanted += tuple(
+                check.otherwise for check in unmet if check.otherwise and could_matter(question, check, case)
+            )
             wanted += question.extra_inputs
     return wanted

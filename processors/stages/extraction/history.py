@@ -1,11 +1,16 @@
-"""A key's earlier events, read and updated in event time."""
+"""A key's earlier events, read and updated in event time.
+
+A history is stored as `{"dropped": time, "entries": [[time, mark, value], ...]}`. The entries are oldest first, and
+`dropped` is the time of the newest entry that was ever removed, or null.
+"""
 
 from bisect import insort
 from datetime import timedelta
 from operator import itemgetter
 from typing import Any
 
-from vouchline.processors.cases.case import Case, Missing
+from vouchline.processors.cases.case import Case
+from vouchline.processors.cases.failures import Failure, FailureKind
 from vouchline.processors.catalog.parts import History
 from vouchline.processors.state.store import KeyValueStore, state_key
 from vouchline.schemas.values import dump, now, parse, plain
@@ -13,42 +18,53 @@ from vouchline.schemas.values import dump, now, parse, plain
 MAX_ENTRIES = 1000
 """How many events a key's history holds."""
 
+_TIME, _MARK, _VALUE = range(3)  # the places in an entry, which stays a list because a history is parsed per event
+
 
 def history_key(name: str, of: str, key: str) -> bytes:
+    """The state key of the history `name`, of the field `of`, for the events with this key."""
     return state_key("history", name, of, key)
 
 
 def mark_of(event_id: str) -> str:
+    """A short hash of an event's id, by which its entry is found again."""
     return state_key("entry", event_id)[:8].hex()
 
 
 def update_history(history: History, case: Case, state: KeyValueStore, horizon: int) -> None:
-    """Hand `case` the history of its key, and add it to that history.
+    """Give `case` the history of its key, and add its event to that history.
 
-    Entries stay for `horizon` beyond the window, so that an event that late still finds its past.
+    Entries stay for `horizon` milliseconds beyond the window, so that an event that late still finds its past.
     """
     key = history_key(history.name, history.of, case.key)
     stored = parse(state.get(key) or b'{"dropped":null,"entries":[]}')
-    within, mark = history.within // timedelta(milliseconds=1), mark_of(case.event_id)
-    entries = [entry for entry in stored["entries"] if entry[1] != mark]  # an event is not its own past
-    case.injected_values[history.name] = _window(history, entries, stored["dropped"], case.time - within, case.time)
+    within = history.within // timedelta(milliseconds=1)
+    mark = mark_of(case.event_id)
+    entries = [entry for entry in stored["entries"] if entry[_MARK] != mark]  # an event is not its own past
+    dropped = stored["dropped"]
+    case.injected_values[history.name] = _window(history, entries, dropped, case.time - within, case.time)
 
-    insort(entries, [case.time, mark, plain(case.facts[history.of])], key=itemgetter(0))
-    # An event dated far ahead must not push out the present.
-    oldest = min(case.time, clock := now()) - within - horizon
+    insort(entries, [case.time, mark, plain(case.facts[history.of])], key=itemgetter(_TIME))
+    clock = now()
+    oldest = min(case.time, clock) - within - horizon  # an event dated far ahead must not push out the present
     room = min(MAX_ENTRIES, 2 * history.last + 8) if history.last else MAX_ENTRIES
-    cut = max(len(entries) - room, sum(entry[0] <= oldest for entry in entries))
-    dropped = [time for time in (stored["dropped"], entries[cut - 1][0] if cut else None) if time is not None]
-    kept = {"dropped": max(dropped, default=None), "entries": entries[cut:]}
-    state.put(key, dump(kept), clock + within + horizon)
+    cut = max(len(entries) - room, sum(entry[_TIME] <= oldest for entry in entries))
+    if cut:
+        newest_cut = entries[cut - 1][_TIME]
+        dropped = newest_cut if dropped is None else max(dropped, newest_cut)
+    state.put(key, dump({"dropped": dropped, "entries": entries[cut:]}), clock + within + horizon)
 
 
-def _window(history: History, entries: list[list[Any]], dropped: int | None, start: int, end: int) -> Any:
-    """The values in (start, end], oldest first, unless one that belongs there may have been dropped."""
-    inside = [entry for entry in entries if start < entry[0] <= end]
+def _window(
+    history: History, entries: list[list[Any]], dropped: int | None, start: int, end: int
+) -> list[Any] | Failure:
+    """The values in (start, end], oldest first. A failure if one that belongs there may have been dropped."""
+    inside = [entry for entry in entries if start < entry[_TIME] <= end]
     if history.last:
         inside = inside[-history.last :]
-    filled = len(inside) == history.last and (dropped is None or inside[0][0] >= dropped)
-    if dropped is not None and dropped > start and not filled:
-        return Missing(f"is incomplete: the event came too late, or its key has over {MAX_ENTRIES:,} in the window")
-    return [entry[2] for entry in inside]
+    if dropped is not None and dropped > start:
+        has_the_newest = len(inside) == history.last and inside[0][_TIME] >= dropped
+        if not has_the_newest:
+            why = f"the event came too late, or its key has over {MAX_ENTRIES:,} in the window"
+            return Failure(FailureKind.INCOMPLETE_HISTORY, message=why)
+    return [entry[_VALUE] for entry in inside]

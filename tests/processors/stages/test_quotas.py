@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from vouchline import App, CatalogError
-from vouchline.processors.execution.context import Claim, Ledger
+from vouchline.processors.execution.context import Claim, QuotaCounter
 from vouchline.processors.stages.dispatch.quota_allocation import allot
 from vouchline.processors.state.store import MemoryStore
 
@@ -62,12 +62,14 @@ def test_a_faulty_limit_shows_at_start_up(limit):
 def test_claims_together_get_the_highest_worth_that_brute_force_finds(seed):
     chance = random.Random(seed)
     ledgers = [{"left": b"l%d" % chance.randrange(3), "right": b"r%d" % chance.randrange(3)} for _ in range(9)]
-    counts = [{side: Ledger(key, 3, chance.randint(1, 3), None) for side, key in keys.items()} for keys in ledgers]
+    counts = [
+        {side: QuotaCounter(key, 3, chance.randint(1, 3), None) for side, key in keys.items()} for keys in ledgers
+    ]
     claims = [Claim(own, chance.randint(1, 50)) for own in counts]
 
     def worth(granted):
         chosen = [claim for claim, given in zip(claims, granted, strict=True) if given]
-        used = [one for claim in chosen for one in claim.ledgers.values()]
+        used = [one for claim in chosen for one in claim.counters.values()]
         loads = [sum(one.uses for one in used if one.key == key) for keys in ledgers for key in keys.values()]
         return sum(claim.worth for claim in chosen) if max(loads) <= 3 else -1
 
@@ -80,7 +82,7 @@ def test_the_count_of_a_window_far_ahead_is_kept_until_that_window_is_over():
         def put(self, key, value, expires):
             self.expires = expires
 
-    allot(state := Kept(), [Claim({"": Ledger(b"key", 1, 1, 10**14)}, 1)], 5)
+    allot(state := Kept(), [Claim({"": QuotaCounter(b"key", 1, 1, 10**14)}, 1)], 5)
     assert state.expires == 10**14 + 5
 
 

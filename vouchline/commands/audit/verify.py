@@ -13,7 +13,7 @@ from vouchline.commands.cli.loading import open_reader
 from vouchline.commands.cli.output import print_json, print_lines
 from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.app.loading import load_app
-from vouchline.processors.audit.findings import examine
+from vouchline.processors.audit.findings import examine, is_harmless
 from vouchline.processors.audit.notarised import Leaves, LogCheck, unsigned
 from vouchline.processors.audit.verify import Finding
 from vouchline.schemas.checkpoints import Checkpoint
@@ -24,7 +24,6 @@ from vouchline.streams.client.merkle_log_reader import MerkleLogReader
 from vouchline.streams.kafka.topics import names_of
 from vouchline.terminal.progress import progress
 
-_HARMLESS_STATUSES = {"ok", "model changed", "erased", "unfinished", "archived"}
 _CASES_SHOWN_PER_CHANGE = 3
 """One change of code may touch every case, so only the first few are printed, and the rest are counted."""
 
@@ -69,7 +68,7 @@ class _Audit:
                 self._statuses[finding.status] += 1
                 if stored.signed:
                     self._signed_cases += 1
-                if finding.status not in _HARMLESS_STATUSES:
+                if not is_harmless(finding):
                     self._report([finding])
         self._report(log_check.findings())
         archived = self._statuses["archived"]

@@ -1,0 +1,334 @@
+"""The reasons that an answer can carry, and the wording of each.
+
+The stages give reasons as these values, and dispatch turns them into text. That text is hashed into traces, so the
+wording here cannot change. `read_reason` is the only code that reads it back.
+
+Plain `str` stands for what is only ever shown: a fact with its value, or words that the app's author wrote.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vouchline.processors.cases.failures import Failure, FailureKind
+from vouchline.processors.quoting.prompt_injection import STEERED
+from vouchline.schemas.values import show
+
+
+class Reason:
+    """One reason for an answer or an abstention. `str` gives its text."""
+
+    __slots__ = ()
+
+
+Reasons = list[Reason | str]
+
+# Parts and hard checks
+
+
+@dataclass(frozen=True, slots=True)
+class PartFailed(Reason):
+    part: str
+    failure: Failure
+    cause: str | None = None
+    """The input whose failure this is, if the part failed only for lack of it."""
+
+    def __str__(self) -> str:
+        if self.cause is None:
+            return f"{self.part} {self.failure}"
+        return f"{self.part} cannot be evaluated: {self.cause} {self.failure}"
+
+
+@dataclass(slots=True)  # not frozen, which is three times slower to make: every forced answer has one
+class CheckFailed(Reason):
+    """A hard check or a constraint returned False."""
+
+    check: str
+    inputs: str
+    """The facts that it read, with their values."""
+
+    def __str__(self) -> str:
+        return f"{self.check} = False ({self.inputs})" if self.inputs else f"{self.check} = False"
+
+
+@dataclass(frozen=True, slots=True)
+class ChecksDisagree(Reason):
+    answers: Sequence[Any]
+
+    def __str__(self) -> str:
+        return "the hard checks do not agree: " + " or ".join(map(show, self.answers))
+
+
+@dataclass(frozen=True, slots=True)
+class InvalidOtherwise(Reason):
+    check: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"otherwise= of {self.check} gave no answer: {self.problem}"
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedForConstraints(Reason):
+    """A model's answer broke constraints, and another of its options took its place."""
+
+    shown_answer: str
+    constraints: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"{self.shown_answer} is its most probable answer that keeps {', '.join(self.constraints)}"
+
+
+# Rules and models
+
+
+@dataclass(frozen=True, slots=True)
+class RuleReadsNothing(Reason):
+    rule: str
+
+    def __str__(self) -> str:
+        return f"{self.rule} reads no facts"
+
+
+@dataclass(frozen=True, slots=True)
+class RuleGaveNoAnswer(Reason):
+    rule: str
+
+    def __str__(self) -> str:
+        return f"{self.rule} gave no answer"
+
+
+@dataclass(frozen=True, slots=True)
+class InvalidAnswer(Reason):
+    """A rule or model gave a value that is not of the question's type."""
+
+    source: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.source} was refused: {self.problem}"
+
+
+@dataclass(frozen=True, slots=True)
+class CandidatePassed(Reason):
+    rule: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"candidate {self.number} of {self.rule} is the first to pass"
+
+
+@dataclass(frozen=True, slots=True)
+class NoCandidatePassed(Reason):
+    rule: str
+    count: int
+    last: Reason | str
+    """Why the last candidate did not."""
+
+    def __str__(self) -> str:
+        return f"none of the {self.count} candidates of {self.rule} passes; the last: {self.last}"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelProposed(Reason):
+    model: str
+    description: str
+    """What it proposed, in the words of the answer's type."""
+    why: str | None
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.description}: {self.why}" if self.why else f"{self.model} {self.description}"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelGaveNoAnswer(Reason):
+    model: str
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.model} gave no answer ({self.kind}): {self.detail}"
+
+
+# Evidence
+
+
+@dataclass(frozen=True, slots=True)
+class EvidenceRefused(Reason):
+    problem: str
+    bad_quote: bool = True
+    """False if there was no quote to refuse."""
+
+    def __str__(self) -> str:
+        return f"the answer is refused: {self.problem}"
+
+
+@dataclass(frozen=True, slots=True)
+class Steered(Reason):
+    """The answer depends on sentences in a document that read like instructions."""
+
+    def __str__(self) -> str:
+        return f"the answer is refused: {STEERED}"
+
+
+# The risk gate
+
+
+@dataclass(frozen=True, slots=True)
+class NearTie(Reason):
+    def __str__(self) -> str:
+        return "the best two options are a near tie"
+
+
+@dataclass(frozen=True, slots=True)
+class ConfidenceTooLow(Reason):
+    confidence: float | None
+    required: float
+
+    def __str__(self) -> str:
+        confidence = "unknown" if self.confidence is None else f"{self.confidence:.2g}"
+        return f"its confidence is {confidence}, and {self.required:g} is required"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskWithinPromise(Reason):
+    risk: float
+    promise: str
+    limit: float
+
+    def __str__(self) -> str:
+        return f"its risk {self.risk:.2g} fits {self.promise} {self.limit:g}"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskOverCalibratedLimit(Reason):
+    risk: float
+    limit: float
+
+    def __str__(self) -> str:
+        return f"its risk {self.risk:.2g} is over the calibrated limit {self.limit:.2g}"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskOverGate(Reason):
+    risk: float
+    threshold: float
+    unfamiliar: bool
+    """Whether most of the risk comes from the input being unlike the examples."""
+
+    def __str__(self) -> str:
+        cause = ", as it may be of a class that was never seen," if self.unfamiliar else ""
+        return f"its risk {self.risk:.2g}{cause} is over the gate's {self.threshold:.2g}"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskOverLabelledLimit(Reason):
+    risk: float
+    limit: float
+
+    def __str__(self) -> str:
+        return f"its risk {self.risk:.2g} is over the {self.limit:.2g} that the labels support"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskOverStaleLimit(Reason):
+    risk: float
+    limit: float
+
+    def __str__(self) -> str:
+        return f"its risk {self.risk:.2g} is over {self.limit:.2g}, the most while the calibration is stale"
+
+
+@dataclass(frozen=True, slots=True)
+class PromiseBroken(Reason):
+    def __str__(self) -> str:
+        return "labels have shown the promise broken, so nothing is answered alone"
+
+
+# The slow path
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetSpent(Reason):
+    def __str__(self) -> str:
+        return "the slow path has spent its budget for this period"
+
+
+@dataclass(frozen=True, slots=True)
+class SlowPathNotRun(Reason):
+    def __str__(self) -> str:
+        return "the slow path could not take it up"
+
+
+@dataclass(frozen=True, slots=True)
+class SlowPathFailed(Reason):
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"the slow path failed ({self.kind}): {self.detail}"
+
+
+@dataclass(frozen=True, slots=True)
+class SlowPathDisagrees(Reason):
+    def __str__(self) -> str:
+        return "the slow path answers such a case only where it agrees with System 1"
+
+
+# Limits
+
+
+@dataclass(frozen=True, slots=True)
+class LimitNotEvaluated(Reason):
+    problem: Reason | str
+
+    def __str__(self) -> str:
+        return f"its limit cannot be evaluated: {self.problem}"
+
+
+@dataclass(frozen=True, slots=True)
+class LimitReached(Reason):
+    answer: Any
+    counted_by: Sequence[str]
+    """The facts, with their values, whose counters are full."""
+
+    def __str__(self) -> str:
+        reached = f"the limit on {show(self.answer)} is reached"
+        return f"{reached} for {', '.join(self.counted_by)}" if self.counted_by else reached
+
+
+# Reading stored text
+
+
+def _part_failed(part: str, cause: str | None, text: str) -> PartFailed | None:
+    failure = Failure.from_text(text)
+    return None if failure.kind is FailureKind.OTHER else PartFailed(part, failure, cause)
+
+
+def _changed_for_constraints(shown_answer: str, constraints: str) -> ChangedForConstraints:
+    return ChangedForConstraints(shown_answer, constraints.split(", "))
+
+
+_NAME = r"([\w.]+)"
+_SHOWN_VALUE = r"""((?:['"\[{\d-]|True|False).*)"""
+
+# A fact's value or an error's message can imitate any reason, so each pattern is anchored by how its text starts.
+_READERS: dict[str, Callable[..., Reason | None]] = {
+    re.escape(str(BudgetSpent())): BudgetSpent,
+    re.escape(str(Steered())): Steered,
+    r"the slow path failed \(([\w ]+)\): (.*)": SlowPathFailed,
+    rf"{_NAME} = False(?: \((.+)\))?": lambda check, inputs: CheckFailed(check, inputs or ""),
+    rf"{_NAME} (?:cannot be evaluated: {_NAME} )?(.*)": _part_failed,
+    r"([^:=]+?) gave no answer \(([\w ]+)\): (.*)": ModelGaveNoAnswer,
+    rf"{_SHOWN_VALUE} is its most probable answer that keeps (\w+(?:, \w+)*)": _changed_for_constraints,
+}
+
+
+def read_reason(text: str) -> Reason | str:
+    """The reason that a stored text was rendered from. Kinds that no code looks for are left as text."""
+    for pattern, reader in _READERS.items():
+        match = re.fullmatch(pattern, text, re.DOTALL)
+        if match and (reason := reader(*match.groups())):
+            return reason
+    return text
