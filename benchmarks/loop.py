@@ -1,4 +1,4 @@
-"""An app with its slow loop in one process, on a clock of its own: the workers' code, with no broker between."""
+"""An app's engine and its windows in one process, on a clock of their own: the workers' code, with no broker."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,62 +6,68 @@ from typing import Any
 
 from vouchline import App
 from vouchline.processors.app.app import compiled, runtime
-from vouchline.processors.engine import labels
-from vouchline.processors.engine.pipeline import STAGES
-from vouchline.processors.protocols.decider import Lesson
+from vouchline.processors.drivers.case_file import CaseFile
+from vouchline.processors.drivers.local import LocalDriver, local_record
+from vouchline.processors.engine.effects import Effects
+from vouchline.processors.engine.engine import Engine
+from vouchline.processors.engine.inputs import CalibrationInput, EventInput, LabelInput
+from vouchline.processors.engine.summary import summarize
+from vouchline.processors.state.partitioned import SinglePartition
 from vouchline.processors.windows.aggregation import Aggregation, Hopping
-from vouchline.processors.windows.summaries import Summarizer, Summary
-from vouchline.schemas.chain import Trace, new_case
-from vouchline.schemas.records import Decision, KafkaRecord, Label
+from vouchline.processors.windows.summaries import Summarizer
+from vouchline.schemas.records import Decision
 from vouchline.schemas.values import dump, parse
 
 START = 4_102_444_800_000
-"""The year 2100, so that by the real clock no calibration is stale."""
+"""The year 2100."""
 
 
 class Loop:
-    """Events come `apart` milliseconds apart."""
+    """Events come `apart` milliseconds apart. Unless it is `obeying`, no calibration reaches the risk gates."""
 
     def __init__(self, app: App, apart: int, obeying: bool = True) -> None:
-        self._pipeline, self._live, self._apart, self._obeying = (
-            compiled(app).pipeline,
-            runtime(app).context,
-            apart,
-            obeying,
-        )
-        self._summarizer = Summarizer(compiled(app).plan, compiled(app).event[:3], compiled(app).window, 1)
-        self._summary, self._aggregation = Summary(self._summarizer), Aggregation(Hopping(), {})
-        self.clock, self.entries, self.summaries = START, dict[str, Any](), list[Any]()
+        self._app, self._apart, self._obeying = compiled(app), apart, obeying
+        self.clock = START
+        self._file = CaseFile()
+        engine = Engine(self._app, runtime(app).engine.models, SinglePartition(), clock=lambda: self.clock)
+        self._driver = LocalDriver(engine, self._file, self._collect)
+        self._unsummarized = Effects()
+        self._summarizer = Summarizer(self._app.plan, self._app.event[:3], self._app.window, 1)
+        self._aggregation = Aggregation(Hopping(), {})
+        self.summaries: list[Any] = []
         self.published: dict[str, list[Any]] = {"drift": [], "calibration": [], "_windows": []}
+        self.reviewed: set[str] = set()
+        """The ids of the events that were left to a person, or drawn for audit."""
 
     def decide(self, events: Sequence[Mapping[str, Any]]) -> list[Decision]:
-        """One batch, with the labels given since the last."""
-        pipeline, cases, decisions = self._pipeline, [], []
+        """One batch. Its summary also has the labels given since the last."""
+        records = []
         for event in events:
             self.clock += self._apart
-            read = pipeline.reader.read(json.dumps(event).encode(), "", self.clock)
-            cases.append(pipeline.open(read, new_case(0), self._live._state))
-        pipeline.run(cases, STAGES, self._live)
-        for case in cases:
-            trace = Trace(case.id, pipeline.seal(case, self.clock), {pipeline.version: pipeline.manifest})
-            decision = pipeline.decision(case, self.clock)
-            decisions.append(Decision.of(decision, pipeline.plan.types, trace))
-            self.entries[case.event_id] = labels.entry_of(self._pipeline.plan, case, decision, self.clock)
-            self._summary.met(case)
-            self._summary.decided(case, KafkaRecord("events", 0, 0, case.time, None, None, {}))
-        summary, self._summary = self._summary.written(self.clock), Summary(self._summarizer)
-        if summary:
+            records.append(local_record(json.dumps(event).encode(), self.clock, default_id=str(self.clock)))
+        self._driver.run(*(EventInput(record, 0) for record in records))
+        effects, self._unsummarized = self._unsummarized, Effects()
+        assert len(effects.decisions) == len(events), "each event needs an id of its own"
+        self._watch(effects)
+        in_order = sorted(effects.decisions, key=lambda decided: decided.record.timestamp)
+        types = self._app.plan.types
+        return [Decision.of(decision, types, self._file.trace(decision["case"])) for decision, _, _ in in_order]
+
+    def label(self, id: str, question: str, value: Any) -> None:
+        label = {"id": id, "question": question, "value": value, "kind": "outcome"}
+        self._driver.run(LabelInput(local_record(dump(label), self.clock), 0))
+
+    def _collect(self, effects: Effects) -> None:
+        assert not effects.dead_letters, effects.dead_letters[0].reason
+        self.reviewed.update(review["id"] for _, review, _ in effects.reviews if review)
+        self._unsummarized.decisions += effects.decisions
+        self._unsummarized.gate_arrivals += effects.gate_arrivals
+        self._unsummarized.label_verdicts += effects.label_verdicts
+
+    def _watch(self, effects: Effects) -> None:
+        if summary := summarize(self._summarizer, effects, self.clock):
             self.summaries.append(parse(dump(summary)))
             for topic, _, record in self._aggregation.take(len(self.summaries), self.summaries[-1]):
                 self.published[topic].append(record)
                 if topic == "calibration" and self._obeying:
-                    self._live.apply_calibration(record)
-        return decisions
-
-    def label(self, id: str, question: str, value: Any) -> None:
-        entry = self.entries.pop(id)
-        if verdict := labels.verdict_on(
-            entry, Label(id=id, question=question, value=value), self._pipeline.plan.types[question]
-        ):
-            self._summary.verdicts.append(verdict)
-        self._live.models.teach(question, id, Lesson(entry["rows"][question], value))
+                    self._driver.run(CalibrationInput(local_record(dump(record), self.clock)))

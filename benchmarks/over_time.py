@@ -48,7 +48,7 @@ def run(name: str, way: str) -> dict[str, Any]:
         batch = stream[start : start + BATCH]
         for row, decision in zip(batch, loop.decide([row | {"kind": None} for row in batch]), strict=True):
             answers.append(decision["kind"].value)
-            if way == "every outcome" or (way != "fixed threshold" and "review" in loop.entries[row["id"]]):
+            if way == "every outcome" or (way != "fixed threshold" and row["id"] in loop.reviewed):
                 heapq.heappush(late, (len(answers) + chance.randint(*DELAY), row["id"], "kind", row["kind"]))
 
     def score(start: int, end: int) -> tuple[float, float]:

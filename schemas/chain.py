@@ -3,7 +3,7 @@
 import os
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import sha256
@@ -59,8 +59,8 @@ def fresh() -> bytes:
             _unused.extend(struct.unpack("16s" * 256, os.urandom(16 * 256)))
 
 
-def new_case(partition: int) -> str:
-    return f"{partition}-{fresh().hex()[:28]}"
+def new_case(partition: int, random: Callable[[], bytes] = fresh) -> str:
+    return f"{partition}-{random().hex()[:28]}"
 
 
 def is_case(text: str) -> bool:

@@ -4,7 +4,6 @@ from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import date, datetime
-from hashlib import sha256
 from typing import Any, Literal, NamedTuple, get_origin
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
@@ -14,7 +13,7 @@ from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.strict_json import MayBeRounded, Vetting, describe, json_name, read_object, with_aliases
-from vouchline.schemas.values import AS_IS, canonical, dump, millis, parse, plain
+from vouchline.schemas.values import AS_IS, dump, millis, parse, plain
 
 _NEED_NO_VETTING = (str, int, bool, date, datetime)
 
@@ -28,19 +27,8 @@ class Event(NamedTuple):
     model: BaseModel
     generated: bool
     """Whether a default factory filled in a field."""
-
-    def content(self) -> str:
-        """A digest that is equal for two sendings of one event, however each was spelt."""
-        fields = self.model.__dict__
-        if self.generated:
-            fields = self.model.model_dump(exclude_unset=True)
-        return sha256(_canonical(fields)).hexdigest()[:32]
-
-
-def _canonical(fields: dict[str, Any]) -> bytes:
-    if _FLAT.issuperset(map(type, fields.values())):
-        return dump(fields)
-    return canonical(fields)
+    sent: bytes
+    """Its JSON as it was sent, without the envelope."""
 
 
 _FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})
@@ -113,6 +101,7 @@ class EventReader:
                 raw, data, default_id = dump(inner), inner, envelope_id or default_id
                 rounded = rounded or type(inner) is MayBeRounded
 
+        sent = raw
         model, generated = self.validate(raw), False
         booleans = raw.find(b"true") >= 0 or raw.find(b"false") >= 0
         if self._always_vet or rounded or booleans or (self._moments and self._epochal(data)):
@@ -126,7 +115,7 @@ class EventReader:
         event_id = _name(fields.get(self._id), self._id) or default_id
         key = (self._key and _name(fields[self._key], self._key)) or event_id
         moment = fields.get(self._time)
-        return Event(event_id, key, millis(moment) if moment else default_time, raw, model, generated)
+        return Event(event_id, key, millis(moment) if moment else default_time, raw, model, generated, sent)
 
     def _epochal(self, data: dict[str, Any]) -> bool:
         """Whether a datetime may be given in digits alone."""

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -117,7 +117,7 @@ class Framer:
         self._prefix: bytes | None = None
         self._unframe = Unframer([self._format.schema], registry)
 
-    def encode(self, record: dict[str, Any]) -> bytes:
+    def encode(self, record: Mapping[str, Any]) -> bytes:
         if not self._as_avro:
             return dump(record)
         if self._registry and not self._prefix:
@@ -125,7 +125,9 @@ class Framer:
             self._prefix = _CONFLUENT + number.to_bytes(4, "big")
         if "event" in record:
             record = {**record, "event": dump(record["event"]).decode()}
-        return self._format.encode(_with_values(record, lambda value: {"json": dump(value).decode()}), self._prefix)
+        return self._format.encode(
+            _with_values(dict(record), lambda value: {"json": dump(value).decode()}), self._prefix
+        )
 
     def decode(self, value: bytes) -> dict[str, Any]:
         record: dict[str, Any] = parse(unframed := self._unframe(value))

@@ -14,15 +14,12 @@ import pytest
 from tests.deployment import here
 from tests.llm_server import LLMServer, in_turn
 from tests.processors.building import ORDER, Order
-from tests.processors.engine.test_labels import under_review
+from tests.processors.engine.harness import Harness, outcome_of
+from tests.processors.engine.test_labels import unsure_shop
 from tests.schemas.reading import reader
 from tests.schemas.test_framing import MONEY, schema
 from vouchline import App, InvalidEvent, solver
-from vouchline.processors.engine.event_index import Dockets
-from vouchline.processors.engine.labels import join
-from vouchline.processors.state.store import MemoryStore
 from vouchline.schemas import avro
-from vouchline.schemas.records import Label
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 SPARE, HUGE = 150 << 20, 2 << 30
@@ -149,12 +146,12 @@ def test_a_history_holds_a_thousand_events_and_then_gives_no_result():
 
 
 def test_a_hundred_labels_may_wait_and_the_last_hundred_are_remembered():
-    dockets, entry = Dockets(MemoryStore(), 0, 1), under_review([])[1]
-    labels = [Label(id="o1", question="outcome", value="refund", by=str(n), kind="outcome") for n in range(101)]
-    for label in labels[:100]:
-        dockets.wait("o1", label.model_dump())
-    with pytest.raises(InvalidEvent, match="100 labels are waiting"):
-        dockets.wait("o1", labels[100].model_dump())
-    assert all(join(entry, label, 0) for label in labels)
-    assert join(entry, labels[1], 0) is None
-    assert join(entry, labels[0], 0)
+    engine = Harness(unsure_shop([]))
+
+    def label(by):
+        return outcome_of(engine.label(id="o1", question="outcome", value="refund", by=str(by), kind="outcome"))
+
+    assert {label(by) for by in range(100)} == {None}
+    assert "100 labels are waiting" in label(100)
+    assert len(engine.send(ORDER).joined) == 100
+    assert [label(100), label(1), label(0)] == ["joined", "repeat", "joined"]

@@ -18,6 +18,7 @@ from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.audit.verify import Finding
 from vouchline.processors.catalog import manifest
 from vouchline.processors.catalog.planner import make_plan
+from vouchline.processors.drivers.stored_cases import rule_on
 from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, EventSpec
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.introspection.type_hints import Fit, fit
@@ -27,7 +28,7 @@ from vouchline.schemas.envelopes import OPENERS, Envelope
 from vouchline.schemas.errors import CatalogError, InvalidEvent
 from vouchline.schemas.events import EventReader
 from vouchline.schemas.framing import AvroSchema, Unframer, load_schemas
-from vouchline.schemas.records import Decision
+from vouchline.schemas.records import Decision, Label
 from vouchline.schemas.values import parse
 
 if TYPE_CHECKING:
@@ -197,7 +198,7 @@ class App(Declarations):
         Raises:
             InvalidEvent: The event does not fit the app's model.
         """
-        return self._runtime.decide(event, self._runtime.state, self._runtime.context)
+        return self._runtime.driver.decide(event)
 
     def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
         """Give a person's ruling on a question that a decision left open.
@@ -215,7 +216,8 @@ class App(Declarations):
             InvalidEvent: There is no such question or answer, or the question is not open to this ruling.
             VouchlineError: The decision's trace does not replay with this app.
         """
-        return self._runtime.rule_on(decision, question, value, by)
+        label = Label(id=decision.id, question=question, value=value, by=by)
+        return rule_on(compiled(self).pipeline, decision.trace, label)
 
     def fit(
         self,

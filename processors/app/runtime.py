@@ -1,29 +1,26 @@
 """An app at work in this process: its compiled form, its fitted model, and the stream that `decide` keeps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
 from vouchline.processors.audit.explain import Explanation, explain
-from vouchline.processors.audit.replay import replay, ruled
+from vouchline.processors.audit.replay import replay
 from vouchline.processors.audit.verify import ChainEntry, Finding
 from vouchline.processors.changes.counterfactuals import nearest_in_time
 from vouchline.processors.changes.rerun import Rerun
+from vouchline.processors.drivers.direct import DirectDriver
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.processors.engine.labels import typed
-from vouchline.processors.engine.live_context import LiveContext
+from vouchline.processors.engine.engine import Engine
 from vouchline.processors.learning.registry import ModelRegistry, version_of
-from vouchline.processors.state.store import KeyValueStore, MemoryStore
+from vouchline.processors.state.partitioned import SinglePartition
+from vouchline.processors.state.store import MemoryStore
 from vouchline.processors.training.examples import Example, ExampleReader
 from vouchline.processors.training.online_labels import lesson_from
-from vouchline.schemas.chain import Trace, new_case
-from vouchline.schemas.errors import CatalogError, InvalidEvent, VouchlineError
-from vouchline.schemas.events import Event, to_json
-from vouchline.schemas.records import Decision, Label
-from vouchline.schemas.values import now
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import CatalogError, VouchlineError
+from vouchline.schemas.records import Decision
 
 if TYPE_CHECKING:
     from vouchline.processors.training.fit_app import Fit
@@ -41,7 +38,7 @@ class AppRuntime:
 
     def invalidate(self) -> None:
         """Drop all that was made from the declarations, which have changed. The state and the fit stay."""
-        for made in ("compiled", "models", "context", "_fit_version"):
+        for made in ("compiled", "models", "driver", "engine", "_fit_version"):
             self.__dict__.pop(made, None)
 
     @cached_property
@@ -71,35 +68,23 @@ class AppRuntime:
         return models
 
     @cached_property
-    def context(self) -> LiveContext:
-        self.models.warm(slow=False)
-        return LiveContext(self.models, self.state, self.compiled.horizon)
-
-    @cached_property
     def _fit_version(self) -> str | None:
         return version_of(artifact) if self.compiled.plan.learned and (artifact := self.artifact) else None
 
-    def decide(
-        self, event: Mapping[str, Any] | BaseModel | bytes | str, state: KeyValueStore, live: LiveContext
-    ) -> Decision:
-        raw, case_id = self.compiled.unframe(event) if isinstance(event, bytes) else to_json(event), new_case(0)
-        read = self.compiled.pipeline.reader.read(raw, case_id, now(), event)
-        if read is None:
-            raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
-        return self.decide_read(read, state, live, case_id)
+    @cached_property
+    def driver(self) -> DirectDriver:
+        """What `App.decide` runs on. A missing model shows here, and not at an event."""
+        self.models.warm(slow=False)
+        return DirectDriver(self.compiled, self.models, self.state)
 
-    def decide_read(self, read: Event, state: KeyValueStore, live: LiveContext, case_id: str = "") -> Decision:
-        pipeline, case_id = self.compiled.pipeline, case_id or new_case(0)
-        case = pipeline.open(read, case_id, state)
-        pipeline.finish(case, live)
-        return pipeline.conclude(case, now())
-
-    def rule_on(self, decision: Decision, question: str, value: Any, by: str | None) -> Decision:
-        label = typed(Label(id=decision.id, question=question, value=value, by=by), self.compiled.pipeline.plan.types)
-        trace, record = ruled(self.compiled.pipeline, decision.trace, label, now())
-        return Decision.of(record, self.compiled.pipeline.plan.types, trace)
+    @cached_property
+    def engine(self) -> Engine:
+        """An engine for a driver with no broker. It shares this process's models."""
+        self.models.warm(slow=False)
+        return Engine(self.compiled, self.models, SinglePartition())
 
     def teach(self, decision: Decision, question: str, value: Any) -> None:
+        """Give the models the true answer to a decision. None takes it back."""
         self.models.teach(question, decision.case, lesson_from(self.compiled.pipeline, decision.trace, question, value))
 
     def example_reader(self) -> ExampleReader:

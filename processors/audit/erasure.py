@@ -10,18 +10,16 @@ from typing import Any, NamedTuple
 from vouchline.processors.audit.grouping import Piece
 from vouchline.processors.audit.verify import verify
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.processors.engine.event_index import ERASED_CONTENT
+from vouchline.processors.engine.event_index import case_row, id_row, key_row, row_key
+from vouchline.processors.engine.records import ErasureOrder
 from vouchline.processors.stages.extraction import event_in
 from vouchline.processors.stages.extraction.history import history_key, mark_of
-from vouchline.processors.state.store import state_key
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.strict_json import read_object, with_aliases
-from vouchline.schemas.values import dump, parse
+from vouchline.schemas.values import parse
 
-Order = dict[str, Any]
-"""What to take out of the state under the hex `key`. It travels on a topic, so it shows no user value."""
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
@@ -120,18 +118,27 @@ class Selection:
         except InvalidEvent:
             return None
 
-    def orders(self, histories: Collection[tuple[str, str]], links: Mapping[str, int]) -> Iterator[tuple[str, Order]]:
-        """Each with the key on whose partition that state lives. `links` counts those of each case so far."""
+    def orders(
+        self, histories: Collection[tuple[str, str]], links: Mapping[str, int]
+    ) -> Iterator[tuple[str, ErasureOrder]]:
+        """The orders for the workers, each with the id or key on whose partition its state is.
+
+        `histories` has the name and field of every history that the app has had, and `links` counts each case's links.
+        """
         for event_id in self.ids:
-            yield event_id, {"key": state_key("docket", event_id).hex()}
-        for case, event_id, key, _ in (one for one in self.found.values() if one.case in self.cases):
-            for names in ((), ("case", case)):
-                docket = {"key": state_key("docket", event_id, *names).hex(), "seen": key == event_id}
-                yield event_id, docket | {"case": case, "links": links.get(case, 0)}
-            yield key, {"key": state_key("docket", event_id, "key", key).hex(), "seen": True}
-            yield from ((key, {"key": history_key(*one, key).hex(), "mark": mark_of(event_id)}) for one in histories)
-        for subject in self.subjects if self._app.subject == self._app.event.key else ():
-            yield from ((subject, {"key": history_key(*one, subject).hex(), "mark": None}) for one in histories)
+            yield event_id, {"key": row_key(id_row(event_id)).hex()}
+        for case, event_id, key, _ in self.found.values():
+            if case not in self.cases:
+                continue
+            for row in (id_row(event_id), case_row(event_id, case)):
+                yield event_id, {"key": row_key(row).hex(), "case": case, "links": links.get(case, 0)}
+            yield key, {"key": row_key(key_row(event_id, key)).hex(), "seen": True}
+            for name, field in histories:
+                yield key, {"key": history_key(name, field, key).hex(), "mark": mark_of(event_id)}
+        if self._app.subject == self._app.event.key:
+            for subject in self.subjects:
+                for name, field in histories:
+                    yield subject, {"key": history_key(name, field, subject).hex(), "mark": None}
 
 
 def _openings(pieces: Iterable[Piece]) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
@@ -163,17 +170,3 @@ def _begun(trace: Trace) -> int:
     with suppress(ValueError):
         return chain.read_link(trace.records.get(f"{trace.case}/0") or b"").at
     return 0
-
-
-def carry_out(order: Order, stored: bytes) -> tuple[bytes | None, dict[str, Any] | None]:
-    """The state's value afterwards, and the entry of the case if that was in it."""
-    value, entry = parse(stored), None
-    if "mark" in order:
-        value["entries"] = [one for one in value["entries"] if order["mark"] not in (None, one[1])]
-        return dump(value) if value["entries"] else None, None
-    if "entry" in value and value["entry"]["case"] == order.get("case"):
-        entry = value.pop("entry")
-    value.pop("waiting", None)
-    if order.get("seen") and "seen" in value:
-        value["seen"][0] = ERASED_CONTENT  # it has no salt, so the event could be guessed from it
-    return dump(value) if value.keys() - {"until"} else None, entry

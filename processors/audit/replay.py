@@ -10,14 +10,14 @@ from vouchline.processors.cases.failures import failures_from_text
 from vouchline.processors.cases.reasons import Steered, read_reason
 from vouchline.processors.catalog.manifest import changes
 from vouchline.processors.engine.case_codec import recorded_results
-from vouchline.processors.engine.labels import located, texts_of
 from vouchline.processors.engine.pipeline import SLOW_STAGES, STAGES, Pipeline
-from vouchline.processors.engine.rulings import open_questions, revise
+from vouchline.processors.engine.reviews import open_questions, quoted_texts
+from vouchline.processors.engine.rulings import not_open, revise, with_located_quote
 from vouchline.processors.execution.context import ReplayContext
 from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, parse
 
@@ -133,24 +133,8 @@ def require_in_time(pipeline: Pipeline, case: Case) -> None:
         raise RerunTimedOut(part, pipeline.plan.steps[part].part.label)
 
 
-def ruled(pipeline: Pipeline, trace: Trace, label: Label, at: int) -> tuple[Trace, dict[str, Any]]:
-    """The trace and the decision record after a ruling that is given in process. The trace must replay."""
-    finding = replay(pipeline, trace)
-    if not finding.ok:
-        raise VouchlineError(str(finding))
-    entries = read_chain(trace)
-    case = run_again(pipeline, trace.case, last_run(entries), label)
-    # Only the ruling's link is new.
-    case.pending_links = case.pending_links[-1:]
-    case.seq = len(entries)
-    case.head = entries[-1].hash
-    records = trace.records | pipeline.seal(case, at)
-    revision = 1 + sum(entry.link.stage == "review" for entry in entries)
-    return Trace(trace.case, records, trace.manifests), pipeline.decision(case, at) | {"revision": revision}
-
-
-def run_again(pipeline: Pipeline, case_id: str, entries: list[ChainEntry], *further: Label) -> Case:
-    """Take a stored case through its stages and rulings again, and then through any `further` rulings.
+def run_again(pipeline: Pipeline, case_id: str, entries: list[ChainEntry]) -> Case:
+    """Take a stored case through its stages and rulings again.
 
     Raises `RerunTimedOut` if a part does not finish.
     """
@@ -164,13 +148,12 @@ def run_again(pipeline: Pipeline, case_id: str, entries: list[ChainEntry], *furt
         pipeline.run([case], SLOW_STAGES if was_repaired else ["dispatch"], context)
     require_in_time(pipeline, case)
 
-    stored = [Label.model_validate(entry.values()["label"]) for entry in entries if entry.link.stage == "review"]
-    labels = [*stored, *further]
+    labels = [Label.model_validate(entry.values()["label"]) for entry in entries if entry.link.stage == "review"]
     still_open = open_questions(case) if labels else {}
     for label in labels:
-        label = located(texts_of(plan, case, [label.question]), label)
+        label = with_located_quote(quoted_texts(plan, case, [label.question]), label)
         if label.question not in still_open:
-            raise InvalidEvent(f"the question {label.question} is not open")
+            raise not_open(label.question)
         case.answers, payload = revise(case.answers, label, still_open.pop(label.question)["allowed"])
         case.pending_links.append(("review", payload))
     return case

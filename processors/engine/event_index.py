@@ -1,82 +1,77 @@
-"""What is remembered of an event id: the payload it came with, its case, and the labels that wait for it."""
+"""The index of event ids: for each, the event that came with it, its case, and the labels that wait for it."""
 
-from typing import Any, Literal
+from typing import NamedTuple
 
-from vouchline.processors.state.store import NEVER, KeyValueStore, state_key
-from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.events import Event
+from vouchline.processors.engine.effects import Effects
+from vouchline.processors.engine.expiry import expire
+from vouchline.processors.engine.records import IndexRow
+from vouchline.processors.state.partitioned import PendingState
+from vouchline.processors.state.store import NEVER, state_key
 from vouchline.schemas.values import dump, parse
 
-MAX_LABELS = 100
-"""How many labels of one case are remembered, and how many may wait for one id."""
+_TABLE = "docket"
+_EMPTY = b"{}"
 
-ERASED_CONTENT = ""
-"""Stands for the digest of an event that was erased. Sent again, it is a repeat, and is not stored anew."""
-
-Docket = dict[str, Any]
-"""`seen`: a payload digest and until when it counts. `entry`: the id's case, as labels need it.
-`shared`: other cases have this id too, each in a docket of its own. `waiting`: labels that came early."""
+RowName = tuple[str, ...]
 
 
-class Dockets:
-    """The dockets of one partition during one batch. Each is read and written once."""
+def id_row(event_id: str) -> RowName:
+    """The row in which labels look for an id's case."""
+    return (event_id,)
 
-    def __init__(self, state: KeyValueStore, now: int, horizon: int) -> None:
-        self.state = state
-        self._now, self._until = now, now + horizon
-        self._open: dict[tuple[str, ...], tuple[Docket, bytes, bytes]] = {}
 
-    def of(self, *names: str) -> Docket:
-        """The docket under `names`, to be changed in place."""
-        opened = self._open.get(names)
+def case_row(event_id: str, case: str) -> RowName:
+    """The row of a case whose id an earlier case has too."""
+    return event_id, "case", case
+
+
+def key_row(event_id: str, key: str) -> RowName:
+    """The row in which a repeat is looked up. Where the key is the id, as by default, that is the id's own row."""
+    return (event_id,) if key == event_id else (event_id, "key", key)
+
+
+def row_key(name: RowName) -> bytes:
+    return state_key(_TABLE, *name)
+
+
+class _OpenRow(NamedTuple):
+    row: IndexRow
+    key: bytes
+    stored: bytes
+
+
+class EventIndex:
+    """One partition's rows during one step. Each is parsed once, changed in place, and written by `save`."""
+
+    def __init__(self, state: PendingState, now: int, horizon: int, effects: Effects) -> None:
+        self._state = state
+        self._now = now
+        self._effects = effects
+        self.until = now + horizon
+        """Until when a row that is written in this step is kept."""
+        self._open: dict[RowName, _OpenRow] = {}
+
+    def row(self, name: RowName) -> IndexRow:
+        opened = self._open.get(name)
         if opened is None:
-            key = state_key("docket", *names)
-            stored = self.state.get(key)
-            opened = self._open[names] = (parse(stored), key, stored) if stored else ({}, key, b"{}")
-        return opened[0]
-
-    def admit(self, event: Event) -> Literal["new", "repeat", "conflict"]:
-        docket, content = self._seen(event.id, event.key), event.content()
-        if "seen" in docket and docket["seen"][1] > self._now:
-            return "repeat" if docket["seen"][0] in (content, ERASED_CONTENT) else "conflict"
-        docket["seen"] = content, self._until
-        return "new"
-
-    def release(self, event_id: str, key: str) -> None:
-        """Forget an event that was admitted and never decided, so that it can be re-driven."""
-        self._seen(event_id, key).pop("seen", None)
-
-    def _seen(self, event_id: str, key: str) -> Docket:
-        # By default the key is the id, and one docket serves both repeats and labels.
-        return self.of(event_id) if key == event_id else self.of(event_id, "key", key)
-
-    def index(self, event_id: str, entry: dict[str, Any]) -> list[Any]:
-        """File a decided case, and return the labels that were waiting for its id."""
-        docket = self.of(event_id)
-        if "entry" in docket and ("review" in docket["entry"] or docket["until"] > self._now):
-            self.of(event_id, "case", entry["case"])["entry"] = entry
-            docket["shared"] = True
-        else:
-            docket["entry"] = entry
-        docket["until"] = self._until
-        waiting: list[Any] = docket.pop("waiting", [])
-        return waiting
-
-    def wait(self, event_id: str, label: Any) -> None:
-        """Keep a label whose case has not been decided."""
-        waiting = self.of(event_id).setdefault("waiting", [])
-        if len(waiting) >= MAX_LABELS:
-            raise InvalidEvent(f"{MAX_LABELS} labels are waiting for its id already, which is the limit")
-        waiting.append(label)
+            key = state_key(_TABLE, *name)
+            entry = self._state.entry(key)
+            if entry and entry.expires <= self._now:
+                # Its timer is late. The outcome must not depend on that.
+                expire(self._state, key, entry, self._effects)
+                entry = None
+            opened = _OpenRow(parse(entry.value), key, entry.value) if entry else _OpenRow({}, key, _EMPTY)
+            self._open[name] = opened
+        return opened.row
 
     def save(self) -> None:
-        for docket, key, stored in self._open.values():
-            if (value := dump(docket)) != stored:
-                self.state.put(key, value, NEVER if "review" in docket.get("entry", ()) else self._until)
+        """Write the rows that have changed. One with an open review never expires."""
+        for row, key, stored in self._open.values():
+            value = dump(row)
+            if value == stored:
+                continue
+            if row:
+                self._state.put(key, value, NEVER if "review" in row.get("entry", ()) else self.until)
+            else:
+                self._state.delete(key)
         self._open.clear()
-
-
-def waiting_in(value: bytes) -> list[Any]:
-    """The labels that wait in a stored value, if it is a docket."""
-    waiting: list[Any] = parse(value).get("waiting", []) if b'"waiting"' in value else []
-    return waiting

@@ -1,9 +1,9 @@
-"""The world around a case that is being decided: the models, and the state of gates and budgets."""
+"""What the stages consult while a case is decided: the models, and the state of risk gates, budgets and limits."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import (
@@ -31,11 +31,29 @@ MAX_WAIT = timedelta(minutes=10)
 _MS = timedelta(milliseconds=1)
 
 
+class _Period(NamedTuple):
+    """One period of a budget."""
+
+    key: bytes
+    """Where its spending is stored."""
+    expires: int
+    limits: dict[str, float]
+
+
 class LiveContext:
-    def __init__(self, models: ModelRegistry, state: KeyValueStore, horizon: int = 0) -> None:
-        """`horizon` is for how many milliseconds a limit's count is kept after its window has ended."""
+    """The `StageContext` of a new case. `state` is that of the global partition.
+
+    `horizon` is for how many milliseconds a limit's count is kept after its window has ended.
+    """
+
+    def __init__(
+        self, models: ModelRegistry, state: KeyValueStore, horizon: int = 0, clock: Callable[[], int] = now
+    ) -> None:
+        self.models = models
+        self.lock = threading.Lock()
+        self._state = state
         self._horizon = horizon
-        self.models, self._state, self.lock = models, state, threading.Lock()
+        self._clock = clock
 
     def chain(self, extraction: Extraction) -> Chain:
         return self.models.chains[extraction.name]
@@ -47,32 +65,32 @@ class LiveContext:
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
     ) -> ProposalRecord:
         referral = case.model_runs[question.name].referral
-        if not feedback and referral and now() - referral.grant["at"] > MAX_WAIT // _MS:
+        if not feedback and referral and self._clock() - referral.grant["at"] > MAX_WAIT // _MS:
             return {"value": None, "by": "", "failure": ["unavailable", f"the case has queued for over {MAX_WAIT}"]}
         return self.models.of[question.name].consult(case, feedback, allowance)
 
     def gate(self, question: PlannedQuestion, case: Case) -> list[float] | None:
-        state: list[float] | None = parse(self._state.get(_key_of("gate", question, case)) or b"null")
+        state: list[float] | None = parse(self._state.get(_case_key("gate", question, case)) or b"null")
         return state
 
     def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
-        self._state.put(_key_of("gate", question, case), dump(state), NEVER)
+        self._state.put(_case_key("gate", question, case), dump(state), NEVER)
 
     def apply_calibration(self, calibration: dict[str, Any]) -> None:
         """Take in a calibration record, unless it is one that was sent again after a later one."""
         promise = Promise(calibration["kind"], calibration["limit"])
-        key = _key("calibration", calibration["question"], promise, calibration["group"])
-        if _rank(calibration) > _rank(parse(self._state.get(key) or b'{"version":"0"}')):
+        key = _gate_key("calibration", calibration["question"], promise, calibration["group"])
+        if _version_order(calibration) > _version_order(parse(self._state.get(key) or b'{"version":"0"}')):
             order = {"version": calibration["version"], "stopped": calibration["state"] == "stopped"}
             threshold = calibration["threshold"] and float(calibration["threshold"])
             expires = millis(datetime.fromisoformat(calibration["expires"]))
             self._state.put(key, dump(order | {"threshold": threshold, "expires": expires}), NEVER)
 
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
-        stored = parse(self._state.get(_key_of("calibration", question, case)) or b"null")
+        stored = parse(self._state.get(_case_key("calibration", question, case)) or b"null")
         if not stored:
             return None
-        stale = stored["expires"] < now()
+        stale = stored["expires"] < self._clock()
         return {
             "version": stored["version"],
             "stopped": stored["stopped"],
@@ -82,7 +100,7 @@ class LiveContext:
 
     def grant(self, question: PlannedQuestion) -> Grant | None:
         """All that the case may spend is booked at once, so that cases in flight cannot overdraw a period."""
-        limits, at = question.learning.per_decision, now()
+        limits, at = question.learning.per_decision, self._clock()
         for key, _, allowed in _periods(question, at):
             booked = parse(self._state.get(key) or b"{}")
             limits |= {name: min(limits[name], limit - booked.get(name, 0)) for name, limit in allowed.items()}
@@ -98,29 +116,33 @@ class LiveContext:
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         patient = any(quota.wait for quota in question.quotas)
-        return allot(self._state, claims, self._horizon, 5 if patient else 0.1)
+        return allot(self._state, claims, self._clock(), self._horizon, 5 if patient else 0.1)
 
     def _book(self, question: PlannedQuestion, at: int, amounts: dict[str, float]) -> None:
-        for key, expires in {key: expires for key, expires, _ in _periods(question, at)}.items():
+        # Budgets with periods of the same length share their spending, so each key is booked once.
+        expiries = {period.key: period.expires for period in _periods(question, at)}
+        for key, expires in expiries.items():
             booked = parse(self._state.get(key) or b"{}")
             self._state.put(key, dump({name: booked.get(name, 0) + amounts[name] for name in amounts}), expires)
 
 
-def _key_of(table: str, question: PlannedQuestion, case: Case) -> bytes:
-    return _key(table, question.name, question.learning.promise, group_of(question, case))
+def _case_key(table: str, question: PlannedQuestion, case: Case) -> bytes:
+    return _gate_key(table, question.name, question.learning.promise, group_of(question, case))
 
 
-def _key(table: str, question: str, promise: Promise | None, group: str) -> bytes:
+def _gate_key(table: str, question: str, promise: Promise | None, group: str) -> bytes:
     return state_key(table, question, dump(promise).decode(), group)
 
 
-def _rank(calibration: dict[str, Any]) -> list[int]:
+def _version_order(calibration: dict[str, Any]) -> list[int]:
     return [int(part) for part in calibration["version"].split(".")]
 
 
-def _periods(question: PlannedQuestion, at: int) -> Iterator[tuple[bytes, int, dict[str, float]]]:
-    """The ledger of each period that holds `at`, with when it expires and its limits."""
+def _periods(question: PlannedQuestion, at: int) -> Iterator[_Period]:
+    """For each budget that has a period, the period that holds `at`."""
     for budget in question.learning.budgets:
         if budget.per:
             span = budget.per // _MS
-            yield state_key("budget", question.name, str(span), str(at // span)), (at // span + 2) * span, budget.limits
+            number = at // span
+            key = state_key("budget", question.name, str(span), str(number))
+            yield _Period(key, (number + 2) * span, budget.limits)

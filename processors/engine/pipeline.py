@@ -1,13 +1,13 @@
-"""A checked app at work: opens cases, runs stages over them, and seals what they did into the chain."""
+"""Opening a case, running stages over it, and sealing what they did into its hash chain."""
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from threading import Lock
-from typing import Any
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.fast_path import FastPath, has_fast_path
+from vouchline.processors.engine.records import DecisionRecord
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.stages.check import judge
 from vouchline.processors.stages.decision import propose
@@ -19,7 +19,7 @@ from vouchline.processors.state.store import KeyValueStore
 from vouchline.schemas import chain
 from vouchline.schemas.events import Event, EventReader
 from vouchline.schemas.records import FORMAT, Answer, Decision
-from vouchline.schemas.values import iso
+from vouchline.schemas.values import iso, now
 
 STAGES = ("extraction", "decision", "check", "dispatch")
 SLOW_STAGES = ("repair", "dispatch")
@@ -35,41 +35,48 @@ _FUNCTIONS: dict[str, Callable[[Plan, Sequence[Case], StageContext], None]] = {
 
 
 class Pipeline:
+    """The stages of one catalog. The engine, replay and fitting all run cases through it."""
+
     def __init__(self, app: str, reader: EventReader, plan: Plan, manifest: bytes, horizon: int) -> None:
-        self.app, self.reader, self.plan, self.manifest, self.horizon = app, reader, plan, manifest, horizon
+        self.app = app
+        self.reader = reader
+        self.plan = plan
+        self.manifest = manifest
+        self.horizon = horizon
         self._version = sha256(manifest).digest()
         self.version = self._version.hex()
-        self._looking_back = Lock()
-        self._shortcut = FastPath(plan) if has_fast_path(plan) else None
+        self._history_lock = Lock()
+        self._fast_path = FastPath(plan) if has_fast_path(plan) else None
 
-    def open(self, event: Event, case_id: str, state: KeyValueStore) -> Case:
+    def open(self, event: Event, case_id: str, state: KeyValueStore, at: int | None = None) -> Case:
+        """A new case with its key's histories, to which the event is added. `at` is the present time."""
         case = Case(case_id, event.id, event.key, event.time, event.json, event.model.__dict__.copy())
         if self.plan.histories:
-            with self._looking_back:
+            with self._history_lock:
                 for history in self.plan.histories:
-                    update_history(history, case, state, self.horizon)
+                    update_history(history, case, state, at or now(), self.horizon)
         return case
 
     def run(self, cases: Sequence[Case], stages: Sequence[str], context: StageContext) -> None:
-        if self._shortcut and stages == STAGES:
-            self._shortcut.run(cases, context)
+        if self._fast_path and stages == STAGES:
+            self._fast_path.run(cases, context)
         else:
             for stage in stages:
                 _FUNCTIONS[stage](self.plan, cases, context)
 
     def finish(self, case: Case, context: StageContext) -> None:
         """Take a new case through every stage that it needs, the slow ones too."""
-        if self._shortcut:  # its plan has no slow path
-            return self._shortcut.run((case,), context)
+        if self._fast_path:  # its plan has no slow path
+            return self._fast_path.run((case,), context)
         self.run((case,), STAGES, context)
         if case.referred:
             self.run((case,), SLOW_STAGES, context)
         return None
 
-    def seal(self, case: Case, at: int) -> dict[str, bytes | None]:
+    def seal(self, case: Case, at: int, salt: bytes | None = None) -> dict[str, bytes | None]:
         """The trace records of the stages that `case` has passed since it was last sealed."""
         steps, case.pending_links = case.pending_links, []
-        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, chain.fresh())
+        records, case.head = chain.append(case.id, case.seq, case.head, steps, self._version, at, salt or chain.fresh())
         case.seq += len(steps)
         return records
 
@@ -82,7 +89,7 @@ class Pipeline:
         trace = chain.Trace(case.id, records, {self.version: self.manifest})
         return Decision(case.id, case.event_id, 0, self.app, self.version, iso(at), head.hex(), answers, trace)
 
-    def decision(self, case: Case, at: int) -> dict[str, Any]:
+    def decision(self, case: Case, at: int) -> DecisionRecord:
         """The decision record of a case that is dispatched and sealed."""
         return {
             "format": FORMAT,

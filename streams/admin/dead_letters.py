@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.record_json import record_from_json
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import parse
 from vouchline.streams.kafka.batch import Batch
-from vouchline.streams.kafka.outputs import Outputs, from_json
+from vouchline.streams.kafka.parcels import parcel
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.kafka.transaction import one_off
@@ -27,7 +28,7 @@ def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter])
     """Each goes to the inbox in the transaction that takes it off the list. Returns how many did."""
     transactions = one_off(reader.connection, topics, f"{app}.redrive")
     reader.require("Write", [topics["_inbox"], topics["dead"]])
-    outputs, sent = Outputs(topics, False, None), 0
+    sent = 0
     for start in range(0, len(letters), _AT_ONCE):
         batch = Batch(lambda *_: None, frozenset())
         for letter in letters[start : start + _AT_ONCE]:
@@ -35,7 +36,8 @@ def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter])
             try:
                 if letter["kind"] != "gap":  # that has nothing to send, and only leaves the list
                     record = _whole(reader, letter)
-                    outputs.parcel(draft, "_inbox", record.partition % topics.partitions, letter["kind"], record)
+                    partition = record.partition % topics.partitions
+                    draft.records.append((topics["_inbox"], parcel(letter["kind"], record), None, partition, None))
                 draft.require_within(topics.max_bytes)
             except VouchlineError as error:
                 log.warning("%s stays: %s", letter["letter"], error)
@@ -49,7 +51,7 @@ def redrive(reader: Reader, topics: Topics, app: str, letters: Sequence[Letter])
 def _whole(reader: Reader, letter: Letter) -> KafkaRecord:
     if letter["kind"] == "internal":
         raise VouchlineError("it is no event or label, but a record that did not belong on an internal topic")
-    kept = from_json(letter)
+    kept = record_from_json(letter)
     if not letter["cut"]:
         return kept
     place = kept.topic, kept.partition

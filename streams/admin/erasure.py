@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import TopicPartition
 
-from vouchline.processors.audit.erasure import Order
+from vouchline.processors.engine.records import ErasureOrder
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import Unavailable
@@ -17,7 +17,7 @@ from vouchline.schemas.values import dump, parse
 from vouchline.streams.kafka.acl_errors import needing
 from vouchline.streams.kafka.batch import Outgoing
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
-from vouchline.streams.kafka.outputs import parcel
+from vouchline.streams.kafka.parcels import parcel
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.kafka.transaction import one_off
@@ -36,9 +36,9 @@ class Eraser:
         reader.require("Write", topics.written)
         self._sent: dict[int, int] = {}
 
-    def order(self, orders: Iterable[tuple[str, Order]]) -> None:
+    def order(self, orders: Iterable[tuple[str, ErasureOrder]]) -> None:
         """Only the worker that holds a partition may change its state. Each hears, and so cleans its disk."""
-        by_home: dict[int, list[Order]] = defaultdict(list)
+        by_home: dict[int, list[ErasureOrder]] = defaultdict(list)
         for key, order in orders:
             by_home[self._topics.partition_for(key)].append(order)
         producer, failures = self._reader.connection.producer({}), []

@@ -6,35 +6,34 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
-from confluent_kafka import KafkaError, Producer
-from pydantic import BaseModel
-
 from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.audit.knowledge_use import resting_on
 from vouchline.processors.knowledge.store import Knowledge
 from vouchline.processors.learning.registry import suited
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
-from vouchline.schemas.events import Event, to_json
-from vouchline.schemas.framing import Framer
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.events import to_json
 from vouchline.schemas.records import Decision
 from vouchline.streams.admin.model_publishing import Published
+from vouchline.streams.client.app_connection import AnyEvent, AppConnection, KeyedValue
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.connection import Connection
-from vouchline.streams.kafka.reader import Reader
-from vouchline.streams.kafka.schema_registry import registry_at
-from vouchline.streams.kafka.topics import prepare
-from vouchline.streams.roles.intake import Decoders
 from vouchline.streams.state.knowledge_sync import KnowledgeSync
-
-AnyEvent = Mapping[str, Any] | BaseModel | bytes | str
-Keyed = tuple[bytes | None, bytes]
 
 
 class Client:
-    """A convenience: any Kafka client can do the same. It creates the app's topics if they are missing.
+    """Sends events and labels to an app on Kafka, and reads its decisions.
 
-    `kafka_config` is a mapping of client properties, or the path of a file of them.
+    It is a convenience: any Kafka client can do the same. It creates the app's topics if they are missing.
+
+    Args:
+        app: The app whose topics it uses.
+        bootstrap: The broker, as `host:port`. The default is `VOUCHLINE_BOOTSTRAP`, or else `127.0.0.1:9092`.
+        kafka_config: Client properties, as a mapping or as the path of a file of them.
+        registry: The URL of a Confluent schema registry. The default is `VOUCHLINE_REGISTRY`.
+
+    Raises:
+        VouchlineError: If the broker cannot be reached, or a topic cannot be used.
     """
 
     def __init__(
@@ -45,25 +44,30 @@ class Client:
         kafka_config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         registry: str | None = None,
     ) -> None:
-        connection = Connection.of(bootstrap, kafka_config, registry)
-        self._app, self._registry = app, registry_at(connection.registry)
-        self._decoders = Decoders(compiled(app), self._registry)
-        self._reader = Reader(connection)
-        self._topics = prepare(self._reader, compiled(app))
-        self._framer = Framer("decision", self._topics["decisions"], False, self._registry)
-        self._writable: set[str] = set()
-
-    @cached_property
-    def _producer(self) -> Producer:
-        return self._reader.connection.producer({"message.max.bytes": 4 << 20, "message.timeout.ms": 30_000})
+        self._runtime = runtime(app)
+        self._kafka = AppConnection(compiled(app), Connection.of(bootstrap, kafka_config, registry))
 
     def send(self, event: AnyEvent) -> None:
-        """Returns once the broker has the event. Raises InvalidEvent for one that the app would refuse."""
+        """Send one event, and return once the broker has it.
+
+        Args:
+            event: A mapping, an instance of the app's model, or JSON.
+
+        Raises:
+            InvalidEvent: If the app would refuse the event. Nothing is sent.
+        """
         self.send_all([event])
 
     def send_all(self, events: Iterable[AnyEvent]) -> int:
-        """Like `send` for each, and much faster. Those before an invalid one are sent. Returns how many."""
-        return self._produce("events", map(self._keyed_event, events))
+        """Send many events. It is much faster than `send` for each.
+
+        Returns:
+            How many were sent.
+
+        Raises:
+            InvalidEvent: At the first event that the app would refuse. Those before it have been sent.
+        """
+        return self._kafka.produce("events", map(self._kafka.keyed_event, events))
 
     def label(
         self,
@@ -75,93 +79,106 @@ class Client:
         case: str | None = None,
         kind: Literal["ruling", "outcome", "retract"] = "ruling",
     ) -> None:
-        """Rule on a review, or record what later proved true."""
+        """Rule on a review, or record what later proved true.
+
+        Args:
+            id: The id of the event.
+            question: The name of the question.
+            value: The right answer. A retraction needs none.
+            by: Who says so.
+            case: The case, which is needed where several have this id.
+            kind: A `ruling` answers an open question, an `outcome` says what proved true, and `retract` takes back
+                the labels that `by` gave this question.
+
+        Raises:
+            InvalidEvent: If the app has no such question, or `value` is no answer to it.
+        """
         label = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
-        self._produce("labels", [self._keyed_label(label)])
+        self._kafka.produce("labels", [self._kafka.keyed_label(label)])
 
     def publish(self, *, force: bool = False) -> None:
         """Have all workers take up the app's fitted model: that of its last `fit` here, or else its file's.
 
-        One that failed a gate takes `force`.
+        Args:
+            force: Publish it even if it failed a promotion check.
+
+        Raises:
+            VouchlineError: If there is no model, it does not suit the app, or it failed a promotion check.
         """
-        artifact = runtime(self._app).artifact
+        app, artifact = self._runtime.compiled, self._runtime.artifact
         if artifact is None:
-            raise VouchlineError(f"{self._app.name} has no fitted model; call its fit first")
-        published = Published(self._reader, self._topics, self._app.name)
-        published.replace(suited(compiled(self._app).plan, compiled(self._app).manifest, artifact, "the model"), force)
+            raise VouchlineError(f"{app.name} has no fitted model; call its fit first")
+        published = Published(self._kafka.reader, self._kafka.topics, app.name)
+        published.replace(suited(app.plan, app.manifest, artifact, "the model"), force)
 
     def decisions(self, *, idle: float | None = None) -> Iterator[Decision]:
-        """Every decision from the first, and then each as it is made.
+        """Yield every decision and revision from the first, and then each as it is made.
 
-        With `idle`, it ends once none has come for that many seconds. With 0, it ends after those made so far.
+        Args:
+            idle: End once none has come for so many seconds. With 0, end after those made so far.
         """
-        topic = self._topics["decisions"]
-        for record in self._reader.whole(topic) if idle == 0 else self._reader.follow(topic, idle):
-            yield self._decision(record.value)
+        reader, topic = self._kafka.reader, self._kafka.topics["decisions"]
+        for record in reader.whole(topic) if idle == 0 else reader.follow(topic, idle):
+            yield self._kafka.decision(record.value)
 
     def ask(self, event: AnyEvent, *, timeout: float = 30) -> Decision | None:
-        """Send an event that has an id, and wait for its decision. None if it has not come in `timeout` seconds."""
-        topic, raw = self._topics["decisions"], to_json(event)
-        if not ((read := self._read(raw)) and read.id):
+        """Send an event, and wait for its decision.
+
+        Args:
+            event: It must have an id.
+            timeout: How many seconds to wait.
+
+        Returns:
+            The decision, or None if none has come in time. An event that was decided before is skipped, so none comes.
+
+        Raises:
+            InvalidEvent: If the app would refuse the event, or it has no id.
+        """
+        reader, topic = self._kafka.reader, self._kafka.topics["decisions"]
+        raw = to_json(event)
+        read = self._kafka.read_event(raw)
+        if not (read and read.id):
             raise InvalidEvent("it has no id by which to know its decision")
-        starts, deadline = self._reader.ends(self._reader.places(topic)), time.monotonic() + timeout
-        self._produce("events", [(read.key.encode() or None, raw)])
-        for record in self._reader.follow(topic, timeout, starts):
-            if self._framer.decode(record.value or b"")["id"] == read.id:
-                return self._decision(record.value)
+        starts = reader.ends(reader.places(topic))
+        deadline = time.monotonic() + timeout
+        key = read.key.encode()
+        self._kafka.produce("events", [KeyedValue(key, raw)])
+        for record in reader.follow(topic, timeout, starts):
+            # Events of other keys may have the same id. A decision carries the key of its event's record.
+            is_own_key = record.key == key or self._kafka.app.event.key is None
+            if is_own_key and self._kafka.id_of_decision(record.value) == read.id:
+                return self._kafka.decision(record.value)
             if time.monotonic() > deadline:
                 break
         return None
 
     @cached_property
     def knowledge(self) -> Knowledge:
-        """That on the app's topic, which its workers read."""
-        KnowledgeSync(knowledge := Knowledge(), self._reader, self._topics, self._app.name, fresh=True)
+        """The knowledge on the app's topic, which its workers read. What you tell it is written there."""
+        knowledge = Knowledge()
+        KnowledgeSync(knowledge, self._kafka.reader, self._kafka.topics, self._kafka.app.name, fresh=True)
         return knowledge
 
     def resting_on(self, items: Collection[str]) -> list[dict[str, str]]:
-        """The `case` and `id` of each decision that read one of these items. It reads the whole trace topic."""
-        return list(resting_on(items, CaseReader(self._reader, compiled(self._app)).pieces()))
+        """Find the decisions that read any of these items of knowledge. It reads the whole trace topic.
+
+        Args:
+            items: The items' ids.
+
+        Returns:
+            The `case` and the `id` of each decision.
+        """
+        return list(resting_on(items, CaseReader(self._kafka.reader, self._kafka.app).pieces()))
 
     def trace(self, case: str) -> Trace:
-        """What `App.replay` and `App.explain` take. It reads a whole partition of the trace topic."""
-        return CaseReader(self._reader, compiled(self._app)).traces([case])[0]
+        """Read a case's trace, for `App.replay` and `App.explain`. It reads a whole partition of the trace topic.
 
-    def _decision(self, value: bytes | None) -> Decision:
-        return Decision.of(self._framer.decode(value or b""), self._decoders.pipeline.plan.types)
+        Raises:
+            VouchlineError: If there is no such case.
+        """
+        return CaseReader(self._kafka.reader, self._kafka.app).traces([case])[0]
 
-    def _read(self, raw: bytes) -> Event | None:
-        return self._decoders.pipeline.reader.read(self._decoders.unframe(raw), "", 0)
 
-    def _keyed_event(self, event: AnyEvent) -> Keyed:
-        read = self._read(raw := to_json(event))
-        return (read.key.encode() or None if read else None), raw
-
-    def _keyed_label(self, label: AnyEvent) -> Keyed:
-        raw = to_json(label)
-        return self._decoders.label(raw).id.encode(), raw
-
-    def _produce(self, short: str, records: Iterable[Keyed]) -> int:
-        topic, count, failures = self._topics[short], 0, list[KafkaError]()
-        if topic not in self._writable:
-            self._reader.require("Write", [topic])
-            self._writable.add(topic)
-
-        def delivered(error: KafkaError | None, _message: object) -> None:
-            if error:
-                failures.append(error)
-
-        try:
-            for key, value in records:
-                self._producer.produce(topic, value, key, on_delivery=delivered)
-                count += 1
-                if count % 10_000 == 0:
-                    self._producer.flush()
-                    if failures:
-                        break
-        finally:
-            self._producer.flush()
-        if failures:
-            problem = Unavailable if failures[0].code() == KafkaError._MSG_TIMED_OUT else VouchlineError
-            raise problem(f"{len(failures):,} of the first {count:,} did not reach {topic}: {failures[0].str()}")
-        return count
+def connection_of(client: Client) -> AppConnection:
+    """What the client is built on. It is no method, because every method of `Client` is public for good."""
+    return client._kafka

@@ -12,7 +12,7 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable
 from vouchline.schemas.formats import refuse_if_later
 from vouchline.schemas.records import Decision, KafkaRecord
 from vouchline.schemas.values import dump
-from vouchline.streams.client.client import Client
+from vouchline.streams.client.app_connection import AppConnection, KeyedValue
 from vouchline.streams.kafka.topic_tailer import TopicTailer
 
 _REMEMBERED = 100_000
@@ -21,15 +21,15 @@ _REMEMBERED = 100_000
 class Replies:
     """The latest revision for each recent id, so that a call that is made again finds its answer, or its ruling."""
 
-    def __init__(self, client: Client) -> None:
-        topic = client._topics["decisions"]
-        self._client, self._tail, self._turn = client, TopicTailer(client._reader, topic), threading.Lock()
+    def __init__(self, kafka: AppConnection) -> None:
+        topic = kafka.topics["decisions"]
+        self._kafka, self._tail, self._turn = kafka, TopicTailer(kafka.reader, topic), threading.Lock()
         self._latest = OrderedDict[str, bytes]()
 
     def _take(self, records: Iterable[KafkaRecord]) -> None:
         for record in records:
             with suppress(InvalidEvent, ValueError, LookupError, TypeError):
-                self._latest[id := self._client._framer.decode(record.value or b"")["id"]] = record.value or b""
+                self._latest[id := self._kafka.id_of_decision(record.value)] = record.value or b""
                 self._latest.move_to_end(id)
             if len(self._latest) > _REMEMBERED:
                 self._latest.popitem(last=False)
@@ -39,17 +39,17 @@ class Replies:
         with self._turn:
             self._take(self._tail.catch_up())
         if event["id"] not in self._latest:
-            self._client.send(event)
+            self._kafka.produce("events", [self._kafka.keyed_event(event)])
         started = time.monotonic()
         while True:
             waited, found = time.monotonic() - started, self._latest.get(event["id"])
             if found:
-                decision = self._client._decision(found)
+                decision = self._kafka.decision(found)
                 if decision["verdict"].status != "abstain" or waited >= for_a_person:
                     return decision
             elif waited > timeout:
                 raise Unavailable(
-                    f"no worker of {self._client._app.name} answered in {timeout:g} s; `vouchline run` starts them"
+                    f"no worker of {self._kafka.app.name} answered in {timeout:g} s; `vouchline run` starts them"
                 )
             with self._turn:
                 self._take(self._tail.poll(0.02))
@@ -58,10 +58,10 @@ class Replies:
 class TopicJournal:
     """The topic has one partition, so all who start a key agree on who was first."""
 
-    def __init__(self, client: Client) -> None:
-        self._client, self._tail, self._turn = (
-            client,
-            TopicTailer(client._reader, client._topics["runs"]),
+    def __init__(self, kafka: AppConnection) -> None:
+        self._kafka, self._tail, self._turn = (
+            kafka,
+            TopicTailer(kafka.reader, kafka.topics["runs"]),
             threading.Lock(),
         )
         self._started, self._finished = dict[str, Run](), dict[str, int]()
@@ -90,8 +90,8 @@ class TopicJournal:
             refuse_if_later(self._unread[key], "the record of this call")  # or it would run again
         if key not in self._finished:
             return self._started.get(key)
-        place, offset = (self._client._topics["runs"], 0), self._finished[key]  # results may be large, so none is held
-        stored = [record.value for record in self._client._reader.between({place: offset}, {place: offset + 1})]
+        place, offset = (self._kafka.topics["runs"], 0), self._finished[key]  # results may be large, so none is held
+        stored = [record.value for record in self._kafka.reader.between({place: offset}, {place: offset + 1})]
         if stored and stored[0]:
             return Run.model_validate_json(stored[0])
         return self._started[key].model_copy(
@@ -99,8 +99,8 @@ class TopicJournal:
         )
 
     def begin(self, run: Run) -> Run:
-        self._client._produce("runs", [(f"{run.key}/{run.attempt}".encode(), dump(run))])
+        self._kafka.produce("runs", [KeyedValue(f"{run.key}/{run.attempt}".encode(), dump(run))])
         return self.find(run.key) or run
 
     def finish(self, run: Run) -> None:
-        self._client._produce("runs", [(f"{run.key}/result".encode(), dump(run))])
+        self._kafka.produce("runs", [KeyedValue(f"{run.key}/result".encode(), dump(run))])

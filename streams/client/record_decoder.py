@@ -8,9 +8,9 @@ from vouchline.schemas import avro, chain
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer, Unframer
+from vouchline.schemas.record_json import record_to_json
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import parse
-from vouchline.streams.kafka.outputs import as_json
 from vouchline.streams.kafka.schema_registry import registry_at
 
 
@@ -32,7 +32,7 @@ def view(app: CompiledApp, topic: str, registry_url: str | None) -> Callable[[Ka
                 return {"key": key, **_trace_record(record.value)}
             return framer.decode(record.value) if framer else parse(unframe(record.value))
         except (InvalidEvent, ValueError, AttributeError):
-            return {"unreadable": True, **as_json(record)}
+            return {"unreadable": True, **record_to_json(record)}
 
     return shown
 

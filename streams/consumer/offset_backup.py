@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Collection, Mapping
 
+from vouchline.processors.engine.effects import DeadLetter
 from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import dump, parse
 from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.kafka.external_offset_reader import sources_of
-from vouchline.streams.kafka.outputs import Outputs
+from vouchline.streams.kafka.outputs import dead_letter_record
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey, deleted
 from vouchline.streams.kafka.topics import Topics
 
@@ -58,7 +59,8 @@ class OffsetBackup:
         """A gap's dead letter goes in the transaction that makes the `first` commit past it."""
         for place in self._gaps.keys() & first:
             origin = KafkaRecord(*place, self._gaps[place].start, batch.at, None, None, {})
-            Outputs(self._topics, False, None).dead(batch, "gap", origin, deleted(place, self._gaps[place]))
+            letter = DeadLetter(origin, "gap", deleted(place, self._gaps[place]))
+            batch.records.append(dead_letter_record(self._topics, letter, batch.at))
         topic = self._topics["_offsets"]
         for place, offset in offsets.items():
             batch.records.append((topic, dump({"format": FORMAT, "offset": offset}), self._keys[place], 0, None))

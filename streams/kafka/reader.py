@@ -23,7 +23,9 @@ from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection
 TopicPartitionKey = tuple[str, int]
 """A topic and a partition."""
 
-_KEPT_HEADERS = frozenset({"traceparent", "tracestate", "ce_id"})
+CASE_HEADER = "vouchline_case"
+"""On the skip of a repeated event, this header has the case of the event's first sending."""
+_KEPT_HEADERS = frozenset({"traceparent", "tracestate", "ce_id", CASE_HEADER})
 GIVE_UP = 75.0  # outlasts another producer's open transaction, at Kafka's default timeout
 
 

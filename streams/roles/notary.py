@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vouchline.processors.engine.inputs import TimerInput
+from vouchline.processors.state.partitioned import StateEntry
 from vouchline.processors.state.store import NEVER
 from vouchline.schemas import avro, chain
 from vouchline.schemas.checkpoints import Signer
@@ -15,7 +17,7 @@ from vouchline.schemas.merkle import Tree
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import dump, parse
 from vouchline.streams.consumer.ordered_pool import Pool
-from vouchline.streams.kafka.batch import Batch, PartitionState
+from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.kafka.external_offset_reader import sources_of
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
@@ -86,8 +88,8 @@ class Notary:
                 self._append(partition, state | {"next": own[-1].offset + 1, "source": self._source}, links, batch)
 
     def _state(self, partition: int, batch: Batch) -> dict[str, Any]:
-        stored = PartitionState(batch, partition).get(_TREE)
-        return parse(stored) if stored else {"size": 0, "peaks": [], "next": 0, "source": None, "key": None}
+        stored = batch.read(partition, _TREE)
+        return parse(stored.value) if stored else {"size": 0, "peaks": [], "next": 0, "source": None, "key": None}
 
     def _append(self, partition: int, state: dict[str, Any], links: list[bytes], batch: Batch) -> None:
         tree = Tree(state["size"], map(bytes.fromhex, state["peaks"]))
@@ -99,12 +101,12 @@ class Notary:
         checkpoint = self._signer.checkpoint(partition, self._topics.partitions, tree, batch.at)
         batch.records.append((self._topics["checkpoints"], dump(checkpoint), str(partition).encode(), 0, None))
         state |= {"size": tree.size, "peaks": [peak.hex() for peak in tree.peaks], "key": checkpoint.key}
-        PartitionState(batch, partition).put(_TREE, dump(state), NEVER)
+        batch.change(partition, {_TREE: StateEntry(dump(state), NEVER)})
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
         raise Unavailable(f"the notary passes over no record, and cannot take {record.place}: {reason}")
 
-    def expire(self, value: bytes, batch: Batch) -> None:
+    def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
         pass
 
 

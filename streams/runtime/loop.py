@@ -11,7 +11,7 @@ from vouchline.streams.consumer.batching import BatchingConsumer
 from vouchline.streams.consumer.group import GroupConsumer
 from vouchline.streams.consumer.ordered_pool import OrderedPoolConsumer
 from vouchline.streams.consumer.priority import PriorityConsumer
-from vouchline.streams.kafka.batch import Batch, value_of
+from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.kafka.transaction import TIMEOUT_MS, Aborted, Transactions
@@ -21,6 +21,7 @@ from vouchline.streams.runtime.progress import Progress
 from vouchline.streams.runtime.role import Meter, Role
 from vouchline.streams.runtime.watchdog import watchdog
 from vouchline.streams.state.rocksdb import RocksStore
+from vouchline.streams.state.timers import DueTimers
 
 _IDLE_SWEEP = 1.0
 log = logging.getLogger("vouchline")
@@ -75,7 +76,7 @@ class TransactionalLoop:
         done = self._isolation.process(records, batch)
         computed = time.monotonic()
         self._role.idle(self._progress.quiet, batch)
-        self._sweep(batch, 2 * sum(map(len, batch.changes.values())) or MAX_BATCH)
+        due = self._fire_timers(batch)
 
         offsets = self._member.noted({(one.topic, one.partition): one.offset + 1 for one in records[:done]}, batch)
         if not offsets and self._member.committed and any(batch.changes.values()):
@@ -89,17 +90,22 @@ class TransactionalLoop:
             self._member.committed |= offsets
             self._store.apply(batch.changes, reached)
             self._progress.committed(records[:done], batch)
+            self._store.remove_timers(due)
+        elif not any(batch.changes.values()):
+            self._store.remove_timers(due)  # all of them were out of date
         if done:
             self._pace.note(done, computed - started, time.monotonic() - computed)
         self._member.rewind(records[done:])
 
-    def _sweep(self, batch: Batch, look_at: int) -> None:
-        """It looks at entries faster than events add them, so the state stays in proportion to the horizon."""
-        self._swept = time.monotonic()
-        for partition, key, entry in self._store.expired(look_at, batch.at):
-            if key not in batch.changes[partition]:
-                batch.changes[partition][key] = None
-                self._role.expire(value_of(entry), batch)
+    def _fire_timers(self, batch: Batch) -> DueTimers:
+        """It fires more timers than the batch sets, so the state stays in proportion to the horizon."""
+        limit = max(2 * sum(map(len, batch.changes.values())), MAX_BATCH)
+        due = self._store.due_timers(batch.at, limit)
+        if due.timers:
+            self._role.expire(due.timers, batch)
+        if len(due.timers) < limit:  # otherwise more may be due, and the next sweep does not wait
+            self._swept = time.monotonic()
+        return due
 
     def _took_over(self, places: list[TopicPartitionKey]) -> None:
         self._store.own(state for state, holder in enumerate(self._role.state_owners) if holder in places)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from vouchline.processors.engine.inputs import TimerInput
 from vouchline.schemas.records import KafkaRecord
 from vouchline.streams.consumer.ordered_pool import Pool
 from vouchline.streams.kafka.batch import Batch
@@ -49,8 +50,8 @@ class Role(Protocol):
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
         """Give an outcome to a record that cannot be processed. It must run none of the user's code."""
 
-    def expire(self, value: bytes, batch: Batch) -> None:
-        """Take leave of a state value that is past its time."""
+    def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
+        """Handle timers that are due. It must run none of the user's code."""
 
 
 class Meter(Protocol):

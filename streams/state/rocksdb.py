@@ -3,10 +3,10 @@
 import fcntl
 import shutil
 import struct
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import count, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count, takewhile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from confluent_kafka import TopicCollection
 from rocksdict import (
@@ -21,14 +21,20 @@ from rocksdict import (
     WriteOptions,
 )
 
+from vouchline.processors.state.partitioned import SCRUB
 from vouchline.schemas.values import now
-from vouchline.streams.kafka.batch import SCRUB, expiry_of
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import DAY
+from vouchline.streams.state.timers import DueTimers, TimerIndex
+
+_Item = TypeVar("_Item")
 
 _CHECKPOINT = struct.Struct(">qq")  # the next changelog offset, and when that was so
 _CHECKPOINTS = b"\xff\xff"
+_INDEXED = b"\xff\xfd"
+"""Under this is a copy of the checkpoint up to which the timers are indexed. Version 0.1.0 kept no index."""
+_LOT_RECORDS, _LOT_BYTES = 2000, 4 << 20
 
 
 class RocksStore:
@@ -47,7 +53,7 @@ class RocksStore:
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
         self._db.set_write_options(self._unlogged)
-        self._cursor = b""
+        self._timers = TimerIndex(self._db)
         self.owned = frozenset[int]()
 
     def entry(self, partition: int, key: bytes) -> bytes | None:
@@ -64,7 +70,10 @@ class RocksStore:
                     writes.delete(prefix + key)
                 else:
                     writes.put(prefix + key, entry)
-            writes.put(_CHECKPOINTS + prefix, _CHECKPOINT.pack(offset, now()))
+            self._timers.add(writes, partition, changes[partition].items(), offset.to_bytes(8))
+            checkpoint = _CHECKPOINT.pack(offset, now())
+            writes.put(_CHECKPOINTS + prefix, checkpoint)
+            writes.put(_INDEXED + prefix, checkpoint)
         self._db.write(writes, self._unlogged)
         if any(changes[partition].get(SCRUB) for partition in offsets):
             self._scrub()
@@ -88,13 +97,14 @@ class RocksStore:
                 # After a day, tombstones that it has not seen may be gone.
                 if offset <= ends.get((self._changelog, partition), -1) and now() - at < DAY:
                     starts[self._changelog, partition] = offset
+                    if self._db.get(_INDEXED + partition.to_bytes(2)) != stored:
+                        self._index_timers(partition, stored)
                 else:
                     self._forget(partition)
                     forgot = True
         if forgot:
             self._scrub()  # it would not hear of an erasure there
-        records = self._reader.between(starts, ends)
-        while some := list(islice(records, 2000)):
+        for some in _in_lots(self._reader.between(starts, ends), lambda record: len(record.value or b"")):
             changes: dict[int, dict[bytes, bytes | None]] = {}
             for record in some:
                 changes.setdefault(record.partition, {})[record.key or b""] = record.value
@@ -105,19 +115,44 @@ class RocksStore:
         writes = WriteBatch(raw_mode=True)
         writes.delete_range(partition.to_bytes(2), (partition + 1).to_bytes(2))
         writes.delete(_CHECKPOINTS + partition.to_bytes(2))
+        self._timers.clear(writes, partition)
         self._db.write(writes, self._unlogged)
 
-    def expired(self, look_at: int, at: int) -> Iterator[tuple[int, bytes, bytes]]:
-        """The expired among the next entries of an endless round, each with its partition and key."""
-        some: Any = list(islice(self._db.items(from_key=self._cursor), look_at))
-        self._cursor = some[-1][0] + b"\0" if len(some) == look_at else b""
-        for key, entry in some:
-            if expiry_of(entry) <= at and (partition := int.from_bytes(key[:2])) in self.owned:
-                yield partition, key[2:], entry
+    def _index_timers(self, partition: int, checkpoint: bytes) -> None:
+        """Set the timer of every entry of a partition."""
+        prefix = partition.to_bytes(2)
+        stored: Any = takewhile(lambda item: item[0].startswith(prefix), self._db.items(from_key=prefix))
+        entries = ((key.removeprefix(prefix), entry) for key, entry in stored)
+        for some in _in_lots(entries, lambda item: len(item[1])):
+            writes = WriteBatch(raw_mode=True)
+            self._timers.add(writes, partition, some, tag=checkpoint + some[0][0])
+            self._db.write(writes, self._unlogged)
+        self._db[_INDEXED + prefix] = checkpoint
+
+    def due_timers(self, now: int, limit: int) -> DueTimers:
+        """They come again until they are removed."""
+        return self._timers.due(self.owned, now, limit)
+
+    def remove_timers(self, fired: DueTimers) -> None:
+        for row in fired.rows:
+            self._db.delete(row)
 
     def close(self) -> None:
         self._db.close()
         self._lock.close()
+
+
+def _in_lots(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    """Lots that are bounded in bytes too, as one value can have megabytes."""
+    lot, size = list[_Item](), 0
+    for item in items:
+        lot.append(item)
+        size += size_of(item)
+        if len(lot) >= _LOT_RECORDS or size >= _LOT_BYTES:
+            yield lot
+            lot, size = [], 0
+    if lot:
+        yield lot
 
 
 def _free_slot(directory: Path) -> tuple[Path, IO[bytes]]:

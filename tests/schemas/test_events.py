@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.schemas.reading import reader, seen
 from vouchline import InvalidEvent
+from vouchline.schemas.event_digests import digest_of_fields
 from vouchline.schemas.events import EventReader
 
 LONG = Decimal("12345678901234567.89")
@@ -136,9 +137,9 @@ def test_a_generated_default_is_kept_for_replay():
 
 
 def test_two_sendings_of_one_event_have_one_content_however_they_are_spelt():
-    first = read(b'{"id": "a", "tags": {"x": 1, "y": 2}}').content()
-    assert read(b'{"tags":{"y":"2","x":1},"id":"\\u0061"}').content() == first
-    assert read(b'{"id": "a", "tags": {"x": 1, "y": 3}}').content() != first
+    first = digest_of_fields(read(b'{"id": "a", "tags": {"x": 1, "y": 2}}'))
+    assert digest_of_fields(read(b'{"tags":{"y":"2","x":1},"id":"\\u0061"}')) == first
+    assert digest_of_fields(read(b'{"id": "a", "tags": {"x": 1, "y": 3}}')) != first
 
 
 def test_a_part_that_mutates_its_input_spoils_neither_replay_nor_the_callers_event():

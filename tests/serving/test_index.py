@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from tests.serving.doors import claims
+from vouchline.processors.app.app import runtime
 from vouchline.schemas.values import iso
 from vouchline.serving.backend import in_process, index
-from vouchline.serving.backend.protocol import Conflict
+from vouchline.serving.backend.protocol import Conflict, NotFound
 
 
 def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
@@ -24,17 +25,24 @@ def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
     assert held.count("reviews") == 200
 
 
-def test_with_no_broker_the_oldest_ids_are_forgotten(monkeypatch):
-    monkeypatch.setattr(in_process, "KEPT", 2)
-    desk = in_process.InProcessBackend(claims())
-    cases = [asyncio.run(desk.ask(b'{"id": "%c", "amount": 5}' % id, 30))[1]["case"] for id in b"abcca"]
-    desk.close()
-    assert (cases[3] == cases[2], cases[4] == cases[0]) == (True, False)
+def test_with_no_broker_the_oldest_traces_go_but_no_id_and_no_open_review(monkeypatch):
+    monkeypatch.setattr(in_process, "TRACES_KEPT", 2)
+    with closing(in_process.InProcessBackend(runtime(claims()))) as backend:
+
+        def ask(id, amount):
+            return asyncio.run(backend.ask(b'{"id": "%c", "amount": %d}' % (id, amount), 30))[1]["case"]
+
+        under_review, oldest, *_ = [ask(id, 500 if id == ord("r") else 5) for id in b"rabc"]
+        assert ask(ord("a"), 5) == oldest
+        with pytest.raises(NotFound):
+            backend.trace(oldest)
+        assert asyncio.run(backend.rule(under_review, "outcome", "pay", "ann"))["revision"] == 1
+        assert backend.runtime.replay(backend.trace(under_review)).ok
 
 
 def test_a_repeat_of_a_decision_that_is_no_longer_held_is_told_its_case(monkeypatch):
     monkeypatch.setattr(index, "KEPT", 20)
-    with closing(in_process.InProcessBackend(claims())) as desk:
+    with closing(in_process.InProcessBackend(runtime(claims()))) as desk:
         ask = lambda id: asyncio.run(desk.ask(b'{"id": "%d", "amount": 5}' % id, 30))[1]  # noqa: E731
         first, *_ = [ask(id) for id in range(21)]
         with pytest.raises(Conflict, match=first["case"]):
@@ -50,7 +58,7 @@ def test_what_made_way_is_forgotten_at_the_horizon(monkeypatch):
     held = index.Index(horizon=100)
     for at in range(30):
         held.add({"case": f"c{at}", "id": f"e{at}", "revision": 0, "at": iso(at), "answers": {}})
-    assert [held.dropped(f"e{at}") for at in (4, 5, 9, 10)] == [None, "c5", "c9", None]
+    assert [held.dropped(f"e{at}") for at in (4, 5, 9, 10)] == [[], ["c5"], ["c9"], []]
     assert held._run("select count(*) from dropped") == [(5,)]
 
 

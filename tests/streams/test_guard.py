@@ -10,11 +10,13 @@ from tests.kafka import reader_of
 from vouchline import Client, VouchlineError
 from vouchline.examples import payables
 from vouchline.examples.payables import INVENTED, OURS, payment
+from vouchline.streams.client.client import connection_of
 from vouchline.streams.client.guard_rpc import TopicJournal
 
 AGENT = """
 import os, runpy, sys
 from vouchline import Client
+from vouchline.streams.client.client import connection_of
 from vouchline.streams.client.guard_rpc import TopicJournal
 
 found = runpy.run_path(sys.argv[1])
@@ -65,9 +67,9 @@ def test_an_approved_payment_is_paid_once_through_a_kill_and_a_gate_is_obeyed(de
     eventually(lambda: reading().status == "done")
     assert set(app.audit()) == {"ok"}
 
-    client._produce("runs", [(b"later/1", b'{"format": 99}')])
+    connection_of(client).produce("runs", [(b"later/1", b'{"format": 99}')])
     with pytest.raises(VouchlineError, match="a later release"):
-        TopicJournal(client).find("later")
+        TopicJournal(connection_of(client)).find("later")
 
     assert app.command("erase", "--subject", "u1", "--wait", "0").returncode == 0
     assert not client.knowledge.items()

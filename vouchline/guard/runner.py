@@ -7,23 +7,21 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from vouchline.guard.verdicts import FileVerdicts, KafkaVerdicts, Verdicts
 from vouchline.processors.app.app import compiled, runtime
-from vouchline.processors.audit.verify import last_run, read_chain
-from vouchline.processors.engine.live_context import LiveContext
 from vouchline.processors.systems.guard.calls import Call, arguments_of, once_of
 from vouchline.processors.systems.guard.catalog import ALLOW, GuardApp, tools_of
-from vouchline.processors.systems.guard.journal import FileJournal, Journal, Run
+from vouchline.processors.systems.guard.journal import Run
 from vouchline.processors.systems.guard.tools import KEY_PARAMETER, Tool
 from vouchline.schemas.chain import Trace, fresh
 from vouchline.schemas.errors import InvalidEvent, Refuse, VouchlineError
 from vouchline.schemas.events import to_json
 from vouchline.schemas.knowledge import ANY
-from vouchline.schemas.records import Decision
+from vouchline.schemas.records import Decision, Label
 from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import canonical, clip, dump, iso, now, plain
@@ -43,11 +41,16 @@ class NoResult(VouchlineError):
 @stable_name("Outcome", by_value=True)
 @dataclass(frozen=True)
 class Outcome:
+    """What became of a call. `str(outcome)` is what to tell the agent."""
+
     status: Literal["done", "failed", "denied", "review", "unknown"]
     """`unknown`: it was started, and no result was recorded. It may have had its effect, or may be running still."""
     result: Any
+    """What the tool returned."""
     reasons: list[str]
+    """Why it did not run, or why it failed."""
     decision: Decision
+    """The guard's verdict."""
     key: str | None = None
     """The idempotency key, if it was allowed."""
 
@@ -55,10 +58,10 @@ class Outcome:
         """What to tell the agent."""
         if self.status == "done":
             return self.result if isinstance(self.result, str) else _as_text(self.result)
-        return f"{_TOLD[self.status]}: {'; '.join(self.reasons)}"
+        return f"{_PREFIXES[self.status]}: {'; '.join(self.reasons)}"
 
 
-_TOLD = {
+_PREFIXES = {
     "failed": "The tool failed",
     "denied": "Denied",
     "review": "Not run yet, as a person must approve it",
@@ -67,39 +70,89 @@ _TOLD = {
 
 
 class Runner:
-    """Made by `Guard.runner`. Threads may share one."""
+    """Decides an agent's calls with a guard, and runs each allowed call once. Threads may share one.
+
+    Make it with `Guard.runner`.
+    """
 
     def __init__(
         self, guard: GuardApp, on: "Client | str | os.PathLike[str]", execute: Execute | None, timeout: float
     ) -> None:
-        self._guard, self._execute, self._timeout = guard, execute, timeout
-        self._file = FileJournal(Path(on)) if isinstance(on, str | os.PathLike) else None
-        self._journal: Journal
+        self._guard = guard
+        self._execute = execute
+        self._verdicts: Verdicts
         if isinstance(on, str | os.PathLike):
-            assert self._file
-            self._journal = self._file
+            self._verdicts = FileVerdicts(runtime(guard), Path(on))
         else:
-            from vouchline.streams.client.guard_rpc import Replies, TopicJournal
-
-            self._client, self._replies, self._journal = on, Replies(on), TopicJournal(on)
+            self._verdicts = KafkaVerdicts(on, timeout)
+        self._journal = self._verdicts.journal
 
     def call(self, call: Mapping[str, Any] | Call, *, wait: float = 0) -> Outcome:
-        """Decide a call, and run it if it is allowed. Making the same call again runs nothing twice: it gives what was
-        recorded, or goes on after a ruling. On Kafka it can `wait` so many seconds for that ruling."""
+        """Decide a call, and run it if it is allowed.
+
+        Making the same call again runs nothing twice: it gives what was recorded, or goes on after a ruling.
+
+        Args:
+            call: The proposed call. It needs an `id`, such as the model's `tool_call_id`.
+            wait: On Kafka, how many seconds to wait for a person's ruling.
+
+        Returns:
+            What became of the call. An exception of the tool's is in the outcome, and is not raised.
+
+        Raises:
+            InvalidEvent: If the call has no id, or is no `Call`.
+        """
         event = read_object(to_json(call))
         if not isinstance(event.get("id"), str) or not event["id"]:
             raise InvalidEvent("id: a call needs one, such as the model's tool_call_id")
-        # An answer holds for all that was proposed, so an id that is used again for something else gets its own.
-        decision = self._decide(event | {"id": f"{event['id']}~{_hash(event)[:12]}"}, wait)
+        # A verdict holds for all that was proposed, so an id that is used again for something else gets its own.
+        decision = self._verdicts.decide(event | {"id": f"{event['id']}~{_hash(event)[:12]}"}, wait)
         verdict = decision["verdict"]
         if verdict.value != ALLOW:
             return Outcome("denied" if verdict.value else "review", None, verdict.reasons, decision)
-        return self._go_on(compiled(self._guard).reader.validate(dump(event)), decision)
+        return self._run_allowed(compiled(self._guard).reader.validate(dump(event)), decision)
 
-    def _go_on(self, call: Any, decision: Decision) -> Outcome:
-        """The verdict may be old, and the guard may have changed since."""
-        same = _hash([self._guard.name, call.session, call.user, call.id, call.name, arguments_of(call.arguments)])
-        earlier, tool = self._journal.of_call(same), tools_of(self._guard).get(call.name)
+    def rule(self, outcome: Outcome, verdict: Literal["allow", "deny"], *, by: str) -> None:
+        """Give a person's ruling on a call that is in review. Make the call again to go on.
+
+        Args:
+            outcome: What `call` returned.
+            verdict: The ruling.
+            by: Who rules.
+
+        Raises:
+            InvalidEvent: With a journal file, if the call is not in review or a hard check rules the verdict out.
+        """
+        decision = outcome.decision
+        self._verdicts.rule(Label(id=decision.id, question="verdict", value=verdict, by=by, case=decision.case))
+
+    def settle(self, key: str, result: Any = None, *, failed: bool = False) -> None:
+        """Record what a person found out about a call whose outcome is `unknown`.
+
+        Args:
+            key: The outcome's idempotency key.
+            result: The call's result, or why it failed.
+            failed: Whether it had no effect.
+
+        Raises:
+            VouchlineError: If no call with this key is waiting for its result.
+        """
+        run = self._journal.find(key)
+        if not run or run.state != "started":
+            raise VouchlineError(f"no call with the key {key} is waiting for its result")
+        found = {"state": "failed", "result": str(result)} if failed else {"state": "done", "result": _storable(result)}
+        self._journal.finish(run.model_copy(update=found))
+
+    def traces(self) -> list[Trace]:
+        """The traces in the journal's file, for `replay` and `explain`. On Kafka it has none: use `Client.trace`."""
+        return self._verdicts.traces()
+
+    def _run_allowed(self, call: Any, decision: Decision) -> Outcome:
+        """Run an allowed call, unless it has run. Its verdict may be old, so it is held against the guard's tools."""
+        call_digest = _hash(
+            [self._guard.name, call.session, call.user, call.id, call.name, arguments_of(call.arguments)]
+        )
+        earlier, tool = self._journal.of_call(call_digest), tools_of(self._guard).get(call.name)
         if earlier and not (earlier.state == "started" and tool and tool.idempotent):
             return _outcome(earlier, decision)
         try:
@@ -109,49 +162,22 @@ class Runner:
             self._require_no_gate(tool)
         except Refuse as why:
             return _outcome(earlier, decision) if earlier else Outcome("denied", None, [str(why)], decision)
-        key = same if tool.once is None else _hash([self._guard.name, once_of(tool, arguments, call.session)])
-        run = Run(key=key, call=same, case=decision.case, attempt=fresh().hex(), at=iso(now()))
+        key = call_digest if tool.once is None else _hash([self._guard.name, once_of(tool, arguments, call.session)])
+        run = Run(key=key, call=call_digest, case=decision.case, attempt=fresh().hex(), at=iso(now()))
         return self._run(tool, arguments, run.model_copy(update={"key": earlier.key}) if earlier else run, decision)
 
     def _require_no_gate(self, tool: Tool) -> None:
-        knowledge = self._guard.knowledge if self._file else self._client.knowledge
+        knowledge = self._verdicts.knowledge
         if gates := [gate.value for gate in knowledge.items(kind="gate").values() if gate.about in (tool.name, ANY)]:
             raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
-
-    def _decide(self, event: dict[str, Any], wait: float) -> Decision:
-        if not self._file:
-            return self._replies.ask(event, self._timeout, wait)
-        with self._file:
-            if stored := self._file.traces(event["id"]):
-                return self._decision_in(stored[0])
-            decision = runtime(self._guard).decide(event, self._file, self._live)
-            self._file.keep(decision.id, decision.trace)
-        return decision
-
-    @cached_property
-    def _live(self) -> LiveContext:
-        assert self._file
-        return LiveContext(runtime(self._guard).context.models, self._file, compiled(self._guard).horizon)
-
-    def _decision_in(self, trace: Trace) -> Decision:
-        entries = last_run(read_chain(trace))
-        last, revision = entries[-1], sum(entry.link.stage == "review" for entry in entries)
-        record = {"case": trace.case, "id": entries[0].values()["id"], "revision": revision, "app": self._guard.name}
-        record |= {"version": last.link.version.hex(), "at": iso(last.link.at), "head": last.hash.hex()}
-        return Decision.of(record | {"answers": last.values()["answers"]}, compiled(self._guard).plan.types, trace)
 
     def _run(self, tool: Tool, arguments: dict[str, Any], run: Run, decision: Decision) -> Outcome:
         if not (tool.function or self._execute):
             raise VouchlineError(f"{tool.name} is declared by its schema alone; give the runner execute=")
         first = self._journal.find(run.key) or self._journal.begin(run)
         if first.call != run.call:  # a person has allowed what may be done only once
-            return Outcome(
-                "denied",
-                None,
-                [f"{tool.name} has been started for this before; do not call it again"],
-                decision,
-                run.key,
-            )
+            why = f"{tool.name} has been started for this before; do not call it again"
+            return Outcome("denied", None, [why], decision, run.key)
         if first.state == "started" and (first.attempt == run.attempt or tool.idempotent):
             try:
                 state, result = "done", _awaited(self._invoke(tool, arguments, run.key))
@@ -160,8 +186,8 @@ class Runner:
                 return Outcome("unknown", None, [why], decision, run.key)
             except Exception as error:
                 state, result = "failed", clip(f"{type(error).__name__}: {error}", 1000)
-            self._journal.finish(first := first.model_copy(update={"state": state, "result": _storable(result)}))
-            first = first.model_copy(update={"result": result})
+            self._journal.finish(first.model_copy(update={"state": state, "result": _storable(result)}))
+            first = first.model_copy(update={"state": state, "result": result})
         return _outcome(first, decision)
 
     def _invoke(self, tool: Tool, arguments: dict[str, Any], key: str) -> Any:
@@ -171,32 +197,18 @@ class Runner:
         keyed = {KEY_PARAMETER: key} if KEY_PARAMETER in inspect.signature(tool.function).parameters else {}
         return tool.function(**arguments, **keyed)
 
-    def rule(self, outcome: Outcome, verdict: Literal["allow", "deny"], *, by: str) -> None:
-        """A person's ruling on a call that is in review. Make the call again to go on."""
-        decision = outcome.decision
-        if not self._file:
-            return self._client.label(decision.id, "verdict", verdict, by=by, case=decision.case)
-        with self._file:
-            latest = self._decision_in(self._file.traces(decision.id)[0])
-            return self._file.keep(decision.id, self._guard.rule_on(latest, "verdict", verdict, by=by).trace)
 
-    def settle(self, key: str, result: Any = None, *, failed: bool = False) -> None:
-        """Record what a person found out about a call whose outcome is unknown."""
-        if not (run := self._journal.find(key)) or run.state != "started":
-            raise VouchlineError(f"no call with the key {key} is waiting for its result")
-        told = {"state": "failed", "result": str(result)} if failed else {"state": "done", "result": _storable(result)}
-        self._journal.finish(run.model_copy(update=told))
-
-    def traces(self) -> list[Trace]:
-        """Those in the journal's file, for `replay` and `explain`. On Kafka they are on the trace topic."""
-        return self._file.traces() if self._file else []
+def verdicts_of(runner: Runner) -> Verdicts:
+    """Where the runner gets its verdicts. It is no method, because every method of `Runner` is public for good."""
+    return runner._verdicts
 
 
 def _outcome(run: Run, decision: Decision) -> Outcome:
     if run.state == "started":
         why = f"it was started at {run.at} and has no result, so it may have had its effect; a person must look"
         return Outcome("unknown", None, [why], decision, run.key)
-    return Outcome(run.state, run.result, [run.result] * (run.state == "failed"), decision, run.key)
+    reasons = [run.result] if run.state == "failed" else []
+    return Outcome(run.state, run.result, reasons, decision, run.key)
 
 
 def _awaited(result: Any) -> Any:
@@ -218,7 +230,7 @@ def _hash(value: Any) -> str:
 
 
 def _storable(result: Any) -> Any:
-    """The tool has run, so nothing about its result may keep that from being recorded."""
+    """The result as the journal keeps it. The tool has run, so this must not fail, whatever the result is."""
     try:
         if len(dump(stored := plain(result))) <= _LARGEST_RESULT:
             return stored

@@ -20,7 +20,7 @@ from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, plain
 from vouchline.serving import mcp_tools, openapi
 from vouchline.serving.access import Access, Caller
-from vouchline.serving.backend.protocol import LONGEST_WAIT, Busy, Conflict, NotFound, worded
+from vouchline.serving.backend.protocol import LONGEST_WAIT, Busy, Conflict, NotFound, message_of
 from vouchline.serving.service import Service
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -169,7 +169,7 @@ def _refusing(status: int) -> Callable[[Request, Exception], Response]:
     def refuse(_request: Request, error: Exception) -> Response:
         if isinstance(error, RequestValidationError):
             error = InvalidEvent("; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors()))
-        response = _json({"detail": worded(error)}, status)
+        response = _json({"detail": message_of(error)}, status)
         if status in (429, 503):
             response.headers["retry-after"] = "1"
         return response

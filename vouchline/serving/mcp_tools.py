@@ -19,7 +19,7 @@ from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, show
 from vouchline.serving.access import Caller
 from vouchline.serving.backend.index import JsonRecord
-from vouchline.serving.backend.protocol import LONGEST_WAIT, NotFound, worded
+from vouchline.serving.backend.protocol import LONGEST_WAIT, NotFound, message_of
 from vouchline.serving.json_schemas import OBJECT, TEXT, WHOLE, Schema, Shapes, either
 from vouchline.serving.service import Service
 
@@ -147,7 +147,7 @@ def door(service: Service) -> StreamableHTTPSessionManager:
                 raise VouchlineError("this takes a reviewer's token")
             found = await tool.run(_caller(context), **tool.completed(read_object(to_json(asked.arguments or {}))))
         except (VouchlineError, KafkaException) as error:
-            return types.CallToolResult(content=[types.TextContent(text=worded(error))], is_error=True)
+            return types.CallToolResult(content=[types.TextContent(text=message_of(error))], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=dump(found).decode())], structured_content=found)
 
     server: Server[Any] = Server(

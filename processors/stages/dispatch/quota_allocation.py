@@ -6,7 +6,7 @@ from vouchline.processors.cases.model_runs import QuotaOutcome
 from vouchline.processors.execution.context import Claim
 from vouchline.processors.solving.choice import Limit, choose
 from vouchline.processors.state.store import NEVER, KeyValueStore
-from vouchline.schemas.values import dump, now, parse
+from vouchline.schemas.values import dump, parse
 
 _WORTH_STEPS = 10_000  # clingo counts in whole numbers, so worths are scaled to this many steps
 _LARGEST_SUM = 2**31  # and its numbers have 32 bits
@@ -15,7 +15,9 @@ _Allocation = dict[int, list[str]]
 """By the place of a claim, the names of its counters that had no room. A claim with none is granted."""
 
 
-def allot(state: KeyValueStore, claims: Sequence[Claim], horizon: int, seconds: float = 5) -> list[QuotaOutcome]:
+def allot(
+    state: KeyValueStore, claims: Sequence[Claim], now: int, horizon: int, seconds: float = 5
+) -> list[QuotaOutcome]:
     """Grant as many claims as there is room for, add them to the stored counts, and return the outcome of each.
 
     A count is kept for `horizon` milliseconds after its window ends. The solver may search for `seconds`.
@@ -28,7 +30,7 @@ def allot(state: KeyValueStore, claims: Sequence[Claim], horizon: int, seconds: 
             continue
         for key, _, uses, until in claim.counters.values():
             used[key] += uses
-            state.put(key, dump(used[key]), NEVER if until is None else max(now(), until) + horizon)
+            state.put(key, dump(used[key]), NEVER if until is None else max(now, until) + horizon)
     return [{"full": allocation[place], "among": len(claims)} for place in range(len(claims))]
 
 

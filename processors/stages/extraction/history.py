@@ -13,7 +13,7 @@ from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.failures import Failure, FailureKind
 from vouchline.processors.catalog.parts import History
 from vouchline.processors.state.store import KeyValueStore, state_key
-from vouchline.schemas.values import dump, now, parse, plain
+from vouchline.schemas.values import dump, parse, plain
 
 MAX_ENTRIES = 1000
 """How many events a key's history holds."""
@@ -31,7 +31,7 @@ def mark_of(event_id: str) -> str:
     return state_key("entry", event_id)[:8].hex()
 
 
-def update_history(history: History, case: Case, state: KeyValueStore, horizon: int) -> None:
+def update_history(history: History, case: Case, state: KeyValueStore, now: int, horizon: int) -> None:
     """Give `case` the history of its key, and add its event to that history.
 
     Entries stay for `horizon` milliseconds beyond the window, so that an event that late still finds its past.
@@ -45,14 +45,13 @@ def update_history(history: History, case: Case, state: KeyValueStore, horizon: 
     case.injected_values[history.name] = _window(history, entries, dropped, case.time - within, case.time)
 
     insort(entries, [case.time, mark, plain(case.facts[history.of])], key=itemgetter(_TIME))
-    clock = now()
-    oldest = min(case.time, clock) - within - horizon  # an event dated far ahead must not push out the present
+    oldest = min(case.time, now) - within - horizon  # an event dated far ahead must not push out the present
     room = min(MAX_ENTRIES, 2 * history.last + 8) if history.last else MAX_ENTRIES
     cut = max(len(entries) - room, sum(entry[_TIME] <= oldest for entry in entries))
     if cut:
         newest_cut = entries[cut - 1][_TIME]
         dropped = newest_cut if dropped is None else max(dropped, newest_cut)
-    state.put(key, dump({"dropped": dropped, "entries": entries[cut:]}), clock + within + horizon)
+    state.put(key, dump({"dropped": dropped, "entries": entries[cut:]}), now + within + horizon)
 
 
 def _window(

@@ -1,29 +1,21 @@
 """The record of allowed calls: each before it runs, and its result after."""
 
-import sqlite3
-import threading
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel
 
-from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.values import dump, now
+from vouchline.processors.drivers.case_file import CaseFile
+from vouchline.schemas.values import dump
 
-FORMAT = 1
-_TABLES = """
+_RUNS_TABLE = """
 create table if not exists runs (key text primary key, run text);
 create index if not exists by_call on runs (json_extract(run, '$.call'));
-create table if not exists trace (key text primary key, case_id text, event_id text, value blob);
-create index if not exists by_event on trace (event_id);
-create table if not exists catalogs (version text primary key, manifest blob);
-create table if not exists state (key blob primary key, value blob, expires integer);
 """
 
 
 class Run(BaseModel, frozen=True):
-    """See `run.avsc`."""
+    """One start of an allowed call, and its result once there is one. See `run.avsc`."""
 
     format: Literal[1] = 1
     key: str
@@ -36,84 +28,38 @@ class Run(BaseModel, frozen=True):
 
 
 class Journal(Protocol):
-    def find(self, key: str) -> Run | None: ...
+    def find(self, key: str) -> Run | None:
+        """The run with this idempotency key."""
 
     def of_call(self, call: str) -> Run | None:
-        """Under whatever key it ran, as the terms that make the key may have changed."""
+        """The run of this very call, under whatever key, since the terms that make the key may have changed."""
 
     def begin(self, run: Run) -> Run:
-        """The first start of its key, which is this one or another. It is durable when this returns."""
+        """Record a start durably. Returns the first start with its key, which may be another caller's."""
 
-    def finish(self, run: Run) -> None: ...
+    def finish(self, run: Run) -> None:
+        """Record a run's result."""
 
 
 class FileJournal:
-    """An SQLite file, for a guard with no broker. It also keeps that guard's traces and counts, as its `State`."""
+    """The journal of a guard with no broker: an SQLite file, which also holds that guard's state and traces."""
 
     def __init__(self, path: Path) -> None:
-        self.turn = threading.RLock()
-        try:
-            path.touch(0o600)
-            self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-            if self._one("pragma user_version") > FORMAT:
-                raise VouchlineError(f"{path} was written by a later release of Vouchline; upgrade this one")
-            self._db.executescript(f"pragma secure_delete = on; {_TABLES} pragma user_version = {FORMAT};")
-            self._db.execute("delete from state where expires < ?", [now()])
-        except (sqlite3.Error, OSError) as error:
-            raise VouchlineError(f"cannot use {path} as a journal: {error}") from None
-
-    def __enter__(self) -> None:
-        """One transaction, which other threads and processes wait for."""
-        self.turn.acquire()
-        try:
-            self._db.execute("begin immediate")
-        except BaseException:
-            self.turn.release()
-            raise
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        try:
-            self._db.execute("rollback" if failure else "commit")
-        finally:
-            self.turn.release()
-
-    def _one(self, sql: str, *values: Any) -> Any:
-        with self.turn:
-            return (self._db.execute(sql, values).fetchone() or [None])[0]
-
-    def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._one("select value from state where key = ?", key)
-        return value
-
-    def put(self, key: bytes, value: bytes, expires: int) -> None:
-        self._one("replace into state values (?, ?, ?)", key, value, expires)
+        self.cases = CaseFile(path, _RUNS_TABLE)
 
     def find(self, key: str) -> Run | None:
-        stored = self._one("select run from runs where key = ?", key)
-        return Run.model_validate_json(stored) if stored else None
+        return self._first("select run from runs where key = ?", key)
 
     def of_call(self, call: str) -> Run | None:
-        return self.find(self._one("select key from runs where json_extract(run, '$.call') = ?", call))
+        return self._first("select run from runs where json_extract(run, '$.call') = ?", call)
 
     def begin(self, run: Run) -> Run:
-        self._one("insert or ignore into runs values (?, ?)", run.key, dump(run).decode())
+        self.cases.query("insert or ignore into runs values (?, ?)", run.key, dump(run).decode())
         return self.find(run.key) or run
 
     def finish(self, run: Run) -> None:
-        self._one("replace into runs values (?, ?)", run.key, dump(run).decode())
+        self.cases.query("replace into runs values (?, ?)", run.key, dump(run).decode())
 
-    def keep(self, event_id: str, trace: Trace) -> None:
-        rows = [(key, trace.case, event_id, value) for key, value in trace.records.items()]
-        self._db.executemany("replace into trace values (?, ?, ?, ?)", rows)
-        self._db.executemany("insert or ignore into catalogs values (?, ?)", trace.manifests.items())
-
-    def traces(self, event_id: str | None = None) -> list[Trace]:
-        """Of one event, or of all."""
-        where, values = ("where event_id = ?", [event_id]) if event_id else ("", [])
-        found: dict[str, Trace] = {}
-        with self.turn:
-            rows = self._db.execute(f"select case_id, key, value from trace {where}", values).fetchall()
-            manifests = dict(self._db.execute("select * from catalogs").fetchall()) if rows else {}
-        for case, key, value in rows:
-            found.setdefault(case, Trace(case, {}, manifests)).records[key] = value
-        return list(found.values())
+    def _first(self, sql: str, value: str) -> Run | None:
+        rows = self.cases.query(sql, value)
+        return Run.model_validate_json(rows[0][0]) if rows else None

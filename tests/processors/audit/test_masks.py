@@ -18,7 +18,7 @@ from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.app.regression_cases import Regression
 from vouchline.processors.audit.explain import explain
 from vouchline.processors.engine.pipeline import STAGES
-from vouchline.processors.engine.rulings import open_questions
+from vouchline.processors.engine.reviews import open_questions
 from vouchline.processors.windows.summaries import Summarizer, Summary
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.values import dump, plain
@@ -204,7 +204,7 @@ def test_reviews_and_drift_summaries_hold_no_sensitive_value():
     by_abstaining(app, outcome)
     pipeline = compiled(app).pipeline
     case = pipeline.open(pipeline.reader.read(dump(EVENT), "", 0), "0-a", runtime(app).state)
-    pipeline.run([case], STAGES, runtime(app).context)
+    pipeline.run([case], STAGES, runtime(app).driver.context)
     summary = Summary(Summarizer(pipeline.plan, ["id"], 1000, 1))
     summary.decided(case, SimpleNamespace(partition=0, timestamp=0))
     assert "***" in open_questions(case)["outcome"]["reasons"][0]

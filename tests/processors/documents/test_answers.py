@@ -18,7 +18,7 @@ from vouchline.extractors import Reading
 from vouchline.processors.app.app import compiled
 from vouchline.processors.app.regression_cases import Regression
 from vouchline.processors.audit.verify import read_chain
-from vouchline.processors.engine.labels import located
+from vouchline.processors.engine.rulings import with_located_quote
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import Label
 from vouchline.sinks.report.html import page
@@ -140,7 +140,7 @@ def test_a_flip_of_a_text_does_not_show_a_sensitive_fact_that_was_read_from_it()
 def test_a_ruling_by_number_is_found_as_the_locale_writes_it():
     quoting = {"of": {"q": "text"}, "locales": {"q": "de_DE"}, "texts": {"text": "1,250 kg: 1.250,00"}}
     label = Label(id="p", question="q", value={"text": "1250", "value": "1250"})
-    assert located(quoting, label).value["text"] == "1.250,00"
+    assert with_located_quote(quoting, label).value["text"] == "1.250,00"
 
 
 def test_a_regression_case_expects_a_span_an_estimate_or_a_ranking_as_a_cell_has_it():

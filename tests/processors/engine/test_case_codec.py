@@ -29,7 +29,7 @@ def split(app, cuts, event=ORDER, successor=None):
             packed, pipeline = pack(pipeline, case), compiled(successor or app).pipeline
             case, restart = unpack(pipeline, packed)
             start = 0 if restart else start
-        pipeline.run([case], STAGES[start:end], runtime(app).context)
+        pipeline.run([case], STAGES[start:end], runtime(app).driver.context)
         trace.records |= pipeline.seal(case, 0)
     return case.answers, trace
 

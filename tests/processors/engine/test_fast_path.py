@@ -95,7 +95,7 @@ def outcome(app, events, steps):
     pipeline = compiled(app).pipeline
     cases = [pipeline.open(pipeline.reader.read(to_json(event), "", 0), "0-0", MemoryStore()) for event in events]
     for stages in steps:
-        pipeline.run(cases, stages, runtime(app).context)
+        pipeline.run(cases, stages, runtime(app).driver.context)
     return [(case.pending_links, repr(case.verdicts), repr(case.answers), case.refused) for case in cases]
 
 
@@ -103,5 +103,5 @@ def outcome(app, events, steps):
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(events=st.lists(EVENTS, min_size=1, max_size=4))
 def test_it_writes_what_the_stages_write_one_by_one(app, events):
-    assert compiled(app).pipeline._shortcut
+    assert compiled(app).pipeline._fast_path
     assert outcome(app, events, [STAGES]) == outcome(app, events, [[stage] for stage in STAGES])

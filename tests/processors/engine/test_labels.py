@@ -1,47 +1,67 @@
 import pytest
 
 from tests.processors.building import ORDER, part, shop
-from vouchline import InvalidEvent
-from vouchline.processors.app.app import compiled, runtime
+from tests.processors.engine.harness import Harness, outcome_of
 from vouchline.processors.audit.verify import verify
-from vouchline.processors.engine.labels import entry_of, join
-from vouchline.processors.engine.pipeline import STAGES
-from vouchline.processors.state.store import MemoryStore
-from vouchline.schemas.chain import Trace, new_case
-from vouchline.schemas.events import to_json
-from vouchline.schemas.records import Label
+from vouchline.processors.engine.expiry import NO_CASE_CAME
 
 SEVERITY = ["decline", "inspect", "refund"]
+WEEK = 7 * 86_400_000
 
 
-def under_review(checks, severity=()):
-    """An app, and the entry and trace of an order on which it has abstained."""
+def unsure_shop(checks, severity=()):
+    """An app that abstains on every order."""
     app, outcome = shop(severity=severity)
     for index, (result, otherwise, timeout) in enumerate(checks):
         outcome.require(otherwise=otherwise, timeout=timeout)(part(f"check{index}", result))
     outcome.rule(part("unsure", None))
-    pipeline = compiled(app).pipeline
-    case = pipeline.open(pipeline.reader.read(to_json(ORDER), "", 0), new_case(0), MemoryStore())
-    pipeline.run([case], STAGES, runtime(app).context)
-    trace = Trace(case.id, pipeline.seal(case, 0))
-    return app, entry_of(pipeline.plan, case, pipeline.decision(case, 0), 0), trace
+    return app
 
 
-def rule(entry, value):
-    return join(entry, Label(id="o1", question="outcome", value=value, by="desk"), 1)
+def rule(engine, value):
+    return engine.label(id="o1", question="outcome", value=value, by="desk")
 
 
 def test_only_the_first_ruling_makes_a_revision_and_it_replays():
-    app, entry, trace = under_review([])
-    first = entry["decision"]
-    _, revision = rule(entry, "inspect")
-    trace.records |= revision.trace
-    assert (revision.decision["revision"], revision.decision["answers"]["outcome"]["by"]) == (1, "human")
+    engine = Harness(app := unsure_shop([]))
+    first = engine.send(ORDER).decisions[0].decision
+    revision = rule(engine, "inspect").decisions[0].decision
+    trace = engine.file.trace(first["case"])
+    assert (revision["revision"], revision["answers"]["outcome"]["by"]) == (1, "human")
     assert app.replay(trace).ok
-    assert verify(trace, [first, revision.decision]).ok
-    assert rule(entry, "inspect") is None
-    joined, second = rule(entry, "refund")
-    assert (joined["conflict"], second) == ("an earlier ruling by desk said 'inspect'", None)
+    assert verify(trace, [first, revision]).ok
+    assert outcome_of(rule(engine, "inspect")) == "repeat"
+    second = rule(engine, "refund")
+    assert (second.joined[0]["conflict"], second.decisions) == ("an earlier ruling by desk said 'inspect'", [])
+
+
+def test_a_ruling_that_came_early_follows_the_first_decision():
+    engine = Harness(unsure_shop([]))
+    assert outcome_of(rule(engine, "inspect")) is None
+    effects = engine.send(ORDER)
+    assert [one.decision["answers"]["outcome"]["value"] for one in effects.decisions] == [None, "inspect"]
+    assert [bool(change.review) for change in effects.reviews] == [True, False]
+
+
+@pytest.mark.parametrize("timers_fire", [True, False])
+def test_a_label_waits_no_longer_than_the_horizon_however_late_its_timer_is(timers_fire, monkeypatch):
+    engine = Harness(unsure_shop([]))
+    if not timers_fire:
+        monkeypatch.setattr(engine.file, "due_timers", lambda *_: [])
+    rule(engine, "inspect")
+    engine.now += WEEK
+    effects = engine.send(ORDER)
+    assert ([letter.reason for letter in effects.dead_letters], effects.joined) == ([NO_CASE_CAME], [])
+
+
+def test_an_open_review_outlasts_the_horizon_and_a_closed_one_does_not():
+    engine = Harness(unsure_shop([]))
+    engine.send(ORDER)
+    engine.now += 10 * WEEK
+    assert rule(engine, "inspect").decisions
+    engine.now += WEEK
+    engine.send(b"no event")
+    assert engine.file.query("select count(*) from state") == [(0,)]
 
 
 @pytest.mark.parametrize(
@@ -58,9 +78,10 @@ def test_only_the_first_ruling_makes_a_revision_and_it_replays():
 )
 def test_no_ruling_goes_against_a_failed_hard_check(checks, severity, allowed):
     def accepted(value):
-        try:
-            return rule(under_review(checks, severity)[1], value)[0]["revised"]
-        except InvalidEvent:
-            return False
+        engine = Harness(unsure_shop(checks, severity))
+        engine.send(ORDER)
+        effects = rule(engine, value)
+        assert bool(effects.decisions) != bool(effects.dead_letters)
+        return bool(effects.decisions)
 
     assert list(filter(accepted, SEVERITY)) == allowed

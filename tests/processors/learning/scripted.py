@@ -9,7 +9,7 @@ from vouchline import App
 from vouchline.deciders import Proposal
 from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.engine.pipeline import SLOW_STAGES, STAGES
-from vouchline.processors.engine.rulings import open_questions
+from vouchline.processors.engine.reviews import open_questions
 from vouchline.schemas.events import to_json
 
 Topic = Literal["card", "loan", "fraud"]
@@ -91,14 +91,14 @@ def answer(app, **fields):
 def at_the_gate(app, **fields):
     """A case that has come through dispatch once."""
     case = compiled(app).pipeline.open(compiled(app).reader.read(to_json(fields), "c1", 0), "c1", runtime(app).state)
-    compiled(app).pipeline.run([case], STAGES, runtime(app).context)
+    compiled(app).pipeline.run([case], STAGES, runtime(app).driver.context)
     return case
 
 
 def review(app, **fields):
     """What a person is shown of one ticket, or None."""
     case = at_the_gate(app, **fields)
-    compiled(app).pipeline.run([case], SLOW_STAGES if case.referred else (), runtime(app).context)
+    compiled(app).pipeline.run([case], SLOW_STAGES if case.referred else (), runtime(app).driver.context)
     return open_questions(case).get("topic")
 
 

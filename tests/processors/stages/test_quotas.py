@@ -73,7 +73,7 @@ def test_claims_together_get_the_highest_worth_that_brute_force_finds(seed):
         loads = [sum(one.uses for one in used if one.key == key) for keys in ledgers for key in keys.values()]
         return sum(claim.worth for claim in chosen) if max(loads) <= 3 else -1
 
-    granted = [not told["full"] for told in allot(MemoryStore(), claims, 0)]
+    granted = [not told["full"] for told in allot(MemoryStore(), claims, now=0, horizon=0)]
     assert worth(granted) == max(map(worth, product([False, True], repeat=9)))
 
 
@@ -82,7 +82,7 @@ def test_the_count_of_a_window_far_ahead_is_kept_until_that_window_is_over():
         def put(self, key, value, expires):
             self.expires = expires
 
-    allot(state := Kept(), [Claim({"": QuotaCounter(b"key", 1, 1, 10**14)}, 1)], 5)
+    allot(state := Kept(), [Claim({"": QuotaCounter(b"key", 1, 1, 10**14)}, 1)], now=0, horizon=5)
     assert state.expires == 10**14 + 5
 
 

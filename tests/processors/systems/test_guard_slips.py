@@ -66,7 +66,7 @@ def test_a_call_is_handed_over_between_stages():
     pipeline, id = compiled(guard).pipeline, new_case(0)
     case = pipeline.open(pipeline.reader.read(event, id, 0), id, runtime(guard).state)
     for stage in STAGES:
-        pipeline.run([case], [stage], runtime(guard).context)
+        pipeline.run([case], [stage], runtime(guard).driver.context)
         pipeline.seal(case, 0)
         case, _ = case_codec.unpack(pipeline, case_codec.pack(pipeline, case))
     assert case.verdicts["verdict"].value == "allow"
@@ -145,8 +145,8 @@ def test_a_budget_is_of_what_the_agent_does_alone(tmp_path):
 def test_the_topic_of_runs_finds_a_call_under_any_key(monkeypatch):
     written = []
     monkeypatch.setattr(guard_rpc, "TopicTailer", lambda *_: SimpleNamespace(catch_up=lambda: written))
-    client = SimpleNamespace(_reader=None, _topics={"runs": "runs"})
-    client._produce = lambda _, pairs: written.extend(SimpleNamespace(key=key, value=value) for key, value in pairs)
+    client = SimpleNamespace(reader=None, topics={"runs": "runs"})
+    client.produce = lambda _, pairs: written.extend(SimpleNamespace(key=key, value=value) for key, value in pairs)
     journal, run = guard_rpc.TopicJournal(client), Run(key="k", call="c", case="0-a", attempt="1", at="now")
     assert journal.of_call("c") is None
     assert journal.begin(run) == journal.begin(run.model_copy(update={"call": "late", "attempt": "2"})) == run

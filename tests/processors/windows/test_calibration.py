@@ -102,13 +102,13 @@ def test_a_stale_calibration_keeps_its_order_and_lets_no_case_borrow_risk():
     app, _ = looped()
     for _ in range(50):
         answer(app, sure=0.995)
-    runtime(app).context.apply_calibration(order("1.1.1", 60_000))
+    runtime(app).driver.context.apply_calibration(order("1.1.1", 60_000))
     assert answer(app, sure=0.93).by == "s1"
-    runtime(app).context.apply_calibration(order("2.1.1", -1))
+    runtime(app).driver.context.apply_calibration(order("2.1.1", -1))
     assert (answer(app, sure=0.995).by, answer(app, sure=0.93).by) == ("s1", None)
     assert "stale" in answer(app, sure=0.93).reasons[-1]
-    runtime(app).context.apply_calibration(order("10.1.1", -1, "stopped"))
-    runtime(app).context.apply_calibration(order("9.1.1", 60_000))  # an older one, sent again
+    runtime(app).driver.context.apply_calibration(order("10.1.1", -1, "stopped"))
+    runtime(app).driver.context.apply_calibration(order("9.1.1", 60_000))  # an older one, sent again
     assert (answer(app, sure=0.995).by, answer(app).calibration) == (None, "10.1.1")
 
 

@@ -98,8 +98,8 @@ def test_odd_times_and_changed_types_cost_neither_a_decision_nor_a_window():
     app = App("odd", Odd, time="at")
     app.question("fine", bool).rule(part("always", True))
     loop = Loop(app, apart=60_000)
-    for at in ["0001-01-01T00:00+01:00"] + ["9999-12-31T00:00Z"] * 5:
-        assert loop.decide([{"id": "o", "at": at, "tags": "a b"}])[0]["fine"].value
+    for number, at in enumerate(["0001-01-01T00:00+01:00"] + ["9999-12-31T00:00Z"] * 5):
+        assert loop.decide([{"id": f"o{number}", "at": at, "tags": "a b"}])[0]["fine"].value
     assert len(loop.published["_windows"]) >= 2
 
 

@@ -6,6 +6,7 @@ from vouchline.commands import OK
 from vouchline.commands.cli.output import print_json, print_lines
 from vouchline.commands.guard.loading import open_guard, open_runner
 from vouchline.guard import Outcome
+from vouchline.guard.runner import verdicts_of
 from vouchline.processors.systems.guard.catalog import tools_of
 from vouchline.processors.systems.guard.pending_calls import Held, PendingCalls
 from vouchline.schemas.errors import VouchlineError
@@ -35,7 +36,7 @@ def rule(arguments: Namespace) -> int:
         effect = "had no effect" if failed else "had its effect"
         runner.settle(held.key, f"{arguments.by} found that it {effect}", failed=failed)
     else:
-        decision = runner._decide(held.call | {"id": held.id}, 0)
+        decision = verdicts_of(runner).decide(held.call | {"id": held.id}, 0)
         runner.rule(Outcome("review", None, [], decision), arguments.ruling, by=arguments.by)
     pending.ruled(held.id)
     print_lines([f"{held.id}: {arguments.ruling}; the agent learns of it when it makes the call again"])

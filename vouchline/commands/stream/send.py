@@ -8,6 +8,7 @@ from vouchline.commands.cli.loading import open_client
 from vouchline.commands.cli.rows import ValidRows
 from vouchline.processors.app.loading import load_app
 from vouchline.schemas.records import Label
+from vouchline.streams.client.client import connection_of
 
 log = logging.getLogger("vouchline")
 
@@ -15,12 +16,12 @@ log = logging.getLogger("vouchline")
 def send(arguments: Namespace) -> int:
     """Send each valid row. If any row is refused, the rest are still sent, and it exits with 2."""
     app = load_app(arguments.app)
-    client = open_client(arguments, app)
+    kafka = connection_of(open_client(arguments, app))
     if arguments.topic == "labels":
-        records = ValidRows(arguments.file, Label, client._keyed_label, app, activity="Sending")
+        records = ValidRows(arguments.file, Label, kafka.keyed_label, app, activity="Sending")
     else:
-        records = ValidRows(arguments.file, app.model, client._keyed_event, app, activity="Sending")
-    sent = client._produce(arguments.topic, records)
+        records = ValidRows(arguments.file, app.model, kafka.keyed_event, app, activity="Sending")
+    sent = kafka.produce(arguments.topic, records)
     refused = f"; refused {records.refused}" if records.refused else ""
-    log.info("sent %s to %s%s", sent, client._topics[arguments.topic], refused)
+    log.info("sent %s to %s%s", sent, kafka.topics[arguments.topic], refused)
     return BAD_INPUT if records.refused else OK

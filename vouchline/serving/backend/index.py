@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from vouchline.schemas.values import dump, iso, now, parse
@@ -48,7 +48,7 @@ class Index:
     def _records(self, sql: str, *values: Any) -> list[JsonRecord]:
         return [parse(record) for (record,) in self._run(sql, *values)]
 
-    def add(self, decision: JsonRecord) -> None:
+    def add(self, decision: Mapping[str, Any]) -> None:
         if self.get("erased", decision["case"]):
             self.put("erased ids", decision["id"], {"at": ""})
             return
@@ -73,7 +73,7 @@ class Index:
     def _oldest_repeat(self) -> str:
         return iso(max(now() - self._horizon, 0))
 
-    def put(self, topic: str, key: str, record: JsonRecord | None) -> None:
+    def put(self, topic: str, key: str, record: Mapping[str, Any] | None) -> None:
         if record is None:
             self._run("delete from keyed where (topic, key) = (?, ?)", topic, key)
         else:
@@ -81,6 +81,18 @@ class Index:
             if topic in _ENDLESS:
                 self._trim("keyed", f"topic = '{topic}'", NOTED)
         self.changes += 1
+
+    def note_decision(self, ticket: str, decision: Mapping[str, Any]) -> None:
+        """Note which case the event that this server sent with `ticket` has become."""
+        self.put("decided", ticket, {"at": decision["at"], "case": decision["case"]})
+
+    def note_skip(self, place: str, at: str, case: str | None) -> None:
+        """Note that the record at `place` was skipped, as a repeat of `case` if that is known."""
+        self.put("skipped", place, {"at": at, "case": case})
+
+    def note_refusal(self, place: str, at: str, reason: str) -> None:
+        """Note that the record at `place` is a dead letter."""
+        self.put("refused", place, {"at": at, "reason": reason})
 
     def forget(self, cases: Iterable[str]) -> None:
         for case in cases:
@@ -115,10 +127,10 @@ class Index:
         """The revisions of each case with this id, oldest first."""
         return self._records("select record from decisions where id = ? order by at, revision", id)
 
-    def dropped(self, id: str) -> str | None:
-        """The case of a decision that made way for newer ones, while its id still counts as a repeat."""
+    def dropped(self, id: str) -> list[str]:
+        """The cases with this id that made way for newer ones, newest first, while the id still counts as a repeat."""
         latest = "select case_id from dropped where id = ? and at >= ? order by at desc"
-        return next((case for (case,) in self._run(latest, id, self._oldest_repeat())), None)
+        return [case for (case,) in self._run(latest, id, self._oldest_repeat())]
 
     def newest(self, search: str, limit: int) -> list[JsonRecord]:
         """Each word must stand in the id, the case or the answers."""

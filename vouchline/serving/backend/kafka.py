@@ -25,7 +25,7 @@ from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.client.merkle_log_reader import MerkleLogReader
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader, sources_of
-from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
+from vouchline.streams.kafka.reader import CASE_HEADER, Reader, TopicPartitionKey
 from vouchline.streams.kafka.schema_registry import registry_at
 from vouchline.streams.kafka.topics import prepare
 
@@ -108,14 +108,16 @@ class KafkaBackend(Backend):
             return self._later.add(short)
         if short in ("dead", "_skips") and found["origin"]["timestamp"] >= self._since:
             place = "{topic}/{partition}/{offset}".format(**found["origin"])
-            outcome = "refused" if short == "dead" else "skipped"
-            self.index.put(outcome, place, {"at": found["at"], "reason": found["reason"]})
+            if short == "dead":
+                self.index.note_refusal(place, found["at"], found["reason"])
+            else:
+                self.index.note_skip(place, found["at"], record.headers.get(CASE_HEADER, b"").decode() or None)
         if short == "reviews" and self.index.get("erased", found["case"]):
             return None
         if short == "decisions":
             self.index.add(found)
             if self._span in (ticket := record.headers.get("traceparent", b"").decode(errors="replace")):
-                self.index.put("decided", ticket, {"at": found["at"], "case": found["case"]})
+                self.index.note_decision(ticket, found)
         elif short == "erasures":
             self.index.forget(found["cases"])
         elif short != "_skips":
@@ -139,7 +141,7 @@ class KafkaBackend(Backend):
     def _send(self, raw: bytes, id: str, key: str) -> Sent:
         # A decision echoes its event's traceparent, and ce_id names an event that has no id of its own.
         ticket = f"00-{chain.fresh().hex()}-{self._span}-00"
-        return Sent(id, self._produce("events", raw, key, {"ce_id": id, "traceparent": ticket}), ticket)
+        return Sent(id, key, self._produce("events", raw, key, {"ce_id": id, "traceparent": ticket}), ticket)
 
     def _label(self, label: Label) -> str:
         return self._produce("labels", dump(label), label.id, {})

@@ -1,16 +1,20 @@
-"""What the doors can do with an app, whether it runs on Kafka or in this process."""
+"""What the HTTP and MCP interfaces can do with an app, whether it runs on Kafka or in this process."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import KafkaException
 
 from vouchline.processors.app.runtime import AppRuntime
-from vouchline.processors.engine.labels import typed
+from vouchline.processors.audit.verify import Broken, read_chain
+from vouchline.processors.engine.decoding import with_typed_value
+from vouchline.processors.engine.repeats import is_conflict
+from vouchline.processors.engine.rulings import ruled_by
+from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas.chain import Trace, fresh, is_case
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
@@ -36,14 +40,17 @@ class Busy(VouchlineError):
     pass
 
 
-def worded(error: Exception) -> str:
-    """As a caller is told of it."""
+def message_of(error: Exception) -> str:
+    """What a caller is told of an error."""
     why = "Kafka does not answer" if isinstance(error, KafkaException) else str(error)
     return clip(why, 2000).encode(errors="backslashreplace").decode()
 
 
 class Sent(NamedTuple):
+    """An event that has been handed to the engine."""
+
     id: str
+    key: str
     place: str
     """Where the record stands, by which its skip or its dead letter is known."""
     ticket: str
@@ -56,6 +63,7 @@ class Backend(ABC):
     def __init__(self, runtime: AppRuntime) -> None:
         self.runtime, self.app = runtime, runtime.compiled
         self.index, self._waiting = Index(self.app.horizon), 0
+        self._keys_read: dict[str, str | None] = {}
         self._ruling: set[tuple[str, str]] = set()
 
     @abstractmethod
@@ -105,18 +113,46 @@ class Backend(ABC):
 
     def _outcome(self, sent: Sent) -> JsonRecord | None:
         if letter := self.index.get("refused", sent.place):
-            raise (Conflict if letter["reason"].startswith("conflict") else InvalidEvent)(letter["reason"])
+            raise (Conflict if is_conflict(letter["reason"]) else InvalidEvent)(letter["reason"])
         if decided := self.index.get("decided", sent.ticket):
             return next(iter(self.index.revisions(decided["case"])), None)
-        if self.index.get("skipped", sent.place):
-            if found := self.index.with_id(sent.id):
-                return found[-1]
-            if case := self.index.dropped(sent.id):
-                where = f"`vouchline explain` shows its case {case}"
-                raise Conflict(f"the id {show(sent.id)} has come before, too long ago to be held here; {where}")
-            if self.index.get("erased ids", sent.id):
-                raise Conflict(f"the id {show(sent.id)} has come before, and its case was erased")
+        if skip := self.index.get("skipped", sent.place):
+            return self._first_sending(sent, skip["case"])
         return None
+
+    def _first_sending(self, repeat: Sent, case: str | None) -> JsonRecord | None:
+        """The latest revision for a repeated event, or None if its `case` is not decided yet.
+
+        The id alone does not say which case that is, since events of other keys may have the same id.
+        """
+        case = case or self._search_case(repeat)
+        if case and (revisions := self.index.revisions(case)):
+            return revisions[-1]
+        came_before = f"the id {show(repeat.id)} has come before"
+        if case and case in self.index.dropped(repeat.id):
+            raise Conflict(f"{came_before}, too long ago to be held here; `vouchline explain` shows its case {case}")
+        if self.index.get("erased", case) if case else self.index.get("erased ids", repeat.id):
+            raise Conflict(f"{came_before}, and its case was erased")
+        return None
+
+    def _search_case(self, repeat: Sent) -> str | None:
+        """The case of a repeat whose skip names none: it was erased, or version 0.1.0 admitted it."""
+        newest_first = [one["case"] for one in reversed(self.index.with_id(repeat.id))]
+        for case in dict.fromkeys([*newest_first, *self.index.dropped(repeat.id)]):
+            if self.app.event.key is None or self._key_of(case) == repeat.key:
+                return case
+        return None
+
+    def _key_of(self, case: str) -> str | None:
+        """The key of a stored case's event, if its trace still tells."""
+        if case not in self._keys_read:
+            self._keys_read[case] = None
+            with suppress(NotFound, Broken, InvalidEvent, ValueError):
+                opening = read_chain(self.trace(case))[0]
+                key_field = self.app.event.key or ""
+                spellings = self.app.reader.spellings(event_in(opening.payload or b""), key_field)
+                self._keys_read[case] = spellings[0] if spellings else opening.values()["id"]
+        return self._keys_read[case]
 
     def require_case(self, case: str) -> None:
         if not is_case(case):
@@ -131,7 +167,7 @@ class Backend(ABC):
         review = self.index.get("reviews", case)
         if review is None and not self.index.revisions(case):
             raise NotFound(f"there is no review of {show(case)}")
-        label = typed(
+        label = with_typed_value(
             Label(id=review["id"] if review else case, question=question, value=value, by=by, case=case),
             self.app.plan.types,
         )
@@ -160,7 +196,7 @@ class Backend(ABC):
         A retraction takes all of one name's labels, so there is none where the same name made both.
         """
         answer, kind = revision["answers"][label.question], self.app.plan.types[label.question]
-        if answer["reasons"][0] != f"ruled by {label.by}":
+        if answer["reasons"][0] != ruled_by(label):
             await asyncio.to_thread(self._label, label.model_copy(update={"kind": "retract", "value": None}))
         elif kind.agrees(answer["value"], label.value):
             return

@@ -1,0 +1,100 @@
+"""An SQLite file that holds what Kafka would: the engine's state with its timers, and the traces."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.effects import Effects
+from vouchline.processors.engine.inputs import TimerInput
+from vouchline.processors.state.partitioned import StateEntry
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import VouchlineError
+
+FORMAT = 1
+_TABLES = """
+create table if not exists trace (key text primary key, case_id text, event_id text, value blob);
+create index if not exists by_event on trace (event_id);
+create table if not exists catalogs (version text primary key, manifest blob);
+create table if not exists state (key blob primary key, value blob, expires integer);
+create index if not exists by_expiry on state (expires, key);
+"""
+_OF_CASE = "key > ?1 || '/' and key < ?1 || '0'"  # a trace's keys start with the case and a slash
+
+
+class CaseFile:
+    """With no `path` it is a scratch file, which is gone when it is closed. Threads and processes may share one."""
+
+    owned = frozenset({0})
+
+    def __init__(self, path: Path | None = None, more_tables: str = "") -> None:
+        self.lock = threading.RLock()
+        try:
+            if path:
+                path.touch(0o600)
+            self._db = sqlite3.connect(path or "", timeout=60, isolation_level=None, check_same_thread=False)
+            if self.query("pragma user_version")[0][0] > FORMAT:
+                raise VouchlineError(f"{path} was written by a later release of Vouchline; upgrade this one")
+            self._db.executescript(
+                f"pragma secure_delete = on; {_TABLES} {more_tables} pragma user_version = {FORMAT};"
+            )
+        except (sqlite3.Error, OSError) as error:
+            raise VouchlineError(f"cannot use {path} as a journal: {error}") from None
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        with self.lock:
+            return self._db.execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Other threads and processes wait for it. Inside another transaction, it is a part of that one."""
+        with self.lock:
+            if self._db.in_transaction:
+                yield
+                return
+            self._db.execute("begin immediate")
+            with self._db:  # which commits, or rolls back
+                yield
+
+    def read(self, partition: int, key: bytes) -> StateEntry | None:
+        rows = self.query("select value, expires from state where key = ?", key)
+        return StateEntry(*rows[0]) if rows else None
+
+    def due_timers(self, now: int, limit: int) -> list[TimerInput]:
+        rows = self.query("select key, expires from state where expires <= ? order by expires limit ?", now, limit)
+        return [TimerInput(0, key, expires) for key, expires in rows]
+
+    def apply(self, effects: Effects, app: CompiledApp) -> None:
+        """Write the changes of state and the traces. Call it in a transaction."""
+        for key, entry in effects.state.get(0, {}).items():
+            if entry is None:
+                self.query("delete from state where key = ?", key)
+            else:
+                self.query("replace into state values (?, ?, ?)", key, entry.value, entry.expires)
+        for case, event_id, records in effects.traces:
+            for name, value in records.items():
+                self.query("replace into trace values (?, ?, ?, ?)", name, case, event_id, value)
+        if effects.traces:
+            self.query("insert or ignore into catalogs values (?, ?)", app.version, app.manifest)
+
+    def traces(self, event_id: str | None = None) -> list[Trace]:
+        """The traces of the cases with this id, or all of them."""
+        return self._traces("event_id = ?", event_id) if event_id else self._traces("true")
+
+    def trace(self, case: str) -> Trace | None:
+        return next(iter(self._traces(_OF_CASE, case)), None)
+
+    def drop_trace(self, case: str) -> None:
+        self.query(f"delete from trace where {_OF_CASE}", case)
+
+    def _traces(self, condition: str, *values: str) -> list[Trace]:
+        with self.lock:
+            rows = self.query(f"select case_id, key, value from trace where {condition} order by rowid", *values)
+            manifests = dict(self.query("select version, manifest from catalogs")) if rows else {}
+        found: dict[str, Trace] = {}
+        for case, key, value in rows:
+            found.setdefault(case, Trace(case, {}, manifests)).records[key] = value
+        return list(found.values())

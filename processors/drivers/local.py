@@ -1,0 +1,84 @@
+"""The driver that commits to a local file, behind `serve --no-broker` and a guard's journal."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from vouchline.processors.drivers.case_file import CaseFile
+from vouchline.processors.engine.effects import Effects
+from vouchline.processors.engine.engine import Engine
+from vouchline.processors.engine.inputs import CaseInput, Input
+from vouchline.schemas.records import KafkaRecord
+
+_TIMERS_PER_INPUT = 100
+"""More than one input sets, so that state stays in proportion to the horizon."""
+
+log = logging.getLogger("vouchline")
+
+
+def local_record(value: bytes, at: int, number: int = 0, default_id: str = "") -> KafkaRecord:
+    """A record that is on no topic. `number` tells it from others, and `default_id` names an event that has no id."""
+    return KafkaRecord("", 0, number, at, None, value, {"ce_id": default_id.encode()} if default_id else {})
+
+
+class LocalDriver:
+    """`listener` hears of the effects of each step, in order, once they are committed. Threads may share one."""
+
+    def __init__(self, engine: Engine, file: CaseFile, listener: Callable[[Effects], None] = lambda _: None) -> None:
+        self._engine = engine
+        self._file = file
+        self._listener = listener
+
+    def run(self, *inputs: Input) -> list[Effects]:
+        """Take inputs to their outcomes, through the slow path too. Returns the effects of each step."""
+        steps = self.deliver(*inputs)
+        for parked in waiting_for_repair(steps):
+            steps += self.repair(parked)
+        return steps
+
+    def deliver(self, *inputs: Input) -> list[Effects]:
+        """Handle inputs in one transaction, as far as the slow path. If the app's code raises, nothing is changed."""
+        with self._file.lock:
+            if timers := self._file.due_timers(self._engine.clock(), _TIMERS_PER_INPUT * len(inputs)):
+                self._commit(Effects(), timers)
+            return self._commit(Effects(), inputs)
+
+    def repair(self, parked: CaseInput) -> list[Effects]:
+        """Ask the slow path about a case, while other inputs go on, and then decide it."""
+        try:
+            repaired = self._engine.repair(parked)
+        except Exception:
+            log.exception("the slow path failed, so a person gets the case")
+            repaired = self._engine.return_unrepaired(parked)
+        return self._commit(repaired, [])
+
+    def give_up(self, parked: CaseInput, reason: str) -> list[Effects]:
+        """End a case for which `repair` raised, so that its event can be sent again."""
+        return self._commit(self._engine.give_up(parked, reason), [])
+
+    def _commit(self, first: Effects, inputs: Sequence[Input]) -> list[Effects]:
+        """Apply `first`, handle `inputs`, and follow every hand-over but those to the slow path."""
+        steps = [first]
+        with self._file.lock:
+            with self._file.transaction():
+                self._file.apply(first, self._engine.app)
+                pending = [*inputs, *_handed_on(first)]
+                while pending:
+                    steps.append(self._engine.step(pending, self._file))
+                    self._file.apply(steps[-1], self._engine.app)
+                    pending = _handed_on(steps[-1])
+            for effects in steps:
+                for case, question, lesson in effects.lessons:
+                    self._engine.models.teach(question, case, lesson)
+                self._listener(effects)
+        return steps
+
+
+def waiting_for_repair(steps: Sequence[Effects]) -> list[CaseInput]:
+    """The cases that these steps left for `LocalDriver.repair`."""
+    handed = [hand_over.input for effects in steps for hand_over in effects.hand_overs]
+    return [one for one in handed if isinstance(one, CaseInput) and one.stop == "repair"]
+
+
+def _handed_on(effects: Effects) -> list[Input]:
+    handed = [hand_over.input for hand_over in effects.hand_overs]
+    return [one for one in handed if not (isinstance(one, CaseInput) and one.stop == "repair")]

@@ -1,0 +1,49 @@
+"""Reading the records that users send: events and labels."""
+
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.schemas import avro
+from vouchline.schemas.answers import AnswerType
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.events import Event
+from vouchline.schemas.framing import Registry, Unframer
+from vouchline.schemas.records import Label
+from vouchline.schemas.strict_json import describe, read_object
+from vouchline.schemas.values import show
+
+
+class InputDecoder:
+    """Each method raises InvalidEvent for a value that the app refuses."""
+
+    def __init__(self, app: CompiledApp, registry: Registry | None = None) -> None:
+        self._reader = app.reader
+        self._types = app.plan.types
+        self._unframe_event = Unframer(app.avro_schemas, registry)
+        self._unframe_label = Unframer([avro.published("label").schema], registry)
+
+    def event(self, value: bytes, default_id: str, default_time: int) -> Event | None:
+        """None stands for an envelope that reports a deletion."""
+        return self._reader.read(self._unframe_event(value), default_id, default_time)
+
+    def label(self, value: bytes) -> Label:
+        try:
+            label = Label.model_validate(read_object(self._unframe_label(value).removeprefix(BOM_UTF8)))
+        except ValidationError as error:
+            raise InvalidEvent(describe(error)) from None
+        return with_typed_value(label, self._types)
+
+
+def with_typed_value(label: Label, types: Mapping[str, AnswerType]) -> Label:
+    """The label with its value read as an answer to its question. Raises InvalidEvent if it is none."""
+    if label.question not in types:
+        raise InvalidEvent(f"the app has no question {show(label.question)}; it has {', '.join(types)}")
+    if label.kind == "retract" and label.value is None:
+        return label
+    try:
+        return label.model_copy(update={"value": types[label.question].read(label.value)})
+    except ValueError as error:
+        raise InvalidEvent(f"value: {error}") from None

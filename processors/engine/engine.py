@@ -1,0 +1,213 @@
+"""The engine: inputs and committed state in, effects out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal, assert_never
+
+from vouchline.processors.cases.case import Case
+from vouchline.processors.engine import case_codec
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.decoding import InputDecoder
+from vouchline.processors.engine.effects import DeadLetter, Decided, Effects, HandOver, ReviewChange, TraceWrite
+from vouchline.processors.engine.erasure import erase
+from vouchline.processors.engine.expiry import fire_timer
+from vouchline.processors.engine.inputs import (
+    CalibrationInput,
+    CaseInput,
+    ErasureInput,
+    EventInput,
+    IndexInput,
+    Input,
+    LabelInput,
+    ReleaseInput,
+    TimerInput,
+)
+from vouchline.processors.engine.labels import index_case, receive_label
+from vouchline.processors.engine.live_context import LiveContext
+from vouchline.processors.engine.repeats import Admitted, admit_events, release
+from vouchline.processors.engine.reviews import case_entry
+from vouchline.processors.engine.routing import Leg, Router
+from vouchline.processors.engine.step import EngineStep
+from vouchline.processors.execution.async_calls import MAX_CONCURRENCY
+from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.state.partitioned import CommittedState, Partitioning
+from vouchline.schemas import chain
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.framing import Registry
+from vouchline.schemas.record_json import record_to_json
+from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.values import now, parse
+
+MODEL_BATCH = 256
+"""How many cases a model is given at once."""
+
+_GATE_PARTITION = 0  # it has only one
+
+
+class _NotHeld:
+    """The global partition's state, for a driver that does not hold it. No case that needs it is sent there."""
+
+    def get(self, key: bytes) -> bytes | None:
+        raise LookupError("this worker does not hold the global partition")
+
+    def put(self, key: bytes, value: bytes, expires: int) -> None:
+        raise LookupError("this worker does not hold the global partition")
+
+
+class Engine:
+    """Decides all that happens to a case. It keeps nothing between steps, and changes nothing outside.
+
+    A driver delivers inputs and applies the effects. `last_stage` is the last of the four fast stages that this
+    driver runs. `registry` has the schemas of Avro inputs. `random` gives 16 bytes, for a case id or a salt.
+    """
+
+    def __init__(
+        self,
+        app: CompiledApp,
+        models: ModelRegistry,
+        partitioning: Partitioning,
+        *,
+        last_stage: str = "dispatch",
+        registry: Registry | None = None,
+        clock: Callable[[], int] = now,
+        random: Callable[[], bytes] = chain.fresh,
+    ) -> None:
+        self.app = app
+        self.models = models
+        self.clock = clock
+        self._partitioning = partitioning
+        self._random = random
+        self._decoder = InputDecoder(app, registry)
+        self._router = Router(app.plan, partitioning, last_stage)
+
+    def step(self, inputs: Sequence[Input], state: CommittedState) -> Effects:
+        """Handle a batch of inputs in order. It runs the app's code, so it may raise, hang or end the process."""
+        step = EngineStep(self.app, self.models, self._decoder, self._partitioning, state, self.clock(), self._random)
+        shared_state = step.state.get(self._partitioning.global_partition) or _NotHeld()
+        context = LiveContext(self.models, shared_state, self.app.horizon, self.clock)
+        size = self._chunk_size(len(inputs))
+        for first in range(0, len(inputs), size):
+            for leg, cases in self._receive(step, inputs[first : first + size], context).items():
+                self._advance(step, leg, cases, context)
+        return step.finish()
+
+    def repair(self, parked: CaseInput) -> Effects:
+        """Ask the slow path about one case, and send it back to the gate. Threads may call it at once."""
+        case, is_foreign = self._unpack(parked)
+        if is_foreign:
+            return self.return_unrepaired(parked)
+        context = LiveContext(self.models, _NotHeld(), self.app.horizon, self.clock)
+        self.app.pipeline.run([case], ["repair"], context)
+        effects = Effects(traces=[self._seal(case, self.clock())])
+        effects.hand_overs.append(HandOver(_GATE_PARTITION, CaseInput(parked.record, "gate", case)))
+        return effects
+
+    def return_unrepaired(self, parked: CaseInput) -> Effects:
+        """Send a case back to the gate as it came. That starts it again under its own catalog, or asks a person."""
+        return Effects(hand_overs=[HandOver(_GATE_PARTITION, parked._replace(stop="gate"))])
+
+    def give_up(self, failed: EventInput | LabelInput | CaseInput, reason: str) -> Effects:
+        """Make a dead letter of an input that cannot be handled. It runs none of the app's code."""
+        effects = Effects()
+        self._give_up(failed, reason, effects)
+        return effects
+
+    def _give_up(self, failed: EventInput | LabelInput | CaseInput, reason: str, effects: Effects) -> None:
+        if isinstance(failed, CaseInput):
+            case = failed.case
+            event_id, key = case_codec.identity(case) if isinstance(case, bytes) else (case.event_id, case.key)
+            released = ReleaseInput(failed.record, event_id, key)
+            effects.hand_overs.append(HandOver(self._partitioning.partition_for(key), released))
+        kind: Literal["label", "event"] = "label" if isinstance(failed, LabelInput) else "event"
+        effects.dead_letters.append(DeadLetter(failed.record, kind, reason))
+
+    def _chunk_size(self, count: int) -> int:
+        """A few cases at a time stay in the processor's cache from the first stage to the last."""
+        if self.app.plan.limited:
+            return max(count, 1)  # a limited answer is shared out among all the cases of a batch
+        return MODEL_BATCH if self.app.plan.has_models else MAX_CONCURRENCY
+
+    def _receive(self, step: EngineStep, inputs: Sequence[Input], context: LiveContext) -> dict[Leg, list[Admitted]]:
+        """Handle all that needs no stage, and return the cases that do, by the stages that they will run."""
+        cases: dict[Leg, list[Admitted]] = defaultdict(list)
+        events: list[EventInput] = []
+
+        def admit() -> None:
+            if admitted := admit_events(step, events):
+                cases[self._router.new_case] += admitted
+            events.clear()
+
+        for one in inputs:
+            match one:
+                case EventInput():
+                    events.append(one)
+                case CaseInput():
+                    self._resume(step, one, cases)
+                case LabelInput():
+                    receive_label(step, one)
+                case IndexInput():
+                    index_case(step, one)
+                case ReleaseInput():
+                    admit()  # an event that came before it was a repeat
+                    release(step, one)
+                case ErasureInput():
+                    admit()  # an event that came before it must not write its history afterwards
+                    erase(step, one)
+                case CalibrationInput():
+                    self._calibrate(step, one.record, context)
+                case TimerInput():
+                    step.index[one.partition].save()
+                    fire_timer(step.state[one.partition], one, step.effects)
+                case _:
+                    assert_never(one)
+        admit()
+        return cases
+
+    def _resume(self, step: EngineStep, parked: CaseInput, cases: dict[Leg, list[Admitted]]) -> None:
+        try:
+            case, is_foreign = self._unpack(parked)
+        except InvalidEvent as error:  # the app's model has changed, and refuses the event
+            self._give_up(parked, str(error), step.effects)
+        else:
+            cases[self._router.resumed_case(parked.stop, restart=is_foreign)].append(Admitted(case, parked.record))
+
+    def _unpack(self, parked: CaseInput) -> tuple[Case, bool]:
+        """The case, and whether another catalog began it."""
+        if isinstance(parked.case, bytes):
+            return case_codec.unpack(self.app.pipeline, parked.case)
+        return parked.case, False
+
+    def _calibrate(self, step: EngineStep, record: KafkaRecord, context: LiveContext) -> None:
+        try:
+            if self._partitioning.global_partition in step.state:
+                context.apply_calibration(parse(record.value or b""))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            step.effects.dead_letters.append(DeadLetter(record, "internal", "it is no calibration record"))
+
+    def _advance(self, step: EngineStep, leg: Leg, admitted: list[Admitted], context: LiveContext) -> None:
+        """Run the stages of one leg, and then publish each case or send it on."""
+        cases = [case for case, _ in admitted]
+        if leg.at_gate:
+            step.effects.gate_arrivals += [case for case in cases if not case.referred]
+        self.app.pipeline.run(cases, leg.stages, context)
+        at = self.clock()
+        step.effects.traces += [self._seal(case, at) for case in cases]
+        for case, record in admitted:
+            if stop := self._router.next_stop(leg, case):
+                partition = _GATE_PARTITION if stop == "gate" else chain.partition_of(case.id)
+                step.effects.hand_overs.append(HandOver(partition, CaseInput(record, stop, case)))
+            else:
+                self._publish(step, case, record, at)
+
+    def _seal(self, case: Case, at: int) -> TraceWrite:
+        return TraceWrite(case.id, case.event_id, self.app.pipeline.seal(case, at, self._random()))
+
+    def _publish(self, step: EngineStep, case: Case, record: KafkaRecord, at: int) -> None:
+        pipeline = self.app.pipeline
+        decision = pipeline.decision(case, at)
+        step.effects.decisions.append(Decided(decision, record, case))
+        entry = case_entry(pipeline.plan, case, decision, at)
+        if "review" in entry:
+            entry["echo"] = record_to_json(record._replace(value=None))
+            step.effects.reviews.append(ReviewChange(case.id, entry["review"], is_new=True))
+        index_case(step, IndexInput(record, case.event_id, entry))

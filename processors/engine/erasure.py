@@ -1,0 +1,64 @@
+"""Carrying out an erasure's orders on one partition's state."""
+
+from vouchline.processors.engine.effects import LessonChange, ReviewChange, TraceWrite
+from vouchline.processors.engine.inputs import ErasureInput
+from vouchline.processors.engine.records import CaseEntry, ErasureOrder, IndexRow
+from vouchline.processors.engine.repeats import ERASED, Seen
+from vouchline.processors.engine.step import EngineStep
+from vouchline.processors.state.partitioned import SCRUB, PendingState, StateEntry
+from vouchline.schemas.values import dump, parse
+
+_SCRUB_KEPT = 2 * 86_400_000
+"""Longer than a day, after which a copy of the state that has not been kept up is thrown away whole."""
+
+
+def erase(step: EngineStep, erasure: ErasureInput) -> None:
+    step.index[erasure.partition].save()
+    state = step.state[erasure.partition]
+    for order in erasure.orders:
+        key = bytes.fromhex(order["key"])
+        if stored := state.entry(key):
+            if "mark" in order:
+                _erase_from_history(state, key, stored, order["mark"])
+            else:
+                _erase_from_index(step, state, key, stored, order)
+    state.put(SCRUB, dump(step.now), step.now + _SCRUB_KEPT)
+
+
+def _erase_from_history(state: PendingState, key: bytes, stored: StateEntry, mark: str | None) -> None:
+    history = parse(stored.value)
+    history["entries"] = [[time, own, value] for time, own, value in history["entries"] if mark not in (None, own)]
+    if history["entries"]:
+        state.put(key, dump(history), stored.expires)
+    else:
+        state.delete(key)
+
+
+def _erase_from_index(
+    step: EngineStep, state: PendingState, key: bytes, stored: StateEntry, order: ErasureOrder
+) -> None:
+    row: IndexRow = parse(stored.value)
+    expires = stored.expires
+    if "entry" in row and row["entry"]["case"] == order.get("case"):
+        _undo_labels(step, row.pop("entry"), order["links"])
+        expires = min(expires, step.now + step.app.horizon)  # an open review kept the row for ever
+    row.pop("waiting", None)
+    if order.get("seen") and "seen" in row:
+        # The digests have no salt, so the event could be guessed from them.
+        row["seen"] = [ERASED, Seen(*row["seen"]).until]
+    if row.keys() - {"until"}:
+        state.put(key, dump(row), expires)
+    else:
+        state.delete(key)
+
+
+def _undo_labels(step: EngineStep, entry: CaseEntry, links_seen: int) -> None:
+    """Close the case's review, take back its lessons, and erase the rulings that came after the erasure looked."""
+    case = entry["case"]
+    if links_seen:  # an archived case has none on the trace
+        later: dict[str, bytes | None] = {f"{case}/v{seq}": None for seq in range(links_seen, entry.get("seq", 0))}
+        step.effects.traces.append(TraceWrite(case, "", later))
+    for question in entry.get("rows", ()):
+        step.effects.lessons.append(LessonChange(case, question, None))
+    if "review" in entry:
+        step.effects.reviews.append(ReviewChange(case, None))

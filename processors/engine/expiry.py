@@ -1,0 +1,24 @@
+"""Timers: deleting state that is past its time."""
+
+from vouchline.processors.engine.effects import DeadLetter, Effects
+from vouchline.processors.engine.inputs import TimerInput
+from vouchline.processors.state.partitioned import PendingState, StateEntry
+from vouchline.schemas.record_json import record_from_json
+from vouchline.schemas.values import parse
+
+NO_CASE_CAME = "no case with its id came within the horizon"
+
+
+def fire_timer(state: PendingState, timer: TimerInput, effects: Effects) -> None:
+    """Expire the timer's entry, unless it has been deleted or given more time since the timer was set."""
+    entry = state.entry(timer.key)
+    if entry and entry.expires <= timer.due:
+        expire(state, timer.key, entry, effects)
+
+
+def expire(state: PendingState, key: bytes, entry: StateEntry, effects: Effects) -> None:
+    """Delete an entry. The labels that were waiting in it become dead letters."""
+    state.delete(key)
+    if b'"waiting"' in entry.value:  # most entries need no parsing
+        for label in parse(entry.value).get("waiting", ()):
+            effects.dead_letters.append(DeadLetter(record_from_json(label), "label", NO_CASE_CAME))

@@ -1,0 +1,76 @@
+"""Everything that a driver can deliver to the engine."""
+
+from typing import Literal, NamedTuple
+
+from vouchline.processors.cases.case import Case
+from vouchline.processors.engine.records import CaseEntry, ErasureOrder
+from vouchline.schemas.records import KafkaRecord
+
+Stop = Literal["decision", "check", "dispatch", "gate", "repair"]
+"""Where a case waits between two steps: before a stage, at the gate, or for the slow path.
+
+The gate is dispatch on the global partition, which takes the cases of all keys in one order.
+"""
+
+
+class EventInput(NamedTuple):
+    record: KafkaRecord
+    partition: int
+    """The partition on which it was read, which need not be the one that holds its state."""
+
+
+class LabelInput(NamedTuple):
+    record: KafkaRecord
+    partition: int
+    """The partition on which it was read."""
+
+
+class CaseInput(NamedTuple):
+    """A case in flight."""
+
+    record: KafkaRecord
+    """The record of its event."""
+    stop: Stop
+    case: Case | bytes
+    """It is packed if it has come from another process."""
+
+
+class IndexInput(NamedTuple):
+    """A decided case, on its way to the partition of its event's id, where labels will look for it."""
+
+    record: KafkaRecord
+    event_id: str
+    entry: CaseEntry
+
+
+class ReleaseInput(NamedTuple):
+    """The event of this id and key became a dead letter after it was admitted, so it may be sent again."""
+
+    record: KafkaRecord
+    event_id: str
+    key: str
+
+
+class ErasureInput(NamedTuple):
+    orders: list[ErasureOrder]
+    partition: int
+
+
+class CalibrationInput(NamedTuple):
+    """An order to a risk gate, from the windows role."""
+
+    record: KafkaRecord
+
+
+class TimerInput(NamedTuple):
+    """The state under a key may have expired."""
+
+    partition: int
+    key: bytes
+    due: int
+    """The expiry that the key had when the timer was set. The timer does nothing if that has been extended since."""
+
+
+Input = EventInput | LabelInput | CaseInput | IndexInput | ReleaseInput | ErasureInput | CalibrationInput | TimerInput
+Forwarded = EventInput | LabelInput | CaseInput | IndexInput | ReleaseInput
+"""The inputs that one step of the engine can hand over to another."""

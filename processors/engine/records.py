@@ -1,0 +1,134 @@
+"""The shapes of the JSON that the engine publishes and stores. Their keys are part of the stored format."""
+
+from typing import Any, NotRequired, TypedDict
+
+from vouchline.processors.cases.answers import AnswerRecord, Evidence
+from vouchline.processors.cases.model_runs import Candidate
+from vouchline.schemas.record_json import RecordJson
+
+
+class DecisionRecord(TypedDict):
+    """See `decision.avsc`."""
+
+    format: int
+    case: str
+    id: str
+    revision: int
+    app: str
+    version: str
+    at: str
+    head: str
+    answers: dict[str, AnswerRecord]
+
+
+class OpenQuestion(TypedDict):
+    """What a reviewer is shown of one question."""
+
+    reasons: list[str]
+    allowed: list[Any] | None
+    """The rulings that failed hard checks leave. None allows any."""
+    candidates: list[Candidate]
+    shortlist: list[Any] | None
+    audit: float | None
+    """The audit rate, if the question was answered and then drawn for audit."""
+    evidence: NotRequired[list[Evidence]]
+
+
+class ReviewRecord(TypedDict):
+    """See `review.avsc`."""
+
+    format: int
+    case: str
+    id: str
+    app: str
+    at: str
+    questions: dict[str, OpenQuestion]
+    event: dict[str, Any]
+
+
+class JoinedRecord(TypedDict):
+    """A label that has found its case. See `joined.avsc`."""
+
+    format: int
+    case: str
+    id: str
+    at: str
+    question: str
+    kind: str
+    value: Any
+    by: str | None
+    answer: Any
+    revised: bool
+    audit: float | None
+    conflict: str | None
+    wrong: bool | None
+
+
+class QuotedTexts(TypedDict):
+    """What is needed to check that a ruling is a real quote."""
+
+    of: dict[str, str]
+    """For each open question that is answered by a quote, the name of its text."""
+    locales: dict[str, str]
+    texts: dict[str, str]
+
+
+class StoredStake(TypedDict):
+    """An answer that the risk gate passed, kept until a label shows whether it was right."""
+
+    value: Any
+    risk: float
+    held: bool
+    sampled: bool
+    group: str
+    decided: int
+
+
+class CaseEntry(TypedDict):
+    """What labels need to know of a decided case."""
+
+    case: str
+    values: dict[str, Any]
+    """The present answer to each question."""
+    rows: NotRequired[dict[str, Any]]
+    """For each learned question, the model's input, from which a label makes a lesson."""
+    stakes: NotRequired[dict[str, StoredStake]]
+    labels: NotRequired[list[list[Any]]]
+    """The labels so far, each as question, source, kind and value."""
+    seq: NotRequired[int]
+    """How many links its trace has, if it has ever had a review."""
+    # These are there only while the case has an open review.
+    review: NotRequired[ReviewRecord]
+    decision: NotRequired[DecisionRecord]
+    echo: NotRequired[RecordJson]
+    """The event's record without its value. A revision carries the same key and headers."""
+    quoting: NotRequired[QuotedTexts]
+
+
+class IndexRow(TypedDict, total=False):
+    """What is remembered of an event id."""
+
+    seen: list[Any]
+    """The fields of a `repeats.Seen`."""
+    entry: CaseEntry
+    until: int
+    """Until when a further case with this id makes the id ambiguous, rather than taking it over."""
+    shared: bool
+    """Whether other cases have this id too. Each of those has a row of its own."""
+    waiting: list[RecordJson]
+    """Labels that came before their case."""
+
+
+class ErasureOrder(TypedDict):
+    """What to remove from the state under one key. It travels on a topic, so it shows no user value."""
+
+    key: str
+    """The state key, in hex."""
+    case: NotRequired[str]
+    """Remove this case's entry from an index row."""
+    links: NotRequired[int]
+    """How many links that case had when the erasure looked at it."""
+    seen: NotRequired[bool]
+    """Remove the digests of the event from an index row."""
+    mark: NotRequired[str | None]
+    """Remove the event with this mark from a history. None removes all of them."""

@@ -1,0 +1,44 @@
+"""What the parts of the engine share while it handles one batch of inputs."""
+
+from collections.abc import Callable
+
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.decoding import InputDecoder
+from vouchline.processors.engine.effects import Effects
+from vouchline.processors.engine.event_index import EventIndex
+from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.state.partitioned import CommittedState, Partitioning, PendingState
+
+
+class EngineStep:
+    """It reads the committed state, and collects its changes to that with the other `effects`."""
+
+    def __init__(
+        self,
+        app: CompiledApp,
+        models: ModelRegistry,
+        decoder: InputDecoder,
+        partitioning: Partitioning,
+        committed: CommittedState,
+        now: int,
+        random: Callable[[], bytes],
+    ) -> None:
+        self.app = app
+        self.models = models
+        self.decoder = decoder
+        self.partitioning = partitioning
+        self.now = now
+        self.random = random
+        self.effects = Effects(state={partition: {} for partition in committed.owned})
+        self.state = {
+            partition: PendingState(committed, partition, changes) for partition, changes in self.effects.state.items()
+        }
+        """By partition, for those that this driver holds."""
+        self.index = {
+            partition: EventIndex(state, now, app.horizon, self.effects) for partition, state in self.state.items()
+        }
+
+    def finish(self) -> Effects:
+        for index in self.index.values():
+            index.save()
+        return self.effects

@@ -1,0 +1,70 @@
+"""State that is spread over partitions, and changes to it that are not yet committed."""
+
+from typing import NamedTuple, Protocol
+
+SCRUB = b"scrub"
+"""A write under this key tells each copy of the partition to rid its disk of values that were replaced or deleted."""
+
+
+class StateEntry(NamedTuple):
+    value: bytes
+    expires: int
+    """The time at which its timer is due."""
+
+
+StateChanges = dict[bytes, StateEntry | None]
+"""The changed keys of one partition. None deletes a key."""
+
+
+class Partitioning(Protocol):
+    """Which partition holds which state."""
+
+    def partition_for(self, key: str) -> int:
+        """The partition that holds the state of an event's key or id."""
+
+    @property
+    def global_partition(self) -> int:
+        """The partition that holds what all keys share: risk gates, budgets and the counts of limits."""
+
+
+class SinglePartition:
+    """All state is on partition 0, as it is with no broker."""
+
+    global_partition = 0
+
+    def partition_for(self, key: str) -> int:
+        return 0
+
+
+class CommittedState(Protocol):
+    """The state that a driver has committed. The engine only reads it."""
+
+    @property
+    def owned(self) -> frozenset[int]:
+        """The partitions that this driver holds."""
+
+    def read(self, partition: int, key: bytes) -> StateEntry | None: ...
+
+
+class PendingState:
+    """One partition's committed state, seen through the `changes` that are made to it here."""
+
+    def __init__(self, committed: CommittedState, partition: int, changes: StateChanges) -> None:
+        self._committed = committed
+        self._partition = partition
+        self._changes = changes
+
+    def entry(self, key: bytes) -> StateEntry | None:
+        if key in self._changes:
+            return self._changes[key]
+        return self._committed.read(self._partition, key)
+
+    def get(self, key: bytes) -> bytes | None:
+        entry = self.entry(key)
+        return entry.value if entry else None
+
+    def put(self, key: bytes, value: bytes, expires: int) -> None:
+        self._changes[key] = StateEntry(value, expires)
+
+    def delete(self, key: bytes) -> None:
+        self._changes[key] = None

@@ -1,0 +1,77 @@
+"""Digests by which an event that is sent again is known."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from hashlib import sha256
+from itertools import combinations, islice
+from typing import Any
+
+from pydantic import BaseModel
+
+from vouchline.schemas.events import Event
+from vouchline.schemas.values import canonical, dump
+
+_FLAT = frozenset({str, int, bool, date, datetime, float, type(None)})
+_MOST_MODELS_TRIED = 512
+
+
+def digest_of_bytes(event: Event) -> str:
+    """Equal for two sendings of the same bytes, whatever has become of the app's model in between."""
+    return sha256(event.sent).hexdigest()[:16]
+
+
+def digest_of_fields(event: Event) -> str:
+    """Equal for two sendings that the same model reads alike, however each was spelt."""
+    # A default factory gives each sending another value.
+    return _digest(event.model.model_dump(exclude_unset=True) if event.generated else event.model.__dict__)
+
+
+def digests_under_earlier_models(event: Event) -> Iterator[str]:
+    """What `digest_of_fields` would have been before the model gained some of the fields that `event` leaves out.
+
+    It tries the fewest added fields first, and gives up after `_MOST_MODELS_TRIED`.
+    """
+    model = event.model
+    omitted = list(_omitted_fields(model, ()))
+    if not omitted:
+        return
+    yield _digest(_without(model, (), set(omitted)))
+    added = (some for count in range(1, len(omitted)) for some in combinations(reversed(omitted), count))
+    for some in islice(added, _MOST_MODELS_TRIED):
+        yield _digest(_without(model, (), set(some)))
+
+
+def _digest(fields: dict[str, Any]) -> str:
+    is_flat = _FLAT.issuperset(map(type, fields.values()))
+    return sha256(dump(fields) if is_flat else canonical(fields)).hexdigest()[:32]
+
+
+_Path = tuple[str, ...]
+"""The names that lead to a field. The items of a list share a path, as they share a model."""
+
+
+def _omitted_fields(model: BaseModel, path: _Path) -> dict[_Path, None]:
+    """The fields that took their defaults, at any depth, in order."""
+    found: dict[_Path, None] = {}
+    for name, value in model.__dict__.items():
+        if name not in model.model_fields_set:
+            found[*path, name] = None
+            continue
+        for inner in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(inner, BaseModel):
+                found |= _omitted_fields(inner, (*path, name))
+    return found
+
+
+def _without(value: Any, path: _Path, dropped: set[_Path]) -> Any:
+    """`value` without those of the `dropped` fields that took their defaults."""
+    if isinstance(value, list | tuple):
+        return [_without(item, path, dropped) for item in value]
+    if not isinstance(value, BaseModel):
+        return value
+    fields = dict(value) if path else value.__dict__
+    return {
+        name: _without(inner, (*path, name), dropped)
+        for name, inner in fields.items()
+        if name in value.model_fields_set or (*path, name) not in dropped
+    }

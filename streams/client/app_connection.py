@@ -1,0 +1,96 @@
+"""An app's topics as a client reaches them. `Client`, the commands and a guard's runner are built on it."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, Producer
+from pydantic import BaseModel
+
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.decoding import InputDecoder
+from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.events import Event, to_json
+from vouchline.schemas.framing import Framer
+from vouchline.schemas.records import Decision
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.schema_registry import registry_at
+from vouchline.streams.kafka.topics import prepare
+
+AnyEvent = Mapping[str, Any] | BaseModel | bytes | str
+
+_FLUSH_EVERY = 10_000
+
+
+class KeyedValue(NamedTuple):
+    key: bytes | None
+    value: bytes
+
+
+class AppConnection:
+    """It creates the app's topics if they are missing."""
+
+    def __init__(self, app: CompiledApp, connection: Connection) -> None:
+        registry = registry_at(connection.registry)
+        self.app = app
+        self.reader = Reader(connection)
+        self.topics = prepare(self.reader, app)
+        self._decoder = InputDecoder(app, registry)
+        self._decisions = Framer("decision", self.topics["decisions"], False, registry)
+        self._writable: set[str] = set()
+
+    @cached_property
+    def _producer(self) -> Producer:
+        return self.reader.connection.producer({"message.max.bytes": 4 << 20, "message.timeout.ms": 30_000})
+
+    def read_event(self, raw: bytes) -> Event | None:
+        """The event as a worker will read it, but with an empty id if it has none. None stands for a deletion."""
+        return self._decoder.event(raw, "", 0)
+
+    def keyed_event(self, event: AnyEvent) -> KeyedValue:
+        """The record for an event. Raises InvalidEvent if the app would refuse it."""
+        raw = to_json(event)
+        read = self.read_event(raw)
+        return KeyedValue(read.key.encode() if read and read.key else None, raw)
+
+    def keyed_label(self, label: AnyEvent) -> KeyedValue:
+        """The record for a label. Raises InvalidEvent if the app would refuse it."""
+        raw = to_json(label)
+        return KeyedValue(self._decoder.label(raw).id.encode(), raw)
+
+    def id_of_decision(self, value: bytes | None) -> str:
+        """The id of the event that a record of the decisions topic answers."""
+        event_id: str = self._decisions.decode(value or b"")["id"]
+        return event_id
+
+    def decision(self, value: bytes | None) -> Decision:
+        return Decision.of(self._decisions.decode(value or b""), self.app.plan.types)
+
+    def produce(self, short: str, records: Iterable[KeyedValue]) -> int:
+        """Send records to the topic of this short name, and wait until the broker has them. Returns how many."""
+        topic = self.topics[short]
+        if topic not in self._writable:
+            self.reader.require("Write", [topic])
+            self._writable.add(topic)
+        count = 0
+        failures: list[KafkaError] = []
+
+        def delivered(error: KafkaError | None, _message: object) -> None:
+            if error:
+                failures.append(error)
+
+        try:
+            for key, value in records:
+                self._producer.produce(topic, value, key, on_delivery=delivered)
+                count += 1
+                if count % _FLUSH_EVERY == 0:
+                    self._producer.flush()
+                    if failures:
+                        break
+        finally:
+            self._producer.flush()
+        if failures:
+            problem = Unavailable if failures[0].code() == KafkaError._MSG_TIMED_OUT else VouchlineError
+            raise problem(f"{len(failures):,} of the first {count:,} did not reach {topic}: {failures[0].str()}")
+        return count

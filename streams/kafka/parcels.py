@@ -1,0 +1,83 @@
+"""The engine's inputs as records on the internal topics. See `parcel.avsc`."""
+
+from typing import Literal, assert_never
+
+from vouchline.processors.engine import case_codec
+from vouchline.processors.engine.inputs import (
+    CaseInput,
+    ErasureInput,
+    EventInput,
+    Forwarded,
+    IndexInput,
+    LabelInput,
+    ReleaseInput,
+    Stop,
+)
+from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.schemas import avro
+from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.values import dump, parse
+
+ParcelKind = Literal["event", "label", "case", "index", "release", "erasure"]
+
+_PARCEL = avro.published("parcel")
+
+
+def parcel(kind: ParcelKind, record: KafkaRecord, body: bytes = b"") -> bytes:
+    """`record` is the user's, as it was first read."""
+    return _PARCEL.encode({"kind": kind, **record._asdict(), "body": body})
+
+
+def open_parcel(value: bytes | None) -> tuple[ParcelKind, KafkaRecord, bytes]:
+    """The kind, the user's record and the body. Raises ValueError if `value` is no parcel."""
+    fields = _PARCEL.decode(value or b"")
+    kind, body = fields.pop("kind"), fields.pop("body")
+    return kind, KafkaRecord(**fields), body
+
+
+def encode_input(given: Forwarded, pipeline: Pipeline) -> bytes:
+    match given:
+        case EventInput():
+            return parcel("event", given.record)
+        case LabelInput():
+            return parcel("label", given.record)
+        case CaseInput():
+            packed = given.case if isinstance(given.case, bytes) else case_codec.pack(pipeline, given.case)
+            return parcel("case", given.record, packed)
+        case IndexInput():
+            return parcel("index", _origin_only(given.record), dump((given.event_id, given.entry)))
+        case ReleaseInput():
+            return parcel("release", _origin_only(given.record), dump((given.event_id, given.key)))
+        case _:
+            assert_never(given)
+
+
+def decode_input(carrier: KafkaRecord, stop: Stop | None) -> Forwarded | ErasureInput:
+    """The input in a record of an internal topic. `stop` is where the cases of that topic wait, if it has any.
+
+    It runs none of the app's code. Raises ValueError for a record that does not belong there.
+    """
+    kind, record, body = open_parcel(carrier.value)
+    match kind:
+        case "event":
+            return EventInput(record, carrier.partition)
+        case "label":
+            return LabelInput(record, carrier.partition)
+        case "case":
+            if stop is None:
+                raise ValueError(f"{carrier.topic} carries no cases")
+            return CaseInput(record, stop, body)
+        case "index":
+            event_id, entry = parse(body)
+            return IndexInput(record, event_id, entry)
+        case "release":
+            event_id, key = parse(body)
+            return ReleaseInput(record, event_id, key)
+        case "erasure":
+            return ErasureInput(parse(body), carrier.partition)
+        case _:
+            assert_never(kind)
+
+
+def _origin_only(record: KafkaRecord) -> KafkaRecord:
+    return record._replace(key=None, value=None, headers={})

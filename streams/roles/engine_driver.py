@@ -1,0 +1,74 @@
+"""The engine's driver on Kafka: records become its inputs, and its effects become the records of a batch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import get_args
+
+from vouchline.processors.engine.effects import DeadLetter, Effects
+from vouchline.processors.engine.engine import Engine
+from vouchline.processors.engine.inputs import (
+    CalibrationInput,
+    CaseInput,
+    EventInput,
+    Input,
+    LabelInput,
+    Stop,
+    TimerInput,
+)
+from vouchline.processors.engine.summary import summarize
+from vouchline.processors.windows.summaries import Summarizer
+from vouchline.schemas.framing import Registry
+from vouchline.schemas.records import KafkaRecord
+from vouchline.streams.kafka.batch import Batch, Outgoing
+from vouchline.streams.kafka.outputs import Outputs, summary_record
+from vouchline.streams.kafka.parcels import decode_input
+from vouchline.streams.kafka.topics import Topics
+
+
+class KafkaDriver:
+    """It only fills batches. `streams/runtime/loop.py` reads the records, and commits each batch as a whole."""
+
+    def __init__(self, engine: Engine, topics: Topics, registry: Registry | None = None) -> None:
+        self._engine = engine
+        self._topics = topics
+        self._events = topics["events"]
+        self._stops: dict[str, Stop] = {topics[f"_{stop}"]: stop for stop in get_args(Stop)}
+        self._outputs = Outputs(engine.app, topics, registry)
+
+    def process(self, records: Sequence[KafkaRecord], batch: Batch, summarizer: Summarizer) -> None:
+        """Give each record its outcome, and tell the windows role what happened."""
+        effects = self._engine.step([self._input(record) for record in records], batch)
+        self._outputs.write(effects, batch)
+        if summary := summarize(summarizer, effects, self._engine.clock()):
+            batch.records.append(summary_record(self._topics, summary))
+        batch.require_within(self._topics.max_bytes)
+
+    def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
+        self._outputs.write(self._engine.step(timers, batch), batch)
+
+    def repair(self, record: KafkaRecord) -> list[Outgoing]:
+        """The records that follow from asking the slow path about a parked case. Threads may call it at once."""
+        parked = self._input(record)
+        if not isinstance(parked, CaseInput):
+            raise ValueError("it is no case")
+        batch = Batch(lambda *_: None, frozenset())
+        self._outputs.write(self._engine.repair(parked), batch)
+        return batch.records
+
+    def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
+        """Give up on a record that `process` cannot handle. It runs none of the app's code."""
+        effects = Effects(dead_letters=[DeadLetter(record, "internal", reason)])
+        with suppress(ValueError, LookupError, TypeError):  # from a record that does not belong on its topic
+            failed = self._input(record)
+            if isinstance(failed, EventInput | LabelInput | CaseInput):
+                effects = self._engine.give_up(failed, reason)
+        self._outputs.write(effects, batch)
+
+    def _input(self, record: KafkaRecord) -> Input:
+        if record.topic == self._events:
+            return EventInput(record, record.partition)
+        if record.topic == self._topics["labels"]:
+            return LabelInput(record, record.partition)
+        if record.topic == self._topics["calibration"]:
+            return CalibrationInput(record)
+        return decode_input(record, self._stops.get(record.topic))
