@@ -17,7 +17,7 @@ from vouchline.processors.execution.context import ReplayContext
 from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
-from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, parse
 
