@@ -1,1 +1,1 @@
-"""Deciders: the models that propose answers."""
+"""The deciders that run locally, and the ONNX models that they load."""

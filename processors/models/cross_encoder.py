@@ -17,9 +17,19 @@ from vouchline.schemas.errors import CatalogError
 
 
 class CrossEncoder:
-    """`model` is an NLI model or a reranker with one logit. It runs once for each option of each row.
+    """A decider that needs no examples: it asks how well each option's meaning follows from the row's text.
 
-    The hypothesis of a yes/no question is its `about`, which does best as a statement.
+    This is zero-shot classification as entailment (Yin, Hay and Roth, 2019). The model runs once for each option of
+    each row, and reads the first 256 tokens. For a yes/no question the hypothesis is the question's `about`, which
+    works best as a statement.
+
+    Args:
+        model: A hub name, or a folder with `model.onnx` and `tokenizer.json`. It is a natural language inference
+            (NLI) model, or a reranker that gives one logit. It is loaded on first use.
+        hypothesis: The sentence that is tested for each option, with `{}` where the option's meaning goes.
+
+    Raises:
+        CatalogError: `model` is not a name or path, or `hypothesis` has no `{}`.
     """
 
     def __init__(
@@ -29,35 +39,49 @@ class CrossEncoder:
             raise CatalogError(f"CrossEncoder has model={model!r}; give a folder or the name of a hub model")
         if not isinstance(hypothesis, str) or "{}" not in hypothesis:
             raise CatalogError(f"CrossEncoder has hypothesis={hypothesis!r}; put {{}} where an option's meaning goes")
-        self.hypothesis, self._network = hypothesis, Network(model)
+        self.hypothesis = hypothesis
+        self._network = Network(model)
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint_of("cross-encoder", self._network.fingerprint, self._entailment, self.hypothesis)
+        """A digest of the model's files and the hypothesis. Reading it downloads the model if it is not on disk."""
+        return fingerprint_of("cross-encoder", self._network.fingerprint, self._entailment_index, self.hypothesis)
 
     def warm(self) -> None:
+        """Load the model and run it once, so that the first case is not slow.
+
+        Raises:
+            CatalogError: The model cannot be loaded, or is not a cross-encoder.
+            Unavailable: The model is not on disk and cannot be downloaded.
+        """
         self._log_odds(self._network.run([("warm", "up")])[0])
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+        """Propose, for each row, the option whose hypothesis its text supports best.
+
+        Returns:
+            One proposal per row. It has a `failure` if the row has no text or the question has no options.
+        """
         if not task.options:
             return [Proposal(failure=Objection("declined", "the question has no options to choose from"))] * len(rows)
-        claims, texts = self._claims(task), [_text(task, row) for row in rows]
+        hypotheses = self._hypotheses(task)
+        texts = [_text(task, row) for row in rows]
         odds = {} if task.memo is None else task.memo.setdefault(self.fingerprint, {})
-        new = list(
-            dict.fromkeys((text, claim) for text in texts if text for claim in claims if (text, claim) not in odds)
-        )
-        if new:
-            odds.update(zip(new, map(self._log_odds, self._network.run(new)), strict=True))
+        pairs = dict.fromkeys((text, hypothesis) for text in texts if text for hypothesis in hypotheses)
+        if unscored := [pair for pair in pairs if pair not in odds]:
+            odds.update(zip(unscored, map(self._log_odds, self._network.run(unscored)), strict=True))
         empty = Proposal(failure=Objection("declined", "there is no text to read"))
-        return [_choose(task, [odds[text, claim] for claim in claims]) if text else empty for text in texts]
+        return [_choose(task, [odds[text, one] for one in hypotheses]) if text else empty for text in texts]
 
-    def _claims(self, task: Task) -> list[str]:
+    def _hypotheses(self, task: Task) -> list[str]:
+        """One hypothesis for each option, or a single one for a yes/no question."""
         if _is_yes_no(task):
             return [task.about or self.hypothesis.replace("{}", task.question.replace("_", " "))]
         return [self.hypothesis.replace("{}", task.meaning(option)) for option in task.options]
 
     @cached_property
-    def _entailment(self) -> int | None:
+    def _entailment_index(self) -> int | None:
+        """The index of the "entailment" logit, according to the model's config.json."""
         try:
             labels = json.loads(self._network.file("config.json").read_bytes()).get("id2label", {})
             return next((int(at) for at, label in labels.items() if label.lower().startswith("entail")), None)
@@ -65,14 +89,15 @@ class CrossEncoder:
             return None  # a reranker needs no labels; any other model is refused once its output is seen
 
     def _log_odds(self, logits: Floats) -> float:
+        """The log odds that the hypothesis follows from the text, from the model's output for that pair."""
         if logits.size == 1:
             return float(logits.item())
-        if logits.ndim != 1 or self._entailment is None or self._entailment >= logits.size:
+        if logits.ndim != 1 or self._entailment_index is None or self._entailment_index >= logits.size:
             raise CatalogError(
                 f"the model {self._network.source} is no cross-encoder; name one that gives a single logit, "
                 "or whose config.json has an entailment label in id2label"
             )
-        return float(logits[self._entailment] - np.logaddexp.reduce(np.delete(logits, self._entailment)))
+        return float(logits[self._entailment_index] - np.logaddexp.reduce(np.delete(logits, self._entailment_index)))
 
 
 def _is_yes_no(task: Task) -> bool:
@@ -80,6 +105,7 @@ def _is_yes_no(task: Task) -> bool:
 
 
 def _text(task: Task, row: Row) -> str:
+    """A row as the model reads it: its only text, or a line of "name: value" for each input that it has."""
     given = {name: text for name in task.inputs if row.get(name) is not None and (text := str(row[name]).strip())}
     if list(task.inputs.values()) == ["text"]:
         return "".join(given.values())
@@ -87,8 +113,10 @@ def _text(task: Task, row: Row) -> str:
 
 
 def _choose(task: Task, odds: Sequence[float]) -> Proposal:
-    expit, softmax = scipy.special.expit, scipy.special.softmax
+    """Turn the log odds of each hypothesis into a proposal."""
+    expit = scipy.special.expit
     if _is_yes_no(task):
         return Proposal.best_of({False: float(expit(-odds[0])), True: float(expit(odds[0]))})
-    shares = softmax(odds) if len(odds) > 1 else expit(odds)  # a lone option is not certain for want of rivals
-    return Proposal.best_of(dict(zip(task.options, shares.tolist(), strict=True)))
+    # A softmax would make a single option certain, however badly it fits.
+    probabilities = scipy.special.softmax(odds) if len(odds) > 1 else expit(odds)
+    return Proposal.best_of(dict(zip(task.options, probabilities.tolist(), strict=True)))

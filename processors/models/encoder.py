@@ -1,4 +1,4 @@
-"""Texts as unit vectors."""
+"""Embeds texts as unit vectors."""
 
 import os
 from collections.abc import Sequence
@@ -12,15 +12,18 @@ DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 class Encoder(Protocol):
+    """What `Head` and `Retriever` need of a text encoder."""
+
     @property
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> str:
+        """A string that changes whenever the vectors could."""
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        """One row of length 1 for each text."""
+        """Return a matrix with one unit vector per text."""
 
 
 class SentenceEncoder:
-    """The mean of a transformer's token vectors."""
+    """Embeds a text as the normalised mean of a transformer's token vectors. `source` is a hub name or a folder."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         self._network = Network(source)

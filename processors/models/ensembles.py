@@ -34,9 +34,14 @@ _NO_ROUTE = Proposal(failure=Objection("declined", "no route takes it, and there
 
 @stable_name("Ensemble")
 class Ensemble:
-    """Each kind says which members a row is for, when enough have answered, and what their answer is."""
+    """The base of deciders that combine other deciders, called their members.
+
+    It asks, trains and teaches the members. A subclass overrides `_members_for` to say which members get a row,
+    `_is_settled` to stop asking early, and `_combine` to make one answer of theirs.
+    """
 
     _kind: str
+    """The ensemble's name in its fingerprint."""
 
     def __init__(self, members: Sequence[Decider], *settings: Any) -> None:
         name = type(self).__name__
@@ -45,88 +50,153 @@ class Ensemble:
         for member in members:
             if not is_decider(member):
                 raise CatalogError(f"{name} was given {member!r}; give it objects with `propose` and `fingerprint`")
-        self.members, self._settings = tuple(members), settings
+        self.members = tuple(members)
+        self._settings = settings
 
-    def _serving(self, task: Task, row: Row) -> Sequence[int]:
-        """The places of the members that a row is for."""
+    def _members_for(self, task: Task, row: Row) -> Sequence[int]:
+        """The indexes of the members that get this row."""
         return range(len(self.members))
 
-    def _settled(self, parts: Sequence[Proposal]) -> bool:
+    def _is_settled(self, parts: Sequence[Proposal]) -> bool:
+        """Whether the proposals so far are enough, so that no further member is asked."""
         return False
 
-    def _answer(self, parts: Sequence[Proposal]) -> Proposal:
-        """From the parts that have a value, of which there is at least one."""
+    def _combine(self, parts: Sequence[Proposal]) -> Proposal:
+        """Make one proposal from those that have a value. There is at least one."""
         return parts[-1]
 
     @property
     def fingerprint(self) -> str:
+        """A digest of the ensemble's settings and its members' fingerprints."""
         return fingerprint_of(self._kind, self._settings, [member.fingerprint for member in self.members])
 
     @property
     def remote(self) -> bool:
+        """Whether any member calls a service. If so, the ensemble can serve only as `slow=`."""
         return any(map(is_remote, self.members))
 
     def warm(self) -> None:
+        """Have each member load its model, so that the first case is not slow."""
         warm(*self.members)
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
-        serving, heard = [self._serving(task, row) for row in rows], [list[Proposal]() for _ in rows]
-        for place, member in enumerate(self.members):
-            waiting = [at for at, parts in enumerate(heard) if place in serving[at] and not self._settled(parts)]
-            # An allowance is for one row, and each row has its own remainder.
-            for batch in [waiting] if task.allowance is None else [[at] for at in waiting]:
-                if batch and (rest := _task_after(task, heard[batch[0]])):
-                    proposals, by = member.propose(rest, [rows[at] for at in batch]), member.fingerprint
-                    for at, proposal in zip(batch, proposals, strict=True):
-                        heard[at].append(replace(proposal, by=by))
-        return [self._join(parts) if places else _NO_ROUTE for places, parts in zip(serving, heard, strict=True)]
+        """Ask the members in order, and combine their proposals.
+
+        A member is not asked about a row that is already settled, or whose allowance of calls or time is used up.
+
+        Returns:
+            One proposal per row. Its `parts` are the members' own proposals, and `spent` is their total. It has
+            a `failure` if no member gave a value.
+        """
+        members_by_row = [self._members_for(task, row) for row in rows]
+        parts_by_row: list[list[Proposal]] = [[] for _ in rows]
+        for index, member in enumerate(self.members):
+            pending = [
+                at
+                for at, parts in enumerate(parts_by_row)
+                if index in members_by_row[at] and not self._is_settled(parts)
+            ]
+            if not pending:
+                continue
+            # An allowance is per row, so rows that have one are asked one at a time, each with what it has left.
+            batches = [pending] if task.allowance is None else [[at] for at in pending]
+            for batch in batches:
+                remaining = _task_after(task, parts_by_row[batch[0]])
+                if remaining is None:
+                    continue
+                proposals = member.propose(remaining, [rows[at] for at in batch])
+                fingerprint = member.fingerprint
+                for at, proposal in zip(batch, proposals, strict=True):
+                    parts_by_row[at].append(replace(proposal, by=fingerprint))
+        return [
+            self._join(parts) if members else _NO_ROUTE
+            for members, parts in zip(members_by_row, parts_by_row, strict=True)
+        ]
 
     def _join(self, parts: Sequence[Proposal]) -> Proposal:
+        """The ensemble's proposal for one row. If every member failed, it has the last failure."""
         answered = [part for part in parts if part.failure is None]
+        if answered:
+            chosen = self._combine(answered)
+        elif parts:
+            chosen = parts[-1]
+        else:
+            chosen = _NOTHING_LEFT
         novelty = next((part.novelty for part in parts if part.novelty is not None), None)
-        chosen = self._answer(answered) if answered else parts[-1] if parts else _NOTHING_LEFT
         return replace(chosen, novelty=novelty, spent=spent_by(parts), parts=tuple(parts))
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
-        """A member that no row is for stays untrained."""
-        serving, states = [self._serving(task, row) for row in rows], list[State | None]()
-        for place, member in enumerate(self.members):
-            own = [at for at, places in enumerate(serving) if place in places]
+        """Train each member on the rows that it gets. A member that gets none stays untrained.
+
+        Returns:
+            The members' states, for `restore`.
+        """
+        members_by_row = [self._members_for(task, row) for row in rows]
+        states: list[State | None] = []
+        for index, member in enumerate(self.members):
+            own = [at for at, members in enumerate(members_by_row) if index in members]
             states.append(train(member, task, [rows[at] for at in own], [answers[at] for at in own]) if own else None)
         return {"members": states}
 
     def restore(self, task: Task, state: State) -> Self:
+        """Return a copy whose members are restored from the `state` that `train` returned.
+
+        Raises:
+            CatalogError: The state is of an ensemble with another number of members.
+        """
         if len(state.get("members", ())) != len(self.members):
             raise CatalogError(
                 f"the {self._kind} of {task.question} was fitted with other members; run `vouchline fit`"
             )
-        trained, pairs = copy(self), zip(self.members, state["members"], strict=True)
+        pairs = zip(self.members, state["members"], strict=True)
+        trained = copy(self)
         trained.members = tuple(member if own is None else restore(member, task, own) for member, own in pairs)
         return trained
 
     def _learners(self) -> dict[str, Teachable]:
-        """Named by place and class, so that none gets a digest that another made under an earlier model."""
-        named = {f"{place}:{hashed_name(type(member))}": member for place, member in enumerate(self.members)}
+        """The members that learn from labels, by the key of their digests.
+
+        The key holds a member's index and class, so that after a refit it never gets another kind's digest.
+        """
+        named = {f"{index}:{hashed_name(type(member))}": member for index, member in enumerate(self.members)}
         return {name: member for name, member in named.items() if isinstance(member, Teachable)}
 
-    def _is_for(self, learner: object, task: Task, row: Row) -> bool:
-        return any(self.members[place] is learner for place in self._serving(task, row))
+    def _gets_row(self, learner: object, task: Task, row: Row) -> bool:
+        return any(self.members[index] is learner for index in self._members_for(task, row))
 
     def digest(self, task: Task, row: Row) -> Any:
-        return {name: one.digest(task, row) for name, one in self._learners().items() if self._is_for(one, task, row)}
+        """Return, as JSON, the digest that each member that learns from labels makes of a row that it gets."""
+        return {name: one.digest(task, row) for name, one in self._learners().items() if self._gets_row(one, task, row)}
 
     def teach(self, task: Task, lessons: Mapping[str, Lesson | None]) -> None:
+        """Pass each lesson on to the members that get its row and learn from labels.
+
+        Args:
+            task: The question.
+            lessons: By name. Each replaces the earlier lesson of that name, and None removes it.
+        """
         for name, learner in self._learners().items():
-            # A lesson for another member still takes back the one that it replaces.
+            # A lesson that goes to another member must still remove the one that it replaces from this member.
             own: dict[str, Lesson | None] = dict.fromkeys(lessons)
             for key, lesson in lessons.items():
-                if lesson and self._is_for(learner, task, lesson.row):
-                    own[key] = lesson._replace(digest=lesson.digest.get(name) if type(lesson.digest) is dict else None)
+                if lesson and self._gets_row(learner, task, lesson.row):
+                    digest = lesson.digest.get(name) if type(lesson.digest) is dict else None
+                    own[key] = lesson._replace(digest=digest)
             learner.teach(task, own)
 
 
 class Cascade(Ensemble):
-    """Asks each in turn until one is at least `sure`. If none is, the last that gave a value stands."""
+    """A decider that asks its members in turn, and stops at the first that is confident enough.
+
+    If none is, the answer is that of the last member that gave a value.
+
+    Args:
+        *deciders: The members, usually the cheapest first.
+        sure: The confidence, from 0 to 1, at which no further member is asked.
+
+    Raises:
+        CatalogError: There are no members, one is not a decider, or `sure` is out of range.
+    """
 
     _kind = "cascade"
 
@@ -136,28 +206,53 @@ class Cascade(Ensemble):
         super().__init__(deciders, float(sure))
         self.sure = sure
 
-    def _settled(self, parts: Sequence[Proposal]) -> bool:
+    def _is_settled(self, parts: Sequence[Proposal]) -> bool:
         return any(not part.failure and part.confidence is not None and part.confidence >= self.sure for part in parts)
 
 
 class Vote(Ensemble):
-    """The mean of the members' scores. One with no scores gives its value 1, and one that fails gives nothing."""
+    """A decider that asks all its members, and proposes the option with the highest mean score.
+
+    A member that gives no scores counts as a score of 1 for its value. One that fails counts as 0 for every option.
+    The confidence is None if no member gives one.
+
+    Args:
+        *deciders: The members.
+
+    Raises:
+        CatalogError: There are no members, or one is not a decider.
+    """
 
     _kind = "vote"
 
     def __init__(self, *deciders: Decider) -> None:
         super().__init__(deciders)
 
-    def _answer(self, parts: Sequence[Proposal]) -> Proposal:
-        ballots, voters = [part.scores or {part.value: 1.0} for part in parts], len(self.members)
+    def _combine(self, parts: Sequence[Proposal]) -> Proposal:
+        voters = len(self.members)
+        ballots = [part.scores or {part.value: 1.0} for part in parts]
         options = in_order({option for ballot in ballots for option in ballot})
         mean = Proposal.best_of({one: sum(ballot.get(one, 0.0) for ballot in ballots) / voters for one in options})
-        known, backers = any(part.confidence is not None for part in parts), sum(p.value == mean.value for p in parts)
-        return replace(mean, confidence=mean.confidence if known else None, why=f"{backers} of {voters} chose it")
+        has_confidence = any(part.confidence is not None for part in parts)
+        backers = sum(part.value == mean.value for part in parts)
+        return replace(
+            mean, confidence=mean.confidence if has_confidence else None, why=f"{backers} of {voters} chose it"
+        )
 
 
 class Route(Ensemble):
-    """Gives each row to the decider for its value of the input `by`. Each learns from its own rows."""
+    """A decider that gives each row to one member, chosen by the value of an input.
+
+    Each member is trained and taught on its own rows only.
+
+    Args:
+        by: The name of the input to route by. The question must read it.
+        routes: The decider for each value of that input.
+        otherwise: The decider for all other values. Without one, such a row gets no answer.
+
+    Raises:
+        CatalogError: `routes` is empty, or a member is not a decider.
+    """
 
     _kind = "route"
 
@@ -165,21 +260,29 @@ class Route(Ensemble):
         if not isinstance(by, str) or not isinstance(routes, Mapping) or not routes:
             raise CatalogError("Route needs the name of an input and its routes; write Route(name, {value: decider})")
         ordered = sorted(((plain(value), one) for value, one in routes.items()), key=lambda route: dump(route[0]))
-        self.by, self._values = by, [value for value, _ in ordered]
-        super().__init__([one for _, one in ordered] + ([] if otherwise is None else [otherwise]), by, self._values)
+        self.by = by
+        self._values = [value for value, _ in ordered]
+        members = [member for _, member in ordered]
+        if otherwise is not None:
+            members.append(otherwise)
+        super().__init__(members, by, self._values)
 
-    def _serving(self, task: Task, row: Row) -> Sequence[int]:
+    def _members_for(self, task: Task, row: Row) -> Sequence[int]:
         if self.by not in task.inputs:
             raise CatalogError(
                 f"{task.question} is routed by {self.by}; name one of its inputs: {', '.join(task.inputs)}"
             )
-        if (value := row.get(self.by)) in self._values:
+        value = row.get(self.by)
+        if value in self._values:
             return [self._values.index(value)]
-        return range(len(self._values), len(self.members))
+        return range(len(self._values), len(self.members))  # `otherwise`, if there is one
 
 
 def _task_after(task: Task, parts: Sequence[Proposal]) -> Task | None:
-    """With what `parts` left of its allowance. A member that costs nothing can go on when the money is spent."""
+    """The task with the allowance that `parts` left, or None if no call or time is left.
+
+    Having no money left does not stop it, because the next member may cost nothing.
+    """
     if task.allowance is None:
         return task
     left = remainder(task.allowance, spent_by(parts), needs_money=False)

@@ -1,4 +1,4 @@
-"""The learned head: a memory of labelled cases, over text, numbers and categories."""
+"""The default decider: it remembers labelled cases, and answers from those nearest to a new one."""
 
 import os
 from base64 import b64decode, b64encode
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from itertools import product
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vouchline.processors.models import columns
+from vouchline.processors.models.columns import Column, coordinates, learn_columns, relevance
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours
@@ -28,96 +28,168 @@ from vouchline.processors.risk.logistic import chance, fit_logistic, log_odds
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.stable_names import stable_name
 
-_PROBES = 3000
+_MAX_HELD_OUT = 3000  # training rows that are scored with themselves left out, to calibrate the confidence
 _RIDGE = 0.1
-_TELLS_APART = 0.75  # the accuracy, on known against novel, under which a novelty would mislead the gate
+_MIN_NOVELTY_ACCURACY = 0.75  # a novelty model that is less accurate would mislead the risk gate
+
+
+class _HeadState(NamedTuple):
+    """What training finds. The field names and their order are stored in model files."""
+
+    options: list[Any]
+    prose: list[str]
+    """The inputs that are embedded as free text."""
+    columns: list[Column]
+    """The scales of the other inputs."""
+    ridge: float
+    encoder: str | None
+    """The text encoder's fingerprint, if there is free text."""
+    points: Floats
+    classes: Ints
+    """For each point, the index of its answer in `options`."""
+    wrong: list[float]
+    """Logistic weights for the chance that the best option is wrong."""
+    novel: list[float] | None
+    """Logistic weights for the odds that a row is of an unseen class. None if that cannot be told."""
 
 
 class Head:
-    """`encoder` is a hub name or a folder with `model.onnx` and `tokenizer.json`. It is loaded only for text."""
+    """The default decider: kernel ridge regression on the 48 labelled cases nearest to a row.
+
+    It reads texts, numbers and categories. Once fitted it also learns from live labels, new options included,
+    without a refit. It reads the first 256 tokens of a text.
+
+    Args:
+        encoder: The text encoder: a hub name, a folder with `model.onnx` and `tokenizer.json`, or an object that has
+            a `fingerprint` and turns a list of texts into unit vectors. It is loaded only if the question reads free
+            text. Use an fp32 model, because the output of an int8 model depends on the rest of its batch.
+    """
+
+    fingerprint = fingerprint_of("head", 1)
+    """The same for every untrained head. A trained one has a digest of what it learned."""
 
     def __init__(self, encoder: str | os.PathLike[str] | Encoder = DEFAULT_ENCODER) -> None:
         self._encoder = SentenceEncoder(encoder) if isinstance(encoder, str | os.PathLike) else encoder
 
-    fingerprint = fingerprint_of("head", 1)
-
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+        """Decline every row, since this head is untrained. `restore` returns one that answers."""
         return [UNTRAINED] * len(rows)
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
-        options, table = in_order(set(answers)), columns.survey(task, rows)
-        classes = np.array([options.index(answer) for answer in answers])
-        prose = [name for name in task.inputs if all(column["name"] != name for column in table)]
-        words = _embed(self._encoder, task, prose, rows).astype(np.float16)
-        probes = np.random.default_rng(0).permutation(len(rows))[:_PROBES]
-        points, ridge = _weigh(words, table, rows, classes, probes[:1000]) if table else (words, _RIDGE)
+        """Embed the labelled rows, and calibrate confidence and novelty by leaving rows out in turn.
 
-        memory = Neighbours(points, classes, ridge)
-        scores, known = memory.score_own(probes, len(options), False)
-        state = {"options": list(options), "prose": prose, "columns": table, "ridge": ridge}
-        state |= {"encoder": self._encoder.fingerprint if prose else None, "points": points, "classes": classes}
-        state["wrong"] = fit_logistic(known, np.nanargmax(scores, 1) != classes[probes], 0.1)
-        state["novel"] = None
-        if prose and len(options) > 2:
-            signs = np.concatenate([known, memory.score_own(probes, len(options), True)[1]])
-            novel = np.repeat([False, True], len(probes))
-            weights = fit_logistic(signs, novel, 0.1)
-            state["novel"] = weights if ((log_odds(weights, signs) > 0) == novel).mean() >= _TELLS_APART else None
-        return state
+        Args:
+            task: The question.
+            rows: The inputs of the examples.
+            answers: The right answer for each row.
+
+        Returns:
+            The state for `restore`, as arrays and JSON values.
+        """
+        options = in_order(set(answers))
+        columns = learn_columns(task, rows)
+        classes = np.array([options.index(answer) for answer in answers])
+        prose = [name for name in task.inputs if all(column["name"] != name for column in columns)]
+        embeddings = _embed(self._encoder, task, prose, rows).astype(np.float16)
+        held_out = np.random.default_rng(0).permutation(len(rows))[:_MAX_HELD_OUT]
+        points: Floats = embeddings
+        ridge = _RIDGE
+        if columns:
+            points, ridge = _tune_columns(embeddings, columns, rows, classes, held_out[:1000])
+
+        neighbours = Neighbours(points, classes, ridge)
+        scores, signals = neighbours.score_held_out(held_out, len(options), whole_class=False)
+        has_novelty = prose and len(options) > 2
+        return _HeadState(
+            options=list(options),
+            prose=prose,
+            columns=columns,
+            ridge=ridge,
+            encoder=self._encoder.fingerprint if prose else None,
+            points=points,
+            classes=classes,
+            wrong=fit_logistic(signals, np.nanargmax(scores, 1) != classes[held_out], 0.1),
+            novel=_fit_novelty(neighbours, held_out, len(options), signals) if has_novelty else None,
+        )._asdict()
 
     def restore(self, task: Task, state: State) -> "TrainedHead":
-        if state["prose"] and state["encoder"] != self._encoder.fingerprint:
+        """Return a trained decider from the `state` that `train` returned.
+
+        Raises:
+            CatalogError: The state was trained with another text encoder.
+        """
+        fitted = _HeadState(**state)
+        if fitted.prose and fitted.encoder != self._encoder.fingerprint:
             raise CatalogError("it was fitted with another text encoder")
-        return TrainedHead(self._encoder, state)
+        return TrainedHead(self._encoder, fitted)
 
 
 @stable_name("TrainedHead")
 class TrainedHead:
-    def __init__(self, encoder: Encoder, state: State) -> None:
-        self._encoder, self._state, self._options = encoder, state, list(state["options"])
-        self._memory = Neighbours(state["points"], state["classes"], state["ridge"])
-        held = sha256(state["points"].tobytes() + state["classes"].tobytes()).hexdigest()
-        self.fingerprint = fingerprint_of("head", held, state["encoder"], state["options"], state["wrong"])
+    """A fitted `Head`. It answers, and goes on learning from labels."""
+
+    def __init__(self, encoder: Encoder, state: _HeadState) -> None:
+        self._encoder = encoder
+        self._state = state
+        self._options = list(state.options)  # a label may add to them
+        self._neighbours = Neighbours(state.points, state.classes, state.ridge)
+        examples = sha256(state.points.tobytes() + state.classes.tobytes()).hexdigest()
+        self.fingerprint = fingerprint_of("head", examples, state.encoder, state.options, state.wrong)
 
     def warm(self) -> None:
-        if self._state["prose"]:
+        """Load the text encoder, if the question reads free text."""
+        if self._state.prose:
             self._encoder(["."])
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
+        """Propose the best option for each row. Only options that occur among its neighbours get a score."""
         if not rows:
             return []
         state = self._state
-        points = self._points(_embed(self._encoder, task, state["prose"], rows), rows)
-        scores, signs = self._memory.score(points, len(self._options))
-        right = chance(-log_odds(state["wrong"], signs)).tolist()
-        novel = np.exp(log_odds(state["novel"], signs).clip(-12, 4)).tolist() if state["novel"] else [None] * len(rows)
+        points = self._points(_embed(self._encoder, task, state.prose, rows), rows)
+        scores, signals = self._neighbours.score(points, len(self._options))
+        confidences = chance(-log_odds(state.wrong, signals)).tolist()
+        novelties = [None] * len(rows)
+        if state.novel:
+            novelties = np.exp(log_odds(state.novel, signals).clip(-12, 4)).tolist()
         proposals = []
-        for row, confidence, novelty in zip(scores.tolist(), right, novel, strict=True):
+        for row, confidence, novelty in zip(scores.tolist(), confidences, novelties, strict=True):
             near = {option: score for option, score in zip(self._options, row, strict=True) if not isnan(score)}
             proposals.append(Proposal(max(near, key=near.__getitem__), confidence, near, novelty))
         return proposals
 
     def digest(self, task: Task, row: Row) -> Any:
-        words = _embed(self._encoder, task, self._state["prose"], [row]).astype("<f2")
-        return [self._state["encoder"], self._state["prose"], b64encode(words.tobytes()).decode()]
+        """Embed a row once for all workers, as [encoder fingerprint, text inputs, base64 of the embedding]."""
+        embedding = _embed(self._encoder, task, self._state.prose, [row]).astype("<f2")
+        return [self._state.encoder, self._state.prose, b64encode(embedding.tobytes()).decode()]
 
     def teach(self, task: Task, lessons: Mapping[str, Lesson | None]) -> None:
+        """Add each lesson as a labelled point, in place of any of the same name. None removes that point."""
         for name, lesson in lessons.items():
             if lesson is None:
-                self._memory.remove(name)
+                self._neighbours.remove(name)
                 continue
-            fits = type(lesson.digest) is list and lesson.digest[:2] == [self._state["encoder"], self._state["prose"]]
-            words = np.frombuffer(b64decode((lesson.digest if fits else self.digest(task, lesson.row))[2]), "<f2")
+            embedding = self._embedding_of(task, lesson)
             if lesson.answer not in self._options:
                 self._options.append(lesson.answer)
-            self._memory.add(name, self._points(words[None], [lesson.row])[0], self._options.index(lesson.answer))
+            point = self._points(embedding[None], [lesson.row])[0]
+            self._neighbours.add(name, point, self._options.index(lesson.answer))
 
-    def _points(self, words: Floats, rows: Sequence[Row]) -> Floats:
-        table = (column["weight"] * columns.place(column, rows) for column in self._state["columns"])
-        return np.hstack([words, *table], dtype=np.float32)
+    def _embedding_of(self, task: Task, lesson: Lesson) -> Floats:
+        """Take it from the lesson's digest, unless that was made with another encoder or other inputs."""
+        digest = lesson.digest
+        if type(digest) is not list or digest[:2] != [self._state.encoder, self._state.prose]:
+            digest = self.digest(task, lesson.row)
+        return np.frombuffer(b64decode(digest[2]), "<f2")
+
+    def _points(self, embeddings: Floats, rows: Sequence[Row]) -> Floats:
+        """Each row's text embedding, followed by its weighted coordinates in each column."""
+        blocks = (column["weight"] * coordinates(column, rows) for column in self._state.columns)
+        return np.hstack([embeddings, *blocks], dtype=np.float32)
 
 
 def _embed(encoder: Encoder, task: Task, prose: Sequence[str], rows: Sequence[Row]) -> Floats:
+    """One unit vector per row: the embeddings of its free texts, side by side."""
     if not prose:
         return np.zeros((len(rows), 0))
     texts = [row[name] or "" for row in rows for name in prose]
@@ -128,22 +200,50 @@ def _embed(encoder: Encoder, task: Task, prose: Sequence[str], rows: Sequence[Ro
     return vectors
 
 
-def _weigh(
-    words: Floats, table: list[columns.Column], rows: Sequence[Row], classes: Ints, probes: Ints
+def _fit_novelty(neighbours: Neighbours, held_out: Ints, class_count: int, known: Floats) -> list[float] | None:
+    """Fit the odds that a row is of an unseen class. Returns None if the fit is too inaccurate to use.
+
+    A row with its whole class hidden stands in for a novel one. `known` holds the signals of the same rows with
+    only themselves hidden.
+    """
+    _, unseen = neighbours.score_held_out(held_out, class_count, whole_class=True)
+    signals = np.concatenate([known, unseen])
+    is_novel = np.repeat([False, True], len(held_out))
+    weights = fit_logistic(signals, is_novel, 0.1)
+    accuracy = ((log_odds(weights, signals) > 0) == is_novel).mean()
+    return weights if accuracy >= _MIN_NOVELTY_ACCURACY else None
+
+
+class _Setting(NamedTuple):
+    """One point of the grid search. The smallest is the best."""
+
+    error: float
+    ridge: float
+    weights: list[float]
+
+
+def _tune_columns(
+    embeddings: Floats, columns: list[Column], rows: Sequence[Row], classes: Ints, held_out: Ints
 ) -> tuple[Floats, float]:
-    """Give the columns the weights, and find the ridge, under which rows are best told from their neighbours."""
-    blocks = [columns.place(column, rows) for column in table]
-    relevant = np.array([columns.relevance(block, classes) for block in blocks]) + 1e-6
-    truth, tried = np.eye(classes.max() + 1)[classes[probes]], []
+    """Grid-search the column weights and the ridge for the least leave-one-out error.
+
+    Sets each column's `weight`, and returns the weighted points and the ridge.
+    """
+    blocks = [coordinates(column, rows) for column in columns]
+    relevances = np.array([relevance(block, classes) for block in blocks]) + 1e-6
+    truth = np.eye(classes.max() + 1)[classes[held_out]]
 
     def points(weights: Floats) -> Floats:
-        return np.hstack([words, *map(np.multiply, weights, blocks)]).astype(np.float16)
+        return np.hstack([embeddings, *map(np.multiply, weights, blocks)]).astype(np.float16)
 
+    tried = []
     for power, scale, ridge in product((0, 0.25, 0.5), (0.25, 0.5, 1, 2, 4), (_RIDGE, 1.0)):
-        weights = scale * relevant**power / np.linalg.norm(relevant**power)
-        scores, _ = Neighbours(points(weights), classes, ridge).score_own(probes, truth.shape[1], False)
-        tried.append((float(((np.nan_to_num(scores) - truth) ** 2).mean()), ridge, weights.tolist()))
-    _, ridge, best = min(tried)
-    for column, weight in zip(table, best, strict=True):
+        weights = scale * relevances**power / np.linalg.norm(relevances**power)
+        neighbours = Neighbours(points(weights), classes, ridge)
+        scores, _ = neighbours.score_held_out(held_out, truth.shape[1], whole_class=False)
+        error = float(((np.nan_to_num(scores) - truth) ** 2).mean())
+        tried.append(_Setting(error, ridge, weights.tolist()))
+    best = min(tried)
+    for column, weight in zip(columns, best.weights, strict=True):
         column["weight"] = weight
-    return points(np.array(best)), ridge
+    return points(np.array(best.weights)), best.ridge

@@ -1,4 +1,4 @@
-"""An ONNX transformer and its tokenizer, from a folder or from a model hub."""
+"""Finds, downloads and runs an ONNX transformer and its tokenizer, from a folder or a model hub."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from functools import cached_property
 from hashlib import file_digest
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,42 +17,66 @@ Floats = NDArray[np.floating[Any]]
 
 MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * MAX_TOKENS  # the tokenizer would work through all of a long text before cutting it
-_TOKENS_AT_ONCE = 512
-_CALL = 12
-"""Each run reads all the weights from memory, which costs as much as so many tokens do."""
+_MAX_BATCH_TOKENS = 512
+_RUN_OVERHEAD_TOKENS = 12
+"""The fixed cost of a run, in tokens: each reads all the weights. So much padding is worth it to save a run."""
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-_GRAPH, _VOCABULARY = ("onnx/model.onnx", "model.onnx"), "tokenizer.json"
+_GRAPH_FILES = ("onnx/model.onnx", "model.onnx")
+_TOKENIZER_FILE = "tokenizer.json"
 
 MODEL_DIR = "VOUCHLINE_MODEL_DIR"
-"""This variable names a folder whose OWNER/NAME is used in place of the hub's model of that name."""
+"""The environment variable that names a folder of models. Its subfolder OWNER/NAME replaces that hub model."""
+
+
+class _ModelFiles(NamedTuple):
+    graph: Path
+    tokenizer: Path
+
+
+class _LoadedModel(NamedTuple):
+    session: Any
+    """An `onnxruntime.InferenceSession`."""
+    tokenizer: Any
+    """A `tokenizers.Tokenizer`."""
 
 
 class Network:
-    """Nothing is fetched or read until it is used, so an app loads, and replays, without its models."""
+    """An ONNX transformer with its tokenizer. `source` is a folder or a hub name.
+
+    Nothing is downloaded or read until it is used, so an app can be loaded and replayed without its models.
+    """
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         self.source = os.fspath(source)
 
     @property
     def folder(self) -> Path | None:
-        """Where it is, unless it is the hub's."""
-        return next(filter(Path.is_dir, (Path(self.source), Path(os.environ.get(MODEL_DIR, ""), self.source))), None)
+        """The local folder that holds the model, or None if it comes from the hub."""
+        for path in (Path(self.source), Path(os.environ.get(MODEL_DIR, ""), self.source)):
+            if path.is_dir():
+                return path
+        return None
 
     @property
     def on_disk(self) -> bool:
-        return bool(self._find(_GRAPH, fetch=False) and self._find([_VOCABULARY], fetch=False))
+        """Whether it can run without a download."""
+        return bool(self._find(_GRAPH_FILES, fetch=False) and self._find([_TOKENIZER_FILE], fetch=False))
 
     def pull(self) -> list[Path]:
-        """Every file that running it may need."""
-        return [*self._files, *filter(None, [self._find(["config.json"])])]
+        """Download the files that it needs to run, and return their paths."""
+        paths = list(self._files)
+        if config := self._find(["config.json"]):
+            paths.append(config)
+        return paths
 
     def file(self, *names: str) -> Path:
-        """The first of `names` that the model has."""
+        """The path of the first of `names` that the model has, downloaded if need be. Raises if it has none."""
         if (found := self._find(names)) is None:
             raise CatalogError(f"the model {self.source} is no folder or hub model with the file {' or '.join(names)}")
         return found
 
     def _find(self, names: Sequence[str], fetch: bool = True) -> Path | None:
+        """Like `file`, but returns None if there is none. Without `fetch` it looks only on disk."""
         if folder := self.folder:
             return next((path for name in names if (path := folder / name).is_file()), None)
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -61,7 +85,7 @@ class Network:
         for name in names:
             try:
                 cached = try_to_load_from_cache(self.source, name)
-                # It is neither a path nor None where the hub has said that there is no such file.
+                # `cached` is a path, None if the hub has not been asked, or a marker that it has no such file.
                 if isinstance(cached, str) or (fetch and cached is None):
                     return Path(cached or hf_hub_download(self.source, name))
             except errors.LocalEntryNotFoundError:
@@ -73,11 +97,12 @@ class Network:
         return None
 
     @cached_property
-    def _files(self) -> tuple[Path, Path]:
-        return self.file(*_GRAPH), self.file(_VOCABULARY)
+    def _files(self) -> _ModelFiles:
+        return _ModelFiles(self.file(*_GRAPH_FILES), self.file(_TOKENIZER_FILE))
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of the graph and tokenizer files."""
         digests = []
         for path in self._files:
             with path.open("rb") as file:
@@ -85,63 +110,77 @@ class Network:
         return "".join(digests)
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> _LoadedModel:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 
-        model, vocabulary = map(str, self._files)
+        files = self._files
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # workers are what spreads over cores
+        options.intra_op_num_threads = 1  # more cores are used by running more workers
         try:
-            session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-            tokenizer = Tokenizer.from_file(vocabulary)
+            session = onnxruntime.InferenceSession(str(files.graph), options, providers=["CPUExecutionProvider"])
+            tokenizer = Tokenizer.from_file(str(files.tokenizer))
         except Exception as error:
             raise CatalogError(f"the model {self.source} cannot be loaded: {error}") from None
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
-        return session, tokenizer
+        return _LoadedModel(session, tokenizer)
 
     @property
     def tokenizer(self) -> Any:
-        """It is shared, so change only a copy."""
-        return self._loaded[1]
+        """The model's tokenizer. It is shared, so copy it before changing its settings."""
+        return self._loaded.tokenizer
 
     @cached_property
     def _inputs(self) -> list[str]:
-        wanted = [given.name for given in self._loaded[0].get_inputs()]
+        """The names of the inputs that the graph takes."""
+        wanted = [given.name for given in self._loaded.session.get_inputs()]
         if unknown := [name for name in wanted if name not in _INPUTS]:
             raise CatalogError(f"the model {self.source} takes {unknown[0]}; it may take only {', '.join(_INPUTS)}")
         return wanted
 
     def outputs(self, ids: Sequence[Sequence[int]], types: Sequence[Sequence[int]]) -> dict[str, Floats]:
-        """All of them, by name. Rows that are shorter than the longest are padded, and their padding is masked."""
-        session, lengths = self._loaded[0], np.array([len(row) for row in ids])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        feed = {name: real.astype(np.int64) for name in _INPUTS}
-        feed["input_ids"][real], feed["token_type_ids"][real] = list(chain(*ids)), list(chain(*types))
-        found = session.run(None, {name: feed[name] for name in self._inputs})
-        return dict(zip((output.name for output in session.get_outputs()), found, strict=True))
+        """Run one batch of token ids and token type ids, and return every output by name.
+
+        Shorter rows are padded to the longest, and the padding is masked.
+        """
+        session = self._loaded.session
+        lengths = np.array([len(row) for row in ids])
+        is_token = np.arange(lengths.max()) < lengths[:, None]
+        feed = {name: is_token.astype(np.int64) for name in _INPUTS}
+        feed["input_ids"][is_token] = list(chain(*ids))
+        feed["token_type_ids"][is_token] = list(chain(*types))
+        results = session.run(None, {name: feed[name] for name in self._inputs})
+        return dict(zip((output.name for output in session.get_outputs()), results, strict=True))
 
     def run(self, texts: Sequence[tuple[str] | tuple[str, str]]) -> list[Floats]:
-        """The first output for each text, or pair of texts, as it would be for that one alone."""
+        """Return the model's first output for each text or pair of texts. Batching does not change the results."""
         encoded = [self.tokenizer.encode(*(text[:_MAX_CHARACTERS] for text in pair)) for pair in texts]
-        lengths, outputs = list(map(len, encoded)), dict[int, Floats]()
-        for some in batches(lengths, _CALL if "attention_mask" in self._inputs else 0):
-            found = self.outputs([encoded[at].ids for at in some], [encoded[at].type_ids for at in some])
-            for at, output in zip(some, next(iter(found.values())), strict=True):
-                outputs[at] = output[: lengths[at]] if output.ndim == 2 else output  # a vector for each token
+        lengths = list(map(len, encoded))
+        padding = _RUN_OVERHEAD_TOKENS if "attention_mask" in self._inputs else 0  # padding needs a mask
+        outputs: dict[int, Floats] = {}
+        for batch in batches(lengths, padding):
+            results = self.outputs([encoded[at].ids for at in batch], [encoded[at].type_ids for at in batch])
+            for at, output in zip(batch, next(iter(results.values())), strict=True):
+                # An output with one vector per token has vectors for the padding too.
+                outputs[at] = output[: lengths[at]] if output.ndim == 2 else output
         return [outputs[at] for at in range(len(encoded))]
 
 
 def batches(lengths: Sequence[int], padding: int) -> Iterator[list[int]]:
-    """Places in `lengths`. Rows join the next longer ones where that pads them by at most `padding` tokens in all."""
+    """Group rows of similar length, and yield each group as indexes into `lengths`.
+
+    A longer row joins a batch if that adds at most `padding` tokens of padding to the rows already in it.
+    """
     batch: list[int] = []
     for at in sorted(range(len(lengths)), key=lengths.__getitem__):
-        too_far = batch and (lengths[at] - lengths[batch[-1]]) * len(batch) > padding
-        if too_far or (batch and lengths[at] * (len(batch) + 1) > _TOKENS_AT_ONCE):
-            yield batch
-            batch = []
+        if batch:
+            added_padding = (lengths[at] - lengths[batch[-1]]) * len(batch)
+            size = lengths[at] * (len(batch) + 1)
+            if added_padding > padding or size > _MAX_BATCH_TOKENS:
+                yield batch
+                batch = []
         batch.append(at)
     if batch:
         yield batch

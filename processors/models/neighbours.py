@@ -1,7 +1,7 @@
-"""Labelled points, and kernel ridge regression on those nearest to a new one."""
+"""A set of labelled points that scores a new point by kernel ridge regression on its nearest neighbours."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,73 +12,107 @@ Ints = NDArray[np.integer[Any]]
 
 NEAREST = 48
 _SHARPNESS = 2.0  # for unit vectors, the kernel is exp(4(cos - 1))
-_AT_ONCE = 128
+_CHUNK = 128  # points scored at once, which bounds memory
+
+
+class Scored(NamedTuple):
+    """The scores of some points, a row for each."""
+
+    scores: Floats
+    """One per class. It is NaN for a class that none of the neighbours has."""
+    signals: Floats
+    """Five features that tell how reliable the scores are, from which a confidence can be fitted."""
 
 
 class Neighbours:
-    """Learning is adding a point, so a new class needs no refit."""
+    """The training points, followed by named points that can be added and removed at any time.
+
+    Learning is only adding a point, so a new class needs no refit.
+    """
 
     def __init__(self, points: Floats, classes: Ints, ridge: float) -> None:
-        self._points, self._classes = points.astype(np.float32), classes.astype(np.int32)
-        self._norms = (self._points**2).sum(1)
-        self._ridge, self._size = ridge, len(points)
-        self._fixed, self._names, self._places = len(points), list[str](), dict[str, int]()
+        self._points = points.astype(np.float32)
+        self._classes = classes.astype(np.int32)
+        self._norms = (self._points**2).sum(1)  # squared
+        self._ridge = ridge
+        self._size = len(points)  # the arrays may have spare rows beyond this
+        self._training_size = len(points)
+        self._names: list[str] = []  # of the added points, in the order of their rows
+        self._row_of: dict[str, int] = {}
 
     def add(self, name: str, point: Floats, label: int) -> None:
+        """Add a point of the class `label`, in place of any point of the same name."""
         self.remove(name)
         if self._size == len(self._points):
-            room = self._size // 4 + 16
-            self._points = np.pad(self._points, ((0, room), (0, 0)))
-            self._classes, self._norms = np.pad(self._classes, (0, room)), np.pad(self._norms, (0, room))
+            spare = self._size // 4 + 16
+            self._points = np.pad(self._points, ((0, spare), (0, 0)))
+            self._classes = np.pad(self._classes, (0, spare))
+            self._norms = np.pad(self._norms, (0, spare))
+        self._names.append(name)
         self._put(self._size, name, point, label)
         self._size += 1
 
     def remove(self, name: str) -> None:
-        if name in self._places:
-            place, last = self._places.pop(name), self._names.pop()
-            self._size -= 1
-            if last != name:
-                self._put(place, last, self._points[self._size], self._classes[self._size])
+        """Remove the named point, if there is one. The last point moves into its row."""
+        if name not in self._row_of:
+            return
+        row = self._row_of.pop(name)
+        last_name = self._names.pop()
+        self._size -= 1
+        if last_name != name:
+            self._put(row, last_name, self._points[self._size], self._classes[self._size])
 
-    def _put(self, place: int, name: str, point: Floats, label: int) -> None:
-        self._points[place], self._classes[place], self._norms[place] = point, label, point @ point
-        self._names[place - self._fixed : place - self._fixed + 1] = [name]
-        self._places[name] = place
+    def _put(self, row: int, name: str, point: Floats, label: int) -> None:
+        self._points[row] = point
+        self._classes[row] = label
+        self._norms[row] = point @ point
+        self._names[row - self._training_size] = name
+        self._row_of[name] = row
 
-    def score(self, points: Floats, width: int) -> tuple[Floats, Floats]:
-        """A score for each of `width` classes (NaN for one that is not near), and five signs of how sure they are."""
-        return self._score(points.astype(np.float32), width, None)
+    def score(self, points: Floats, class_count: int) -> Scored:
+        """Score new points."""
+        return self._score(points.astype(np.float32), class_count, None)
 
-    def score_own(self, chosen: Ints, width: int, whole_class: bool) -> tuple[Floats, Floats]:
-        """`score` for some of its own points, each with itself or its whole class hidden."""
-        identity = self._classes[: self._size] if whole_class else np.arange(self._size)
-        return self._score(self._points[chosen], width, lambda some: identity[chosen[some], None] == identity)
+    def score_held_out(self, rows: Ints, class_count: int, *, whole_class: bool) -> Scored:
+        """Score the stored points at `rows`, each with itself hidden or, with `whole_class`, all of its class."""
+        group = self._classes[: self._size] if whole_class else np.arange(self._size)
+        return self._score(self._points[rows], class_count, lambda chunk: group[rows[chunk], None] == group)
 
-    def _score(self, points: Floats, width: int, hidden: Callable[[slice], Any] | None) -> tuple[Floats, Floats]:
-        scores, signs = zip(*self._parts(points, width, hidden), strict=True)
-        return np.concatenate(scores), np.concatenate(signs)
-
-    def _parts(self, points: Floats, width: int, hidden: Callable[[slice], Any] | None) -> Iterator[Any]:
-        for some in (slice(start, start + _AT_ONCE) for start in range(0, len(points), _AT_ONCE)):
-            apart = self._norms[: self._size] - 2 * points[some] @ self._points[: self._size].T
-            apart += (points[some] ** 2).sum(1, keepdims=True)
+    def _score(self, points: Floats, class_count: int, hidden: Callable[[slice], Any] | None) -> Scored:
+        """Score a chunk at a time. `hidden` gives, for a chunk, the mask of stored points that each may not see."""
+        parts = []
+        for start in range(0, len(points), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            distances = self._norms[: self._size] - 2 * points[chunk] @ self._points[: self._size].T  # squared
+            distances += (points[chunk] ** 2).sum(1, keepdims=True)
             if hidden:
-                apart[hidden(some)] = np.inf
-            near = np.argpartition(apart, min(NEAREST, self._size) - 1)[:, :NEAREST]
-            yield self._regress(near, np.take_along_axis(apart, near, 1).clip(0), width)
+                distances[hidden(chunk)] = np.inf
+            nearest = np.argpartition(distances, min(NEAREST, self._size) - 1)[:, :NEAREST]
+            parts.append(self._regress(nearest, np.take_along_axis(distances, nearest, 1).clip(0), class_count))
+        scores, signals = zip(*parts, strict=True)
+        return Scored(np.concatenate(scores), np.concatenate(signals))
 
-    def _regress(self, near: Ints, apart: Floats, width: int) -> tuple[Floats, Floats]:
-        points, norms, seen = self._points[near], self._norms[near], np.isfinite(apart)
-        among = (norms[:, :, None] + norms[:, None] - 2 * points @ points.transpose(0, 2, 1)).clip(0).astype(float)
-        kernel = np.exp(-_SHARPNESS * among) * (seen[:, :, None] & seen[:, None]) + self._ridge * np.eye(near.shape[1])
-        likeness = np.exp(-_SHARPNESS * apart.astype(float))
-        weights = np.linalg.solve(kernel, likeness[..., None])[..., 0]
+    def _regress(self, nearest: Ints, distances: Floats, class_count: int) -> Scored:
+        """Solve one small regression per point, given the rows of its neighbours and their squared distances."""
+        points = self._points[nearest]
+        norms = self._norms[nearest]
+        visible = np.isfinite(distances)
+        between = (norms[:, :, None] + norms[:, None] - 2 * points @ points.transpose(0, 2, 1)).clip(0).astype(float)
+        kernel = np.exp(-_SHARPNESS * between) * (visible[:, :, None] & visible[:, None])
+        kernel += self._ridge * np.eye(nearest.shape[1])
+        similarity = np.exp(-_SHARPNESS * distances.astype(float))
+        weights = np.linalg.solve(kernel, similarity[..., None])[..., 0]
 
-        places = np.arange(len(near))[:, None], self._classes[near]
-        scores, present = np.zeros((len(near), width + 1)), np.zeros((len(near), width + 1), bool)
-        np.add.at(scores, places, weights)
-        present[places] = True
+        # A class scores the summed weight of its neighbours. One extra column ensures that there is a runner-up.
+        cells = np.arange(len(nearest))[:, None], self._classes[nearest]
+        scores = np.zeros((len(nearest), class_count + 1))
+        np.add.at(scores, cells, weights)
+        present = np.zeros(scores.shape, bool)
+        present[cells] = True
+
         second, top = np.sort(scores)[:, -2:].T
-        unexplained = 1.01 - (weights * likeness).sum(1).clip(0, 1)
-        signs = [top, second, *np.log([1.05 - top.clip(max=1), unexplained, 0.02 + apart.min(1).clip(max=8) / 2])]
-        return np.where(present, scores, np.nan)[:, :width], np.column_stack(signs)
+        shortfall = 1.05 - top.clip(max=1)
+        unexplained = 1.01 - (weights * similarity).sum(1).clip(0, 1)
+        isolation = 0.02 + distances.min(1).clip(max=8) / 2
+        signals = [top, second, *np.log([shortfall, unexplained, isolation])]
+        return Scored(np.where(present, scores, np.nan)[:, :class_count], np.column_stack(signals))

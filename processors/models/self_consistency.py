@@ -1,4 +1,4 @@
-"""Several samples of one generating model, taken only where enough of them agree."""
+"""Self-consistency: samples one generative model several times, and answers only if enough samples agree."""
 
 import inspect
 from collections.abc import Callable, Hashable, Sequence
@@ -13,36 +13,53 @@ from vouchline.schemas.values import dump
 
 
 class Agreement(Ensemble):
-    """Asks `decider` up to `samples` times, until `need` answers are the same under `key`. By default, a majority."""
+    """A decider that samples one model several times, and answers only if enough samples agree.
+
+    It stops as soon as enough agree, or too few samples remain for that. Its confidence is the share of the samples
+    taken that agree. Each sample counts against the question's budget.
+
+    Args:
+        decider: The model to sample, usually an `LLM` with a temperature above 0.
+        samples: The most samples to take, up to 25.
+        need: How many samples must agree. Defaults to a majority of `samples`.
+        key: Two answers agree if this function gives the same for both. By default their JSON must be equal.
+
+    Raises:
+        CatalogError: An argument is out of range, or `decider` is an `LLM` at temperature 0.
+    """
 
     _kind = "agreement"
 
     def __init__(
         self, decider: Decider, samples: int = 3, need: int | None = None, key: Callable[[Any], Hashable] = dump
     ) -> None:
-        need = samples // 2 + 1 if need is None and type(samples) is int else need
-        if not (type(samples) is type(need) is int and need and 0 < need <= samples <= 25 and callable(key)):
+        if need is None and type(samples) is int:
+            need = samples // 2 + 1
+        if not (type(samples) is int and type(need) is int and 0 < need <= samples <= 25 and callable(key)):
             raise CatalogError("Agreement takes up to 25 samples=, a need= of at most as many, and a function as key=")
         if getattr(getattr(decider, "chat", None), "temperature", None) == 0:
             raise CatalogError("at temperature 0 a model's samples agree by themselves; give the LLM a temperature=")
-        known = Fingerprints(filter(inspect.isfunction, [key])).of("Agreement", key)
-        super().__init__([decider] * samples, need, known)
-        self._need, self._key = need, key
+        key_digest = Fingerprints(filter(inspect.isfunction, [key])).of("Agreement", key)
+        super().__init__([decider] * samples, need, key_digest)
+        self._need = need
+        self._key = key
 
-    def _largest(self, parts: Sequence[Proposal]) -> list[Proposal]:
-        alike: dict[Hashable, list[Proposal]] = {}
+    def _largest_group(self, parts: Sequence[Proposal]) -> list[Proposal]:
+        """The largest group of samples that agree with each other."""
+        groups: dict[Hashable, list[Proposal]] = {}
         for part in parts:
             if part.failure is None:
-                alike.setdefault(self._key(part.value), []).append(part)
-        return max(alike.values(), key=len, default=[])
+                groups.setdefault(self._key(part.value), []).append(part)
+        return max(groups.values(), key=len, default=[])
 
-    def _settled(self, parts: Sequence[Proposal]) -> bool:
-        agreeing = len(self._largest(parts))
-        return agreeing >= self._need or agreeing + len(self.members) - len(parts) < self._need
+    def _is_settled(self, parts: Sequence[Proposal]) -> bool:
+        agreeing = len(self._largest_group(parts))
+        remaining = len(self.members) - len(parts)
+        return agreeing >= self._need or agreeing + remaining < self._need
 
-    def _answer(self, parts: Sequence[Proposal]) -> Proposal:
-        agreeing = self._largest(parts)
-        said = f"{len(agreeing)} of {len(parts)} samples agree"
+    def _combine(self, parts: Sequence[Proposal]) -> Proposal:
+        agreeing = self._largest_group(parts)
+        summary = f"{len(agreeing)} of {len(parts)} samples agree"
         if len(agreeing) < self._need:
-            return Proposal(failure=Objection("declined", f"{said}, and {self._need} must"))
-        return replace(agreeing[0], confidence=len(agreeing) / len(parts), scores={}, why=said, by="")
+            return Proposal(failure=Objection("declined", f"{summary}, and {self._need} must"))
+        return replace(agreeing[0], confidence=len(agreeing) / len(parts), scores={}, why=summary, by="")

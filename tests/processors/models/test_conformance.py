@@ -5,12 +5,15 @@ import pytest
 
 from tests.processors.models.test_classifier import pipeline
 from tests.processors.models.test_cross_encoder import tiny_model
+from vouchline import Estimate
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
+from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
 from vouchline.processors.protocols.decider import UNTRAINED, Proposal, Task
+from vouchline.schemas.answers import answer_type
 from vouchline.schemas.errors import CatalogError
 
 TASK = Task("topic", ("card", "weather"), {"text": "text"}, meanings={"weather": "rain"})
@@ -106,6 +109,14 @@ def test_sound_deciders_conform(make, tmp_path):
 def test_a_broken_clause_is_named(clause, decider):
     with pytest.raises(CatalogError, match=clause):
         check(decider)
+
+
+def test_a_decider_of_estimates_conforms_only_if_it_gives_estimates():
+    task = Task("days", (), {"items": "number", "weight": "number"}, kind=answer_type(Estimate))
+    rows = [{"items": float(n), "weight": float(n % 3)} for n in range(10)]
+    assert check_decider(Regressor(), task, rows, [2.0 * n + n % 2 for n in range(10)]) is None
+    with pytest.raises(CatalogError, match="among the options"):
+        check_decider(always("soon"), task, rows)
 
 
 def test_it_does_not_pass_having_checked_nothing():
