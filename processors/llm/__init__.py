@@ -1,1 +1,1 @@
-"""Asking a language model on an OpenAI-compatible server."""
+"""Asks a language model on an OpenAI-compatible server."""

@@ -1,7 +1,7 @@
-"""One typed call of a DSPy signature to a language model.
+"""Calls a language model with a DSPy signature, and validates the reply against its output types.
 
-DSPy writes the prompt. Its client and its parser are not used: the one has no deadline for a whole reply,
-and the other repairs broken JSON into an answer that the model never gave.
+DSPy only writes the prompt. Its client has no deadline for a whole reply, and its parser repairs broken JSON into an
+answer that the model never gave, so neither is used.
 """
 
 import json
@@ -26,24 +26,31 @@ from vouchline.schemas.values import clip, parse, plain
 DEFAULT_CALLS = 3
 TOP_LOGPROBS = 20
 
-# What could open a field or an attachment for DSPy, a turn in a chat template, or a line. JSON has it only in strings.
+# Characters that could start a DSPy field or attachment, a turn of a chat template, or a new line.
+# In JSON they occur only inside strings, where they can be escaped.
 _MARKUP = re.compile(r"<(?![\s\d=])|\[(?=\s*##|/?[A-Z])|[\x85\u2028\u2029]")
-_importing = threading.Lock()
+_import_lock = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """The result of one call: the outputs or a failure, and what it cost."""
+
     outputs: Mapping[str, Any] = field(default_factory=dict)
     """By output field, each of its declared type. Empty where there is a `failure`."""
     failure: Objection | None = None
     spent: Spent = field(default_factory=Spent)
     text: str = ""
+    """The reply as the model wrote it."""
     logprobs: tuple[Token, ...] = ()
 
 
 @dataclass(frozen=True)
 class Chat:
-    """A model on an OpenAI-compatible server. It keeps nothing between calls, so threads can share it."""
+    """A model on an OpenAI-compatible server. It keeps no state between calls, so threads can share it.
+
+    The fields are the arguments of `LLM`, which describes them.
+    """
 
     model: str
     _: KW_ONLY
@@ -57,8 +64,8 @@ class Chat:
     temperature: float = 0
 
     def __post_init__(self) -> None:
-        # No value is quoted, as a key may have been given in the wrong place.
-        pair = isinstance(self.prices, tuple | list) and len(self.prices) == 2
+        # The messages quote no value, because a secret key may have been passed in the wrong argument.
+        is_pair = isinstance(self.prices, tuple | list) and len(self.prices) == 2
         for holds, rule in (
             (isinstance(self.model, str) and self.model.strip(), "model must be the name that the server knows"),
             (self.url is None or (isinstance(self.url, str) and is_url(self.url)), f"url {URL_FORM}"),
@@ -66,7 +73,10 @@ class Chat:
                 isinstance(self.key_from, str) and self.key_from.isidentifier(),
                 "key_from must name an environment variable",
             ),
-            (pair and all(map(_is_amount, self.prices)), "prices must be two amounts: per million tokens in, and out"),
+            (
+                is_pair and all(map(_is_amount, self.prices)),
+                "prices must be two amounts: per million tokens in, and out",
+            ),
             (_is_amount(self.timeout) and self.timeout > 0, "timeout must be a number of seconds above 0"),
             (_is_amount(self.temperature) and self.temperature <= 2, "temperature must be from 0 to 2"),
             (type(self.logprobs) is type(self.schema) is bool, "logprobs and schema must be True or False"),
@@ -77,27 +87,32 @@ class Chat:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of what shapes a reply. The server's address, key, prices and timeout do not count."""
         settings = self.model, self.logprobs, self.schema, self.max_tokens, self.temperature
         return fingerprint_of("chat", *settings, TOP_LOGPROBS, _MARKUP.pattern, version("dspy"))
 
     def call(self, signature: Any, inputs: Mapping[str, Any], allowance: Spent | None = None) -> Reply:
-        """Nothing that the server does makes this raise. Each input is shown as one line of JSON."""
+        """Ask the model, and retry within `allowance`. Each input is shown to it as one line of JSON.
+
+        Whatever the server does, this does not raise: the reply then has a `failure`.
+        """
         server = Server(self.url, self.key_from, self.prices, self.timeout)
         request = self._request(signature, inputs)
-        choice, spent = server.complete(request, allowance or Spent(DEFAULT_CALLS, 0, math.inf, self.timeout))
+        allowance = allowance or Spent(calls=DEFAULT_CALLS, cost=math.inf, seconds=self.timeout)
+        choice, spent = server.complete(request, allowance)
         if isinstance(choice, Objection):
             return Reply(failure=choice, spent=spent)
         text = choice.message.content or ""
-        read = self._unfinished(choice) or _read(text, _output_model(signature))
-        if isinstance(read, Objection):
-            detail = f"{read.detail}; the reply was {clip(text)}" if text else read.detail
-            return Reply({}, Objection(read.kind, detail), spent, text, choice.tokens())
-        return Reply(read, None, spent, text, choice.tokens())
+        outputs = self._why_unfinished(choice) or _parse_outputs(text, _output_model(signature))
+        if isinstance(outputs, Objection):
+            detail = f"{outputs.detail}; the reply was {clip(text)}" if text else outputs.detail
+            return Reply({}, Objection(outputs.kind, detail), spent, text, choice.tokens())
+        return Reply(outputs, None, spent, text, choice.tokens())
 
     def _request(self, signature: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        prompt = (
-            load_dspy().JSONAdapter().format(signature, [], {name: quoted(value) for name, value in inputs.items()})
-        )
+        """The body of the chat completion request."""
+        shown = {name: quoted(value) for name, value in inputs.items()}
+        prompt = load_dspy().JSONAdapter().format(signature, [], shown)
         messages = [{"role": "system", "content": prompt.system}]
         messages += [{"role": turn.role, "content": turn.text} for turn in prompt.messages]
         request = {
@@ -113,7 +128,8 @@ class Chat:
             request["response_format"] = {"type": "json_schema", "json_schema": shape}
         return request
 
-    def _unfinished(self, choice: Choice) -> Objection | None:
+    def _why_unfinished(self, choice: Choice) -> Objection | None:
+        """Why the model did not finish an answer, or None if it did."""
         if choice.message.refusal or choice.finish_reason == "content_filter":
             return Objection("declined", clip(choice.message.refusal or "the server's content filter stopped it"))
         if choice.finish_reason == "length":
@@ -122,8 +138,8 @@ class Chat:
 
 
 def load_dspy() -> Any:
-    """DSPy, and the rest that a call needs. Importing it is slow, and its lazy imports can race."""
-    with _importing:
+    """Import DSPy and all else that a call needs, and return it. A lock is held because its lazy imports can race."""
+    with _import_lock:
         import dspy
 
         _ = dspy.JSONAdapter, dspy.Signature, dspy.make_signature, dspy.InputField, dspy.OutputField, tls()
@@ -141,12 +157,13 @@ def _is_amount(value: object) -> bool:
 
 @lru_cache(maxsize=64)
 def _output_model(signature: Any) -> type[BaseModel]:
+    """A pydantic model of the signature's output fields."""
     fields: dict[str, Any] = {name: output.rebuild_annotation() for name, output in signature.output_fields.items()}
     return create_model("Outputs", **fields)
 
 
 def _closed_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """A strict server wants every property required, and no others allowed."""
+    """The model's JSON schema, with every property required and no others allowed, as a strict server demands."""
     schema = model.model_json_schema()
     for part in (schema, *schema.get("$defs", {}).values()):
         if "properties" in part:
@@ -154,35 +171,41 @@ def _closed_schema(model: type[BaseModel]) -> dict[str, Any]:
     return schema
 
 
-def _read(text: str, model: type[BaseModel]) -> dict[str, Any] | Objection:
-    """The one JSON object that follows any thinking. Some templates open the thinking in the prompt."""
-    for said in (text, text.rpartition("</think>")[2]):
-        before, opening, rest = said.partition("{")
+def _parse_outputs(text: str, model: type[BaseModel]) -> dict[str, Any] | Objection:
+    """Read the outputs from the one JSON object in a reply, ignoring any that is inside a `<think>` block.
+
+    The block is found by its closing tag, because some chat templates put the opening tag in the prompt.
+    """
+    after_thinking = text.rpartition("</think>")[2]
+    for candidate in (text, after_thinking):
+        before, opening, rest = candidate.partition("{")
         inside, closing, after = rest.rpartition("}")
         if "think>" in before + after:
             continue
         try:
-            raw = parse(found := (opening + inside + closing).encode())
+            encoded = (opening + inside + closing).encode()
+            parsed = parse(encoded)
         except ValueError:
             continue
-        return _typed(raw, found, model)
+        return _validate(parsed, encoded, model)
     return Objection("unreadable", "it is not one JSON object")
 
 
-def _typed(raw: Mapping[str, Any], found: bytes, model: type[BaseModel]) -> dict[str, Any] | Objection:
+def _validate(parsed: Mapping[str, Any], encoded: bytes, model: type[BaseModel]) -> dict[str, Any] | Objection:
+    """Validate a JSON object, given both parsed and encoded, against the output model."""
     try:
-        outputs = dict(model.model_validate_json(found, strict=True))
+        outputs = dict(model.model_validate_json(encoded, strict=True))
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] in ("enum", "literal_error"):
-            return _no_such(first["input"])
+            return _no_such_option(first["input"])
         return Objection("unreadable", clip(f"{'.'.join(map(str, first['loc']))}: {first['msg']}"))
     for name, output in outputs.items():
-        # To Python, and so to pydantic, true is 1.
-        if isinstance(output, Enum) and isinstance(output.value, bool) != isinstance(raw[name], bool):
-            return _no_such(raw[name])
+        # Python, and so pydantic, takes true for the option 1, and 1 for the option true.
+        if isinstance(output, Enum) and isinstance(output.value, bool) != isinstance(parsed[name], bool):
+            return _no_such_option(parsed[name])
     return outputs
 
 
-def _no_such(option: Any) -> Objection:
+def _no_such_option(option: Any) -> Objection:
     return Objection("no such option", f"{clip(repr(option))} is not one of the options")

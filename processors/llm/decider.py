@@ -16,7 +16,10 @@ from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.values import clip
 
-_WHOLE, _SECTIONS = 12_000, 8
+_MAX_WHOLE_TEXT = 12_000  # characters; of a longer text, only the best sections are sent
+_SECTIONS = 8
+
+# The fixed text of the prompts. It is part of the fingerprint, so changing it makes every user refit.
 _WORDING = {
     "question": "Answer this question about the case:",
     "options": "The answer is one of these JSON values, each shown with its meaning:",
@@ -31,14 +34,31 @@ _WORDING = {
 
 
 class LLM:
-    """Asks `model` on the OpenAI-compatible server at `url`, or else at OPENAI_BASE_URL.
+    """A language model on an OpenAI-compatible server, as a decider or an extractor.
 
-    `key_from` names the environment variable that holds the key. `prices` are per million tokens in, and out.
-    `timeout` is the seconds for one attempt, and for all of a row's attempts where the task has no allowance.
-    Set `logprobs` or `schema` to False for a server that does not take logprobs or response_format.
+    It waits on a service, so it can serve only on the slow path (`slow=`). The case is sent as JSON data. Of a
+    document over 12,000 characters, only the 8 most relevant sections are sent. Confidence comes from the token
+    logprobs, and is None without them.
+
+    Args:
+        model: The name by which the server knows the model.
+        url: The server, such as `http://localhost:8080/v1`. Defaults to the variable `OPENAI_BASE_URL`.
+            No proxy or redirect is followed.
+        key_from: The name of the environment variable that holds the API key.
+        prices: The price per million input tokens, and per million output tokens, for the question's budget.
+        instructions: Extra text for the prompt.
+        timeout: Seconds for one attempt. If the task has no allowance, it also bounds all attempts for a row.
+        logprobs: Whether to ask for logprobs. Set it to False for a server that refuses them.
+        schema: Whether to send a JSON schema as `response_format`. Set it to False for a server that refuses that.
+        max_tokens: The longest reply, in tokens.
+        temperature: From 0 to 2. `Agreement` needs it above 0.
+
+    Raises:
+        CatalogError: An argument has the wrong type or is out of range.
     """
 
     remote = True
+    """It waits on a service."""
 
     def __init__(
         self,
@@ -56,7 +76,8 @@ class LLM:
     ) -> None:
         if not isinstance(instructions, str):
             raise CatalogError("an LLM's instructions must be text")
-        self.instructions, self.timeout = instructions, timeout
+        self.instructions = instructions
+        self.timeout = timeout
         self.chat = Chat(
             model,
             url=url,
@@ -74,71 +95,105 @@ class LLM:
 
     @property
     def fingerprint(self) -> str:
+        """A digest of the model's name, the settings that shape a reply, the prompt text and DSPy's version."""
         return fingerprint_of("llm", self.chat.fingerprint, self.instructions, _WORDING)
 
     def warm(self) -> None:
-        """Do the slow imports now, not before a deadline. The server is not called."""
+        """Do the slow imports ahead of the first case. The server is not called."""
         load_dspy()
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
-        shape = "estimate" if task.kind.is_numeric else "answer"
-        signature = _signature(self._objective(task), bool(task.feedback), shape, task.source, *task.options)
+        """Ask the model about each row in turn. The prompt includes `task.feedback`, if there is any.
+
+        Returns:
+            One proposal per row, with what it cost in `spent` and the end of the reply in `why`. A server that fails
+            or a reply that cannot be read gives a proposal with a `failure`, not an exception.
+        """
+        output = "estimate" if task.kind.is_numeric else "answer"
+        signature = _signature(self._instructions_for(task), bool(task.feedback), output, task.source, *task.options)
         return [self._ask(signature, task, row) for row in rows]
 
     def extract(self, wanted: Wanted, text: str) -> Reading:
-        objective = "\n".join(filter(None, [f"{_WORDING['extract']} {wanted.about}", self.instructions]))
+        """Ask the model to copy the passage of `text` that states the wanted value.
+
+        Returns:
+            A reading with the quote, or with none if the model says that the value is not stated. A server that fails
+            or a reply that cannot be read gives a reading with a `failure`, not an exception.
+        """
+        instructions = "\n".join(filter(None, [f"{_WORDING['extract']} {wanted.about}", self.instructions]))
         sections = _sections(text, wanted.about)
         inputs = {"text": [text[slice(*span)] for span in sections] or [text], "refused": _refused(wanted.feedback)}
-        reply = self.chat.call(_signature(objective, bool(wanted.feedback), "quote", None), inputs, wanted.allowance)
+        reply = self.chat.call(_signature(instructions, bool(wanted.feedback), "quote", None), inputs, wanted.allowance)
         if reply.failure:
-            return Reading(None, None, sections, reply.failure, reply.spent)
-        said = reply.outputs["quote"]
-        quote = _quote(said, text, sections) if said.strip() else None
-        return Reading(quote, score(reply.logprobs, "quote", said, ()).get(said), sections, None, reply.spent)
+            return Reading(sections=sections, failure=reply.failure, spent=reply.spent)
+        copied = reply.outputs["quote"]
+        quote = _quote(copied, text, sections) if copied.strip() else None
+        confidence = score(reply.logprobs, "quote", copied, ()).get(copied)
+        return Reading(quote, confidence, sections, spent=reply.spent)
 
-    def _objective(self, task: Task) -> str:
+    def _instructions_for(self, task: Task) -> str:
+        """The part of the prompt that states the question and its options."""
         lines = [f"{_WORDING['question']} {task.about or task.question.replace('_', ' ')}", self.instructions]
         if task.options:
             lines += [_WORDING["options"], *(f"{quoted(option)}: {task.meaning(option)}" for option in task.options)]
         return "\n".join(filter(None, lines))
 
     def _ask(self, signature: Any, task: Task, row: Row) -> Proposal:
-        text, case = row.get(task.source or "") or "", dict(sorted(row.items()))
-        if sections := _sections(text, task.about or task.question.replace("_", " ")):
-            case[task.source or ""] = [text[slice(*span)] for span in sections]
+        """Ask about one row."""
+        source = task.source or ""
+        text = row.get(source) or ""
+        case = dict(sorted(row.items()))
+        sections = _sections(text, task.about or task.question.replace("_", " "))
+        if sections:
+            case[source] = [text[slice(*span)] for span in sections]
         reply = self.chat.call(signature, {"case": case, "refused": _refused(task.feedback)}, task.allowance)
         if reply.failure:
             return Proposal(failure=reply.failure, spent=reply.spent, sections=sections)
+
         if "estimate" in reply.outputs:
-            value, scores, confidence = dict(reply.outputs["estimate"]), {}, None
+            value = dict(reply.outputs["estimate"])
+            scores = {}
+            confidence = None
         else:
             value = reply.outputs["answer"].value if task.options else reply.outputs["answer"]
-            confidence = (scores := score(reply.logprobs, "answer", value, task.options)).get(value)
-        evidence = [_quote(said, text, sections) for said in reply.outputs.get("evidence", ())[:3] if said.strip()]
-        # The end is kept, as the answer follows any thinking.
-        why = clip(reply.text.strip()[::-1], 500)[::-1]
+            scores = score(reply.logprobs, "answer", value, task.options)
+            confidence = scores.get(value)
+        evidence = [
+            _quote(copied, text, sections) for copied in reply.outputs.get("evidence", ())[:3] if copied.strip()
+        ]
+        why = _clip_start(reply.text.strip(), 500)  # the answer comes last, after any thinking
         return Proposal(value, confidence, scores, why=why, spent=reply.spent, evidence=evidence, sections=sections)
 
 
+def _clip_start(text: str, length: int) -> str:
+    """Like `clip`, but it keeps the end."""
+    return clip(text[::-1], length)[::-1]
+
+
 def _refused(feedback: Sequence[tuple[Any, Objection]]) -> list[dict[str, Any]]:
+    """The earlier answers and their objections, as the prompt shows them."""
     return [{"answer": answer, "objection": why.kind, "detail": why.detail} for answer, why in feedback]
 
 
 def _sections(text: str, about: str) -> Sequence[Span]:
-    """None of a text that is read whole."""
-    if len(text) <= _WHOLE:
+    """The sections of a long text to send. Empty if the text is short enough to send whole."""
+    if len(text) <= _MAX_WHOLE_TEXT:
         return ()
     from vouchline.processors.documents.retrieval import Retriever
 
     return Retriever().sections(text, about, _SECTIONS)
 
 
-def _quote(said: str, text: str, sections: Sequence[Span]) -> Quote[Any]:
-    """A model cannot count characters. What is not found stays as it was said, for the check to reject."""
-    span = locate(said, text, sections)
-    return Quote.at(text, *span) if span else Quote(text=said, start=0, end=0)
+def _quote(copied: str, text: str, sections: Sequence[Span]) -> Quote[Any]:
+    """Find the model's words in the text, since a model cannot count characters.
+
+    Words that are not found are kept as the model gave them, for the check stage to reject.
+    """
+    span = locate(copied, text, sections)
+    return Quote.at(text, *span) if span else Quote(text=copied, start=0, end=0)
 
 
+# It has no docstring, because that would enter the JSON schema in the prompt.
 class _Estimate(BaseModel):
     value: float
     low: float
@@ -146,14 +201,22 @@ class _Estimate(BaseModel):
 
 
 @lru_cache(maxsize=64, typed=True)
-def _signature(objective: str, with_feedback: bool, output: str, source: str | None, *options: Any) -> Any:
+def _signature(instructions: str, with_feedback: bool, output: str, source: str | None, *options: Any) -> Any:
+    """Build the DSPy signature whose `output` is "answer", "estimate" or "quote".
+
+    The options are separate arguments so that the typed cache tells True from 1.
+    """
     dspy = load_dspy()
-    names = ["text" if output == "quote" else "case", *["refused"] * with_feedback]
-    fields = {name: (str, dspy.InputField(desc=_WORDING[name])) for name in names}
+    input_names = ["text" if output == "quote" else "case"]
+    if with_feedback:
+        input_names.append("refused")
+    fields: dict[str, Any] = {name: (str, dspy.InputField(desc=_WORDING[name])) for name in input_names}
+
     # DSPy would spell out a Literal three times in each prompt, and an Enum only once.
-    answer = Enum("Option", {f"option{index}": option for index, option in enumerate(options)}) if options else str
-    told = {"desc": _WORDING[output]} if output in _WORDING else {}
-    outputs: dict[str, Any] = {output: (_Estimate if output == "estimate" else answer, dspy.OutputField(**told))}
+    answer_type = Enum("Option", {f"option{index}": one for index, one in enumerate(options)}) if options else str
+    output_type = _Estimate if output == "estimate" else answer_type
+    description = {"desc": _WORDING[output]} if output in _WORDING else {}
+    fields[output] = (output_type, dspy.OutputField(**description))
     if source:
-        outputs["evidence"] = list[str], dspy.OutputField(desc=f"{_WORDING['evidence']} {source}")
-    return dspy.make_signature(fields | outputs, objective)
+        fields["evidence"] = (list[str], dspy.OutputField(desc=f"{_WORDING['evidence']} {source}"))
+    return dspy.make_signature(fields, instructions)

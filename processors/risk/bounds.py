@@ -1,6 +1,7 @@
-"""The proved bounds. Each holds for inputs that are exchangeable with the calibration set.
+"""Statistical bounds on a model's error. Each holds for inputs that are exchangeable with the calibration set.
 
-Learn then Test: Angelopoulos et al., arXiv:2110.01052. Conformal Risk Control: Angelopoulos et al., arXiv:2208.02814.
+`max_error` uses Learn then Test (Angelopoulos et al., arXiv:2110.01052), and `max_risk` uses Conformal Risk Control
+(Angelopoulos et al., arXiv:2208.02814).
 """
 
 import math
@@ -19,14 +20,16 @@ Flags = NDArray[np.bool_]
 
 
 def certified(promise: Promise, outcomes: Iterable[tuple[Flags, Flags]]) -> int:
-    """How many of the first policies keep the promise.
+    """Test policies in order, and count how many keep the promise before the first that does not.
 
-    Each outcome says which calibration cases a policy answers, and which it answers wrongly.
-    The order must have been fixed before those cases were seen.
+    Each outcome is one policy's pair of masks over the calibration cases: those it answers, and those it answers
+    wrongly. The order must have been fixed before those cases were seen.
     """
-    count, ever_wrong = 0, np.zeros(1, bool)
+    count = 0
+    ever_wrong = np.zeros(1, bool)
     for answered, wrong in outcomes:
         if promise.kind == "max_error":
+            # A binomial test: how likely would so few mistakes be if the true error were at the limit?
             holds = answered.any() and bdtr(int(wrong.sum()), int(answered.sum()), promise.limit) <= DELTA
         else:
             ever_wrong = ever_wrong | wrong  # the proof needs a loss that only grows along the order
@@ -38,14 +41,17 @@ def certified(promise: Promise, outcomes: Iterable[tuple[Flags, Flags]]) -> int:
 
 
 def fewest(promise: Promise) -> int:
-    """The calibration cases that a model needs even if it makes no mistake."""
+    """How many calibration cases it takes to certify the promise, even for a model that makes no mistake."""
     if promise.kind == "max_error":
         return math.ceil(math.log(DELTA) / math.log(1 - promise.limit))
     return math.ceil(1 / promise.limit) - 1
 
 
 def conformal_cut(true_scores: Sequence[float], coverage: float) -> float | None:
-    """The score that a new case's true answer reaches with chance `coverage`. None if no score will do."""
+    """The split conformal threshold: a new case's true answer scores at least this, with probability `coverage`.
+
+    `true_scores` are the scores of the true answers of the calibration cases. Returns None if no finite score will do.
+    """
     rank = math.floor(round((len(true_scores) + 1) * (1 - coverage), 9))
     cut = sorted(true_scores)[rank - 1] if rank else -math.inf
     return cut if math.isfinite(cut) else None
