@@ -5,6 +5,7 @@ from types import ModuleType
 import pytest
 
 from tests.processors.learning.scripted import NEXT, Quick, Slow, desk, examples, not_fraud
+from vouchline.deciders import Proposal
 from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.changes.diff import Differ
 
@@ -221,6 +222,14 @@ def test_an_unchanged_learned_question_flips_nothing_and_asks_no_model(promise, 
     decisions = [app.decide({"sure": sure, "second": second}) for sure in (0.99, 0.6) for second in NEXT]
     quick.propose = slow.propose = lambda *_: pytest.fail("a model was asked")
     assert flips(app, *decisions) == []
+
+
+def test_a_models_own_words_are_not_taken_for_a_spent_budget():
+    quick = Quick()
+    quick.propose = lambda task, rows: [Proposal("card", 0.85, why="the customer has spent its budget")]
+    decision = desk(using=quick, slow=Slow())[0].decide({})
+    (flip,) = flips(desk(using=quick, slow=Slow(), min_confidence=0.9)[0], decision)
+    assert (flip.kind, flip.reasons) == ("unknown", ["it would go to the slow path"])
 
 
 def test_a_case_that_would_now_go_to_the_slow_path_is_unknown():

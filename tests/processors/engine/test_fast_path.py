@@ -1,3 +1,4 @@
+from dataclasses import dataclass, fields
 from enum import Enum
 from typing import Literal
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 
 from vouchline import App
 from vouchline.processors.app.app import compiled, runtime
+from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.engine.fast_path import has_fast_path
 from vouchline.processors.engine.pipeline import STAGES
 from vouchline.processors.state.store import MemoryStore
 from vouchline.schemas.events import to_json
@@ -105,3 +108,14 @@ def outcome(app, events, steps):
 def test_it_writes_what_the_stages_write_one_by_one(app, events):
     assert compiled(app).pipeline._fast_path
     assert outcome(app, events, [STAGES]) == outcome(app, events, [[stage] for stage in STAGES])
+
+
+def test_a_feature_that_the_fast_path_does_not_list_keeps_a_plan_off_it():
+    @dataclass(frozen=True, kw_only=True)
+    class LaterPlan(Plan):
+        aggregates: tuple
+
+    plan = compiled(app).plan
+    known = {field.name: getattr(plan, field.name) for field in fields(plan)}
+    assert has_fast_path(LaterPlan(**known, aggregates=()))
+    assert not has_fast_path(LaterPlan(**known, aggregates=("spent this week",)))

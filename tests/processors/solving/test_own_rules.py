@@ -10,6 +10,7 @@ from tests.processors.audit.tampering import edit
 from tests.processors.solving.writer import HATS, program, writes
 from vouchline import App, Solution
 from vouchline.processors.audit.verify import read_chain
+from vouchline.processors.solving import sandbox
 from vouchline.schemas.errors import CatalogError
 from vouchline.solver import solver, writer
 
@@ -130,6 +131,13 @@ def test_replay_checks_what_is_stored_and_looks_for_no_other(event, fields, stat
     decision = app.decide(event)
     assert app.replay(decision.trace).status == "ok"
     assert app.replay(forged(decision, **fields)).status == status
+
+
+def test_a_solver_that_runs_out_of_time_on_replay_does_not_make_the_trace_altered(monkeypatch):
+    app = rota()
+    trace = app.decide({"nurses": ["ann", "bob"]}).trace
+    monkeypatch.setattr(sandbox, "run", lambda job: {"failure": ["over limit", "grounding did not end in 15 s"]})
+    assert app.replay(trace).status == "unfinished"
 
 
 @pytest.mark.parametrize("rows", [{}, {"rows": [["ann", "red"], ["bob", "blue"]]}])
