@@ -23,7 +23,7 @@ def open_questions(case: Case) -> dict[str, OpenQuestion]:
         details = run.review if run else None
         if details or verdict.status == "abstain":
             questions[name] = {
-                "reasons": verdict.reasons,
+                "reasons": case.answers[name]["reasons"],
                 "allowed": verdict.allowed,
                 "candidates": details["candidates"] if details else [],
                 "shortlist": details["shortlist"] if details else None,
