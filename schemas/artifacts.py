@@ -10,10 +10,11 @@ from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import dump, parse
 
 _ARRAY = "$array"
+"""In the document, an object with this key stands for the array of that name in the archive."""
 
 
 def write_artifact(document: dict[str, Any]) -> bytes:
-    """The same document gives the same bytes."""
+    """The file's bytes, which are the same for the same document. It may hold JSON values and numpy arrays."""
     arrays: dict[str, Any] = {}
 
     def set_aside(value: Any) -> Any:
@@ -21,7 +22,8 @@ def write_artifact(document: dict[str, Any]) -> bytes:
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise ValueError(f"a {type(value).__name__} is neither JSON nor an array of numbers")
-        arrays[name := str(len(arrays))] = value
+        name = str(len(arrays))
+        arrays[name] = value
         return {_ARRAY: name}
 
     file = BytesIO()
@@ -34,10 +36,16 @@ def write_artifact(document: dict[str, Any]) -> bytes:
 
 
 def read_artifact(data: bytes) -> dict[str, Any]:
+    """The document that `write_artifact` was given. Raises VouchlineError if it is damaged, or of a later format."""
+
     def put_back(value: Any) -> Any:
-        if type(value) is dict:
-            return archive[value[_ARRAY]] if _ARRAY in value else {name: put_back(v) for name, v in value.items()}
-        return list(map(put_back, value)) if type(value) is list else value
+        if type(value) is list:
+            return [put_back(item) for item in value]
+        if type(value) is not dict:
+            return value
+        if _ARRAY in value:
+            return archive[value[_ARRAY]]
+        return {name: put_back(item) for name, item in value.items()}
 
     try:
         archive = np.lib.npyio.NpzFile(BytesIO(data), allow_pickle=False)

@@ -30,11 +30,12 @@ def _is_signed(key: str, signature: str, *lines: object) -> bool:
 
 
 def _message(lines: Iterable[object]) -> bytes:
+    """The bytes that are signed: each line with a newline."""
     return "".join(f"{line}\n" for line in lines).encode()
 
 
 class Succession(BaseModel, frozen=True):
-    """An earlier key's word that the next one takes its place."""
+    """A statement, signed by `key`, that the key `successor` takes its place."""
 
     key: Hex32
     successor: Hex32
@@ -42,6 +43,8 @@ class Succession(BaseModel, frozen=True):
 
 
 class Checkpoint(BaseModel, frozen=True):
+    """The notary's signed statement of the size and the Merkle root of one partition's log."""
+
     format: Literal[1] = 1
     app: _Word
     partition: int = Field(ge=0)
@@ -60,20 +63,22 @@ class Checkpoint(BaseModel, frozen=True):
 
     @property
     def statement(self) -> tuple[object, ...]:
+        """The lines that are signed."""
         return "vouchline checkpoint 1", self.app, self.partition, self.partitions, self.size, self.root, self.at
 
     def objection(self, keys: Collection[str]) -> str | None:
-        """Why the holder of these public keys cannot rely on it."""
+        """Why someone who trusts these public keys cannot rely on it, or None if they can."""
         trusted = set(keys)
-        for one in self.successions:
-            if one.key in trusted and _is_signed(one.key, one.signature, *_succeeding(self.app, one.successor)):
-                trusted.add(one.successor)
+        for step in self.successions:
+            if step.key in trusted and _is_signed(step.key, step.signature, *_succeeding(self.app, step.successor)):
+                trusted.add(step.successor)
         if self.key not in trusted:
             return f"{self} is signed by the key {self.key[:12]}, which is not the one named, nor its successor"
         return None if _is_signed(self.key, self.signature, *self.statement) else f"{self} has a false signature"
 
 
 def _succeeding(app: str, successor: str) -> tuple[str, ...]:
+    """The lines that a succession signs."""
     return "vouchline succession 1", app, successor
 
 
@@ -87,10 +92,12 @@ class Signer(BaseModel, frozen=True):
 
     @classmethod
     def new(cls, app: str) -> Self:
+        """A signer with a new random key."""
         return cls(app=app, secret=Ed25519PrivateKey.generate().private_bytes_raw().hex())
 
     @classmethod
     def of(cls, text: str | bytes, app: str, source: object) -> Self:
+        """Read a key file of this app. Raises VouchlineError, naming `source`, if it is none."""
         try:
             signer = cls.model_validate_json(text)
         except ValidationError:  # its message would quote the secret
@@ -106,18 +113,20 @@ class Signer(BaseModel, frozen=True):
 
     @property
     def key(self) -> str:
+        """The public key, in hex."""
         return self._private.public_key().public_bytes_raw().hex()
 
     def _sign(self, lines: Iterable[object]) -> str:
         return self._private.sign(_message(lines)).hex()
 
     def successor(self) -> Self:
-        """A new key that whoever trusts this one will trust."""
+        """A signer with a new key, which whoever trusts this one will trust."""
         new = self.new(self.app)
-        word = Succession(key=self.key, successor=new.key, signature=self._sign(_succeeding(self.app, new.key)))
-        return new.model_copy(update={"successions": [*self.successions, word]})
+        step = Succession(key=self.key, successor=new.key, signature=self._sign(_succeeding(self.app, new.key)))
+        return new.model_copy(update={"successions": [*self.successions, step]})
 
     def checkpoint(self, partition: int, partitions: int, tree: Tree, at: int) -> Checkpoint:
+        """Sign the state of one partition's log at the time `at`, in milliseconds."""
         draft = Checkpoint(
             app=self.app,
             partition=partition,
@@ -133,6 +142,7 @@ class Signer(BaseModel, frozen=True):
 
 
 def public_keys(text: str, source: object) -> list[str]:
+    """The keys in a `.pub` file. Raises VouchlineError, naming `source`, if it holds none or anything else."""
     keys = text.lower().split()
     if not keys or not all(re.fullmatch("[0-9a-f]{64}", key) for key in keys):
         raise VouchlineError(
@@ -142,15 +152,18 @@ def public_keys(text: str, source: object) -> list[str]:
 
 
 def read_checkpoints(text: str, source: object) -> list[Checkpoint]:
-    """One or more exports, as JSON Lines."""
+    """Read one or more exports, as JSON Lines. Raises VouchlineError unless every partition has a checkpoint."""
     found = []
     for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip():
+            continue
         try:
-            found += [Checkpoint.model_validate_json(line)] if line.strip() else []
+            found.append(Checkpoint.model_validate_json(line))
         except ValidationError:
             refuse_if_later(line, source)
             raise VouchlineError(f"{source}, line {number}: it is no checkpoint that this release knows") from None
-    if lacking := set(range(max((one.partitions for one in found), default=1))) - {one.partition for one in found}:
+    partitions = max((checkpoint.partitions for checkpoint in found), default=1)
+    if lacking := set(range(partitions)) - {checkpoint.partition for checkpoint in found}:
         raise VouchlineError(
             f"{source} has no checkpoint of partition {min(lacking)}; `vouchline checkpoint` gives all"
         )

@@ -30,19 +30,23 @@ _QUOTED = re.compile(r'"[^"]*"?')
 log = logging.getLogger("vouchline")
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
+    """One row of a file, with the number of the line that it starts on."""
+
     line: int
     content: bytes | InvalidEvent
     """JSON, or why there is none."""
 
 
-def given_up(line: int, why: str) -> Row:
-    """The last row of a file in which the next one cannot be found."""
-    return Row(line, InvalidEvent(f"{why}; nothing after it was read"))
+def given_up(line: int, why: str) -> FileRow:
+    """The error that ends a file in which the start of the next row cannot be found."""
+    return FileRow(line, InvalidEvent(f"{why}; nothing after it was read"))
 
 
 @dataclass(frozen=True)
 class _Column:
+    """How to read the cells of one column, by the type of its field."""
+
     name: str
     kinds: frozenset[str]
     """JSON Schema's types and formats."""
@@ -60,12 +64,14 @@ class _Column:
         return cls(json_name(name, field), frozenset(kinds), field.is_required())
 
     def json(self, cell: str, delimiter: str) -> bytes | None:
-        """None leaves the field out."""
+        """A cell as JSON, or None to leave the field out. Raises ValueError if it could mean two things."""
         text, kinds = cell.strip(), self.kinds
         if not text:
             if not self.required:
                 return None
-            return b"null" if "null" in kinds else dump(text) if kinds == {"string"} else None
+            if "null" in kinds:
+                return b"null"
+            return dump(text) if kinds == {"string"} else None
         if kinds & {"date", "date-time"}:
             return dump(_date(text))
         if "number" in kinds or kinds - {"null"} == {"integer"}:
@@ -83,7 +89,15 @@ class _Column:
         return dump(text)
 
 
+class _Heading(NamedTuple):
+    title: str
+    """As the file writes it."""
+    column: _Column | None
+    """None if it has no title."""
+
+
 def _date(text: str) -> str:
+    """A date or time in ISO form. Only year-first dates and epochs are read, as any other order is ambiguous."""
     if found := _YEAR_FIRST.fullmatch(text):
         return "{}-{:0>2}-{:0>2}{}".format(*found.groups())
     if re.fullmatch(EPOCH, text):
@@ -93,8 +107,9 @@ def _date(text: str) -> str:
 
 
 def _number(text: str, delimiter: str, whole: bool) -> str:
-    """Semicolons between cells are what a spreadsheet writes where the comma marks a fraction."""
-    if re.fullmatch(_THOUSANDS_OR_FRACTION % ("[.,]" if whole or delimiter == ";" else ","), text):
+    """A number with a point as its decimal mark. With semicolons between cells, a comma marks a fraction."""
+    doubtful_marks = "[.,]" if whole or delimiter == ";" else ","
+    if re.fullmatch(_THOUSANDS_OR_FRACTION % doubtful_marks, text):
         raise ValueError(f"{show(text)} is ambiguous: thousands or a fraction? Write it as in 1250, or as in 1.2500")
     if delimiter == ";" and re.fullmatch(r"[+-]?\d+,\d+", text):
         return text.replace(",", ".")
@@ -103,11 +118,13 @@ def _number(text: str, delimiter: str, whole: bool) -> str:
     return text
 
 
-class _Rationed:
-    """Lines, up to a limit for each row: the csv module bounds only a cell."""
+class _LimitedLines:
+    """Passes lines on, and raises OverflowError once a row is too long. The csv module bounds only a cell."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._lines, self.used = lines, 0
+        self._lines = lines
+        self.used = 0
+        """The characters of this row so far. The reader resets it."""
 
     def __iter__(self) -> Iterator[str]:
         for line in self._lines:
@@ -119,14 +136,19 @@ class _Rationed:
 
 def csv_rows(
     lines: Iterable[str], first: str, model: type[BaseModel], file: str, hidden: Collection[str] = ()
-) -> Iterator[Row]:
-    """`first` is the first line that is not blank."""
+) -> Iterator[FileRow]:
+    """Each row as the JSON of a `model`, or as its error. Raises VouchlineError if the header does not fit the model.
+
+    `first` is the first line that is not blank, and shows the delimiter. No error shows a cell of a `hidden` column.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST))
-    delimiter, rationed = max(",;\t", key=_QUOTED.sub("", first).count), _Rationed(lines)
-    reader = csv.reader(rationed, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
+    delimiter = max(",;\t", key=_QUOTED.sub("", first).count)
+    limited = _LimitedLines(lines)
+    reader = csv.reader(limited, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
     header: list[str] = []
     while True:
-        line, rationed.used = reader.line_num + 1, 0
+        line = reader.line_num + 1
+        limited.used = 0
         try:
             cells = next(reader, None)
             if cells is None:
@@ -134,39 +156,50 @@ def csv_rows(
             if not "".join(cells).strip() or (not header and cells == ["sep=", ""]):  # Excel's hint
                 continue
             if not header:
-                header, columns = cells, _columns(cells, model, f"{file}, line {line}", hidden)
+                header = cells
+                columns = _columns(header, model, f"{file}, line {line}", hidden)
             elif len(cells) == 1 or [cells[0].strip('\ufeff"'), *cells[1:]] != header:  # joined files repeat it
-                yield Row(line, _event(cells, columns, delimiter, hidden))
+                yield FileRow(line, _event(cells, columns, delimiter, hidden))
         except csv.Error as error:
-            yield Row(line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}"))
+            yield FileRow(
+                line, InvalidEvent(f"its quotes do not pair up, from here to line {reader.line_num}: {error}")
+            )
         except InvalidEvent as error:
-            yield Row(line, error)
+            yield FileRow(line, error)
         except OverflowError:
-            yield given_up(line, TOO_LONG + ", or its quotes do not pair up" * (reader.line_num >= line))
+            spans_lines = reader.line_num >= line
+            yield given_up(line, f"{TOO_LONG}, or its quotes do not pair up" if spans_lines else TOO_LONG)
             return
 
 
-def _columns(
-    header: list[str], model: type[BaseModel], where: str, hidden: Collection[str]
-) -> list[tuple[str, _Column | None]]:
-    if len(header) > _MOST_COLUMNS:
-        raise VouchlineError(f"{where}: the header has {len(header):,} columns; the limit is {_MOST_COLUMNS:,}")
+def _columns_by_title(model: type[BaseModel]) -> dict[str, _Column]:
+    """Each field under its exact name and its folded names. An exact name wins, and otherwise the earlier field."""
     known: dict[str, _Column] = {}
     for name, field in model.model_fields.items():
         column = _Column.of(name, field)
         known = {_folded(name): column, _folded(column.name): column} | known | {column.name: column}
+    return known
+
+
+def _columns(header: list[str], model: type[BaseModel], where: str, hidden: Collection[str]) -> list[_Heading]:
+    """Match the header to the model's fields. Raises VouchlineError if one has two columns, or a required one none."""
+    if len(header) > _MOST_COLUMNS:
+        raise VouchlineError(f"{where}: the header has {len(header):,} columns; the limit is {_MOST_COLUMNS:,}")
+    known = _columns_by_title(model)
     columns = []
     for number, title in enumerate(map(str.strip, header), 1):
         if not _is_utf8(title):
             raise VouchlineError(f"{where}, column {number}: {NOT_UTF8}")
         # Another column is passed on as text, for the model to ignore, keep or refuse.
         other = _Column(title, frozenset(), False) if title else None
-        columns.append((title, known.get(title) or known.get(_folded(title)) or other))
+        columns.append(_Heading(title, known.get(title) or known.get(_folded(title)) or other))
     names = [column.name for _, column in columns if column]
     if twice := [column.name for column in known.values() if names.count(column.name) > 1]:
         raise VouchlineError(f"{where}: two columns stand for {twice[0]}")
     if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
-        shown = (title if not hidden or _folded(title) in known else MASK for title in header)  # it may be no header
+        shown = (
+            title if not hidden or _folded(title) in known else MASK for title in header
+        )  # the first row may be data
         found = clip(", ".join(map(show, shown)))
         problem = f"the header has no column for {', '.join(lacking)}"
         raise VouchlineError(f"{where}: {problem}; it must be the first row, which reads {found}")
@@ -174,14 +207,13 @@ def _columns(
     for name in sorted({column.name for column in known.values()} - set(names)):
         for close in get_close_matches(_folded(name), unused, 1, 0.8):
             log.warning("%s: no column is %s, so it is left out; was %s meant?", where, name, show(unused[close]))
-    while columns and not columns[-1][0]:
+    while columns and not columns[-1].title:
         columns.pop()
     return columns
 
 
-def _event(
-    cells: list[str], columns: list[tuple[str, _Column | None]], delimiter: str, hidden: Collection[str]
-) -> bytes:
+def _event(cells: list[str], columns: list[_Heading], delimiter: str, hidden: Collection[str]) -> bytes:
+    """One row as JSON. Raises InvalidEvent if a cell cannot be read."""
     named = len(columns)
     if len(cells) < named or "".join(cells[named:]).strip():
         cause = f"; is a {delimiter!r} in a cell not quoted?" if len(cells) > named else ""
@@ -200,8 +232,10 @@ def _event(
 
 
 def _folded(name: str) -> str:
+    """A name without what a spreadsheet's author may write differently: case, spaces, `_` and `-`."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _is_utf8(text: str) -> bool:
+    """The file is decoded with surrogateescape, so each byte that is not UTF-8 shows as a surrogate."""
     return not re.search("[\udc80-\udcff]", text)

@@ -13,6 +13,7 @@ Opened = tuple[Any, str | None]
 
 
 def _cloudevents(data: dict[str, Any]) -> Opened:
+    """A CloudEvent in structured mode has the event as its `data` or `data_base64`."""
     if "specversion" not in data:
         return data, None  # binary mode: the attributes are headers
     event_id = str(data["id"]) if data.get("id") else None
@@ -27,10 +28,14 @@ def _cloudevents(data: dict[str, Any]) -> Opened:
 
 
 def _connect(data: dict[str, Any]) -> Opened:
-    return (data["payload"] if data.keys() == {"schema", "payload"} else data), None
+    """Kafka Connect's JSON converter puts the event beside its schema, as `payload`."""
+    if data.keys() == {"schema", "payload"}:
+        return data["payload"], None
+    return data, None
 
 
 def _debezium(data: dict[str, Any]) -> Opened:
+    """A Debezium change has the row as `after`, and none for a deletion. It may be within Connect's envelope."""
     change, _ = _connect(data)
     if isinstance(change, dict) and "op" in change and ("after" in change or "before" in change):
         if change.get("after") is None and change["op"] in ("c", "r", "u"):

@@ -2,15 +2,15 @@
 
 
 class VouchlineError(Exception):
-    """The root of our errors. Its message is written for a person."""
+    """The base of every error that Vouchline raises on purpose. Its message is written for a person."""
 
 
 class CatalogError(VouchlineError):
-    """An app is faulty."""
+    """An app's declarations are faulty. The message names the function, question or argument at fault."""
 
 
 class InvalidEvent(VouchlineError):
-    """An event or a label cannot be read."""
+    """An event, a label or an item of knowledge cannot be read. On Kafka, such an event becomes a dead letter."""
 
 
 class Unavailable(VouchlineError):
@@ -18,8 +18,8 @@ class Unavailable(VouchlineError):
 
 
 class Abstain(VouchlineError):
-    """Raised by a part of an app that has no result. The message becomes the reason."""
+    """Raise it in a fact, check or rule that has no result to give. The message becomes the reason."""
 
 
 class Refuse(VouchlineError):
-    """Raised by a check that fails, in place of returning False. The message becomes the reason."""
+    """Raise it in a check, in place of returning False, to fail with a reason of your own: the message."""

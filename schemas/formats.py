@@ -1,4 +1,4 @@
-"""Which of our Avro schemas describes the records of each topic, and what is said of a later format."""
+"""Which of our Avro schemas describes the records of each topic, and how a later format is refused."""
 
 import json
 
@@ -32,7 +32,7 @@ FORMAT_OF = {
 
 
 def refuse_if_later(stored: str | bytes, source: object) -> None:
-    """For JSON that could not be read, so that a later release's is not called damaged."""
+    """Raises VouchlineError if JSON that could not be read is of a later format, so that it is not called damaged."""
     try:
         later = json.loads(stored)["format"] > FORMAT
     except (ValueError, LookupError, TypeError, RecursionError):

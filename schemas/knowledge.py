@@ -15,7 +15,10 @@ ANY = "*"
 
 @stable_name("Item", by_value=True)
 class Item(BaseModel):
-    """`name` says what is known, and `about` of what: the `iban` of `acme`. A gate closes what it is about."""
+    """One thing that an app knows. `name` says what is known, and `about` of what: the `iban` of `acme`.
+
+    A goal is for an agent to reach, and a gate closes the tool or action that it is about.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -52,5 +55,5 @@ class Item(BaseModel):
 
     @property
     def id(self) -> str:
-        """The same statement from the same source is one item."""
+        """A hash of its fields, so that the same statement from the same source is one item."""
         return sha256(canonical(self.model_dump())).hexdigest()[:32]

@@ -15,17 +15,30 @@ Span = tuple[int, int]
 
 
 class NotStated(StrEnum):
-    """In a union with a question's type, that the text does not say. Unlike an abstention, it is an answer."""
+    """Adds the answer "not stated" to a question's type: `Literal["yes", "no"] | NotStated`.
+
+    Its one member is `NOT_STATED`. It means that the text does not say. Unlike an abstention, it is an answer.
+    """
 
     NOT_STATED = "not stated"
 
 
 NOT_STATED = NotStated.NOT_STATED
+"""The answer that the text does not say, for a question whose type has `| NotStated`."""
 
 
 @stable_name("Quote", by_value=True)
 class Quote(BaseModel, Generic[_Value]):
-    """`text` must be the source's characters from `start` to `end`. `Quote[Decimal]` has them parsed as `value`."""
+    """A stretch of a text, as an answer, a fact or evidence. As a type, `Quote[Decimal]` says what it is parsed as.
+
+    Attributes:
+        text: Exactly the source's characters from `start` to `end`.
+        start: The offset of its first character, in Unicode characters.
+        end: The offset after its last character.
+        value: The parsed text.
+        confidence: How sure its extractor is, from 0 to 1, if that is known.
+        of: The field or fact that it quotes. Vouchline fills it in.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -35,15 +48,32 @@ class Quote(BaseModel, Generic[_Value]):
     value: _Value | None = None
     confidence: float | None = None
     of: str | None = None
-    """The field or fact that it quotes. Vouchline fills it in."""
 
     @classmethod
     def at(cls, source: str, start: int, end: int, confidence: float | None = None) -> Self:
+        """Quote a text by offsets.
+
+        Args:
+            source: The whole text.
+            start: The offset of the first character.
+            end: The offset after the last character.
+            confidence: How sure you are of it, from 0 to 1.
+
+        Returns:
+            The quote of `source[start:end]`.
+        """
         return cls(text=source[start:end], start=start, end=end, confidence=confidence)
 
     @classmethod
     def matched(cls, match: re.Match[str]) -> Self:
-        """The first group that took part in a match, or else the whole."""
+        """Quote what a regular expression matched.
+
+        Args:
+            match: A match in the whole text.
+
+        Returns:
+            The quote of its first group that took part, or else of the whole match.
+        """
         group = next((number for number, text in enumerate(match.groups(), 1) if text is not None), 0)
         return cls.at(match.string, *match.span(group))
 
@@ -51,7 +81,15 @@ class Quote(BaseModel, Generic[_Value]):
 @stable_name("Cited", by_value=True)
 @dataclass(frozen=True, init=False)
 class Cited:
-    """What a rule returns to give its answer with evidence."""
+    """What a rule returns to give its answer with evidence: `Cited("refund", quote)`.
+
+    Args:
+        value: The answer.
+        *quotes: Quotes of the text that the question cites.
+
+    Raises:
+        TypeError: One of `quotes` is no `Quote`.
+    """
 
     value: Any
     quotes: tuple[Quote[Any], ...]
@@ -64,7 +102,7 @@ class Cited:
 
 @stable_name("Estimate", by_value=True)
 class Estimate(BaseModel):
-    """A number, and an interval that should hold the true one."""
+    """A number as `value`, and an interval from `low` to `high` that should hold the true one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -83,6 +121,10 @@ class Estimate(BaseModel):
 @stable_name("Top", by_value=True)
 @dataclass(frozen=True)
 class Top:
-    """Marks a list of options as a ranking, the best first: `Annotated[list[Team], Top(3)]`."""
+    """Marks a list of options as a ranking, the best first: `Annotated[list[Team], Top(3)]`.
+
+    Args:
+        most: The greatest length of the ranking.
+    """
 
     most: int

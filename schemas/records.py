@@ -29,32 +29,52 @@ class KafkaRecord(NamedTuple):
 
     @property
     def place(self) -> str:
-        """Where it stood. The timestamp tells it from the same offset of a recreated topic."""
+        """Its topic, partition and offset as text. The timestamp tells it from that offset of a recreated topic."""
         return f"{self.topic}/{self.partition}/{self.offset}@{self.timestamp}"
 
     @property
     def origin(self) -> dict[str, Any]:
-        return dict(zip(self._fields[:4], self, strict=False))
+        """Where it came from, as a dead letter says it."""
+        return {"topic": self.topic, "partition": self.partition, "offset": self.offset, "timestamp": self.timestamp}
 
 
 @stable_name("Answer", by_value=True)
 @dataclass(slots=True)
 class Answer:
+    """The answer to one question in a decision.
+
+    Attributes:
+        value: Of the question's type, or None for an abstention.
+        status: "ok"; "forced" if a hard check or a limit set it; or "abstain" if a person must decide.
+        by: "s1" for the rule, a check or the fast model, "s2" for the slow path, "human" for a ruling, or None for an
+            abstention.
+        confidence: From 0 to 1, or None where a model does not say.
+        reasons: Why, in sentences.
+        promise: Under a promise: its `kind` and `limit`, this answer's `risk`, and what is `proved` and `measured`.
+        calibration: The version of the calibration record that was in force, if there was one.
+        evidence: The quotes that it rests on.
+    """
+
     value: Any
     status: Literal["ok", "forced", "abstain"]
     by: Literal["s1", "s2", "human"] | None
     confidence: float | None
-    """None where a model does not say."""
     reasons: list[str]
     promise: dict[str, Any] | None = None
-    """Under a promise: its `kind` and `limit`, this answer's `risk`, and what is `proved` and `measured`."""
     calibration: str | None = None
-    """The version of the calibration record that dispatch went by, if there was one."""
     evidence: Sequence[Quote[Any]] = ()
-    """The quotes that it rests on."""
 
     @classmethod
     def of(cls, given: Mapping[str, Any], kind: AnswerType | None = None) -> "Answer":
+        """Read an answer from its JSON form.
+
+        Args:
+            given: One of the `answers` of a record on the decisions topic.
+            kind: The question's type, to give `value` as the app declared it. With None, it stays JSON.
+
+        Returns:
+            The answer.
+        """
         return cls(
             kind.typed(given["value"]) if kind else given["value"],
             given["status"],
@@ -70,7 +90,18 @@ class Answer:
 @stable_name("Decision", by_value=True)
 @dataclass(slots=True)
 class Decision:
-    """The answers to one event. `decision[question]` is an `Answer`."""
+    """The answers to one event. `decision[question]` is an `Answer`.
+
+    Attributes:
+        case: The name that Vouchline gave this event and its trace.
+        id: The event's own id.
+        revision: Goes up by one with each ruling on it.
+        app: The app's name.
+        version: The catalog version of the app that decided.
+        at: When it was decided, in ISO 8601 and UTC.
+        head: The hash of the last link of its trace.
+        answers: By question.
+    """
 
     case: str
     id: str
@@ -84,6 +115,16 @@ class Decision:
 
     @classmethod
     def of(cls, record: Mapping[str, Any], types: Mapping[str, AnswerType], trace: Trace | None = None) -> "Decision":
+        """Read a decision from its JSON form.
+
+        Args:
+            record: A record of the decisions topic.
+            types: By question, its type. The answers to other questions stay JSON.
+            trace: Its trace, if that is at hand.
+
+        Returns:
+            The decision.
+        """
         answers = {}
         for name, given in record["answers"].items():
             answers[name] = Answer.of(given, types.get(name))
@@ -104,26 +145,35 @@ class Decision:
 
     @property
     def trace(self) -> Trace:
+        """The hash-chained record of how it was decided, for `App.replay` and `App.explain`.
+
+        Raises:
+            AttributeError: The decision was read from a topic. Use `Client.trace` then.
+        """
         if self._trace is None:
             raise AttributeError("a decision read from a topic has no trace at hand; use Client.trace(case)")
         return self._trace
 
     def to_dict(self) -> dict[str, Any]:
-        """The decision as it stands on the decisions topic."""
+        """Give the decision its JSON form.
+
+        Returns:
+            The record as it stands on the decisions topic.
+        """
         names = ("case", "id", "revision", "app", "version", "at", "head", "answers")
         record = {"format": FORMAT, **{name: plain(getattr(self, name)) for name in names}}
         for name, answer in self.answers.items():
-            told = record["answers"][name]
-            told["evidence"] = [
-                {key: quote[key] for key in ("of", "text", "start", "end")} for quote in told["evidence"]
+            wire = record["answers"][name]
+            wire["evidence"] = [
+                {key: quote[key] for key in ("of", "text", "start", "end")} for quote in wire["evidence"]
             ]
             if isinstance(answer.value, Quote):
-                told["value"] = {key: told["value"][key] for key in ("text", "start", "end", "value")}
+                wire["value"] = {key: wire["value"][key] for key in ("text", "start", "end", "value")}
         return tidy(record)
 
 
 def tidy(decision: dict[str, Any]) -> dict[str, Any]:
-    """In JSON an answer with no promise, calibration or evidence has no such key. Avro and `Answer` must have one."""
+    """Remove each answer's `promise`, `calibration` and `evidence` where they are empty: JSON leaves those keys out."""
     for answer in decision["answers"].values():
         for name in ("promise", "calibration", "evidence"):
             if not answer.get(name):
@@ -132,6 +182,8 @@ def tidy(decision: dict[str, Any]) -> dict[str, Any]:
 
 
 class Label(BaseModel):
+    """A record of the labels topic: a person's ruling, a true outcome, or the retraction of either."""
+
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     id: str = Field(min_length=1)

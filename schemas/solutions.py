@@ -9,12 +9,13 @@ from vouchline.schemas.stable_names import stable_name
 
 @stable_name("Conflicting", by_value=True)
 class Conflicting(BaseModel):
-    """One constraint of a conflict."""
+    """One of the constraints that cannot all hold."""
 
     words: str
     """What it encodes: a quote of the problem, or the comment beside it."""
     code: str
     line: int
+    """Where it stands in the program."""
     trusted: bool
     """Whether it is one of the app's own."""
     instances: list[str] = []
@@ -23,9 +24,13 @@ class Conflicting(BaseModel):
 
 @stable_name("Solution", by_value=True)
 class Solution(BaseModel):
+    """What clingo found for a problem. The `status` says which of the other fields are filled in."""
+
     model_config = ConfigDict(extra="forbid")
 
     status: Literal["solved", "infeasible", "ambiguous", "needs_info", "not_suitable", "error"]
+    """Read `rows` if solved, `core` if infeasible, `witnesses` if ambiguous, `questions` if it needs info,
+    and otherwise `message`."""
     assignment: dict[str, Any] = {}
     """For `assign/2`, each variable's value."""
     rows: list[list[Any]] = []
@@ -41,6 +46,7 @@ class Solution(BaseModel):
     witnesses: list[list[list[Any]]] = []
     """The rows of two solutions, where one was expected."""
     questions: list[str] = []
+    """What the model needs to know before it can write a program."""
     message: str = ""
     """Why it is not suitable, and what would be; what went wrong; or what to doubt in the program."""
     edges: list[list[str]] = []

@@ -1,11 +1,11 @@
-"""What JSON parsers and pydantic let through, and a decision must not rest on."""
+"""Reading JSON strictly: refusing or repairing what parsers and pydantic would let through silently."""
 
 import dataclasses
 import json
 import math
 import re
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -28,6 +28,7 @@ _MAY_NOT_FIT_A_FLOAT = re.compile(rb"\d(?:[\d.]{15}|[eE][+-]?\d{3})")
 _NOT_FINITE = re.compile(rb'": ?-?(NaN|Infinity)\b')
 _NO_DATE = {"date_from_datetime_inexact", "date_from_datetime_parsing", "datetime_from_date_parsing"}
 _QUOTE_NO_INPUT = set(get_args(ErrorType)) - {"value_error", "assertion_error", "union_tag_invalid"}
+"""The types of pydantic's errors whose messages never show the input."""
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
@@ -42,7 +43,7 @@ class MayBeRounded(dict[str, Any]):
 
 
 def read_object(raw: bytes) -> dict[str, Any]:
-    """The JSON object in `raw`, within our limits."""
+    """The JSON object in `raw`. Raises InvalidEvent if it is none, or is too large or too deeply nested."""
     if len(raw) > MAX_BYTES:
         raise too_large(len(raw))
     try:
@@ -50,7 +51,8 @@ def read_object(raw: bytes) -> dict[str, Any]:
     except ValueError as error:
         problem = str(error).replace(" at line 1 column", " at column")  # a file counts its own lines
         reason = TOO_DEEP if "recursion limit" in problem else f"it is not valid JSON: {clip(problem)}"
-        reason += "; JSON has no NaN or Infinity" * bool(_NOT_FINITE.search(raw))
+        if _NOT_FINITE.search(raw):
+            reason += "; JSON has no NaN or Infinity"
         raise InvalidEvent(reason if raw else "it is empty") from None
     if type(data) is not dict:
         raise InvalidEvent(f"it must be a JSON object, not {_KINDS.get(type(data), 'a number')}")
@@ -62,17 +64,20 @@ def read_object(raw: bytes) -> dict[str, Any]:
 
 
 def _has_floats(data: Any) -> bool:
-    """Raises InvalidEvent past the limit on nesting."""
-    level, floats = [data], False
+    """Whether there is a float at any depth. Raises InvalidEvent past the limit on nesting."""
+    level = [data]
+    floats = False
     for _ in range(MAX_DEPTH):
         inside = [item for outer in level for item in (outer.values() if type(outer) is dict else outer)]
         floats = floats or float in map(type, inside)
-        if not (level := [item for item in inside if type(item) in (dict, list)]):
+        level = [item for item in inside if type(item) in (dict, list)]
+        if not level:
             return floats
     raise InvalidEvent(TOO_DEEP)
 
 
 def _number(text: str) -> float:
+    """A JSON number as a float, which keeps its text if it had to be rounded."""
     number = float(text)
     if math.isinf(number) or len(text.lower().partition("e")[2]) > 6:
         raise InvalidEvent(f"the number {clip(text, 40)} is out of range")
@@ -87,7 +92,9 @@ def unrounded(value: Any) -> Any:
     """What `read_object` gave, with text for each number that a float would round."""
     if isinstance(value, dict):
         return {name: unrounded(item) for name, item in value.items()}
-    return list(map(unrounded, value)) if type(value) is list else value.text if type(value) is _Rounded else value
+    if type(value) is list:
+        return [unrounded(item) for item in value]
+    return value.text if type(value) is _Rounded else value
 
 
 def rewritten(value: Any) -> bytes:
@@ -100,7 +107,7 @@ def rewritten(value: Any) -> bytes:
 
 
 def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
-    """It shows no value of the fields that are `hidden`."""
+    """pydantic's first few complaints, in one line. It shows no value of the fields that are `hidden`."""
     problems = []
     for problem in error.errors(include_url=False)[:5]:
         where = ".".join(map(str, problem["loc"]))
@@ -108,8 +115,10 @@ def describe(error: ValidationError, hidden: Collection[str] = ()) -> str:
         if problem["type"] in _NO_DATE:
             problem["msg"] += "; write year-month-day, as in 2026-04-03"
         if hidden and (not where or problem["loc"][0] in hidden):
-            got, where = "", str(problem["loc"][0]) if where else ""
-            problem["msg"] = problem["msg"] if problem["type"] in _QUOTE_NO_INPUT else "a validator refuses it"
+            got = ""
+            where = str(problem["loc"][0]) if where else ""  # a mapping's keys are data too
+            if problem["type"] not in _QUOTE_NO_INPUT:
+                problem["msg"] = "a validator refuses it"
         problems.append(f"{where}: {problem['msg']}{got}" if where else problem["msg"])
     return clip("; ".join(problems), 1000)
 
@@ -123,10 +132,13 @@ class Vetting:
 
     def __init__(self, event: BaseModel, data: dict[str, Any]) -> None:
         self.amended = False
+        """Whether it changed `data`."""
         self.generated = False
+        """Whether it added a value that a default factory made."""
         self._visit(event, [data], 0, "")
 
     def _visit(self, value: Any, holder: Any, key: Any, where: str) -> None:
+        """Vet a validated `value` against `holder[key]`, the JSON that it came from. `where` is its path."""
         given = holder[key]
         if isinstance(value, int | float | Decimal):
             self._number(value, holder, key, where)
@@ -144,7 +156,8 @@ class Vetting:
                 self._visit(item, given if found else {name: None}, name, f"{where}.{name}")
         elif isinstance(value, set | frozenset) and type(given) is list and 0 < len(value) < len(given):
             # Repeats were dropped, so any member stands for the type that each of them took.
-            self._visit([*value, *[next(iter(value))] * (len(given) - len(value))], holder, key, where)
+            padding = [next(iter(value))] * (len(given) - len(value))
+            self._visit([*value, *padding], holder, key, where)
         elif isinstance(value, list | tuple | set | frozenset | deque):
             aligned = type(given) is list and len(given) == len(value)
             for index, item in enumerate(value):
@@ -159,9 +172,11 @@ class Vetting:
         if not isinstance(value, int) and not math.isfinite(value):
             raise InvalidEvent(f"{where}: {value} is not a finite number")
         if type(given) is _Rounded and not isinstance(value, float):
-            holder[key], self.amended = given.text, True
+            holder[key] = given.text
+            self.amended = True
 
     def _model(self, model: BaseModel, given: dict[str, Any], prefix: str) -> None:
+        """Vet the fields that were given, and write generated defaults into the JSON, so that replay gets the same."""
         fields = type(model).__pydantic_fields__
         for name, value in model.__dict__.items():
             if type(value) is str and name in model.__pydantic_fields_set__:
@@ -175,7 +190,7 @@ class Vetting:
 
 
 def _vet_moment(value: datetime, given: Any, where: str) -> None:
-    """Pydantic takes any digits for a time since 1970. A validator of the app's may have read them otherwise."""
+    """Refuse digits such as 20260403 that pydantic took for a time since 1970. The app's validator may know better."""
     doubtful = (_DIGITS_BUT_NO_EPOCH if type(given) is str else _DATE_AS_NUMBER).fullmatch(str(given))
     if doubtful and any(abs(millis(value) - float(given) * unit) <= 1 for unit in (1, 1000)):
         raise InvalidEvent(f"{where}: its digits are ambiguous as a time; write it as in 2026-04-03T10:00:00Z")
@@ -183,22 +198,25 @@ def _vet_moment(value: datetime, given: Any, where: str) -> None:
 
 def json_name(name: str, field: FieldInfo) -> str:
     """The key under which a field is given."""
-    alias = field.validation_alias
-    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
-    return next((choice for choice in choices if isinstance(choice, str)), name)
+    return next((alias for alias in _aliases(field) if isinstance(alias, str)), name)
 
 
 def with_aliases(model: type[BaseModel], names: Collection[str]) -> set[str]:
-    """Of a path, the key that it starts at."""
-    aliases = [field.validation_alias for name, field in model.model_fields.items() if name in names]
-    choices = [one for alias in aliases for one in (alias.choices if isinstance(alias, AliasChoices) else [alias])]
-    return {*names, *(str(one.path[0]) if isinstance(one, AliasPath) else one for one in choices if one)}
+    """These names, and the keys under which those fields may be given. An alias path counts as its first key."""
+    aliases = [alias for name, field in model.model_fields.items() if name in names for alias in _aliases(field)]
+    return {*names, *(str(alias.path[0]) if isinstance(alias, AliasPath) else alias for alias in aliases if alias)}
+
+
+def _aliases(field: FieldInfo) -> Sequence[str | AliasPath]:
+    alias = field.validation_alias
+    if alias is None:
+        return ()
+    return alias.choices if isinstance(alias, AliasChoices) else (alias,)
 
 
 def _source(name: str, field: FieldInfo, given: dict[str, Any]) -> tuple[Any, Any]:
-    """The container and the key that a field's value came from."""
-    alias = field.validation_alias
-    for choice in (*(alias.choices if isinstance(alias, AliasChoices) else [alias]), name):
+    """The container and the key that a field's value came from, or a stand-in that holds None."""
+    for choice in (*_aliases(field), name):
         if isinstance(choice, str) and choice in given:
             return given, choice
         if isinstance(choice, AliasPath):

@@ -23,10 +23,12 @@ MAX_DEPTH = 64
 TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
 
 _SHOWN = 200
+"""The most characters of a value in a reason."""
 _SHOWN_AS_TEXT = frozenset({float, Decimal, date, datetime, timedelta})
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 dump = to_json
+"""Compact JSON bytes, with the keys in the order that they have."""
 
 
 def parse(raw: bytes) -> Any:
@@ -67,6 +69,7 @@ def plain(value: Any) -> Any:
 
 
 def _attributes(value: object) -> Any:
+    """The JSON form of an object that pydantic does not know."""
     if not hasattr(value, "__dict__"):
         raise ValueError(f"a {type(value).__name__} has no JSON form")
     return plain(vars(value))
@@ -75,11 +78,17 @@ def _attributes(value: object) -> Any:
 def show(value: Any) -> str:
     """`value` as it reads in a reason."""
     kind = type(value)
-    text = repr(value) if kind in AS_IS else str(value) if kind in _SHOWN_AS_TEXT else repr(plain(value))
+    if kind in AS_IS:
+        text = repr(value)
+    elif kind in _SHOWN_AS_TEXT:
+        text = str(value)
+    else:
+        text = repr(plain(value))
     return text if len(text) <= _SHOWN else clip(text)
 
 
 def clip(text: str, limit: int = _SHOWN) -> str:
+    """Cut a text down to `limit` characters, the last of which is then an ellipsis."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -89,7 +98,7 @@ def now() -> int:
 
 
 def millis(moment: date) -> int:
-    """A date or naive datetime counts as UTC, so that the host's zone changes nothing."""
+    """Milliseconds since 1970. A date or naive datetime counts as UTC, so that the host's zone changes nothing."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -98,6 +107,7 @@ def millis(moment: date) -> int:
 
 @lru_cache(maxsize=16)
 def iso(at: int) -> str:
+    """Milliseconds since 1970 as ISO 8601 in UTC."""
     return f"{_second(at // 1000)}.{at % 1000:03}Z"
 
 

@@ -26,8 +26,11 @@ _read_decimal: Any = fastavro.read.LOGICAL_READERS["bytes-decimal"]
 
 
 def _short_decimal(data: bytes, *schemas: Any) -> Any:
-    """The time to convert one grows with the square of its size: minutes, within the limit on a record."""
-    if len(data) > _LONGEST_DECIMAL and _foreign.get():  # the process's other uses of fastavro keep their ways
+    """Read a decimal, but refuse a very long one in a record that we did not write.
+
+    The time to convert one grows with the square of its size, up to minutes within the limit on a record.
+    """
+    if len(data) > _LONGEST_DECIMAL and _foreign.get():  # other uses of fastavro in this process are unaffected
         raise ValueError(f"a decimal has {len(data):,} bytes; the limit is {_LONGEST_DECIMAL:,}")
     return _read_decimal(data, *schemas)
 
@@ -36,11 +39,12 @@ fastavro.read.LOGICAL_READERS["bytes-decimal"] = _short_decimal
 
 
 def header(schema: Any) -> bytes:
+    """The first 10 bytes of a record of this schema: the marker, and the schema's CRC-64 fingerprint."""
     return MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
 
 
 def long(number: int) -> bytes:
-    """An Avro int or long that is not negative. For records too frequent to pass through fastavro."""
+    """Encode an Avro int or long that is not negative. For records too frequent to pass through fastavro."""
     number <<= 1
     encoded = bytearray()
     while number > 0x7F:
@@ -51,16 +55,18 @@ def long(number: int) -> bytes:
 
 
 def read_long(data: bytes, at: int) -> tuple[int, int]:
-    """The number that starts at `at`, and where it ends."""
+    """Decode the Avro int or long that starts at `at`. Returns it, and the offset after it."""
     number = shift = 0
     while (byte := data[at]) & 0x80 and shift < 63:
-        number, shift, at = number | (byte & 0x7F) << shift, shift + 7, at + 1
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        at += 1
     number |= byte << shift
     return (number >> 1) ^ -(number & 1), at + 1
 
 
 def sized(data: bytes) -> bytes:
-    """An Avro string or bytes."""
+    """Encode Avro bytes, or a string's UTF-8."""
     return LONGS[len(data)] + data
 
 
@@ -83,6 +89,7 @@ class Format:
         self.header = header(self.source)
 
     def encode(self, record: dict[str, Any], prefix: bytes | None = None) -> bytes:
+        """The record after its header, or after `prefix`, such as a schema registry's framing."""
         out = BytesIO()
         out.write(prefix or self.header)
         fastavro.schemaless_writer(out, self.schema, record)
@@ -97,10 +104,14 @@ class Format:
 
 
 def read(datum: bytes, writer: Any, reader: Any = None, foreign: bool = False) -> Any:
+    """Decode exactly one datum that has no header. Raises ValueError if it does not fit the `writer`'s schema.
+
+    A `foreign` datum is one that we did not write, and is held to limits on nesting and on decimals.
+    """
     stream = BytesIO(datum)
     # The compiled reader has no limit on recursion: a deep record would kill the process.
-    runs_user_code = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
-    decoder: Any = _read_py if runs_user_code else fastavro
+    may_be_deep = foreign and len(datum) > _SHALLOW and _recursive([writer, *_named(writer)])
+    decoder: Any = _read_py if may_be_deep else fastavro
     before = _foreign.set(foreign)
     try:
         record = decoder.schemaless_reader(stream, writer, reader)
@@ -116,10 +127,12 @@ def read(datum: bytes, writer: Any, reader: Any = None, foreign: bool = False) -
 
 
 def _named(schema: Any) -> list[Any]:
+    """The named types that a parsed schema refers to."""
     return list(schema.get("__named_schemas", {}).values()) if isinstance(schema, dict) else []
 
 
 def _recursive(schema: Any, within: tuple[Any, ...] = ()) -> bool:
+    """Whether a type can hold itself. `within` names the types that enclose it."""
     if isinstance(schema, str):
         return schema in within
     if isinstance(schema, list):
@@ -135,4 +148,5 @@ def inner_types(schema: dict[str, Any]) -> list[Any]:
 
 @cache
 def published(name: str) -> Format:
+    """The format of `<name>.avsc`, parsed once."""
     return Format(name)
