@@ -112,7 +112,8 @@ def test_check_says_what_is_wrong(app, tmp_path, monkeypatch, damage, said):
 
 
 def test_without_the_extra_it_says_how_to_install_it(app, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+    for library in ("onnxscript", "peft", "torch", "transformers"):  # each would remember that it found no torch
+        monkeypatch.setitem(sys.modules, library, None)
     for module in ("onnx_export", "span_tuning"):
         monkeypatch.delitem(sys.modules, f"vouchline.processors.training.{module}", raising=False)
     for done in (here("models", "export", "hub", "out"), here("models", "tune", app, "rows.jsonl", "out")):
