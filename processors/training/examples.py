@@ -28,11 +28,14 @@ class Example(NamedTuple):
 class ExampleReader:
     """Rows are one stream, in their order, so that each sees the history that it would have seen."""
 
-    def __init__(self, pipeline: Pipeline, id_field: str) -> None:
+    def __init__(self, pipeline: Pipeline, id_field: str, every_extraction: bool = False) -> None:
+        """With `every_extraction`, a row may also label the extracted facts that `fit` does not train."""
         self._pipeline, self._memory, self._count = pipeline, MemoryStore(), 0
         self._kinds = {one.name: one.type for one in pipeline.plan.learned} | {
             one.name: one.kind for one in pipeline.plan.trainable
         }
+        if every_extraction:
+            self._kinds |= {name: extraction.kind for name, extraction in pipeline.plan.extractions.items()}
         self._spellings: dict[tuple[str, str], str] = {}
         self._id = id_field if id_field in pipeline.reader.model.model_fields else None
 

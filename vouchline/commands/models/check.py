@@ -10,6 +10,7 @@ from vouchline.commands.models.selection import chosen_models
 from vouchline.processors.app.model_inventory import ModelUse
 from vouchline.processors.documents.spans import SpanModel
 from vouchline.processors.models.encoder import SentenceEncoder
+from vouchline.processors.protocols.extractor import Wanted
 from vouchline.schemas.errors import VouchlineError
 
 
@@ -48,7 +49,8 @@ def _try_model(use: ModelUse) -> None:
     if not all(np.isfinite(output).all() for output in outputs):
         raise VouchlineError("it gives numbers that are not finite")
     if isinstance(holder, SpanModel):
-        holder._scores("Is it?", "It runs. " * 200, ())  # this fills a window, and leaves out the retriever's model
+        # The text fills a window. With so many sections it is read whole, so the retriever's model plays no part.
+        SpanModel(network.source, sections=100).extract(Wanted("", "Is it?"), "It runs. " * 200)
     elif isinstance(holder, SentenceEncoder):
         sizes = {len(holder([text])[0]) for text in ("One.", "One, two, three.")}
         if len(sizes - {1}) != 1:
