@@ -6,6 +6,7 @@ Run it with `make docs`. griffe reads the source without importing it, and parse
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import indent
 
 import griffe
 
@@ -107,10 +108,12 @@ def is_shown_attribute(member: Member) -> bool:
 def attribute(name: str, member: Member) -> str:
     """A list item for a field or a property."""
     declared = f"`{name}: {member.annotation}`" if member.annotation else f"`{name}`"
-    return list_item(declared, " ".join(docstring(member)))
+    summary, *rest = list(docstring(member)) or [""]
+    return "\n\n".join([list_item(declared, summary), *(indent(paragraph, "  ") for paragraph in rest)])
 
 
 def list_item(term: str, description: str) -> str:
+    """A term and its description, which may be empty, on one line."""
     text = " ".join(description.split())
     return f"- {': '.join(part for part in (term, text) if part)}"
 

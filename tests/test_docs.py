@@ -164,6 +164,18 @@ def test_the_api_pages_show_every_public_function_class_and_method():
             assert {name, *(f"{name}.{method}" for method in methods)} <= headings
 
 
+def test_every_path_and_definition_that_contributing_names_exists():
+    text = " ".join(prose(ROOT / "CONTRIBUTING.md").split())
+    spans = re.findall(r"`([^`]+)`", text)
+    paths = [span for span in spans if "/" in span or span.endswith((".py", ".md", ".toml", ".txt"))]
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+    definitions = re.findall(r"`(\w+)` in `(\S+\.py)`", text)
+    assert len(definitions) > 5
+    for name, path in definitions:
+        assert re.search(rf"\b(def|class) {name}\b", (ROOT / path).read_text()), f"{path} has no {name}"
+
+
 def test_every_page_that_a_file_mentions_exists():
     """Docstrings, error messages, comments and starter files name pages by their path from the repository's root."""
     folders = ("benchmarks", "deploy", "docs", "examples", "processors", "schemas", "sinks", "streams", "tests")
