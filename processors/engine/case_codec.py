@@ -42,13 +42,13 @@ def pack(pipeline: Pipeline, case: Case) -> bytes:
 def unpack(pipeline: Pipeline, packed: bytes) -> tuple[Case, bool]:
     """The case, and whether it must start again from extraction.
 
-    It must if another catalog began it, or if a result that JSON could not carry cannot be computed again in time.
+    It must if another catalog began it, or if a result that JSON could not carry cannot be computed again.
     """
     plan, found = pipeline.plan, parse(packed)
     failures = failures_from_text(found["failed"])
     if found["version"] == pipeline.version:
         case = _resumed(pipeline, found, failures)
-        if not any(failure.is_timeout for name, failure in case.failed.items() if name not in failures):
+        if case.failed.keys() <= failures.keys():
             return case, False
     case = _opened(pipeline, found)
     case.injected_values = recorded_results(plan, found["noted"], failures)

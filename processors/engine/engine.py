@@ -91,9 +91,13 @@ class Engine:
                 self._advance(step, leg, cases, context)
         return step.finish()
 
-    def repair(self, parked: CaseInput) -> Effects:
-        """Ask the slow path about one case, and send it back to the gate. Threads may call it at once."""
+    def repair(self, parked: CaseInput, on_unpacked: Callable[[], None] = lambda: None) -> Effects:
+        """Ask the slow path about one case, and send it back to the gate. Threads may call it at once.
+
+        `on_unpacked` is called before the slow path is asked, for a driver that times the two apart.
+        """
         case, is_foreign = self._unpack(parked)
+        on_unpacked()
         if is_foreign:
             return self.return_unrepaired(parked)
         context = LiveContext(self.models, _NotHeld(), self.app.horizon, self.clock)

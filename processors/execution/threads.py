@@ -116,6 +116,7 @@ class BoundedThreads:
             with self._lock:
                 self._running.discard(job)
                 self._abandoned.discard(job)
+                _all_abandoned.discard(job)
                 job.finished.set_result(result)
                 if not (self._queue and self._has_room()):
                     return
@@ -133,6 +134,7 @@ class BoundedThreads:
             if job.finished.done():
                 return job.finished.result()
             self._abandoned.add(job)
+            _all_abandoned.add(job)
             while self._queue and len(self._abandoned) >= self._limit:
                 self._queue.popleft().refuse()
         return CallResult(error=TimedOut())
@@ -140,6 +142,13 @@ class BoundedThreads:
 
 _by_owner: WeakKeyDictionary[object, dict[str, BoundedThreads]] = WeakKeyDictionary()
 os.register_at_fork(after_in_child=_by_owner.clear)  # a child process has none of its parent's threads
+_all_abandoned: set[_Job] = set()
+os.register_at_fork(after_in_child=_all_abandoned.clear)
+
+
+def count_abandoned() -> int:
+    """How many threads of this process are stuck in calls that have timed out."""
+    return len(_all_abandoned)
 
 
 def threads_of(owner: object, name: str, limit: int = MAX_THREADS, *, elastic: bool = False) -> BoundedThreads:

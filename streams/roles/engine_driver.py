@@ -1,6 +1,6 @@
 """The engine's driver on Kafka: records become its inputs, and its effects become the records of a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import get_args
 
@@ -46,13 +46,13 @@ class KafkaDriver:
     def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
         self._outputs.write(self._engine.step(timers, batch), batch)
 
-    def repair(self, record: KafkaRecord) -> list[Outgoing]:
+    def repair(self, record: KafkaRecord, on_unpacked: Callable[[], None] = lambda: None) -> list[Outgoing]:
         """The records that follow from asking the slow path about a parked case. Threads may call it at once."""
         parked = self._input(record)
         if not isinstance(parked, CaseInput):
             raise ValueError("it is no case")
         batch = Batch(lambda *_: None, frozenset())
-        self._outputs.write(self._engine.repair(parked), batch)
+        self._outputs.write(self._engine.repair(parked, on_unpacked), batch)
         return batch.records
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:

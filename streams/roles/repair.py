@@ -1,8 +1,13 @@
-"""The repair role: takes cases that dispatch has parked, asks the slow path, and sends them back to the gate."""
+"""The repair role: takes cases that dispatch has parked, asks the slow path, and sends them back to the gate.
+
+The worker itself runs none of the app's code. A child process does, under time limits. A case that fails there goes
+back to the gate as it came, and dispatch gives it to a person.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
 
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.engine import Engine
 from vouchline.processors.engine.inputs import TimerInput
@@ -10,34 +15,54 @@ from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.schemas.records import KafkaRecord
 from vouchline.streams.consumer.group import LINGER
 from vouchline.streams.consumer.ordered_pool import Pool
-from vouchline.streams.kafka.batch import Batch
+from vouchline.streams.kafka.batch import Batch, Outgoing
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.roles.engine_driver import KafkaDriver
+from vouchline.streams.runtime.job_process import JobFailed, TimeLimits, serve_jobs
+from vouchline.streams.runtime.job_runner import JobRunner
+from vouchline.streams.runtime.poison_pill import SUSPECT_KEY
+from vouchline.streams.runtime.subprocess_runner import Spawn
 from vouchline.streams.state.model_sync import ModelSync
 
+_OVERRUN = 1.0  # seconds past its budget for which a slow decider is awaited
 log = logging.getLogger("vouchline")
 
 
 class RepairRole:
-    least_batch, most_batch, io_timeout, batch_window, gated, runs_user_code, linger = (
-        1,
-        1,
-        0.0,
-        0.0,
-        False,
-        False,
-        LINGER,
-    )
+    """The worker's side. `stall` is the seconds that a part with no timeout may take."""
 
-    def __init__(self, app: CompiledApp, topics: Topics, reader: Reader, concurrency: int) -> None:
+    least_batch = 1
+    most_batch = 1
+    io_timeout = 0.0
+    batch_window = 0.0
+    gated = False
+    runs_user_code = False
+    linger = LINGER
+
+    def __init__(self, app: CompiledApp, topics: Topics, spawn: Spawn, stall: float, concurrency: int) -> None:
         self._topics = topics
-        engine = Engine(app, ModelRegistry(app.plan, app.manifest), topics)
-        self._follower = ModelSync(reader, topics, engine.models, slow=True)
-        self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
+        self._runner = JobRunner(spawn, app.version, time_limits(app.plan, stall))
+        self.group = app.name
+        self.version = app.version
+        self.changelog = topics["_state"]
         self.state_owners: Sequence[TopicPartitionKey] = ()
         self.subscriptions: Sequence[str] = [topics["_repair"]]
-        self.pool: Pool | None = Pool(KafkaDriver(engine, topics).repair, concurrency)
+        self.pool: Pool | None = Pool(self._run_in_child, concurrency)
+
+    def _run_in_child(self, record: KafkaRecord) -> list[Outgoing]:
+        """The records that a parked case leads to. The pool's threads call this."""
+        try:
+            repaired: list[Outgoing] = self._runner.run(record.place, record)
+        except JobFailed as failure:
+            # The gate must unpack the case too, so it is told if that is what failed.
+            return [self._back_to_gate(record, str(failure), suspect=not failure.loaded)]
+        return repaired
+
+    def _back_to_gate(self, record: KafkaRecord, reason: str, suspect: bool = False) -> Outgoing:
+        """The case as it came. Dispatch then gives it to a person."""
+        log.warning("%s goes back to the gate: %s", record.place, reason)
+        return self._topics["_gate"], record.value, SUSPECT_KEY if suspect else None, 0, None
 
     def begin(self, batch: Batch) -> None:
         pass
@@ -46,7 +71,7 @@ class RepairRole:
         pass
 
     def refresh(self) -> None:
-        self._follower.refresh()
+        self._runner.check()
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
         assert self.pool
@@ -55,9 +80,24 @@ class RepairRole:
         batch.require_within(self._topics.max_bytes)
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
-        """It goes back as it came. Dispatch then starts it again under its own catalog, or gives it to a person."""
-        log.info("%s goes back to the gate: %s", record.place, reason)
-        batch.records.append((self._topics["_gate"], record.value, None, 0, None))
+        """A parked case is never a dead letter here: a person can still decide it."""
+        batch.records.append(self._back_to_gate(record, reason))
 
     def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
         pass
+
+
+def time_limits(plan: Plan, stall: float) -> TimeLimits:
+    """How long unpacking a case may take, and how long its slow path with the checks on each answer."""
+    slow = [question.learning for question in plan.learned if question.learning.slow]
+    asking = sum(learning.per_decision["seconds"] + _OVERRUN for learning in slow)
+    checking = plan.timeouts * sum(learning.rounds for learning in slow)
+    return TimeLimits(loading=stall + plan.timeouts, working=stall + asking + checking)
+
+
+def serve_repairs(app: CompiledApp, topics: Topics, reader: Reader, stall: float, descriptor: int) -> None:
+    """The child's side: repair the cases that the worker sends over `descriptor`, until it goes away."""
+    engine = Engine(app, ModelRegistry(app.plan, app.manifest), topics)
+    models = ModelSync(reader, topics, engine.models, slow=True)
+    driver = KafkaDriver(engine, topics)
+    serve_jobs(descriptor, app.version, time_limits(app.plan, stall), driver.repair, models.refresh)

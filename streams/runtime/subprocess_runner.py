@@ -1,4 +1,4 @@
-"""Attempting records under a deadline, here or in a child process that may die of them."""
+"""Processing a batch under a deadline, in this process or in a child process that may die of it."""
 
 import os
 import signal
@@ -6,8 +6,8 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection as Line
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 from vouchline.schemas.errors import InvalidEvent, Unavailable
 from vouchline.schemas.records import KafkaRecord
@@ -16,15 +16,18 @@ from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.runtime.role import Role
 from vouchline.streams.runtime.watchdog import ending, watchdog
 
-_REST_AFTER = 3.0
+Spawn = Callable[[int], subprocess.Popen[bytes]]
+"""Starts a worker's child process, and gives it this file descriptor as its end of a pipe."""
+
+_IDLE_SECONDS = 3.0
 
 
 class Failed(Exception):
-    """The records are to blame."""
+    """Processing failed, and the records are to blame. The message is the reason for a dead letter."""
 
 
 class Died(Failed):
-    pass
+    """The child process ended or hung while it processed the records."""
 
 
 class Outdated(Exception):
@@ -32,53 +35,64 @@ class Outdated(Exception):
 
 
 def attempt(role: Role, records: Sequence[KafkaRecord], batch: Batch, seconds: float) -> None:
+    """Process `records` here. Raises Failed or Unavailable. If it takes over `seconds`, this process is killed."""
     try:
         with watchdog(seconds):
             role.process(records, batch)
     except Unavailable:
         raise
+    except InvalidEvent as error:
+        raise Failed(str(error)) from error
     except Exception as error:
-        reason = str(error) if isinstance(error, InvalidEvent) else f"processing it raised {clip(repr(error))}"
-        raise Failed(reason) from error
+        raise Failed(f"processing it raised {clip(repr(error))}") from error
+
+
+class _Child(NamedTuple):
+    process: subprocess.Popen[bytes]
+    pipe: Connection
 
 
 class SubprocessRunner:
-    """`spawn` starts a process that calls `serve` with the other end of a line, given as a file descriptor."""
+    """Processes batches in a child that calls `serve`. The child is started when needed, and must load `version`."""
 
-    def __init__(self, spawn: Callable[[int], subprocess.Popen[bytes]], version: str) -> None:
-        self._spawn, self._version = spawn, version
-        self._child: tuple[subprocess.Popen[bytes], Line] | None = None
-        self._used = 0.0
+    def __init__(self, spawn: Spawn, version: str) -> None:
+        self._spawn = spawn
+        self._version = version
+        self._child: _Child | None = None
+        self._last_used = 0.0
 
     def run(self, records: Sequence[KafkaRecord], batch: Batch, seconds: float) -> tuple[Any, Any]:
-        """The records and the changes that `records` lead to."""
-        process, line = self._child = self._child or self._start()
+        """The outgoing records and state changes that `records` lead to. `batch` is only read, for its state.
+
+        Raises Failed or Unavailable as `attempt` does, and Died if the child ends or takes over `seconds`.
+        """
+        process, pipe = self._child or self._start()
         try:
-            line.send((records, batch.owned, seconds))
-            line.recv()  # it has refreshed, which the deadline does not cover
-            while line.poll(seconds + 1):
-                word, *content = line.recv()
-                if word == "failed":
+            pipe.send((records, batch.owned, seconds))
+            pipe.recv()  # the child has refreshed its role, which the deadline does not cover
+            while pipe.poll(seconds + 1):
+                kind, *content = pipe.recv()
+                if kind == "failed":
                     raise content[0]
-                if word == "done":
+                if kind == "done":
                     return content[0], content[1]
-                line.send(batch.entry(*content))
+                pipe.send(batch.entry(*content))  # the child has asked for a state entry
             code = -signal.SIGALRM.value
         except (EOFError, OSError):
             code = process.wait()
         finally:
-            self._used = time.monotonic()
+            self._last_used = time.monotonic()
         self.close()
         if code == -signal.SIGALRM:
             raise Died(f"it hung a part for over {seconds:g} s")
         raise Died(f"it killed the process ({ending(code)})")
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], Line]:
-        line, other = Pipe()
-        with other:
-            self._child = self._spawn(other.fileno()), line
+    def _start(self) -> _Child:
+        pipe, childs_end = Pipe()
+        with childs_end:
+            self._child = _Child(self._spawn(childs_end.fileno()), pipe)
         try:
-            version = line.recv()
+            version = pipe.recv()
         except EOFError:
             version = None
         if version != self._version:
@@ -86,35 +100,38 @@ class SubprocessRunner:
             raise Outdated("a child process could not load the app as this worker has it")
         return self._child
 
-    def rest(self) -> None:
-        if self._child and time.monotonic() - self._used > _REST_AFTER:
+    def stop_if_idle(self) -> None:
+        """End the child if it has had nothing to do for a few seconds."""
+        if self._child and time.monotonic() - self._last_used > _IDLE_SECONDS:
             self.close()
 
     def close(self) -> None:
+        """End the child, if there is one."""
         if self._child:
-            (process, line), self._child = self._child, None
-            with process, line:
+            process, pipe = self._child
+            self._child = None
+            with process, pipe:
                 process.kill()
 
 
 def serve(role: Role, descriptor: int) -> None:
-    """The child's side. State stays with the parent, and is asked for."""
+    """The child's side: process each batch that the parent sends. State stays with the parent, and is asked for."""
     os.set_inheritable(descriptor, False)
-    line = Line(descriptor)
+    pipe = Connection(descriptor)
 
     def stored(partition: int, key: bytes) -> Any:
-        line.send(("read", partition, key))
-        return line.recv()
+        pipe.send(("read", partition, key))
+        return pipe.recv()
 
-    line.send(role.version)
+    pipe.send(role.version)
     while True:
-        records, owned, seconds = line.recv()
+        records, owned, seconds = pipe.recv()
         role.refresh()
-        line.send("refreshed")
+        pipe.send("refreshed")
         batch = Batch(stored, owned)
         try:
             attempt(role, records, batch, seconds)
         except (Failed, Unavailable) as error:
-            line.send(("failed", error))
+            pipe.send(("failed", error))
         else:
-            line.send(("done", batch.records, batch.changes))
+            pipe.send(("done", batch.records, batch.changes))

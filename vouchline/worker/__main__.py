@@ -1,4 +1,4 @@
-"""A worker process: one role of one app. It reads its job from standard input, and stops when that closes."""
+"""A worker process: one role of one app. It reads its spec from standard input, and stops when that closes."""
 
 import faulthandler
 import gc
@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from functools import partial
 
 from confluent_kafka import KafkaException
 from pydantic import TypeAdapter
@@ -24,90 +24,108 @@ from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics, prepare
 from vouchline.streams.roles.needed_topics import needed_topics
 from vouchline.streams.roles.pipeline import REPAIR, ROLES, PipelineRole
-from vouchline.streams.roles.repair import RepairRole
+from vouchline.streams.roles.repair import RepairRole, serve_repairs
 from vouchline.streams.runtime.loop import TransactionalLoop
 from vouchline.streams.runtime.poison_pill import Isolation
 from vouchline.streams.runtime.role import Role
 from vouchline.streams.runtime.subprocess_runner import Outdated, SubprocessRunner, serve
-from vouchline.streams.runtime.worker_spec import EXIT_FATAL, NOTARY, SINK, WINDOWS, WorkerSpec
+from vouchline.streams.runtime.worker_spec import EXIT_FATAL, NOTARY, SINK, WINDOWS, Parent, WorkerSpec
 from vouchline.streams.state.rocksdb import RocksStore
 
 log = logging.getLogger("vouchline")
 
 
 def main() -> int:
+    """Run the worker until it is stopped. Returns its exit status: `EXIT_FATAL` if another start cannot help."""
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, since the handler may interrupt this one while it holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
-    job = TypeAdapter(WorkerSpec).validate_json(sys.stdin.buffer.readline())
-    logging.basicConfig(format=f"%(asctime)s {job.name}: %(message)s", datefmt="%H:%M:%S")
-    log.setLevel(job.log_level)
+    spec = TypeAdapter(WorkerSpec).validate_json(sys.stdin.buffer.readline())
+    logging.basicConfig(format=f"%(asctime)s {spec.name}: %(message)s", datefmt="%H:%M:%S")
+    log.setLevel(spec.log_level)
     faulthandler.enable()
     faulthandler.register(signal.SIGALRM, chain=True)  # shows where a part hangs
-    _when_orphaned((lambda: os._exit(0)) if job.trial else stopping.set)
     try:
-        _work(job, stopping)
-    except (VouchlineError, KafkaException, Outdated) as error:
-        log.error("%s", explained(error) if isinstance(error, KafkaException) else error)
-        return EXIT_FATAL if isinstance(error, VouchlineError) and not isinstance(error, Unavailable) else 1
+        if spec.parent:
+            _when_orphaned(lambda: os._exit(0))
+            _serve_parent(spec, spec.parent)
+        else:
+            _when_orphaned(stopping.set)
+            _run_role(spec, stopping)
+    except KafkaException as error:
+        log.error("%s", explained(error))
+        return 1
+    except (Unavailable, Outdated) as error:
+        log.error("%s", error)
+        return 1
+    except VouchlineError as error:
+        log.error("%s", error)
+        return EXIT_FATAL
     except Exception:
         log.exception("it failed")
         return 1
     return 0
 
 
-def _work(job: WorkerSpec, stopping: threading.Event) -> None:
-    app, reader = compiled(load_app(job.address)), Reader(job.connection)
-    if job.trial:
-        with suppress(EOFError, ConnectionError):
-            serve(PipelineRole(app, job.role, job.trial[0], reader), job.trial[1])
-        return
-    topics = prepare(reader, app, optional=needed_topics(app.plan, [job.role]))
-    meter = Meter(job.meters, app.name, job.name)
-    if job.role != SINK:  # or a missing permission would show only at the first dead letter, say
+def _serve_parent(spec: WorkerSpec, parent: Parent) -> None:
+    """Run the app's code for the worker that started this process, until that goes away."""
+    app, reader = compiled(load_app(spec.address)), Reader(spec.connection)
+    with suppress(EOFError, ConnectionError):
+        if spec.role == REPAIR:
+            serve_repairs(app, parent.topics, reader, spec.stall, parent.descriptor)
+        else:
+            serve(PipelineRole(app, spec.role, parent.topics, reader), parent.descriptor)
+
+
+def _run_role(spec: WorkerSpec, stopping: threading.Event) -> None:
+    app, reader = compiled(load_app(spec.address)), Reader(spec.connection)
+    topics = prepare(reader, app, optional=needed_topics(app.plan, [spec.role]))
+    meter = Meter(spec.meters, app.name, spec.name)
+    if spec.role != SINK:  # otherwise a missing permission would show only at the first dead letter, say
         reader.require("Read", topics.names.values())
         reader.require("Write", topics.written)
-    if job.role == SINK:
+    if spec.role == SINK:
         from vouchline.worker.sink_role import sink  # each role pays only for its own imports
 
-        sink(app, reader, job.store, meter, stopping)
-    elif job.role == WINDOWS:
+        sink(app, reader, spec.store, meter, stopping)
+    elif spec.role == WINDOWS:
         from vouchline.streams.roles.windows import keep_windows
 
-        keep_windows(app.name, job, reader, topics, meter, stopping)
+        keep_windows(app.name, spec, reader, topics, meter, stopping)
     else:
-        _process(job, app, reader, topics, meter, stopping)
+        _run_transactional(spec, app, reader, topics, meter, stopping)
 
 
-def _process(
-    job: WorkerSpec, app: CompiledApp, reader: Reader, topics: Topics, meter: Meter, stopping: threading.Event
+def _run_transactional(
+    spec: WorkerSpec, app: CompiledApp, reader: Reader, topics: Topics, meter: Meter, stopping: threading.Event
 ) -> None:
-    if "dispatch" in ROLES.get(job.role, ()):
+    """Run one of the exactly-once roles: the stages, repair or the notary."""
+    if "dispatch" in ROLES.get(spec.role, ()):
         meter.expect(app.plan)
-    role = _role(job, app, reader, topics)
+    role = _transactional_role(spec, app, reader, topics)
     # A batch is thousands of short-lived objects, which the default thresholds would scan again and again.
     gc.freeze()
     gc.set_threshold(100_000)
-    trial = SubprocessRunner(lambda line: replace(job, trial=(topics, line)).start(), role.version)
-    with closing(trial), closing(RocksStore(reader, role.changelog, job.state)) as store:
-        TransactionalLoop(reader, topics, job.identity, role, store, Isolation(role, trial, job.stall), meter).run(
-            stopping
-        )
+    child = SubprocessRunner(partial(spec.start_child, topics), role.version)
+    with closing(child), closing(RocksStore(reader, role.changelog, spec.state)) as store:
+        isolation = Isolation(role, child, spec.stall)
+        TransactionalLoop(reader, topics, spec.identity, role, store, isolation, meter).run(stopping)
 
 
-def _role(job: WorkerSpec, app: CompiledApp, reader: Reader, topics: Topics) -> Role:
-    if job.role == NOTARY:
+def _transactional_role(spec: WorkerSpec, app: CompiledApp, reader: Reader, topics: Topics) -> Role:
+    if spec.role == NOTARY:
         from vouchline.streams.roles.notary import Notary
 
-        return Notary(app.name, topics, reader, job.key)
-    return (
-        RepairRole(app, topics, reader, job.concurrency)
-        if job.role == REPAIR
-        else PipelineRole(app, job.role, topics, reader)
-    )
+        return Notary(app.name, topics, reader, spec.key)
+    if spec.role == REPAIR:
+        return RepairRole(app, topics, partial(spec.start_child, topics), spec.stall, spec.concurrency)
+    return PipelineRole(app, spec.role, topics, reader)
 
 
 def _when_orphaned(act: Callable[[], object]) -> None:
+    """Call `act` when standard input closes, as it does however the process that started this one ends."""
+
     def watch() -> None:
         os.read(0, 1)
         act()
