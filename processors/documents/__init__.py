@@ -1,1 +1,1 @@
-"""Reading values from text as quotes: extractors, their chain, and what makes a quote literal."""
+"""The extractors and deciders that read documents, and the retrieval of a long text's relevant sections."""

@@ -1,4 +1,4 @@
-"""Reading a typed value from a short message with no model: by its form, and by the words beside it."""
+"""Extracts a typed value from a short message without a model, by the value's form and the words next to it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,37 +29,45 @@ _AMOUNT = re.compile(
     rf"(?<![\w@#])(?<!\w[{MINUS}])(?<!\d[.,:/'])[{MINUS}]?(?:[$€£]|{_MONEY})?(?:(?<![\w.])\.)?(?>{NUMBER.pattern})"
     rf"(?!\s*%)(?:{SCALED.pattern}|kg|{_MONEY})?(?![\w@]|[{MINUS}:/]\w)"
 )
-"""Also one that cannot be parsed, or another number would be taken for it."""
+"""It also matches an amount that cannot be parsed. Otherwise another number in the text would be taken instead."""
 _NAMED = re.compile(
     r"\b(?:(order|invoice|receipt|ticket|case|claim|account|customer|booking|reference|ref|item|parcel|room|flight)"
     r"|(\w+) (?:number|no\.?|id|code)(?: is| was)?):? ?$",
     re.IGNORECASE,
 )
-"""Digits after this are a thing's name."""
+"""Digits that follow this are an identifier, as in "order 12345"."""
 _COUNTED = re.compile(r" (minute|hour|day|week|month|year|time|item)s?\b", re.IGNORECASE)
 _DENIED = re.compile(r"(\bnot|\bno|n['\u2019]t|\bnever)( \w+)? $", re.IGNORECASE)
 _BREAK = re.compile(r"[.,;!?](?:\s|$)|\n|\band\b|\bbut\b")
 _PLAIN_WORDS = frozenset(
     words_of("a an the of in on at to is was it its for how what when which many much date number")
 )
-_REACH, _MOST = 60, 200
+_CONTEXT = 60  # characters on each side of a value in which cue words are looked for
+_MAX_CANDIDATES = 200
+_PATTERN_OF = {date: DATE, bool: _YES_OR_NO, str: _CODE}
 THEN = "\n---\n"
-"""Stands between the messages of a thread."""
+"""The separator between the messages of a thread."""
 
 
 def form_of(hint: Any) -> Any:
+    """The type that a value looks like in a text. All kinds of number look alike."""
     return Decimal if hint in (int, float, Decimal) else hint
 
 
 def _stems(text: str) -> set[str]:
+    """The first five letters of each word that carries meaning."""
     return {word[:5] for word in words_of(text) if word not in _PLAIN_WORDS}
 
 
 @stable_name("Cues")
 @dataclass(frozen=True)
 class Cues:
-    """It takes a value whose clause has words of the field's name or description. `rivals` are the descriptions of
-    the other fields of the same form. With none, the only date, number or option in a text needs no such word."""
+    """An extractor that takes the value whose clause has words of the field's name or description.
+
+    `rivals` holds the descriptions of the other fields whose values look the same, by name. A value must have more
+    words of this field near it than of any rival. With no rivals, the only date, number or option in a text is taken
+    even without such a word.
+    """
 
     rivals: Mapping[str, str] = field(default_factory=dict)
     pure = True
@@ -69,41 +77,65 @@ class Cues:
         return fingerprint_of("cues", self.rivals)
 
     def extract(self, wanted: Wanted, text: str) -> Reading:
-        own, spans = _stems(f"{wanted.name} {wanted.about}"), list(islice(_candidates(wanted, text), _MOST))
-        if len(spans) == _MOST:
-            return Reading(failure=Objection("declined", f"the text has over {_MOST - 1} such values"))
-        others = [_stems(f"{name} {about}") for name, about in self.rivals.items()]
-        cued = []
+        """Find the wanted value in a message, or in a thread of messages joined by `THEN`."""
+        spans = list(islice(_candidates(wanted, text), _MAX_CANDIDATES))
+        if len(spans) == _MAX_CANDIDATES:
+            return Reading(failure=Objection("declined", f"the text has over {_MAX_CANDIDATES - 1} such values"))
+        cued = self._cued(wanted, text, spans)
+        message_of = {span: text.count(THEN, 0, span[0]) for span in spans}
+        needs_no_cue = not self.rivals and wanted.type not in (str, bool)
+
+        def is_eligible(span: Span) -> bool:
+            if span in cued:
+                return True
+            # Bare digits may be an order number or a count of days, unless they answer a clarifying question.
+            is_reply = message_of[span] > 0
+            return needs_no_cue and (is_reply or not text[slice(*span)].isdigit())
+
+        eligible = list(dict.fromkeys(filter(is_eligible, spans)))
+        # A later message corrects an earlier one.
+        last_message = max((message_of[span] for span in eligible), default=0)
+        latest = [span for span in eligible if message_of[span] == last_message]
+        chosen = [span for span in latest if span in cued] or latest
+        return one_of([Quote.at(text, *span) for span in chosen], wanted)
+
+    def _cued(self, wanted: Wanted, text: str, spans: list[Span]) -> set[Span]:
+        """The spans whose clause has more words of this field than of any rival."""
+        own = _stems(f"{wanted.name} {wanted.about}")
+        rivals = [_stems(f"{name} {about}") for name, about in self.rivals.items()]
+        cued = set()
         for start, end in spans:
-            before = _BREAK.split(text[max(start - _REACH, 0) : start])[-1]
-            after = _BREAK.split(text[end : end + _REACH])[0]
+            before = _BREAK.split(text[max(start - _CONTEXT, 0) : start])[-1]
+            after = _BREAK.split(text[end : end + _CONTEXT])[0]
             near = _stems(before) | _stems(" ".join(after.split()[:2]))
-            if len(own & near) > max((len(other & near) for other in others), default=0):
-                cued.append((start, end))
-        alone = not others and wanted.type not in (str, bool)
-        turns = {span: text.count(THEN, 0, span[0]) for span in spans}
-        # Bare digits may be an order's number or a count of days, unless they answer a clarifying question.
-        meant = [span for span in spans if alone and (turns[span] or not text[slice(*span)].isdigit())]
-        taken = {span: turns[span] for span in spans if span in meant or span in cued}
-        latest = [span for span in taken if taken[span] == max(taken.values())]  # a reply corrects what came before
-        return one_of([Quote.at(text, *span) for span in [one for one in latest if one in cued] or latest], wanted)
+            if len(own & near) > max((len(rival & near) for rival in rivals), default=0):
+                cued.add((start, end))
+        return cued
 
 
 def _candidates(wanted: Wanted, text: str) -> Iterator[Span]:
+    """The spans that look like a value of the wanted type."""
     if options := options_of(wanted.type):
-        spelt = (" ".join(words_of(option)) for option in options)
-        found = (span for words in spelt for span in occurrences(words, text, any_case=True))
-        yield from (span for span in found if not _DENIED.search(text[max(span[0] - 24, 0) : span[0]]))
+        for option in options:
+            for start, end in occurrences(" ".join(words_of(option)), text, any_case=True):
+                if not _DENIED.search(text[max(start - 24, 0) : start]):
+                    yield start, end
     elif form_of(wanted.type) is Decimal:
-        amounts = _AMOUNT.finditer(DATE.sub(lambda f: " " * len(f[0]), text))
-        yield from (found.span() for found in amounts if not _is_of_another_thing(wanted, text, *found.span()))
+        without_dates = DATE.sub(lambda found: " " * len(found[0]), text)
+        for found in _AMOUNT.finditer(without_dates):
+            if not _is_of_another_thing(wanted, text, *found.span()):
+                yield found.span()
     else:
-        yield from (found.span() for found in {date: DATE, bool: _YES_OR_NO, str: _CODE}[wanted.type].finditer(text))
+        for found in _PATTERN_OF[wanted.type].finditer(text):
+            yield found.span()
 
 
 def _is_of_another_thing(wanted: Wanted, text: str, start: int, end: int) -> bool:
-    """As in "paid for order 12345" and "paid 3 days ago", unless the field itself speaks of an order, or of days."""
-    found = _NAMED.search(text[max(start - _REACH, 0) : start]) or _COUNTED.match(text, end)
+    """Whether digits identify or count something else, as in "paid for order 12345" and "paid 3 days ago".
+
+    They do not if the field's own name or description mentions that thing.
+    """
+    found = _NAMED.search(text[max(start - _CONTEXT, 0) : start]) or _COUNTED.match(text, end)
     if not (found and text[start:end].isdigit()):
         return False
     own = words_of(f"{wanted.name} {wanted.about}")

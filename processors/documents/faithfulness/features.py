@@ -1,4 +1,4 @@
-"""What can be counted of how a source supports each sentence of a claim."""
+"""Measures how well a source text supports each sentence of a claim, by counting the words and numbers they share."""
 
 import json
 import math
@@ -13,19 +13,22 @@ from vouchline.processors.quoting.grounding import folded, numbers
 from vouchline.schemas.quotes import Span
 
 _STEM = 5  # letters; crude, but it needs no language
-_COMMON = 30  # a word in more passages than this points to none, and following it would take quadratic time
+_COMMON = 30  # a word in more sentences than this says little about any, and would take quadratic time
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _MARKER = r"(?:\d{1,2}[.)]|[-*•]) +"
 _INNER_STOP = r"[.!?](?!\s|$)|(?<=\b[A-Z])\.|(?<=\b[A-Z][a-z])\."  # as in 3.5, J. Smith and Dr. Lee
 _SENTENCE = re.compile(rf"(?:{_MARKER})?(\S(?:[^.!?\n]|{_INNER_STOP})*+[.!?]?)")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _AFTERNOON = re.compile(r"\b(1[3-9]|2[0-4]|0?0):\d")
 _NEGATION = re.compile(r"\b(no|not|never|none|neither|nor|without|cannot|lacks?)\b|n't\b", re.IGNORECASE)
 
 
-class Signs(NamedTuple):
+class SentenceFeatures(NamedTuple):
+    """How one sentence of a claim compares with the source."""
+
     span: Span
     measures: list[float]
+    """Counts and shares of its overlap with the source. Fitted weights depend on their order."""
     marks: set[str]
     """The stems of its words that the source lacks, or has only in a key whose value is false or null."""
     lacking: list[str]
@@ -33,7 +36,7 @@ class Signs(NamedTuple):
 
 
 def sentences(text: str) -> list[Span]:
-    """Without their list markers."""
+    """The spans of the sentences that have a word in them, without their list markers."""
     spans = ((found.start(1), found.start(1) + len(found[1].rstrip())) for found in _SENTENCE.finditer(text))
     return [span for span in spans if _WORD.search(text, *span)]
 
@@ -43,16 +46,26 @@ def _stems(text: str) -> list[str]:
 
 
 def _stem(word: str) -> str:
-    return word.lstrip("0") or "0" if word.isdigit() else word.casefold()[:_STEM].removesuffix("s") or "s"
+    """A number without leading zeros, or the first letters of a word without a plural "s"."""
+    if word.isdigit():
+        return word.lstrip("0") or "0"
+    return word.casefold()[:_STEM].removesuffix("s") or "s"
+
+
+def _flag(value: Any) -> str:
+    """Whether a JSON value is "null", "false" or otherwise "set"."""
+    if value is None:
+        return "null"
+    return "false" if value is False else "set"
 
 
 def _leaves(text: str) -> Iterator[tuple[str, Any]]:
-    """Each key of a JSON object or list with its value. Other text has none."""
+    """Yield every key and value of a JSON object or list, at any depth. Text that is not JSON has none."""
     try:
-        held = json.loads(text, parse_int=str, parse_float=str)
+        document = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         return
-    stack = [("", held)] if isinstance(held, dict | list) else []
+    stack = [("", document)] if isinstance(document, dict | list) else []
     while stack:
         key, value = stack.pop()
         if isinstance(value, dict | list):
@@ -62,64 +75,82 @@ def _leaves(text: str) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-class Source:
-    """Indexed once, so that a sentence takes the same time whatever the source's length."""
+class SourceIndex:
+    """A source text, indexed once so that comparing a sentence takes the same time whatever the source's length."""
 
     def __init__(self, text: str, locale: str = "en") -> None:
         self._locale = locale
-        lines, flags = [], defaultdict(set)
+        lines = []
+        flags = defaultdict(set)
         for key, value in _leaves(text):
-            name = _HUMP.sub(" ", key)
+            name = _CAMEL_CASE_GAP.sub(" ", key)
             lines.append(f"{key} {name} {value if isinstance(value, str) else ''}")
             for stem in _stems(f"{key} {name}"):
-                flags[stem].add("null" if value is None else "false" if value is False else "set")
-        # A key whose value is false or null has its words in the source, but does not bear them out.
+                flags[stem].add(_flag(value))
+        # A key whose value is false or null has its words in the source, but does not support them.
         self._flags = {stem: min(found) for stem, found in flags.items() if "set" not in found}
-        self._is_record, text = bool(lines), "\n".join(lines) or text
-        self._places, self._runs = defaultdict[str, list[int]](list), set[tuple[str, ...]]()
+        self._is_record = bool(lines)
+        if self._is_record:
+            text = "\n".join(lines)
+        self._sentences_with: defaultdict[str, list[int]] = defaultdict(list)  # by stem
+        self._ngrams: set[tuple[str, ...]] = set()  # pairs and triples of stems
         for place, (start, end) in enumerate(sentences(text)):
             stems = _stems(text[start:end])
-            self._runs.update(pairwise(stems), zip(stems, stems[1:], stems[2:], strict=False))
+            self._ngrams.update(pairwise(stems), zip(stems, stems[1:], stems[2:], strict=False))
             for stem in set(stems):
-                self._places[stem].append(place)
+                self._sentences_with[stem].append(place)
         self._numbers = {number for _, number in numbers(text, locale)}
-        # Prose gives the parts of a date, and 17:00 as 5 pm.
+        # A claim may give the parts of a date separately, and 17:00 as 5 pm.
         self._numbers |= {Decimal(digits) for digits in re.findall(r"\d+", text)}
         self._numbers |= {Decimal(int(hour) % 12 or 12) for hour in _AFTERNOON.findall(text)}
 
-    def signs(self, claim: str) -> list[Signs]:
-        return [self._of(claim, span) for span in sentences(claim)]
+    def compare(self, claim: str) -> list[SentenceFeatures]:
+        """The features of each sentence of a claim."""
+        return [self._compare_sentence(claim, span) for span in sentences(claim)]
 
-    def _of(self, claim: str, span: Span) -> Signs:
+    def _compare_sentence(self, claim: str, span: Span) -> SentenceFeatures:
         text = folded(claim[slice(*span)])
-        words, stems = _WORD.findall(text), _stems(text)
-        absent = [stem not in self._places and not stem.isdigit() for stem in stems]
-        new = [word for word, lacks in zip(words, absent, strict=True) if lacks]
-        figures = [text[slice(*at)] for at, number in numbers(text, self._locale) if number not in self._numbers]
-        names = sum(word[0].isupper() and lacks for word, lacks in zip(words[1:], absent[1:], strict=True))
-        pairs, triples = list(pairwise(stems)), list(zip(stems, stems[1:], stems[2:], strict=False))
-        known = [self._places[stem] for stem in set(stems) if 0 < len(self._places.get(stem, ())) <= _COMMON]
-        together = max(Counter(place for places in known for place in places).values(), default=0)
-        flags, negated = Counter(self._flags.get(stem) for stem in stems), bool(_NEGATION.search(text))
+        words = _WORD.findall(text)
+        stems = _stems(text)
+        is_new = [stem not in self._sentences_with and not stem.isdigit() for stem in stems]
+        new_words = [word for word, new in zip(words, is_new, strict=True) if new]
+        new_numbers = [text[slice(*at)] for at, number in numbers(text, self._locale) if number not in self._numbers]
+        new_names = sum(word[0].isupper() and new for word, new in zip(words[1:], is_new[1:], strict=True))
+        longest_new_run = max((len(list(run)) for new, run in groupby(is_new) if new), default=0)
+        pairs = list(pairwise(stems))
+        triples = list(zip(stems, stems[1:], stems[2:], strict=False))
+
+        # Of the rare stems that the source has, the most that it has in any one sentence.
+        rare = [
+            self._sentences_with[stem] for stem in set(stems) if 0 < len(self._sentences_with.get(stem, ())) <= _COMMON
+        ]
+        together = max(Counter(place for places in rare for place in places).values(), default=0)
+
+        flags = Counter(self._flags.get(stem) for stem in stems)
+        negated = bool(_NEGATION.search(text))
         counts = [
             len(words),
-            len(new),
-            sum(len(word) > _STEM for word in new),
-            max((len(list(run)) for lacks, run in groupby(absent) if lacks), default=0),
-            names,
-            len(figures),
+            len(new_words),
+            sum(len(word) > _STEM for word in new_words),
+            longest_new_run,
+            new_names,
+            len(new_numbers),
             sum(stem.isdigit() for stem in stems),
-            len(known) - together,
-            sum(pair not in self._runs for pair in pairs),
-            *(flags[flag] * (negated == sense) for flag in ("null", "false") for sense in (False, True)),
+            len(rare) - together,
+            sum(pair not in self._ngrams for pair in pairs),
         ]
+        for flag in ("null", "false"):
+            # Words of a null or false key are counted apart for a sentence that affirms and one that denies.
+            counts += [0, flags[flag]] if negated else [flags[flag], 0]
         shares = [
-            len(new) / max(len(words), 1),
+            len(new_words) / max(len(words), 1),
             together / max(len(set(stems)), 1),
-            *(sum(run in self._runs for run in runs) / max(len(runs), 1) for runs in (pairs, triples)),
+            sum(pair in self._ngrams for pair in pairs) / max(len(pairs), 1),
+            sum(triple in self._ngrams for triple in triples) / max(len(triples), 1),
         ]
         measures = [*map(math.log1p, counts), *shares, negated, text.endswith(":")]
-        # Prose about a record shares few words with it, so the same counts mean something else.
-        measures += [measure * self._is_record for measure in (*measures, 1)]
-        marks = {f"{stem} {self._flags[stem]}" for stem in stems if stem in self._flags} | {*map(_stem, new)}
-        return Signs(span, measures, marks, list(dict.fromkeys(figures + new)))
+        # Prose about a JSON record shares few words with it, so for a record each measure has a second weight.
+        for_records = [*measures, 1]
+        measures += for_records if self._is_record else [0] * len(for_records)
+        marks = {f"{stem} {self._flags[stem]}" for stem in stems if stem in self._flags} | {*map(_stem, new_words)}
+        return SentenceFeatures(span, measures, marks, list(dict.fromkeys(new_numbers + new_words)))

@@ -1,4 +1,4 @@
-"""The spans of a passage among which the tagger chooses, and which of them a label means."""
+"""Finds the spans of a passage among which the tagger chooses, and matches a label to them."""
 
 import re
 from contextlib import suppress
@@ -7,29 +7,31 @@ from datetime import date
 from decimal import Decimal
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vouchline.processors.documents.tagger.features import Array, Tokens, coarse, feature, hashed
+from vouchline.processors.documents.tagger.features import NO_GAP, Array, Tokens, coarse, feature, hashed
 from vouchline.processors.protocols.extractor import Marked, Wanted
 from vouchline.processors.quoting.grounding import is_whole
 from vouchline.schemas.quote_values import MINUS, NUMBER, options_of, parse_as, words_of
 from vouchline.schemas.quotes import Span
 
 PASSAGE = 8000
-"""Characters read at once, which bounds memory."""
-_MARGIN = 1000
-_ALIKE = 0.8
+"""How many characters are read at once, which bounds memory."""
+_MARGIN = 1000  # characters of context on each side of a passage
+_MIN_SIMILARITY = 0.8  # at which a span counts as a misspelling of a label
 
-_DAY, _MONTH, _GAP = r"\d{1,2}(?:st|nd|rd|th)?", r"[a-z]{3,9}", r"[-/.,\s]{0,3}"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_MONTH = r"[a-z]{3,9}"
+_GAP = r"[-/.,\s]{0,3}"
 _DATES = (
     r"\d{1,4} ?[-/.] ?\d{1,2} ?[-/.] ?\d{1,4}|\d{8}",
     rf"{_DAY}(?: of)?{_GAP}{_MONTH}{_GAP}\d{{2,4}}",
     rf"\b{_MONTH}{_GAP}{_DAY}[-/.,\s]{{1,3}}\d{{2,4}}",
 )
 _NUMBERS = (
-    # A scale is taken along, so that "5 million" is refused, and not read as 5.
+    # A word such as "million" is included, so that "5 million" is refused, and not read as 5.
     rf"(?:(?<![{MINUS}\w])[{MINUS}][$€£]?)?(?:(?<![\w.])\.)?{NUMBER.pattern}(?: (?:hundred|thousand|[mb]illion))?",
     rf"\([$€£]?{NUMBER.pattern}\)",
 )
@@ -37,70 +39,88 @@ _NUMBERS = (
 
 @dataclass(frozen=True)
 class Candidates:
-    """Each is scored by its first token, its last, a pool of tokens, and `columns` of its own."""
+    """The candidate spans of a passage, as arrays with one entry per candidate.
+
+    A candidate's score adds up those of its first token, its last token, a pool of tokens, and its own `columns`.
+    """
 
     tokens: Tokens
     places: Array
-    """The tokens that are scored. `first`, `last` and `pool` count among these."""
+    """The indexes of the tokens that are scored. `first`, `last` and `pool` are indexes into this."""
     first: Array
     last: Array
     pool: tuple[Array, Array]
-    """A range: the tokens of a text, or the first of each mention of a typed value."""
+    """The start and end of a range: all tokens of a text, or the first token of each mention of a typed value."""
     weight: Array
-    """Of the pool."""
+    """What the pool's total is multiplied by."""
     value: Array
-    """Equal values have equal hashes."""
+    """A hash of the value, so that mentions of one value can be added up."""
     columns: list[Array]
 
     def span(self, index: int) -> Span:
+        """The characters of one candidate."""
         first, last = self.places[[self.first[index], self.last[index]]]
         return int(self.tokens.starts[first]), int(self.tokens.ends[last])
 
 
+class _Mention(NamedTuple):
+    """One occurrence of a typed value. Sorting puts the mentions of a value together, in text order."""
+
+    value_hash: int
+    first: int
+    last: int
+
+
 def candidates(wanted: Wanted, text: str, start: int, longest: int) -> Candidates | None:
-    """Those that begin in the passage at `start`. A text has at most `longest` tokens."""
-    tokens = _tokens(text, start)
-    own = (start <= tokens.starts) & (tokens.starts < start + PASSAGE)
-    if not own.any():
+    """The candidates that begin in the passage at `start`, or None. A text value has at most `longest` tokens."""
+    tokens = Tokens(text, max(start - _MARGIN, 0), start + PASSAGE + _MARGIN)
+    in_passage = (start <= tokens.starts) & (tokens.starts < start + PASSAGE)
+    if not in_passage.any():
         return None
-    found = _runs(tokens, own, longest) if wanted.type is str else _mentions(tokens, own, wanted)
+    found = _text_spans(tokens, in_passage, longest) if wanted.type is str else _mentions(tokens, in_passage, wanted)
     return found if found and len(found.first) else None
 
 
-def _tokens(text: str, start: int) -> Tokens:
-    return Tokens(text, max(start - _MARGIN, 0), start + PASSAGE + _MARGIN)
-
-
 def sums(column: Array, low: Array, high: Array) -> Array:
+    """The sum of `column[low:high]` for each pair of bounds."""
     running = np.concatenate([np.zeros(1, column.dtype), np.cumsum(column)])
     return np.asarray(running[high] - running[low])
 
 
-def _runs(tokens: Tokens, own: Array, longest: int) -> Candidates:
-    spaced = tokens.is_word & np.array([token < "\u2e80" for token in tokens.texts])
-    joined = np.append(spaced[:-1] & spaced[1:] & (tokens.after[:-1] == 0), False)
-    opens = own & ~np.roll(joined, 1) & (tokens.is_word | (tokens.before > 0))
-    first = np.repeat(np.flatnonzero(opens), longest)
-    last = first + np.tile(np.arange(longest), opens.sum())
-    kept = np.append(~joined, np.zeros(longest, bool))[last]
-    first, last = first[kept], last[kept]
-    # The sum leaves out punctuation, which makes no other answer.
+def _text_spans(tokens: Tokens, in_passage: Array, longest: int) -> Candidates:
+    """Every run of up to `longest` tokens that neither starts nor ends inside a word."""
+    # Letters and digits with no gap form one word, except in scripts that are written without spaces.
+    joinable = tokens.is_word & np.array([token < "\u2e80" for token in tokens.texts])
+    joins_next = np.append(joinable[:-1] & joinable[1:] & (tokens.after[:-1] == NO_GAP), False)
+    can_start = in_passage & ~np.roll(joins_next, 1) & (tokens.is_word | (tokens.before != NO_GAP))
+    first = np.repeat(np.flatnonzero(can_start), longest)
+    last = first + np.tile(np.arange(longest), can_start.sum())
+    can_end = np.append(~joins_next, np.zeros(longest, bool))[last]
+    first, last = first[can_end], last[can_end]
+    # The hash leaves out punctuation, so that spans which differ only in that are one answer.
     value = sums(tokens.word * tokens.is_word, first, last + 1)
-    first, last, value = first[value != 0], last[value != 0], value[value != 0]
-    depth = np.array([(token in "([") - (token in ")]") for token in tokens.texts])
+    has_word = value != 0
+    first, last, value = first[has_word], last[has_word], value[has_word]
+    opened = np.array([token in "([" for token in tokens.texts], int)
+    closed = np.array([token in ")]" for token in tokens.texts], int)
+    is_balanced = sums(opened - closed, first, last + 1) == 0
     columns = [
         feature("value", value),
         feature("length", coarse(last - first)),
         feature("lines", coarse(tokens.line[last] - tokens.line[first])),
-        feature("edges", tokens.before[first], tokens.after[last], sums(depth, first, last + 1) == 0),
+        feature("edges", tokens.before[first], tokens.after[last], is_balanced),
     ]
     weight = 0.5 / np.sqrt(last - first + 1)
-    return Candidates(tokens, np.arange(len(own)), first, last, (first, last + 1), weight, value, columns)
+    return Candidates(tokens, np.arange(len(in_passage)), first, last, (first, last + 1), weight, value, columns)
 
 
 @lru_cache(maxsize=1 << 14)
 def _value(hint: Any, locale: str, text: str) -> Any:
-    """A date or number that is refused stays a candidate, as its text, or the next best would be given for it."""
+    """Parse a mention, or return None if it is no candidate.
+
+    A date or number that the parser refuses, such as an ambiguous one, is returned as its text. It must stay a
+    candidate, or the next best value would be given in its place.
+    """
     with suppress(ValueError):
         value = parse_as(Decimal if hint in (int, float) else hint, text, locale)
         return value.normalize() if isinstance(value, Decimal) else value
@@ -110,97 +130,124 @@ def _value(hint: Any, locale: str, text: str) -> Any:
 
 
 def _patterns(hint: Any) -> tuple[str, ...]:
-    if hint in (date, int, float, Decimal):
-        return (
-            tuple(rf"(?<!\d)(?=({one})(?!\d))" for one in _DATES) if hint is date else tuple(f"({n})" for n in _NUMBERS)
-        )
+    """The patterns that find a value of this type, each in its group 1."""
+    if hint is date:
+        return tuple(rf"(?<!\d)(?=({one})(?!\d))" for one in _DATES)  # a lookahead, so that matches may overlap
+    if hint in (int, float, Decimal):
+        return tuple(f"({one})" for one in _NUMBERS)
     names = [name for option in options_of(hint) for name in (option, getattr(option, "name", option))]
-    spelt = {r"[\W_]{1,3}".join(words_of(name)) for name in names or ("yes", "no", "true", "false", "y", "n")}
-    return tuple(f"({one})" for one in sorted(spelt) if one)
+    spellings = {r"[\W_]{1,3}".join(words_of(name)) for name in names or ("yes", "no", "true", "false", "y", "n")}
+    return tuple(f"({one})" for one in sorted(spellings) if one)
 
 
-def _mentions(tokens: Tokens, own: Array, wanted: Wanted) -> Candidates | None:
-    text, found = tokens.text, {}
+def _mentions(tokens: Tokens, in_passage: Array, wanted: Wanted) -> Candidates | None:
+    """Every mention of a value of the wanted type that is made of whole tokens."""
+    text = tokens.text
+    values = {}
     for pattern in _patterns(wanted.type):
         for match in re.compile(pattern, re.IGNORECASE).finditer(text, tokens.starts[0], tokens.ends[-1]):
-            first, last = tokens.starts.searchsorted(match.start(1)), tokens.ends.searchsorted(match.end(1))
-            fits = first <= last and own[first] and (tokens.starts[first], tokens.ends[last]) == match.span(1)
+            first = tokens.starts.searchsorted(match.start(1))
+            last = tokens.ends.searchsorted(match.end(1))
+            fits = first <= last and in_passage[first] and (tokens.starts[first], tokens.ends[last]) == match.span(1)
             if fits and is_whole(text, *match.span(1)):
-                found[first, last] = _value(wanted.type, wanted.locale, match[1])
-    listed = sorted((hashed(str(value)), *ends) for ends, value in found.items() if value is not None)
-    if not listed:
+                values[first, last] = _value(wanted.type, wanted.locale, match[1])
+    mentions = sorted(_Mention(hashed(str(value)), *ends) for ends, value in values.items() if value is not None)
+    if not mentions:
         return None
-    value = np.array([one[0] for one in listed], np.uint64)
-    first, last = np.array([one[1:] for one in listed]).T
-    low, high, each = value.searchsorted(value), value.searchsorted(value, "right"), np.arange(len(value))
+    value = np.array([one.value_hash for one in mentions], np.uint64)
+    first, last = np.array([(one.first, one.last) for one in mentions]).T
+    # The mentions of the same value are those from `low` up to `high`.
+    low = value.searchsorted(value)
+    high = value.searchsorted(value, "right")
+    index = np.arange(len(value))
     form = sums(tokens.kind, first, last + 1)
     columns = [
         feature("form", form),
         feature("mentions", coarse(high - low), form),
-        feature("mention", coarse(each - low), each == high - 1),
+        feature("mention", coarse(index - low), index == high - 1),
         feature("order", coarse(first.argsort().argsort())),
-        *_relations([found[one[1:]] for one in listed], form),
+        *_relations([values[one.first, one.last] for one in mentions], form),
     ]
     places = np.concatenate([first, last])
-    return Candidates(tokens, places, each, each + len(each), (low, high), 0.5 / np.sqrt(high - low), value, columns)
+    weight = 0.5 / np.sqrt(high - low)
+    return Candidates(tokens, places, index, index + len(index), (low, high), weight, value, columns)
+
+
+def _magnitude(value: Any) -> float:
+    """A date or number as something to rank by. Anything else is 0."""
+    if isinstance(value, date):
+        return value.toordinal()
+    return float(value) if type(value) is Decimal else 0
 
 
 def _relations(values: list[Any], forms: Array) -> list[Array]:
-    """How each stands to the others that are written like it: its rank, and the sums that it takes part in."""
+    """Features of how each value relates to the others of its written form: its rank, and the sums it is part of."""
     table = np.zeros((6, len(values)), int)
-    sizes = np.array([v.toordinal() if isinstance(v, date) else float(v) if type(v) is Decimal else 0 for v in values])
+    sizes = np.array(list(map(_magnitude, values)))
     sizes = np.round(sizes.clip(-1e12, 1e12) * 1000).astype(np.int64)
     for form in np.unique(forms):
         distinct, which = np.unique(sizes[forms == form], return_inverse=True)
-        ranks, part = np.arange(len(distinct)), distinct[distinct > 0][-100:]
-        is_sum = np.isin(distinct[:, None] - part, part).any(1)
-        adds_up = np.isin(distinct[:, None] + part, part)
-        to_largest = np.isin(distinct[-1] - distinct, part)
-        own = [coarse(ranks[::-1]), ranks == 0, is_sum, adds_up.any(1), to_largest, distinct <= 0]
-        table[:, forms == form] = np.array(own)[:, which]
-    rank, least, is_sum, adds_up, to_largest, nothing = table
+        ranks = np.arange(len(distinct))
+        addends = distinct[distinct > 0][-100:]
+        is_sum = np.isin(distinct[:, None] - addends, addends).any(1)
+        is_addend = np.isin(distinct[:, None] + addends, addends).any(1)
+        adds_to_largest = np.isin(distinct[-1] - distinct, addends)
+        rows = [coarse(ranks[::-1]), ranks == 0, is_sum, is_addend, adds_to_largest, distinct <= 0]
+        table[:, forms == form] = np.array(rows)[:, which]
+    rank, is_least, is_sum, is_addend, adds_to_largest, not_positive = table
     return [
         feature("rank", rank, forms),
-        feature("least", least, nothing),
+        feature("least", is_least, not_positive),
         feature("sum", is_sum, forms),
-        feature("part", adds_up, to_largest, forms),
-        feature("rank and sums", rank, is_sum, to_largest, forms),
+        feature("part", is_addend, adds_to_largest, forms),
+        feature("rank and sums", rank, is_sum, adds_to_largest, forms),
     ]
 
 
 def likeness(wanted: Wanted, example: Marked, found: Candidates) -> Array:
-    """For each candidate 2 where the label is, up to 1 where it is spelt otherwise, and else 0."""
-    tokens, alike = found.tokens, np.zeros(len(found.first))
+    """How well each candidate matches an example's label.
+
+    A typed value scores 1 if it equals the label. A text scores 2 at the label's own place or, if the passage has
+    no such place, up to 1 for a similar spelling. All others score 0.
+    """
+    tokens = found.tokens
     if wanted.type is not str:
-        values = [_label(wanted, answer) for answer in example.answers]
-        return alike + np.isin(found.value, np.array([hashed(str(value)) for value in values], np.uint64))
+        labels = np.array([hashed(str(_label(wanted, answer))) for answer in example.answers], np.uint64)
+        return np.isin(found.value, labels).astype(float)
+    scores = np.zeros(len(found.first))
     starts, ends = tokens.starts[found.first], tokens.ends[found.last]
     for start, end in example.spans:
         if starts[0] <= start <= starts[-1]:
-            alike[(starts == start) & (ends == end)] = 2
-    for answer in () if alike.any() else example.answers:
+            scores[(starts == start) & (ends == end)] = 2
+    if scores.any():
+        return scores
+    for answer in example.answers:
         label = answer.casefold().replace(" ", "")
         for index in _nearest(answer, found):
             quoted = "".join(tokens.texts[found.first[index] : found.last[index] + 1]).casefold()
-            ratio = SequenceMatcher(None, label, quoted, autojunk=False).ratio()
-            alike[index] = max(alike[index], ratio * (ratio >= _ALIKE))
-    return alike
+            similarity = SequenceMatcher(None, label, quoted, autojunk=False).ratio()
+            if similarity >= _MIN_SIMILARITY:
+                scores[index] = max(scores[index], similarity)
+    return scores
 
 
 def _label(wanted: Wanted, answer: str) -> Any:
-    """It is written as the document has it, or as JSON would."""
+    """Parse a label, which may be written as in the document's locale or as in JSON."""
     value = _value(wanted.type, wanted.locale, answer)
     return _value(wanted.type, "en", answer) if value is None or value == answer else value
 
 
 def _nearest(answer: str, found: Candidates) -> Array:
-    """The few runs worth comparing closely, by the share of pairs of letters in common."""
+    """The few candidates worth comparing closely with a label, by the share of letter pairs in common."""
     label = "".join(words_of(answer))
     pairs = {label[at : at + 2] for at in range(len(label))}
-    words = [token.casefold() * token[0].isalnum() for token in found.tokens.texts]
-    shared = [
-        len(w) * (w in label) or sum(w[at : at + 2] in pairs for at in range(len(w) - 1)) ** 2 / (len(w) or 1)
-        for w in words
-    ]
-    common, size = (sums(np.array(column, float), *found.pool) for column in (shared, [*map(len, words)]))
-    return np.argsort(-np.minimum(common, len(label)) / (size + len(label)), kind="stable")[:40]
+
+    def letters_shared(word: str) -> float:
+        if word in label:
+            return len(word)
+        return sum(word[at : at + 2] in pairs for at in range(len(word) - 1)) ** 2 / len(word)
+
+    words = [token.casefold() if token[0].isalnum() else "" for token in found.tokens.texts]
+    shared = sums(np.array(list(map(letters_shared, words)), float), *found.pool)
+    size = sums(np.array(list(map(len, words)), float), *found.pool)
+    return np.argsort(-np.minimum(shared, len(label)) / (size + len(label)), kind="stable")[:40]

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from vouchline import App
 from vouchline.processors.documents.faithfulness.decider import Unsupported
-from vouchline.processors.documents.faithfulness.features import Source, sentences
+from vouchline.processors.documents.faithfulness.features import SourceIndex, sentences
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.protocols.decider import UNTRAINED, Task
 from vouchline.processors.quoting.grounding import flaw
@@ -101,7 +101,7 @@ def test_a_question_that_cites_nothing_gets_no_quote(judge):
     ids=["number", "other number", "locale", "hour", "json", "broken json"],
 )
 def test_the_source_may_write_a_thing_in_another_way(source, claim, locale, lacking):
-    assert Source(source, locale).signs(claim)[0].lacking == lacking
+    assert SourceIndex(source, locale).compare(claim)[0].lacking == lacking
 
 
 def test_a_json_key_supports_a_claim_only_if_its_value_does():
