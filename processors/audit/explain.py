@@ -20,21 +20,28 @@ from vouchline.schemas.values import iso, parse
 
 @dataclass(frozen=True)
 class Provenance:
+    """Where one part's result came from, or why the part did not run."""
+
     kind: str
-    """fact, recorded fact, history, check, hard check, fallback, otherwise, rule, model, or reading, which is a quote
-    of a text: what a fact makes of that was read, and not given."""
+    """fact, history, check, hard check, fallback, otherwise, rule, model, constraint, lookup, or reading (the quote
+    that an extracted fact is parsed from). That of a recorded part starts with "recorded"."""
     function: str
     """The function that produced the value: a fallback's name where one stood in."""
     reads: list[str]
+    """The fields and facts that this function reads."""
     ran: bool
     why: str
-    """Why it was taken or skipped."""
+    """Why it ran or was skipped."""
     value: Any
+    """Its result, as JSON."""
     failure: str | None
+    """Why it gave no result, if it gave none."""
 
 
 @dataclass(frozen=True)
 class Change:
+    """One value of an event, and what it would have to be. `field` is a dotted path for a nested value."""
+
     field: str
     was: Any
     now: Any
@@ -42,6 +49,8 @@ class Change:
 
 @dataclass(frozen=True)
 class WhatIf:
+    """Changes of an event, and the answer that it would get with them."""
+
     changes: list[Change]
     answer: Any
     """None is an abstention."""
@@ -50,68 +59,86 @@ class WhatIf:
 @stable_name("Explanation")
 @dataclass(frozen=True)
 class Explanation:
+    """What `App.explain` returns: a case's event, its parts' results, its answers, and what each rests on."""
+
     case: str
     id: str
     version: str
+    """That of the catalog that decided the case."""
     origin: str | None
+    """The event's topic, partition and offset, if it came from Kafka."""
     event: dict[str, Any]
     parts: dict[str, Provenance]
-    """Those that ran, in order, then those that did not."""
+    """By name: the parts that ran, in order, then those that did not."""
     models: dict[str, dict[str, Any]]
     """By learned question: System 1's `proposal`, the `gates` that it met, the slow path's `rounds`."""
     revisions: list[dict[str, Answer]]
+    """The answers as they were dispatched, and after each ruling."""
     links: list[tuple[str, int, str]]
     """Each link's stage, time and hash."""
     grounds: dict[str, Grounds]
+    """By question, what its latest answer rests on."""
     flips: dict[str, list[WhatIf]] = field(default_factory=dict)
-    """By question. Only the catalog and the model that decided the case can tell."""
+    """By question, the smallest changes of the event that would flip its answer.
+
+    It is empty unless the app has the catalog and the model that decided the case.
+    """
 
 
 def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Explanation:
-    """It masks what any of the trace's manifests, or the `present` one, calls sensitive."""
+    """Explain a stored case. Raises VouchlineError if its trace is broken, altered or erased.
+
+    Unless `unmasked`, it masks what any of the trace's manifests, or the `present` one, calls sensitive.
+    """
     entries = _readable(trace)
     run = last_run(entries)
-    payloads, manifest = [entry.values() for entry in run], parse(manifest_of(trace, run[0]))
-    if (sensitive := sensitive_in(trace, present)) and not unmasked:
+    payloads = [entry.values() for entry in run]
+    manifest = parse(manifest_of(trace, run[0]))
+    sensitive = sensitive_in(trace, present)
+    if sensitive and not unmasked:
         payloads = masked(payloads, sensitive, manifest["parts"])
-    results = results_in(payloads)
+    extraction, results = payloads[0], results_in(payloads)
     revisions = [
-        {q: Answer.of(a) for q, a in payload["answers"].items()} for payload in payloads if "answers" in payload
+        {question: Answer.of(answer) for question, answer in payload["answers"].items()}
+        for payload in payloads
+        if "answers" in payload
     ]
+    answered = revisions[0] if revisions else {}
     return Explanation(
-        trace.case,
-        payloads[0]["id"],
-        run[0].link.version.hex(),
-        payloads[0].get("origin"),
-        payloads[0]["event"],
-        _provenance(parts_in(manifest), results, payloads[0].get("via", {})),
-        _models(payloads),
-        revisions,
-        [(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
-        {question: grounds(question, manifest, results, payloads) for question in next(iter(revisions), ())},
+        case=trace.case,
+        id=extraction["id"],
+        version=run[0].link.version.hex(),
+        origin=extraction.get("origin"),
+        event=extraction["event"],
+        parts=_provenance(parts_in(manifest), results, extraction.get("via", {})),
+        models=_models(payloads),
+        revisions=revisions,
+        links=[(entry.link.stage, entry.link.at, entry.hash.hex()) for entry in entries],
+        grounds={question: grounds(question, manifest, results, payloads) for question in answered},
     )
 
 
 def stages(trace: Trace, unmasked: bool, present: bytes) -> list[dict[str, Any]]:
-    """Each link with its payload, also of a case that was altered or erased. None of a chain that is broken."""
+    """Each link with its payload, as JSON, even if the case was altered or erased. Empty if the chain is broken."""
     try:
         entries = read_chain(trace)
     except Broken:
         return []
     payloads: list[Any] = [None] * len(entries)
     with suppress(ValueError, LookupError, TypeError, AttributeError):  # what cannot be masked is not shown
-        found, manifest = [entry.values() for entry in entries], parse(trace.manifests[entries[-1].link.version.hex()])
+        found = [entry.values() for entry in entries]
+        manifest = parse(trace.manifests[entries[-1].link.version.hex()])
         sensitive = set() if unmasked else sensitive_in(trace, present)
         payloads = masked(found, sensitive, manifest["parts"]) if sensitive else found
     return [
         {
-            "stage": e.link.stage,
-            "at": iso(e.link.at),
-            "hash": e.hash.hex(),
-            "intact": e.intact,
-            "payload": e.payload and payload,
+            "stage": entry.link.stage,
+            "at": iso(entry.link.at),
+            "hash": entry.hash.hex(),
+            "intact": entry.intact,
+            "payload": payload if entry.payload else entry.payload,
         }
-        for e, payload in zip(entries, payloads, strict=True)
+        for entry, payload in zip(entries, payloads, strict=True)
     ]
 
 
@@ -128,6 +155,7 @@ def _models(payloads: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
 
 
 def _readable(trace: Trace) -> list[ChainEntry]:
+    """The chain's entries, if they all have their values and match their digests."""
     try:
         entries = read_chain(trace)
     except Broken as broken:

@@ -1,4 +1,4 @@
-"""What is to be said of one stored case."""
+"""The audit of one stored case: against the notary's log, by its hashes, and optionally by replay."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ Replay = Callable[[Trace, list[ChainEntry]], Finding]
 
 
 def examine(stored: Stored, replay: Replay | None = None) -> Finding:
-    """With `replay`, the case is also run again."""
+    """The finding on one case. With `replay`, the case is also run again."""
     trace = stored.trace
     # 1. A case that has moved to an archive is judged where that is at hand.
     if stored.archive and not trace.records:
@@ -38,11 +38,13 @@ def examine(stored: Stored, replay: Replay | None = None) -> Finding:
 def is_harmless(finding: Finding) -> bool:
     """Whether an audit may pass over the finding in silence."""
     if finding.status == "unfinished":
-        return finding.fact is None  # a case between two stages is; a replay in which a part hung has checked nothing
+        # A case that is between two stages is harmless. A replay in which a part hung has checked nothing.
+        return finding.fact is None
     return finding.status in ("ok", "model changed", "erased", "archived")
 
 
 def _against_log(stored: Stored) -> Finding | None:
+    """A finding if a link that the notary logged, or that was once in the trace, is not in it any more."""
     case, records = stored.trace.case, stored.trace.records
     present = set(records.values())
     for data in (*stored.logged, *stored.replaced):

@@ -1,4 +1,4 @@
-"""Bringing together what several topics and files hold of each case. It is sorted on disk, so memory stays small."""
+"""Grouping by case the records that several topics and files hold. They are sorted on disk, to keep memory small."""
 
 import marshal
 import sqlite3
@@ -12,19 +12,34 @@ from typing import Any
 from vouchline.schemas.chain import ARCHIVED, Trace
 
 
-class Kind:
-    """Where a piece comes from. Plain numbers, as they are written to disk."""
+class PieceKind:
+    """Where a piece comes from. These are plain numbers, not an enum, so that `marshal` can write them."""
 
-    ARCHIVE, ARCHIVED_DECISION, DUE, TRACE, DECISION, LOGGED, SIGNED = range(7)
-    """A `DUE` record of the trace was committed so early that its decision must have been read."""
+    ARCHIVE = 0
+    """A trace record in an archive file."""
+    ARCHIVED_DECISION = 1
+    DUE = 2
+    """A trace record that was committed so early that its decision must have been read too."""
+    TRACE = 3
+    """Any other record of the trace topic."""
+    DECISION = 4
+    LOGGED = 5
+    """A link in the notary's log."""
+    SIGNED = 6
+    """A link in the notary's log that a checkpoint covers."""
 
 
 Piece = tuple[str, int, str, bytes | None]
-"""A case, a kind, a key and a value. The key of a decision is its place."""
+"""One record of a case: the case's id, a `PieceKind`, a key and a value. A decision's key is where it was published.
+
+It is a plain tuple so that `marshal` can write it.
+"""
 
 
 @dataclass(slots=True)
 class Stored:
+    """Everything that is stored about one case."""
+
     trace: Trace
     decisions: dict[str, bytes] = field(default_factory=dict)
     """As JSON, by where each was published."""
@@ -41,40 +56,54 @@ class Stored:
 
 
 def grouped(pieces: Iterable[Piece], manifests: dict[str, bytes]) -> Iterator[Stored]:
-    """Pieces of an archive must come before those of Kafka. `manifests` may be filled while they are read."""
+    """Each case that the pieces belong to, in the order of their ids.
+
+    The pieces of an archive must come before those from Kafka. `manifests` may be filled while the pieces are read.
+    """
     with closing(sqlite3.connect("")) as scratch:
         scratch.execute("create table piece (case_id, run)")
         runs = ((case, marshal.dumps(list(run))) for case, run in groupby(pieces, itemgetter(0)))
         scratch.executemany("insert into piece values (?, ?)", runs)
         for case, rows in groupby(scratch.execute("select * from piece order by case_id, rowid"), itemgetter(0)):
-            yield _stored(Trace(case, {}, manifests), [piece for _, run in rows for piece in marshal.loads(run)])
+            yield _assemble(Trace(case, {}, manifests), [piece for _, run in rows for piece in marshal.loads(run)])
 
 
-def _stored(trace: Trace, pieces: list[Any]) -> Stored:
-    stored, records, archived, copies, due = Stored(trace), trace.records, {}, {}, set()
+def _assemble(trace: Trace, pieces: list[Any]) -> Stored:
+    """Sort one case's pieces into its empty `trace`, its decisions and its logged links."""
+    stored = Stored(trace)
+    records = trace.records
+    archived_records = {}
+    archived_decisions = {}  # where each was published, by its JSON
+    due = set()
     for _, kind, key, value in pieces:
-        if kind == Kind.DECISION:
+        if kind == PieceKind.DECISION:
             stored.decisions[key] = value
-        elif kind >= Kind.LOGGED:
+        elif kind >= PieceKind.LOGGED:
             stored.logged.append(value)
-            stored.signed |= kind == Kind.SIGNED
-        elif kind == Kind.ARCHIVE:
-            archived[key] = value
-        elif kind == Kind.ARCHIVED_DECISION:
-            copies[value] = key
+            stored.signed |= kind == PieceKind.SIGNED
+        elif kind == PieceKind.ARCHIVE:
+            archived_records[key] = value
+        elif kind == PieceKind.ARCHIVED_DECISION:
+            archived_decisions[value] = key
         else:
-            if value and "/v" not in key:
-                stored.replaced += [records[key] or b""] if records.get(key) not in (None, value) else []
-                if kind == Kind.DUE:
+            if value and "/v" not in key:  # a link
+                earlier = records.get(key)
+                if earlier is not None and earlier != value:
+                    stored.replaced.append(earlier)
+                if kind == PieceKind.DUE:
                     due.add(key)
             records[key] = value
     stored.due = len(due)
     if file := records.pop(f"{trace.case}/{ARCHIVED}", None):
-        stored.archive, stored.due, stored.replaced = file.decode(errors="replace"), 0, []
+        # Archiving left tombstones in place of the case's records.
+        stored.archive = file.decode(errors="replace")
+        stored.due = 0
+        stored.replaced = []
         trace.records = {key: value for key, value in records.items() if value}
-    if archived:
-        stored.decisions |= {
-            f"{key}, archived": value for value, key in copies.items() if value not in stored.decisions.values()
-        }
-        trace.records = archived | trace.records
+    if archived_records:
+        on_kafka = list(stored.decisions.values())
+        for decision, place in archived_decisions.items():
+            if decision not in on_kafka:
+                stored.decisions[f"{place}, archived"] = decision
+        trace.records = archived_records | trace.records
     return stored

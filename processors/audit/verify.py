@@ -10,26 +10,34 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.stable_names import stable_name
 from vouchline.schemas.values import iso, parse
 
-Status = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
+FindingStatus = Literal["ok", "altered", "missing", "erased", "code changed", "model changed", "unfinished", "archived"]
 
 
 @stable_name("Finding")
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What verifying or replaying one case showed."""
+    """What verifying or replaying one case showed. It is true if it is `ok`, and `str` gives it as a line of text."""
 
     case: str
-    status: Status = "ok"
+    status: FindingStatus = "ok"
+    """`ok`, or what is wrong or unknown.
+
+    `altered`: a record was changed. `missing`: a record is not there. `erased`: its values were removed on request.
+    `archived`: it has moved to a file. `code changed`: another catalog decided it. `model changed`: it replays, and
+    the app has another fitted model. `unfinished`: it is between two stages, or a part did not finish on replay.
+    """
     detail: str = ""
+    """The finding in a sentence."""
     stage: str | None = None
+    """The stage whose record is at fault."""
     fact: str | None = None
-    """The first fact or question that differs."""
+    """The first fact or question that differs, or the part that did not finish on replay."""
     parts: tuple[str, ...] = ()
     """The parts whose code has changed."""
 
     @property
     def ok(self) -> bool:
-        """Another fit is no fault: a decision replays from the proposal that it recorded."""
+        """Whether the case is in order. `model changed` counts, since a decision replays from its recorded proposal."""
         return self.status in ("ok", "model changed")
 
     def __bool__(self) -> bool:
@@ -37,39 +45,48 @@ class Finding:
 
     def __str__(self) -> str:
         where = f" in the {self.stage} stage" if self.stage else ""
-        return f"{self.case}: {self.status}{where}" + (f": {self.detail}" if self.detail else "")
+        detail = f": {self.detail}" if self.detail else ""
+        return f"{self.case}: {self.status}{where}{detail}"
 
 
 class ChainEntry(NamedTuple):
-    """A link with its hash and its values. The payload is None once erased."""
+    """A link with its hash and its stage's payload, which is None once erased."""
 
     link: Link
     hash: bytes
     salt: bytes
     payload: bytes | None
     intact: bool
+    """Whether the payload matches the link's digest."""
 
     def values(self) -> dict[str, Any]:
+        """The payload, parsed. An erased one is empty."""
         found: dict[str, Any] = parse(self.payload or b"{}")
         return found
 
 
 class Broken(Exception):
-    def __init__(self, trace: Trace, status: Status, detail: str, stage: str | None = None) -> None:
+    """A chain's links do not hold together. `finding` says how."""
+
+    def __init__(self, trace: Trace, status: FindingStatus, detail: str, stage: str | None = None) -> None:
         self.finding = Finding(trace.case, status, detail, stage)
 
 
 def read_chain(trace: Trace) -> list[ChainEntry]:
-    """The entries of a chain whose links hold together. Raises Broken otherwise."""
+    """The entries of a case's chain, in order. Raises `Broken` if a link is missing or does not follow the last."""
     entries: list[ChainEntry] = []
-    salt, payloads, used = b"", list[bytes | None](), 0
+    # One record of values holds the payloads of a run of links, and is keyed by the first of them.
+    value_records = 0
+    salt = b""
+    payloads: list[bytes | None] = []
     erased = False
     while stored := trace.records.get(f"{trace.case}/{len(entries)}"):
         link = _link(trace, stored, entries)
-        if (key := f"{trace.case}/v{link.seq}") in trace.records:
+        key = f"{trace.case}/v{link.seq}"
+        if key in trace.records:
             if payloads:
                 raise Broken(trace, "altered", "it has two sets of values", link.stage)
-            used += 1
+            value_records += 1
             erased = trace.records[key] is None
             salt, payloads = _values(trace, key, link)
         if not payloads and not erased:
@@ -77,7 +94,8 @@ def read_chain(trace: Trace) -> list[ChainEntry]:
         payload = payloads.pop(0) if payloads else None
         intact = payload is None or chain.digest(salt, payload) == link.digest
         entries.append(ChainEntry(link, sha256(stored).digest(), salt, payload, intact))
-    if payloads or not entries or used + len(entries) < len(trace.records):
+    left_over = payloads or value_records + len(entries) < len(trace.records)
+    if left_over or not entries:
         if file := trace.records.get(f"{trace.case}/{chain.ARCHIVED}"):
             raise Broken(trace, "archived", f"it has moved to {file.decode(errors='replace')}")
         raise Broken(trace, "missing", f"link {len(entries)} is not in the trace")
@@ -85,12 +103,13 @@ def read_chain(trace: Trace) -> list[ChainEntry]:
 
 
 def last_run(entries: list[ChainEntry]) -> list[ChainEntry]:
-    """A case that was in flight during a deploy started over, and its last start counts."""
-    return entries[max((place for place, entry in enumerate(entries) if entry.link.stage == "extraction"), default=0) :]
+    """The entries from the last extraction on. A case starts over if it is in flight during a deploy."""
+    starts = [place for place, entry in enumerate(entries) if entry.link.stage == "extraction"]
+    return entries[starts[-1] :] if starts else entries
 
 
 def manifest_of(trace: Trace, entry: ChainEntry) -> bytes:
-    """That of the catalog which wrote the entry."""
+    """The manifest of the catalog that wrote the entry."""
     version = entry.link.version.hex()
     if version not in trace.manifests:
         raise VouchlineError(f"{trace.case}: the manifest of its catalog {version[:12]} is missing")
@@ -98,6 +117,7 @@ def manifest_of(trace: Trace, entry: ChainEntry) -> bytes:
 
 
 def _link(trace: Trace, stored: bytes, before: list[ChainEntry]) -> Link:
+    """Read the next link, and check that it follows those `before`."""
     try:
         link = chain.read_link(stored)
     except ValueError as error:
@@ -111,6 +131,7 @@ def _link(trace: Trace, stored: bytes, before: list[ChainEntry]) -> Link:
 
 
 def _values(trace: Trace, key: str, link: Link) -> tuple[bytes, list[bytes | None]]:
+    """The salt and the payloads in a record of values. An erased record has none."""
     if (stored := trace.records[key]) is None:
         return b"", []
     try:
@@ -121,9 +142,9 @@ def _values(trace: Trace, key: str, link: Link) -> tuple[bytes, list[bytes | Non
 
 
 def verify(trace: Trace, decisions: list[dict[str, Any]], due: int = 0) -> Finding:
-    """Check the chain, and that it gives each of the case's published `decisions`, once.
+    """Check a chain's hashes, and that each of the case's published `decisions` is in it and was published once.
 
-    The answers in its first `due` links must have been published.
+    The answers in its first `due` links are old enough that they must have been published.
     """
     try:
         entries = read_chain(trace)
@@ -133,6 +154,7 @@ def verify(trace: Trace, decisions: list[dict[str, Any]], due: int = 0) -> Findi
 
 
 def check_entries(case: str, entries: list[ChainEntry], decisions: list[dict[str, Any]], due: int) -> Finding:
+    """As `verify`, for a chain that has been read."""
     for entry in entries:
         if not entry.intact:
             return Finding(case, "altered", "its values do not match their digest", entry.link.stage)
@@ -144,7 +166,7 @@ def check_entries(case: str, entries: list[ChainEntry], decisions: list[dict[str
             return Finding(case, "altered", f"revision {revision} is on the decisions topic twice", stage)
         if revision not in range(len(answering)):
             return Finding(case, "missing", f"the chain ends before revision {revision}", stage)
-        if differing := _difference(decision, answering[revision], entries[0]):
+        if differing := _differing_field(decision, answering[revision], entries[0]):
             detail = f"the {differing} of the published revision {revision} is not the chain's"
             return Finding(case, "altered", detail, answering[revision].link.stage)
     for revision, entry in enumerate(answering):
@@ -155,7 +177,8 @@ def check_entries(case: str, entries: list[ChainEntry], decisions: list[dict[str
     return Finding(case, "ok" if answering else "unfinished")
 
 
-def _difference(decision: dict[str, Any], entry: ChainEntry, first: ChainEntry) -> str | None:
+def _differing_field(decision: dict[str, Any], entry: ChainEntry, first: ChainEntry) -> str | None:
+    """The first field in which a published decision differs from the chain's entry for it."""
     expected = {"head": entry.hash.hex(), "version": entry.link.version.hex()}
     try:
         expected["at"] = iso(entry.link.at)

@@ -1,7 +1,8 @@
-"""The models of an app's learned questions, and the lessons that outlast each fit."""
+"""The models of an app's learned questions and extracted facts, and the lessons that carry over from fit to fit."""
 
 import logging
 from hashlib import sha256
+from typing import Any
 
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.learning.question_model import QuestionModel, task_of
@@ -11,76 +12,99 @@ from vouchline.schemas.errors import CatalogError, VouchlineError
 from vouchline.schemas.values import parse
 
 MAX_LESSONS = 20_000
-"""The oldest makes room for a further one."""
+"""How many lessons are kept. Beyond that, the oldest is forgotten."""
 
 log = logging.getLogger("vouchline")
 
 
 def version_of(artifact: bytes) -> str:
+    """The version of a model file, which is a hash of its bytes."""
     return sha256(artifact).hexdigest()[:32]
 
 
-def declared(plan: Plan, manifest: bytes, question: PlannedQuestion) -> str:
-    """A digest of all that a fit rests on. If any of it changes, the calibration is void."""
+def question_digest(plan: Plan, manifest: bytes, question: PlannedQuestion) -> str:
+    """A digest of everything that a question's fit depends on. If any of it changes, the fit no longer applies."""
     learning, task, parts = question.learning, task_of(question), parse(manifest)["parts"]
-    names, judging = plan.model_dependencies(question), question.on_answer
-    code: list[object] = [parts[name]["fingerprint"] for name in sorted(names & parts.keys())]
+    code: list[object] = [
+        parts[name]["fingerprint"] for name in sorted(plan.model_dependencies(question) & parts.keys())
+    ]
     # The certified error is what the checks on the answer let through, after so many rounds.
-    code += [(check.name, check.answer) for check in judging.checks] if judging else []
-    code += [learning.rounds] if learning.promise and learning.slow else []
-    code += sorted(question.mask.names) if learning.slow else []
-    deciders = [decider and decider.fingerprint for decider in (learning.using, learning.slow)]
-    code += [repr(task.kind.settings), task.source, question.needs_evidence] * bool(task.kind.settings or task.source)
+    if question.on_answer:
+        code += [(check.name, check.answer) for check in question.on_answer.checks]
+    if learning.promise and learning.slow:
+        code.append(learning.rounds)
+    if learning.slow:
+        code += sorted(question.mask.names)
+    if task.kind.settings or task.source:
+        code += [repr(task.kind.settings), task.source, question.needs_evidence]
+    deciders = [decider.fingerprint if decider else None for decider in (learning.using, learning.slow)]
     asked = task.options, task.inputs, task.about, list(map(task.meaning, task.options))
     return fingerprint_of("question", asked, learning.promise, learning.per, deciders, code)
 
 
-def declared_of(extraction: Extraction) -> str:
+def extraction_digest(extraction: Extraction) -> str:
+    """As `question_digest`, for an extracted fact."""
     return fingerprint_of("fact", extraction.chain.fingerprint, repr(extraction.chain.wanted.type))
 
 
 class ModelRegistry:
+    """The models that one process uses for an app. They are untrained until `load` is called."""
+
     def __init__(self, plan: Plan, manifest: bytes) -> None:
-        self._plan, self._manifest = plan, manifest
+        self._plan = plan
+        self._manifest = manifest
         self.version: str | None = None
+        """That of the model file that was loaded last."""
         self.unsuited: list[str] = []
+        """A line for each question or fact that this file was not fitted for."""
         self.of = {question.name: QuestionModel(question, None, unfit=NOT_FITTED.detail) for question in plan.learned}
+        """By question."""
         self.chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
+        """By extracted fact."""
         self._lessons: dict[tuple[str, str], Lesson] = {}
+        """By question and case, oldest first."""
 
     def load(self, artifact: bytes) -> None:
-        """A question that the artifact does not suit keeps a fitted model that it has, as during a rolling deploy."""
-        self.unsuited = []
+        """Take up the models in a model file, and teach them the lessons so far.
+
+        A question that the file does not suit keeps any fitted model that it has, as it must in a rolling deploy.
+        """
         from vouchline.schemas.artifacts import read_artifact  # only an app that learns pays for numpy
 
-        document, self.version = read_artifact(artifact), version_of(artifact)
-        questions = document["questions"]
+        self.unsuited = []
+        document = read_artifact(artifact)
+        self.version = version_of(artifact)
         for extraction in self._plan.trainable:
-            fitted = document.get("facts", {}).get(extraction.name, {})
-            if fitted.get("declared") == declared_of(extraction):
-                self.chains[extraction.name] = extraction.chain.restore(None, fitted)
-            else:
-                self.unsuited.append(f"{extraction.name}: it was fitted for another type or other extractors")
+            self._load_extractors(extraction, document.get("facts", {}).get(extraction.name, {}))
         secret = sha256(b"audit" + artifact).digest()
         for question in self._plan.learned:
-            if not (fitted := questions.get(question.name, {})) and not question.learning.promise:
-                continue
-            try:
-                if fitted.get("declared") != declared(self._plan, self._manifest, question):
-                    raise CatalogError("it was fitted for other inputs, options, deciders or another promise")
-                model = QuestionModel(question, fitted | {"version": self.version}, secret)
-            except CatalogError as error:
-                self.unsuited.append(f"{question.name}: {error}")
-                if not self.of[question.name].unfit:
-                    continue
-                model = QuestionModel(question, None, unfit=f"{error}; run `vouchline fit`")
-            for (taught, case), lesson in self._lessons.items():
-                if taught == question.name:
-                    _teach(model, case, lesson)
-            self.of[question.name] = model
+            fitted = document["questions"].get(question.name, {})
+            if fitted or question.learning.promise:
+                self._load_question(question, fitted, secret)
+
+    def _load_extractors(self, extraction: Extraction, fitted: dict[str, Any]) -> None:
+        if fitted.get("declared") == extraction_digest(extraction):
+            self.chains[extraction.name] = extraction.chain.restore(None, fitted)
+        else:
+            self.unsuited.append(f"{extraction.name}: it was fitted for another type or other extractors")
+
+    def _load_question(self, question: PlannedQuestion, fitted: dict[str, Any], secret: bytes) -> None:
+        try:
+            if fitted.get("declared") != question_digest(self._plan, self._manifest, question):
+                raise CatalogError("it was fitted for other inputs, options, deciders or another promise")
+            model = QuestionModel(question, fitted | {"version": self.version}, secret)
+        except CatalogError as error:
+            self.unsuited.append(f"{question.name}: {error}")
+            if not self.of[question.name].unfit:
+                return
+            model = QuestionModel(question, None, unfit=f"{error}; run `vouchline fit`")
+        for (taught, case), lesson in self._lessons.items():
+            if taught == question.name:
+                _teach(model, case, lesson)
+        self.of[question.name] = model
 
     def warm(self, slow: bool) -> None:
-        """Load what System 1, or the slow path, will need. A missing model shows here, and not at an event."""
+        """Load what System 1 needs, or what the `slow` path needs, so that a missing model shows at start-up."""
         if not slow:
             warm(*self.chains.values())
         for model in self.of.values():
@@ -89,17 +113,22 @@ class ModelRegistry:
                 warm(decider)
 
     def teach(self, question: str, case: str, lesson: Lesson | None) -> None:
+        """Give a question's model the lesson of one case, in place of any earlier one. None takes that back."""
         if question in self.of:
             self._lessons.pop((question, case), None)
             if lesson:
                 self._lessons[question, case] = lesson
             _teach(self.of[question], case, lesson)
             if len(self._lessons) > MAX_LESSONS:
-                self.teach(*next(iter(self._lessons)), None)
+                oldest_question, oldest_case = next(iter(self._lessons))
+                self.teach(oldest_question, oldest_case, None)
 
 
 def suited(plan: Plan, manifest: bytes, artifact: bytes, name: object) -> bytes:
-    """The artifact, if the app can use it as it is now. That also fetches any model that it needs from a hub."""
+    """Return the model file if it suits the app, and otherwise raise VouchlineError, calling it `name`.
+
+    This also fetches any model that it needs from a hub.
+    """
     models = ModelRegistry(plan, manifest)
     try:
         models.load(artifact)

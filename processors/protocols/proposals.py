@@ -1,4 +1,4 @@
-"""Calling a decider so that no fault of its escapes, and recording what it proposed."""
+"""Calling a decider so that none of its faults escapes, and the record of what it proposed."""
 
 import math
 from collections.abc import Sequence
@@ -55,23 +55,28 @@ class ProposalRecord(TypedDict):
 
 
 NEAR_TIE = 0.05
-"""The least by which the best score must lead the next."""
+"""If the best score leads the next by less than this, the proposal is not accepted on its own."""
 
 
 class RecordedProposal(NamedTuple):
+    """A proposal with its record for the trace."""
+
     proposal: Proposal
     record: ProposalRecord
 
 
 def propose_safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[RecordedProposal]:
-    """Whatever the decider raises or gives, each row gets a sound proposal or a failure."""
+    """Ask a decider about the rows. Whatever it raises or returns, each row gets a valid proposal or a failure.
+
+    Only `Unavailable` is passed on to the caller.
+    """
     by = decider.fingerprint
     try:
         proposals = decider.propose(task, [dict(row) for row in rows])
-        sound = [_ranked(_sound(proposal, task), task) for proposal, _ in zip(proposals, rows, strict=True)]
-        records = [record_of(proposal, by) for proposal in sound]
+        valid = [_as_ranking(_validated(proposal, task), task) for proposal, _ in zip(proposals, rows, strict=True)]
+        records = [record_of(proposal, by) for proposal in valid]
         parse(dump(records))  # what no trace can hold must fail here
-        return list(map(RecordedProposal, sound, records))
+        return list(map(RecordedProposal, valid, records))
     except Unavailable:
         raise
     except Exception as error:
@@ -81,16 +86,19 @@ def propose_safely(decider: Decider, task: Task, rows: Sequence[Row]) -> list[Re
         return [RecordedProposal(failed, record_of(failed, by)) for _ in rows]
 
 
-def _sound(proposal: Proposal, task: Task) -> Proposal:
+def _validated(proposal: Proposal, task: Task) -> Proposal:
+    """The proposal, or a failure if its numbers are out of range or its value is not an option."""
     if proposal.failure:
         return proposal
-    numbers = [proposal.confidence or 0, proposal.novelty or 0, *proposal.scores.values()]
+    confidence, novelty = proposal.confidence or 0, proposal.novelty or 0
+    finite = all(map(math.isfinite, [confidence, novelty, *proposal.scores.values()]))
     value = plain(proposal.value)
-    if not (all(map(math.isfinite, numbers)) and 0 <= numbers[0] <= 1 and numbers[1] >= 0):
+    is_whole_ranking = task.kind.top and type(value) is list
+    if not (finite and 0 <= confidence <= 1 and novelty >= 0):
         failure = Objection("unreadable", "its confidence, novelty or scores are out of range")
     elif value is None:
         failure = Objection("declined", "it gave no answer")
-    elif task.options and not (task.kind.top and type(value) is list) and not _is_option(value, task.options):
+    elif task.options and not is_whole_ranking and not _is_option(value, task.options):
         failure = Objection("no such option", f"{show(value)} is not an option")
     else:
         return proposal
@@ -98,21 +106,26 @@ def _sound(proposal: Proposal, task: Task) -> Proposal:
 
 
 def _is_option(value: Any, options: Sequence[Any]) -> bool:
-    """To Python, True is 1 and 1 is 1.0."""
+    """Whether the value is one of the options. Types are compared too, since in Python True == 1 == 1.0."""
     if type(value) is str:
         return value in options
     return any(type(option) is type(value) and option == value for option in options)
 
 
-def _ranked(proposal: Proposal, task: Task) -> Proposal:
-    """A ranking is right if it has the true option, so its confidence is that of all its options together."""
+def _as_ranking(proposal: Proposal, task: Task) -> Proposal:
+    """For a ranking question, extend a proposal of one option with the next best.
+
+    A ranking is right if it holds the true option, so its confidence is that of all its options together.
+    """
     if not task.kind.top or proposal.failure or isinstance(proposal.value, list) or proposal.value == NOT_STATED:
         return proposal
     others = [
         (option, score) for option, score in proposal.scores.items() if option not in (proposal.value, NOT_STATED)
     ]
     best = nlargest(task.kind.top - 1, others, key=lambda scored: scored[1])
-    confidence = proposal.confidence and min(proposal.confidence + sum(max(score, 0) for _, score in best), 1.0)
+    confidence = proposal.confidence
+    if confidence:
+        confidence = min(confidence + sum(max(score, 0) for _, score in best), 1.0)
     return replace(proposal, value=[proposal.value, *(option for option, _ in best)], confidence=confidence, scores={})
 
 
@@ -127,6 +140,7 @@ def decider_kind(record: ProposalRecord) -> str:
 
 
 def is_right(kind: AnswerType, proposal: ProposalRecord, label: Any) -> bool:
+    """Whether the proposal gives the answer that the label gives."""
     try:
         return "failure" not in proposal and kind.agrees(kind.admit(proposal["value"]), label)
     except ValueError:
@@ -142,17 +156,17 @@ def concur(kind: AnswerType, one: ProposalRecord, other: ProposalRecord) -> bool
 
 
 def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
-    """What is absent is left out."""
+    """The proposal as the trace stores it. `fingerprint` is that of the decider that was asked."""
     record: ProposalRecord = {"value": plain(proposal.value), "by": proposal.by or fingerprint}
     if proposal.failure:
-        record["failure"] = [proposal.failure.kind, _text(proposal.failure.detail)]
+        record["failure"] = [proposal.failure.kind, _storable(proposal.failure.detail)]
     else:
         best = nlargest(3, proposal.scores.items(), key=lambda scored: scored[1])
         record["scores"] = [[plain(option), round(float(score), 4)] for option, score in best]
         record["confidence"] = None if proposal.confidence is None else round(float(proposal.confidence), 6)
     if proposal.novelty is not None:
         record["novelty"] = max(round(float(proposal.novelty), 6), 1e-6)
-    if why := _text(proposal.why):
+    if why := _storable(proposal.why):
         record["why"] = why
     if proposal.spent != Spent():
         record["spent"] = asdict(proposal.spent)
@@ -165,7 +179,8 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
     return record
 
 
-def _text(text: Any) -> str:
+def _storable(text: Any) -> str:
+    """A decider's text, cut short and made valid UTF-8."""
     return clip(str(text), 1000).encode(errors="backslashreplace").decode()
 
 
@@ -176,7 +191,10 @@ def lead(record: ProposalRecord) -> float:
 
 
 def slice_of(record: ProposalRecord, passed: bool) -> str:
-    """Why System 1 would hand this proposal over. `passed` is whether its checks did."""
+    """The group of proposals that this one is routed with if System 1 does not answer: why it would be handed over.
+
+    It is `refused`, `near tie`, `unfamiliar` or `unsure`. `passed` is whether the checks on it passed.
+    """
     if not passed:
         return "refused"
     if lead(record) < NEAR_TIE:

@@ -1,4 +1,4 @@
-"""Labelled rows as cases, taken through the stages as far as a model's input."""
+"""Reading labelled rows as cases, and taking them through the stages as far as a model's input."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ from unicodedata import normalize
 from pydantic import BaseModel, create_model
 
 from vouchline.processors.cases.case import Case
+from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.engine.live_context import LiveContext
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.execution.executor import evaluate_each
@@ -20,20 +21,39 @@ from vouchline.schemas.values import now, show
 
 
 class Example(NamedTuple):
+    """A row's event, opened as a case, with the row's answers."""
+
     case: Case
     answers: dict[str, Any]
     """By question. A row need not answer all."""
 
 
+class Labelled(NamedTuple):
+    """A case with the true answer to one question."""
+
+    case: Case
+    answer: Any
+
+
+def labelled(question: PlannedQuestion, examples: Sequence[Example]) -> list[Labelled]:
+    """Those of the prepared examples that have an answer to the question, and reach its model."""
+    return [
+        Labelled(case, answers[question.name])
+        for case, answers in examples
+        if question.name in answers and question.rule.name in case.facts
+    ]
+
+
 class ExampleReader:
-    """Rows are one stream, in their order, so that each sees the history that it would have seen."""
+    """Reads rows as one stream, in their order, so that each sees the history that it would have seen live."""
 
     def __init__(self, pipeline: Pipeline, id_field: str, every_extraction: bool = False) -> None:
         """With `every_extraction`, a row may also label the extracted facts that `fit` does not train."""
-        self._pipeline, self._memory, self._count = pipeline, MemoryStore(), 0
-        self._kinds = {one.name: one.type for one in pipeline.plan.learned} | {
-            one.name: one.kind for one in pipeline.plan.trainable
-        }
+        self._pipeline = pipeline
+        self._memory = MemoryStore()
+        self._count = 0
+        self._kinds = {question.name: question.type for question in pipeline.plan.learned}
+        self._kinds |= {extraction.name: extraction.kind for extraction in pipeline.plan.trainable}
         if every_extraction:
             self._kinds |= {name: extraction.kind for name, extraction in pipeline.plan.extractions.items()}
         self._spellings: dict[tuple[str, str], str] = {}
@@ -41,27 +61,27 @@ class ExampleReader:
 
     @property
     def columns(self) -> type[BaseModel]:
-        """What a spreadsheet of examples has: the event's fields, the id optional, and the answers."""
-        model, only = self._pipeline.reader.model, len(self._kinds) == 1
-        fields: dict[str, Any] = dict.fromkeys(self._kinds, (str, ... if only else None))
+        """A model of a spreadsheet of examples: the event's fields, with the id optional, and the answers."""
+        model = self._pipeline.reader.model
+        default = ... if len(self._kinds) == 1 else None  # a lone answer column is required
+        fields: dict[str, Any] = dict.fromkeys(self._kinds, (str, default))
         if self._id:
             fields[self._id] = (model.model_fields[self._id].annotation, None)
         return create_model("Example", __base__=model, **fields)
 
     def read(self, row: Mapping[str, Any] | bytes) -> Example:
-        """An answer may stand beside an envelope, or within it."""
-        pipeline, outer, answers = self._pipeline, read_object(to_json(row)), {}
+        """Read the next row, or raise InvalidEvent. If events have an envelope, answers may be inside or beside it."""
+        pipeline = self._pipeline
+        outer = read_object(to_json(row))
         beside = {name: outer.pop(name) for name in self._kinds if name in outer}
-        fields = inner if isinstance(inner := pipeline.reader.unwrapped(outer), dict) else {}
+        unwrapped = pipeline.reader.unwrapped(outer)
+        fields = unwrapped if isinstance(unwrapped, dict) else {}
         self._count += 1
-        for name, kind in self._kinds.items():
-            if (given := fields.pop(name, beside.get(name))) not in (None, ""):
-                try:
-                    answers[name] = kind.read(given)
-                    if kind.is_free_text:
-                        answers[name] = self._spelt_alike(name, answers[name])
-                except ValueError as error:
-                    raise InvalidEvent(f"{name}: {error}") from None
+        answers = {}
+        for name in self._kinds:
+            given = fields.pop(name, beside.get(name))
+            if given not in (None, ""):
+                answers[name] = self._read_answer(name, given)
         if self._id:
             field = pipeline.reader.model.model_fields[self._id]
             fields.setdefault(json_name(self._id, field), self._count if field.annotation is int else str(self._count))
@@ -70,8 +90,16 @@ class ExampleReader:
             raise InvalidEvent("its envelope reports a deletion")
         return Example(pipeline.open(event, str(self._count), self._memory), answers)
 
+    def _read_answer(self, name: str, given: Any) -> Any:
+        kind = self._kinds[name]
+        try:
+            answer = kind.read(given)
+            return self._spelt_alike(name, answer) if kind.is_free_text else answer
+        except ValueError as error:
+            raise InvalidEvent(f"{name}: {error}") from None
+
     def _spelt_alike(self, question: str, answer: str) -> str:
-        """Where the examples give the options, a slip of the pen would become one."""
+        """Refuse a second spelling of an answer: the examples define the options, so it would become another one."""
         folded = " ".join(normalize("NFKC", answer).casefold().split()).removesuffix(".")
         first = self._spellings.setdefault((question, folded), answer)
         if normalize("NFC", first) != normalize("NFC", answer):
@@ -80,7 +108,7 @@ class ExampleReader:
 
 
 def prepare(pipeline: Pipeline, examples: Sequence[Example], models: ModelRegistry) -> None:
-    """Compute each question's row, wherever its hard checks would let a model be asked."""
+    """Compute each learned question's input row, wherever its hard checks would let the model be asked."""
     cases = [example.case for example in examples]
     pipeline.run(cases, ["extraction"], LiveContext(models, MemoryStore()))
     evaluate_each(pipeline.plan, cases, open_rules)

@@ -23,87 +23,96 @@ from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import Feedback, ReplayContext
 from vouchline.processors.learning.question_model import (
     QuestionModel,
-    evidence,
     group_of,
-    risk_of,
-    steadily,
-    strangeness,
+    propose_unsteered,
     task_of,
 )
+from vouchline.processors.learning.risk_estimates import risk_inputs, risk_of, strangeness
 from vouchline.processors.protocols.decider import Spent, train, trains
 from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, concur, is_right, lead, slice_of
 from vouchline.processors.risk.bounds import conformal_cut, fewest
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 from vouchline.processors.stages.repair import run_slow_rounds
+from vouchline.processors.training.examples import Labelled
 from vouchline.schemas.answers import AnswerType
 
 SHORTLIST = 0.9
 """The chance that a review's short list holds the true answer."""
 
-_AT_ONCE = 8
+_SLOW_CALLS_AT_ONCE = 8
 log = logging.getLogger("vouchline")
-
-Labelled = tuple[Case, Any]
 
 
 @dataclass
 class Tried:
-    """A labelled case, under a model that was not trained on it."""
+    """What a model proposed for a labelled case that it was not trained on."""
 
     case: Case
     answer: Any
+    """The true one."""
     record: ProposalRecord
     true_score: float
+    """The score that the model gave the true answer."""
     slice: str
     forced: bool
+    """Whether a check on the answer forces another answer in place of the proposal."""
     kind: AnswerType
     risk: float = 1.0
     rounds: Sequence[SlowRound] = ()
+    """The slow path's, if it was asked."""
 
     def is_right(self, proposal: ProposalRecord) -> bool:
         return is_right(self.kind, proposal, self.answer)
 
     @property
     def trial(self) -> Trial:
+        """The case as the search for a policy sees it."""
         risk = self.risk if self.slice in ("unsure", "unfamiliar") else math.inf
         wrong = not self.is_right(self.record)
-        if not self.rounds or self.rounds[-1].objection or lead(slow := self.rounds[-1].proposal) < NEAR_TIE:
+        last = self.rounds[-1] if self.rounds else None
+        if last is None or last.objection or lead(last.proposal) < NEAR_TIE:
             return Trial(risk, wrong, self.slice)
+        slow = last.proposal
         return Trial(risk, wrong, self.slice, True, not self.is_right(slow), concur(self.kind, slow, self.record))
 
 
 class Fitting:
-    """The calibration cases play no part in anything but the last step, on which the proofs rest."""
+    """Fits one question when it is constructed. `fitted` is then the question's part of the model file.
+
+    The `held` examples are for calibration; with none, some of the others are set aside. They play no part in anything
+    but the last step, which is what makes the promise's proof valid.
+    """
 
     def __init__(
         self, plan: Plan, question: PlannedQuestion, examples: Sequence[Labelled], held: Sequence[Labelled], seed: int
     ) -> None:
-        self._plan, self.question, learning = plan, question, question.learning
+        learning = question.learning
+        self._plan = plan
+        self.question = question
         self._task = replace(task_of(question, [answer for _, answer in [*examples, *held]]), memo={})
         self.trains = any(trains(decider) for decider in (learning.using, learning.slow))
         self.training = random.Random(seed).sample(examples, len(examples))
         if not held:
-            count = self._calibrating(len(examples))
+            count = self._calibration_size(len(examples))
             held, self.training = self.training[:count], self.training[count:]
 
         # 1. A draft, trained on most of the training cases, shows on the rest how far its confidence can be trusted.
-        count = max(len(self.training) // 5, min(len(self.training) // 3, 300)) if self.trains else len(self.training)
-        draft = self._train(self.training[count:])[1]
+        count = self._tuning_size(len(self.training))
+        _, draft = self._train(self.training[count:])
         self.tuning = self._try(draft, self.training[:count])
         weights = _risk_weights(self.tuning)
-        # 2. The model itself, on all of them.
+
+        # 2. The model itself is trained on all of them.
         self.fitted, self.model = self._train(self.training)
         self.calibration = self._try(self.model, held)
         for tried in (*self.tuning, *self.calibration):
             tried.risk = risk_of(tried.record, weights)
-        # 3. Who answers, and how long a short list must be.
-        self.policies = self._choose(draft) if learning.promise else {}
-        sure = learning.promise.limit if learning.promise else 1 - SHORTLIST
-        scores = [[t.true_score for t in self.calibration if (t.risk > sure) == unsure] for unsure in (False, True)]
-        self.fitted |= {"weights": weights, "sure": sure, "cuts": [conformal_cut(s, SHORTLIST) for s in scores]}
-        usual = [-strangeness(tried.record, tried.risk) for tried in self.calibration]
-        self.fitted["usual"] = [conformal_cut(usual, share) for share in (0.6, 0.9)]
+        self.fitted["weights"] = weights
+
+        # 3. The calibration cases decide who answers what, and how long a review's short list must be.
+        self.policies = self._choose_policies(draft) if learning.promise else {}
+        self.fitted |= self._conformal_cuts()
         self.fitted["policies"] = {
             group: {
                 "limit": policy.limit,
@@ -113,7 +122,29 @@ class Fitting:
             if policy
         }
 
-    def _calibrating(self, count: int) -> int:
+    def _conformal_cuts(self) -> dict[str, Any]:
+        """The thresholds for short lists and for drift, under their keys in the model file.
+
+        `cuts` has the lowest score on a short list, for risks up to `sure` and for those above it. `usual` has the
+        (negated) strangeness within which 60% and 90% of the calibration cases lie.
+        """
+        promise = self.question.learning.promise
+        sure = promise.limit if promise else 1 - SHORTLIST
+        if_sure = [tried.true_score for tried in self.calibration if tried.risk <= sure]
+        if_unsure = [tried.true_score for tried in self.calibration if tried.risk > sure]
+        usual = [-strangeness(tried.record, tried.risk) for tried in self.calibration]
+        return {
+            "sure": sure,
+            "cuts": [conformal_cut(if_sure, SHORTLIST), conformal_cut(if_unsure, SHORTLIST)],
+            "usual": [conformal_cut(usual, share) for share in (0.6, 0.9)],
+        }
+
+    def _tuning_size(self, count: int) -> int:
+        """A third of a small training set, and a fifth of a large one. All of it if nothing is trained."""
+        return max(count // 5, min(count // 3, 300)) if self.trains else count
+
+    def _calibration_size(self, count: int) -> int:
+        """From a fifth to two fifths of the examples, as the promise needs. Two thirds if nothing is trained."""
         promise = self.question.learning.promise
         if not self.trains:
             return 2 * count // 3
@@ -121,60 +152,73 @@ class Fitting:
 
     def _train(self, examples: Sequence[Labelled]) -> tuple[dict[str, Any], QuestionModel]:
         learning = self.question.learning
-        rows, answers = self._rows(examples), [self.question.type.taught(answer) for _, answer in examples]
+        rows = self._rows(examples)
+        answers = [self.question.type.taught(answer) for _, answer in examples]
         fitted: dict[str, Any] = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
-            fitted[name] = decider and train(decider, self._task, rows, answers)
+            fitted[name] = train(decider, self._task, rows, answers) if decider else None
         return fitted, QuestionModel(self.question, fitted)
 
     def _rows(self, examples: Sequence[Labelled]) -> list[Any]:
         return [case.trace_values[self.question.rule.name] for case, _ in examples]
 
     def _try(self, model: QuestionModel, examples: Sequence[Labelled]) -> list[Tried]:
-        tried, heard = [], steadily(model.using, self._task, self._rows(examples))
-        for (case, answer), (proposal, record) in zip(examples, heard, strict=True):
-            verdict, kind = verdict_on_proposal(self.question, record), self.question.type
+        """Ask the model about the examples, and judge its proposals as the check stage would."""
+        tried = []
+        proposals = propose_unsteered(model.using, self._task, self._rows(examples))
+        for (case, answer), (proposal, record) in zip(examples, proposals, strict=True):
+            verdict = verdict_on_proposal(self.question, record)
             stands = verdict.status == "ok" and not rejection(self._plan, self.question, case, verdict.value, record)
             objected = objection(self._plan, self.question, case, verdict.value) if stands else None
             slice = slice_of(record, stands and not objected)
             true_score = proposal.scores.get(answer, -math.inf) if proposal.scores else -math.inf
             forced = objected is not None and objected.status == "forced"
-            tried.append(Tried(case, answer, record, true_score, slice, forced, kind))
+            tried.append(Tried(case, answer, record, true_score, slice, forced, self.question.type))
         return tried
 
-    def _choose(self, draft: QuestionModel) -> dict[str, Policy | None]:
-        promise, floor = self.question.learning.promise, 0.0
+    def _choose_policies(self, draft: QuestionModel) -> dict[str, Policy | None]:
+        """By group, who answers which cases. None where the promise cannot be certified."""
+        promise = self.question.learning.promise
         assert promise
+        floor = 0.0  # the slow path is tried only on cases with a higher risk
         if self.question.learning.slow and len(self.calibration) >= fewest(promise):
             floor = promise.limit / 2
-            self._ask_slow_path([(draft, t) for t in self.tuning] + [(self.model, t) for t in self.calibration], floor)
+            cases = [(draft, tried) for tried in self.tuning] + [(self.model, tried) for tried in self.calibration]
+            self._ask_slow_path(cases, floor)
         every = [*(case for case, _ in self.training), *(tried.case for tried in self.calibration)]
         groups = sorted({group_of(self.question, case) for case in every})
         return {
-            g: choose(promise, self.trials(g, self.tuning), self.trials(g, self.calibration), floor) for g in groups
+            group: choose(promise, self.trials(group, self.tuning), self.trials(group, self.calibration), floor)
+            for group in groups
         }
 
     def _ask_slow_path(self, cases: list[tuple[QuestionModel, Tried]], floor: float) -> None:
+        """Fill in the `rounds` of the cases that System 1 might hand over."""
+
         def ask(model: QuestionModel, tried: Tried) -> None:
             allowance = allowance_of(self.question.learning.per_decision)
-            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, _Consulting(model))
+            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, _SlowPathOnly(model))
 
         cases = [(model, tried) for model, tried in cases if tried.trial.risk > floor and not tried.forced]
         log.info("%s: asking the slow path about %d examples", self.question.name, len(cases))
-        pool = ThreadPoolExecutor(_AT_ONCE)
+        pool = ThreadPoolExecutor(_SLOW_CALLS_AT_ONCE)
         try:
             list(pool.map(lambda pair: ask(*pair), cases))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def within(self, group: str, *sets: Sequence[Tried]) -> list[Tried]:
+        """The cases of these sets that are in the group."""
         return [tried for some in sets for tried in some if group_of(self.question, tried.case) == group]
 
     def trials(self, group: str, *sets: Sequence[Tried]) -> Trials:
+        """Those cases as the search for a policy takes them."""
         return Trials([tried.trial for tried in self.within(group, *sets)])
 
 
-class _Consulting(ReplayContext):
+class _SlowPathOnly(ReplayContext):
+    """A context for running the slow path's rounds outside a pipeline. Nothing else of it is used."""
+
     def __init__(self, model: QuestionModel) -> None:
         self._model = model
 
@@ -185,11 +229,11 @@ class _Consulting(ReplayContext):
 
 
 def _risk_weights(tuning: Sequence[Tried]) -> dict[str, list[float]]:
-    """For each source of proposals, a correction to its own confidence."""
+    """For each source of proposals, the weights of a logistic correction to its own confidence."""
     sources = defaultdict(list)
     for tried in tuning:
         if "failure" not in tried.record:
-            source, odds, features = evidence(tried.record)
-            sources[source].append([not tried.is_right(tried.record), odds, *features])
+            source, log_odds, features = risk_inputs(tried.record)
+            sources[source].append([not tried.is_right(tried.record), log_odds, *features])
     tables = {source: np.array(rows) for source, rows in sorted(sources.items())}
     return {source: correction(table[:, 2:], table[:, 0], table[:, 1]) for source, table in tables.items()}

@@ -1,4 +1,4 @@
-"""The lesson in a decision that was made in this process."""
+"""Turning a label on a decision that was made in this process into a lesson for the question's model."""
 
 from typing import Any
 
@@ -12,8 +12,11 @@ from vouchline.schemas.errors import InvalidEvent
 
 
 def lesson_from(pipeline: Pipeline, trace: Trace, question: str, value: Any) -> Lesson | None:
-    """None for no value, and for a case that was settled before its model was asked."""
-    learned = {one.name: one for one in pipeline.plan.learned}.get(question)
+    """The lesson that the true answer `value` gives. Raises InvalidEvent for an unknown question or an invalid value.
+
+    It is None if `value` is, if the model was never asked about the case, or if answers of this type teach nothing.
+    """
+    learned = next((one for one in pipeline.plan.learned if one.name == question), None)
     if learned is None:
         raise InvalidEvent(f"the app has no learned question {question}")
     try:
@@ -26,4 +29,6 @@ def lesson_from(pipeline: Pipeline, trace: Trace, question: str, value: Any) -> 
     case = reopen(pipeline, trace.case, entries)
     evaluate(pipeline.plan, (learned.rule.name,), [case])
     require_in_time(pipeline, case)
-    return None if learned.type.is_object else Lesson(case.trace_values[learned.rule.name], learned.type.taught(answer))
+    if learned.type.is_object:
+        return None
+    return Lesson(case.trace_values[learned.rule.name], learned.type.taught(answer))

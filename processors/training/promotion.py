@@ -1,8 +1,8 @@
-"""The gates that a fit must pass to take the place of the model that is in use."""
+"""The checks that a new fit must pass to replace the model that is in use."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import bdtrc
 
@@ -12,91 +12,108 @@ from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.learning.question_model import QuestionModel
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.proposals import ProposalRecord, is_right, slice_of
-from vouchline.processors.training.examples import Example
+from vouchline.processors.training.examples import Example, Labelled, labelled
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
 
 _UNCERTIFIED = "calibration gate: its promise is not certified"
-_LEVEL = 0.05
+_SIGNIFICANCE = 0.05
 _MOST_LOST = 0.05
-"""A loss of accuracy that is refused even where the rows are too few to make it certain."""
+"""A loss of accuracy that is refused even where the rows are too few to make it significant."""
 
 
-class Gate(NamedTuple):
+class PromotionCheck(NamedTuple):
+    """The outcome of one check. Reports call these checks gates."""
+
     passed: bool
     line: str
 
 
-def mark_of(question: PlannedQuestion, case: Case) -> int:
-    """By which a model knows the rows that it was trained on. It is too short to give one back."""
+def row_hash(question: PlannedQuestion, case: Case) -> int:
+    """A hash by which a model file remembers a row that it was trained on. It is too short to reveal the row."""
     return int.from_bytes(sha256(dump(case.trace_values[question.rule.name])).digest()[:3])
 
 
-def gates(pipeline: Pipeline, candidate: bytes, incumbent: bytes | None, rows: Sequence[Example]) -> Iterator[Gate]:
-    """`rows` are prepared. Of them it uses those on which neither model was trained."""
-    new, old = ModelRegistry(pipeline.plan, pipeline.manifest), ModelRegistry(pipeline.plan, pipeline.manifest)
+def promotion_checks(
+    pipeline: Pipeline, candidate: bytes, incumbent: bytes | None, rows: Sequence[Example]
+) -> Iterator[PromotionCheck]:
+    """Check a new model file against its promises, and against the `incumbent` one.
+
+    The `rows` must be prepared. Only those on which neither model was trained are used.
+    """
+    new = ModelRegistry(pipeline.plan, pipeline.manifest)
+    old = ModelRegistry(pipeline.plan, pipeline.manifest)
     new.load(candidate)
     if incumbent:
         old.load(incumbent)
-    documents = [read_artifact(artifact)["questions"] for artifact in (candidate, incumbent) if artifact]
-    for question in (one for one in pipeline.plan.learned if one.name in documents[0]):
-        name, models = question.name, [new.of[question.name], old.of[question.name]]
-        seen = {int(mark) for document in documents for mark in document.get(name, {}).get("trained_on", ())}
-        held = [(case, answers[name]) for case, answers in rows if name in answers and question.rule.name in case.facts]
-        # A few categories repeat, and then no row is new to a model.
-        held = [one for one in held if mark_of(question, one[0]) not in seen] or held
-        records = _proposals(models[0], held)
+    new_fits = read_artifact(candidate)["questions"]
+    old_fits = read_artifact(incumbent)["questions"] if incumbent else {}
+    for question in pipeline.plan.learned:
+        name = question.name
+        if name not in new_fits:
+            continue
+        seen = {int(row) for fits in (new_fits, old_fits) for row in fits.get(name, {}).get("trained_on", ())}
+        held = labelled(question, rows)
+        # If the inputs are a few categories, every row has been seen, and all are used.
+        held = [one for one in held if row_hash(question, one.case) not in seen] or held
+        proposals = _proposals(new.of[name], held)
         if question.learning.promise:
-            yield _calibration(question, documents[0][name]["certified"], records, held)
-        if not models[1].unfit:
-            yield _held_out(question, records, _proposals(models[1], held), held)
+            yield _keeps_promise(question, new_fits[name]["certified"], proposals, held)
+        if not old.of[name].unfit:
+            yield _is_no_worse(question, proposals, _proposals(old.of[name], held), held)
 
 
-def _proposals(model: QuestionModel, held: Sequence[tuple[Case, Any]]) -> list[ProposalRecord]:
-    return model.propose([case for case, _ in held]) if held else []
+def _proposals(model: QuestionModel, held: Sequence[Labelled]) -> list[ProposalRecord]:
+    return model.propose([one.case for one in held]) if held else []
 
 
-def _calibration(
-    question: PlannedQuestion, certified: bool, records: Sequence[ProposalRecord], held: Sequence[tuple[Case, Any]]
-) -> Gate:
-    promise, title = question.learning.promise, f"{question.name}, calibration gate"
+def _keeps_promise(
+    question: PlannedQuestion, certified: bool, proposals: Sequence[ProposalRecord], held: Sequence[Labelled]
+) -> PromotionCheck:
+    """A binomial test of the errors among the rows that System 1 would answer alone."""
+    promise = question.learning.promise
     assert promise
     if not certified:
-        return Gate(False, f"{question.name}, {_UNCERTIFIED}")
-    wrong = [
-        not is_right(question.type, record, answer)
-        for record, (_, answer) in zip(records, held, strict=True)
-        if slice_of(record, "failure" not in record) != "near tie" and record["risk"] <= record.get("limit", -1)
-    ]
-    among = len(wrong) if promise.kind == "max_error" else len(held)
-    passed = not any(wrong) or bdtrc(sum(wrong) - 1, among, promise.limit) >= _LEVEL
-    counts = f"{sum(wrong):,} wrong of the {len(wrong):,} held-out rows that it would answer alone"
-    return Gate(bool(passed), f"{title}: certified; {counts}" + f", which breaks {promise.limit:g}" * (not passed))
+        return PromotionCheck(False, f"{question.name}, {_UNCERTIFIED}")
+    answered = wrong = 0
+    for record, (_, answer) in zip(proposals, held, strict=True):
+        if slice_of(record, "failure" not in record) != "near tie" and record["risk"] <= record.get("limit", -1):
+            answered += 1
+            if not is_right(question.type, record, answer):
+                wrong += 1
+    among = answered if promise.kind == "max_error" else len(held)
+    counts = f"{wrong:,} wrong of the {answered:,} held-out rows that it would answer alone"
+    line = f"{question.name}, calibration gate: certified; {counts}"
+    if not wrong or bdtrc(wrong - 1, among, promise.limit) >= _SIGNIFICANCE:
+        return PromotionCheck(True, line)
+    return PromotionCheck(False, f"{line}, which breaks {promise.limit:g}")
 
 
-def _held_out(
-    question: PlannedQuestion,
-    new: Sequence[ProposalRecord],
-    old: Sequence[ProposalRecord],
-    held: Sequence[tuple[Case, Any]],
-) -> Gate:
-    """A sign test on the rows that only one of the two gets right."""
-    name, kind = question.name, question.type
+def _is_no_worse(
+    question: PlannedQuestion, new: Sequence[ProposalRecord], old: Sequence[ProposalRecord], held: Sequence[Labelled]
+) -> PromotionCheck:
+    """A sign test on the rows that only one of the two models gets right."""
+    title = f"{question.name}, held-out gate"
     if not held:
-        return Gate(False, f"{name}, held-out gate: no row of the holdout has that column and reaches the model")
-    right = [
-        (is_right(kind, a, answer), is_right(kind, b, answer)) for a, b, (_, answer) in zip(new, old, held, strict=True)
-    ]
-    won, lost = right.count((True, False)), right.count((False, True))
-    worse = lost > won and (lost - won > _MOST_LOST * len(held) or bdtrc(lost - 1, lost + won, 0.5) < _LEVEL)
-    shares = [sum(column) / len(held) for column in zip(*right, strict=True)]
-    return Gate(
-        not worse, f"{name}, held-out gate: right on {shares[0]:.1%} of {len(held):,} rows, against {shares[1]:.1%}"
+        return PromotionCheck(False, f"{title}: no row of the holdout has that column and reaches the model")
+
+    def right(proposals: Sequence[ProposalRecord]) -> set[int]:
+        return {place for place, one in enumerate(held) if is_right(question.type, proposals[place], one.answer)}
+
+    new_right, old_right = right(new), right(old)
+    won, lost = len(new_right - old_right), len(old_right - new_right)
+    worse = lost > won and (lost - won > _MOST_LOST * len(held) or bdtrc(lost - 1, lost + won, 0.5) < _SIGNIFICANCE)
+    new_share, old_share = len(new_right) / len(held), len(old_right) / len(held)
+    return PromotionCheck(
+        not worse, f"{title}: right on {new_share:.1%} of {len(held):,} rows, against {old_share:.1%}"
     )
 
 
 def refusals(artifact: bytes, replacing: bool) -> list[str]:
-    """The gates that it failed when it was fitted. A first model need not be certified: it then answers nothing."""
+    """Why a model file may not be published: the checks that it failed when it was fitted.
+
+    An uncertified promise counts only when `replacing` a model. A first model may be uncertified, and answers nothing.
+    """
     document = read_artifact(artifact)
     if document.get("forced"):
         return []

@@ -1,8 +1,9 @@
-"""What a fit chose, and what it does not cover, in words."""
+"""The report of a fit: what it chose, and what its promise does not cover."""
 
 from collections.abc import Iterator
 
 from vouchline.processors.cases.model_runs import spent_on
+from vouchline.processors.protocols.proposals import failure_of
 from vouchline.processors.risk.bounds import DELTA, fewest
 from vouchline.processors.risk.gate import Gate, Promise, cautious
 from vouchline.processors.risk.policies import Policy
@@ -13,16 +14,17 @@ _WHO = {"person": "a person", "agreement": "the slow path, where it agrees with 
 
 
 def report(fit: Fitting, given: int) -> Iterator[str]:
-    """`given` is how many rows had an answer to the question."""
+    """The lines about one question. `given` is how many rows had an answer to it."""
     learning, held = fit.question.learning, fit.calibration
-    used = f"{len(fit.training):,} to {'train and ' * fit.trains}tune, {len(held):,} to calibrate"
-    options = f"{len(fit.fitted['options']):,} options; " * bool(fit.fitted["options"])
+    purpose = "train and tune" if fit.trains else "tune"
+    used = f"{len(fit.training):,} to {purpose}, {len(held):,} to calibrate"
+    options = f"{len(fit.fitted['options']):,} options; " if fit.fitted["options"] else ""
     yield f"{fit.question.name}: {options}{given:,} examples, {used}"
     if left_out := given - len(fit.training) - len(held):
         yield f"  {left_out:,} are left out, as a hard check or a fact with no result keeps them from the model."
     right = sum(tried.is_right(tried.record) for tried in held)
     yield f"  System 1 is right on {right / max(len(held), 1):.1%} of the calibration examples."
-    if type(fit.model.using).__str__ is not object.__str__:
+    if type(fit.model.using).__str__ is not object.__str__:  # the decider describes itself
         yield from (f"    {line}" for line in str(fit.model.using).splitlines())
     yield from _failures(fit)
     if learning.promise is None:
@@ -35,8 +37,10 @@ def report(fit: Fitting, given: int) -> Iterator[str]:
 
 
 def _failures(fit: Fitting) -> Iterator[str]:
+    """How often the deciders gave no answer, and what the slow path cost."""
     tried = [*fit.tuning, *fit.calibration]
-    if failed := [one.record["failure"][1] for one in tried if "failure" in one.record]:
+    failures = (failure_of(one.record) for one in tried)
+    if failed := [failure.detail for failure in failures if failure]:
         yield f"  It gave no answer to {len(failed):,} examples, such as: {clip(failed[0])}"
     if asked := [one for one in tried if one.rounds]:
         spent = spent_on([round for one in asked for round in one.rounds])
@@ -47,8 +51,11 @@ def _failures(fit: Fitting) -> Iterator[str]:
 
 
 def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -> Iterator[str]:
+    """Whether the promise is certified for a group, and who answers what share of its cases."""
     trials, learning = fit.trials(group, fit.calibration), fit.question.learning
-    title = f"{promise.kind} {promise.limit:g}" + f" for {learning.per} = {group}" * bool(group)
+    title = f"{promise.kind} {promise.limit:g}"
+    if group:
+        title += f" for {learning.per} = {group}"
     count = len(trials.risk)
     if policy is None:
         cause = (
@@ -61,26 +68,32 @@ def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -
     error = wrong.sum() / max(answered.sum(), 1)
     yield f"{title} is certified: {answered.mean():.1%} are answered, {error:.1%} of them wrongly."
     alone = trials.risk <= policy.limit
-    gated = f" ({_through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" * learning.adapt
+    gated = f" ({_through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" if learning.adapt else ""
     yield f"  {alone.mean():6.1%}  risk up to {policy.limit:.2g}: System 1{gated}"
     for slice in sorted(set(trials.slice[~alone].tolist())):
-        yield f"  {trials.handed(policy.limit, slice).mean():6.1%}  {slice}: {_WHO[policy.routes.get(slice, 'person')]}"
+        share = trials.handed(policy.limit, slice).mean()
+        yield f"  {share:6.1%}  {slice}: {_WHO[policy.routes.get(slice, 'person')]}"
 
 
 def _through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> int:
-    gate, passed = Gate(promise), 0
+    """How many of the group's calibration cases System 1 would answer if they came as a stream."""
+    gate = Gate(promise)
+    passed = 0
     for tried in fit.within(group, fit.calibration):
         risk = cautious(tried.risk, gate.meet(tried.record.get("novelty")), fit.question.learning.caution)
-        passed += tried.trial.risk <= policy.limit and gate.admit(risk)
+        if tried.trial.risk <= policy.limit and gate.admit(risk):
+            passed += 1
     return passed
 
 
 def _terms(fit: Fitting, promise: Promise) -> Iterator[str]:
+    """What is proved, what is only measured, and what is not covered."""
     learning = fit.question.learning
     how = f"with {1 - DELTA:.0%} confidence" if promise.kind == "max_error" else "in expectation"
     yield f"Proved {how}, for inputs like the calibration examples."
     gaps = ["answers that a hard check forces", "a change in what the classes mean"]
-    gaps += [f"a value of {learning.per} that no example has"] * bool(learning.per)
+    if learning.per:
+        gaps.append(f"a value of {learning.per} that no example has")
     if not learning.adapt:
         gaps.append("any shift in the inputs")
     elif any("novelty" in tried.record for tried in fit.calibration):

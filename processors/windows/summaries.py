@@ -1,4 +1,4 @@
-"""What one batch did, cut at window boundaries. See `summary.avsc`."""
+"""Summing up one batch for the windows role, with counts for each window of event time. See `summary.avsc`."""
 
 import random
 from bisect import bisect_left
@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any, get_args
 from zlib import crc32
 
+from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import spent_on
 from vouchline.processors.catalog.model_inputs import kind_of
@@ -20,24 +21,33 @@ from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import clip, plain
 
 Counts = dict[str, Any]
-"""Numbers, in dicts of any depth."""
+"""Counts by name, in dicts of any depth."""
 
 BEAT = 5000
-"""How often a worker tells of its quiet partitions, unless a window is shorter."""
+"""How often, in milliseconds, a worker reports its idle partitions, unless a window is shorter."""
 
 ANSWERERS = ("s1", "s2", "forced", "person")
-ACCEPTED, OBJECTIONS = "accepted", get_args(Fault)
-NUMBER, LENGTH, MISSING = "~", "length ~", "(none)"
-"""A cell that starts with one of the first two stands for the numbers that round to the rest of it."""
+ACCEPTED = "accepted"
+OBJECTIONS = get_args(Fault)
+"""With `ACCEPTED`, how a round of the slow path can end."""
 
-_BOUNDS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 600_000)
-LATENCIES = (*map(str, _BOUNDS), "+Inf")
-_SAMPLE = 128
+# Values are counted in histograms, whose bins are called cells.
+NUMBER = "~"
+"""The prefix of a cell for the numbers that round to the rest of its name."""
+LENGTH = "length ~"
+"""The same, for the lengths of long texts."""
+MISSING = "(none)"
+
+_LATENCY_BOUNDS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 600_000)
+LATENCIES = (*map(str, _LATENCY_BOUNDS), "+Inf")
+_SAMPLE = 128  # how many cases of a batch and window have their fields counted
 _EARLIEST = -50 * 10**12  # windows around an earlier time could not be written as dates
-_SHORT, _BUCKETS = 32, 16
+_SHORT_TEXT = 32
+_HASH_BUCKETS = 16
 
 
 def merge(into: Counts, counts: Mapping[str, Any]) -> Counts:
+    """Add `counts` to `into`, and return that."""
     for name, count in counts.items():
         if isinstance(count, dict):
             merge(into.setdefault(name, {}), count)
@@ -47,6 +57,7 @@ def merge(into: Counts, counts: Mapping[str, Any]) -> Counts:
 
 
 def cell_of(option: Any) -> str:
+    """The cell of one option."""
     return MISSING if option is None else clip(str(plain(option)), 80)
 
 
@@ -55,13 +66,14 @@ def _number_cell(number: Any) -> str:
 
 
 def _text_cell(text: str) -> str:
-    """Free text may be personal, and a summary holds none."""
-    if len(text) > _SHORT:
+    """Free text may be personal, so it is counted by its hash if it is short, and otherwise by its length."""
+    if len(text) > _SHORT_TEXT:
         return f"{LENGTH}{len(text):.1g}"
-    return f"hash bucket {crc32(text.encode()) % _BUCKETS}"
+    return f"hash bucket {crc32(text.encode()) % _HASH_BUCKETS}"
 
 
-def _celler(hint: Any) -> Callable[[Any], str] | None:
+def _cell_function(hint: Any) -> Callable[[Any], str] | None:
+    """The function that gives the cell of a value of this type, or None if such values are not counted."""
     given = [member for member in members(hint) if member is not NONE]
     if kind_of(hint) == "category":
         return cell_of
@@ -70,7 +82,7 @@ def _celler(hint: Any) -> Callable[[Any], str] | None:
     return _text_cell if given == [str] else None
 
 
-def _cells(values: Iterable[Any], cell: Callable[[Any], str]) -> dict[str, int]:
+def _histogram(values: Iterable[Any], cell: Callable[[Any], str]) -> dict[str, int]:
     cells: dict[str, int] = {}
     with suppress(Exception):  # a validator may have changed a field's type, and that must cost no event its decision
         for value, count in Counter(values).items():
@@ -80,101 +92,133 @@ def _cells(values: Iterable[Any], cell: Callable[[Any], str]) -> dict[str, int]:
 
 
 class Summarizer:
-    """`unwatched` are the fields that identify or date an event, which move by their nature."""
+    """What all of an app's summaries share.
+
+    `unwatched` are the fields that identify or date an event, whose values are expected to drift.
+    """
 
     def __init__(self, plan: Plan, unwatched: Iterable[str | None], window: int, partitions: int) -> None:
-        self.plan, self.window = plan, window
-        cellers = {
-            name: _celler(hint) for name, hint in plan.fields.items() if name not in {*unwatched, *plan.mask.names}
-        }
-        self.fields = {name: cell for name, cell in cellers.items() if cell}
-        promises = {q.name: asdict(q.learning.promise) for q in plan.learned if q.learning.promise}
+        self.plan = plan
+        self.window = window
+        skipped = {*unwatched, *plan.mask.names}
+        self.fields: dict[str, Callable[[Any], str]] = {}
+        """The fields that are watched for drift, each with the function that gives a value's cell."""
+        for name, hint in plan.fields.items():
+            if name not in skipped and (cell := _cell_function(hint)):
+                self.fields[name] = cell
+        promises = {one.name: asdict(one.learning.promise) for one in plan.learned if one.learning.promise}
         self.heading: dict[str, Any] = {
             "format": FORMAT,
             "window": window,
             "partitions": partitions,
             "promises": promises,
         }
+        """What every summary starts with."""
 
 
 class Summary:
-    """Lasts for one batch."""
+    """Collects what happens in one batch."""
 
     def __init__(self, summarizer: Summarizer) -> None:
-        self._of = summarizer
+        self._summarizer = summarizer
         self._decided: list[tuple[Case, KafkaRecord]] = []
         self._strange: dict[str, str] = defaultdict(str)
+        """By question, a digit for each case in turn: how unusual its input is."""
         self.verdicts: list[dict[str, Any]] = []
+        """For each first label on an answer that a risk gate passed, whether the answer was wrong."""
         self.reviews = 0
+        """The change in the number of open reviews."""
 
     def met(self, case: Case) -> None:
-        """A case has come to the gate for the first time."""
+        """Note a case that has reached the risk gate for the first time."""
         for question, run in case.model_runs.items():
             self._strange[question] += str(run.proposal.get("strange", ""))
 
     def decided(self, case: Case, event: KafkaRecord) -> None:
+        """Note a decided case, with the record that its event came in."""
         self._decided.append((case, event))
 
     def written(self, at: int) -> dict[str, Any] | None:
-        """None if there is nothing to tell."""
-        window, cuts, reached = self._of.window, defaultdict(list), dict[int, int]()
+        """The record for the summaries topic, or None if nothing has happened."""
+        window = self._summarizer.window
+        by_window: dict[int, list[Case]] = defaultdict(list)
+        reached: dict[int, int] = {}  # the latest event time on each partition
         for case, event in self._decided:
             time = min(max(case.time, _EARLIEST), at)  # an event dated far ahead must not close the present's windows
-            cuts[time - time % window].append(case)
+            by_window[time - time % window].append(case)
             if time >= reached.get(event.partition, time):
                 reached[event.partition] = time
-        told = {
+        sections = {
             "reached": {str(partition): time for partition, time in reached.items()},
-            "tallies": {str(start): self._tally(cases) for start, cases in cuts.items()},
+            "tallies": {str(start): self._tally(cases) for start, cases in by_window.items()},
             "strange": {question: digits for question, digits in self._strange.items() if digits},
             "verdicts": self.verdicts,
             "reviews": self.reviews,
-            **(self._work(at) if cuts else {}),
         }
-        told = {name: content for name, content in told.items() if content}
-        return self._of.heading | {"at": at} | told if told else None
+        if self._decided:
+            sections |= self._work(at)
+        sections = {name: content for name, content in sections.items() if content}
+        return self._summarizer.heading | {"at": at} | sections if sections else None
 
     def _tally(self, cases: list[Case]) -> Counts:
+        """The counts of one window: who answered, with what, and the values of the watched fields."""
+        summarizer = self._summarizer
         sample = random.sample(cases, _SAMPLE) if len(cases) > _SAMPLE else cases
-        fields = {name: _cells([case.facts[name] for case in sample], cell) for name, cell in self._of.fields.items()}
+        fields = {
+            name: _histogram([case.facts[name] for case in sample], cell) for name, cell in summarizer.fields.items()
+        }
         tally: Counts = {"cases": len(cases), "by": {}, "answers": {}, "fields": fields, "gates": {}}
-        for question in self._of.plan.questions:
-            answers = [case.answers[question.name] for case in cases]
-            by = Counter(["forced" if a["status"] == "forced" else a["by"] or "person" for a in answers])
-            tally["by"][question.name], tally["answers"][question.name] = by, _mix(question, answers)
-            if question.name in self._of.heading["promises"]:
-                tally["gates"][question.name] = _gates(question.name, cases)
+        for question in summarizer.plan.questions:
+            name = question.name
+            answers = [case.answers[name] for case in cases]
+            answerers = ["forced" if one["status"] == "forced" else (one["by"] or "person") for one in answers]
+            tally["by"][name] = Counter(answerers)
+            tally["answers"][name] = _answer_histogram(question, answers)
+            if name in summarizer.heading["promises"]:
+                tally["gates"][name] = _gate_counts(name, cases)
         return tally
 
     def _work(self, at: int) -> Counts:
+        """The counts that belong to no window: latencies, failed checks, and the slow path's rounds and costs."""
         waits = [max(at - event.timestamp, 0) for _, event in self._decided]
-        latency = {LATENCIES[place]: n for place, n in Counter([bisect_left(_BOUNDS, w) for w in waits]).items()}
-        checks = dict.fromkeys(check.name for question in self._of.plan.questions for check in question.checks)
+        buckets = Counter([bisect_left(_LATENCY_BOUNDS, wait) for wait in waits])
+        latency = {LATENCIES[bucket]: count for bucket, count in buckets.items()}
+        questions = self._summarizer.plan.questions
+        checks = dict.fromkeys(check.name for question in questions for check in question.checks)
         failed = Counter([name for name in checks for case, _ in self._decided if case.facts.get(name) is False])
         work: Counts = {"latency": latency | {"sum": sum(waits)}, "checks": failed, "rounds": {}, "spent": {}}
         for case, _ in self._decided:
             if case.refused:
                 failed.update(case.refused)
             for question, run in case.model_runs.items():
-                if rounds := run.rounds:
-                    results = Counter(one.objection.kind if one.objection else ACCEPTED for one in rounds)
-                    merge(work, {"rounds": {question: results}, "spent": {question: asdict(spent_on(rounds))}})
+                if run.rounds:
+                    results = Counter(one.objection.kind if one.objection else ACCEPTED for one in run.rounds)
+                    merge(work, {"rounds": {question: results}, "spent": {question: asdict(spent_on(run.rounds))}})
         return work
 
 
-def _mix(question: PlannedQuestion, answers: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    kind, values = question.type, [answer["value"] for answer in answers]
-    values = values if kind.is_one_option else list(map(kind.counted_as, values))
-    named = kind.options or kind.is_object or (question.learns and question.learning.promise)
-    return _cells(values, cell_of if named else _text_cell)
+def _answer_histogram(question: PlannedQuestion, answers: Sequence[AnswerRecord]) -> dict[str, int]:
+    """Answers are counted by name, unless they are free text, which may be personal."""
+    kind = question.type
+    values = [answer["value"] for answer in answers]
+    if not kind.is_one_option:
+        values = list(map(kind.counted_as, values))
+    by_name = kind.options or kind.is_object or (question.learns and question.learning.promise)
+    return _histogram(values, cell_of if by_name else _text_cell)
 
 
-def _gates(question: str, cases: Sequence[Case]) -> Counts:
+def _gate_counts(question: str, cases: Sequence[Case]) -> Counts:
+    """By group, how many cases reached the risk gate, passed it, and were then answered."""
     groups: Counts = {}
     for case in cases:
         run = case.model_runs.get(question)
         if run and run.arrival:
-            stake = run.stake
-            counts = {"passed": int(bool(stake)), "answered": int(bool(stake and not stake.held))}
-            merge(groups, {run.arrival.group: counts | {"cases": 1, "unfamiliar": run.arrival.unfamiliar}})
+            answered = run.stake is not None and not run.stake.held
+            counts = {
+                "passed": int(run.stake is not None),
+                "answered": int(answered),
+                "cases": 1,
+                "unfamiliar": run.arrival.unfamiliar,
+            }
+            merge(groups, {run.arrival.group: counts})
     return groups

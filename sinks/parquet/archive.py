@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from vouchline.processors.audit.grouping import Kind, Piece, Stored
+from vouchline.processors.audit.grouping import Piece, PieceKind, Stored
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import dump, iso, now
 from vouchline.sinks.duckdb.database import NO_DOWNLOADS, literal, quoted
@@ -67,7 +67,7 @@ class Archive:
                 db.execute(f"select case_id, topic, key, value from {quoted(file)} where topic != 'catalogs'")
                 while rows := db.fetchmany(5000):
                     for case, topic, key, value in rows:
-                        yield case, Kind.ARCHIVE if topic == "trace" else Kind.ARCHIVED_DECISION, key, value
+                        yield case, PieceKind.ARCHIVE if topic == "trace" else PieceKind.ARCHIVED_DECISION, key, value
 
     def manifests(self) -> dict[str, bytes]:
         """The manifests of the archived cases' catalogs, by version."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain as chained
 
 from vouchline.processors.audit.findings import examine
-from vouchline.processors.audit.grouping import Kind, Piece, Stored, grouped
+from vouchline.processors.audit.grouping import Piece, PieceKind, Stored, grouped
 from vouchline.processors.audit.verify import ChainEntry, Finding
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas import chain
@@ -31,7 +31,7 @@ class CaseReader:
 
     def pieces(self) -> Iterator[Piece]:
         """The trace, as it is now."""
-        return _pieces(self._rest(self._places), Kind.TRACE)
+        return _pieces(self._rest(self._places), PieceKind.TRACE)
 
     def cases_of(self, event_id: str, known: Iterable[Trace] = ()) -> list[str]:
         """The cases of the events with this id. A case's own id stands for itself."""
@@ -50,7 +50,9 @@ class CaseReader:
     def traces(self, cases: Sequence[str], known: Iterable[Trace] = ()) -> list[Trace]:
         traces = {case: Trace(case, {}) for case in cases} | {trace.case: trace for trace in known}
         partitions = {chain.partition_of(case) for case in cases if chain.is_case(case)}
-        for case, _, key, value in _pieces(self._rest(at for at in self._places if at[1] in partitions), Kind.TRACE):
+        for case, _, key, value in _pieces(
+            self._rest(at for at in self._places if at[1] in partitions), PieceKind.TRACE
+        ):
             if trace := traces.get(case):
                 trace.records[key] = value
         manifests = self.manifests()
@@ -73,14 +75,14 @@ class CaseReader:
         reader, decisions = self._reader, self._reader.places(self._names["decisions"])
         # 1. The trace. All that was committed with it is then on the decisions topic, unless that has lost its start.
         first, complete = reader.ends(self._places), not any(reader.beginnings(decisions).values())
-        yield from _pieces(reader.between({}, first), Kind.DUE if complete else Kind.TRACE)
+        yield from _pieces(reader.between({}, first), PieceKind.DUE if complete else PieceKind.TRACE)
         # 2. The decisions. All that was committed with them is then on the trace.
         yield from map(self._decision, reader.between({}, reader.ends(decisions)))
         second = reader.ends(self._places)
-        yield from _pieces(reader.between(first, second), Kind.TRACE)
+        yield from _pieces(reader.between(first, second), PieceKind.TRACE)
         # 3. That may have ended between a case's values and their links. Take those links, and nothing newer.
         newer = set()
-        for case, kind, key, value in _pieces(reader.between(second, reader.ends(self._places)), Kind.TRACE):
+        for case, kind, key, value in _pieces(reader.between(second, reader.ends(self._places)), PieceKind.TRACE):
             if "/v" in key:
                 newer.add(case)
             elif case not in newer:
@@ -95,9 +97,9 @@ class CaseReader:
             decision = self._framer.decode(value)
             if (type(decision["case"]), type(decision["revision"])) != (str, int):
                 raise TypeError
-            return decision["case"], Kind.DECISION, record.place, dump(decision)
+            return decision["case"], PieceKind.DECISION, record.place, dump(decision)
         except (InvalidEvent, ValueError, LookupError, TypeError, AttributeError):
-            return record.place, Kind.DECISION, record.place, b'{"revision":0}'  # one that no chain vouches for
+            return record.place, PieceKind.DECISION, record.place, b'{"revision":0}'  # one that no chain vouches for
 
     def arriving(self) -> Iterator[Trace]:
         """Each case that begins from now on, once it is dispatched."""
@@ -106,7 +108,7 @@ class CaseReader:
 
     def _dispatched(self, records: Iterable[KafkaRecord], manifests: dict[str, bytes]) -> Iterator[Trace]:
         begun: dict[str, Trace] = {}
-        for case, _, key, value in _pieces(records, Kind.TRACE):
+        for case, _, key, value in _pieces(records, PieceKind.TRACE):
             if value and key.endswith("/v0"):
                 begun[case] = Trace(case, {}, manifests)
                 begun.pop(next(iter(begun)) if len(begun) > _IN_FLIGHT else "", None)
@@ -119,7 +121,7 @@ class CaseReader:
 
     def manifests(self) -> dict[str, bytes]:
         records = self._rest(self._reader.places(self._names["_catalogs"]))
-        latest = {key: value for _, _, key, value in _pieces(records, Kind.TRACE)}
+        latest = {key: value for _, _, key, value in _pieces(records, PieceKind.TRACE)}
         return {
             version: manifest for version, manifest in latest.items() if manifest is not None and len(version) == 64
         }

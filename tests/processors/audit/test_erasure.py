@@ -8,7 +8,7 @@ from tests.processors.audit.tampering import erase
 from vouchline import App
 from vouchline.processors.app.app import compiled
 from vouchline.processors.audit.erasure import Selection
-from vouchline.processors.audit.grouping import Kind, Stored
+from vouchline.processors.audit.grouping import PieceKind, Stored
 from vouchline.processors.audit.verify import read_chain
 from vouchline.schemas import chain
 from vouchline.schemas.chain import Trace
@@ -36,7 +36,7 @@ def letter(name, value):
 
 def searched(traces, names=(), subjects=()):
     selection = Selection(compiled(app), names, subjects)
-    selection.search((trace.case, Kind.TRACE, *record) for trace in traces for record in trace.records.items())
+    selection.search((trace.case, PieceKind.TRACE, *record) for trace in traces for record in trace.records.items())
     return selection
 
 
@@ -73,4 +73,4 @@ def test_an_archive_takes_no_decision_of_an_erased_case(tmp_path):
     erase(gone.trace)
     archive = Archive(tmp_path, app.name)
     archive.add([Stored(one.trace, {"place": dump({"case": one.trace.case})}) for one in (gone, kept)])
-    assert [case for case, kind, *_ in archive.pieces() if kind == Kind.ARCHIVED_DECISION] == [kept.trace.case]
+    assert [case for case, kind, *_ in archive.pieces() if kind == PieceKind.ARCHIVED_DECISION] == [kept.trace.case]

@@ -11,7 +11,7 @@ from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.learning.registry import suited, version_of
 from vouchline.processors.training import examples
 from vouchline.processors.training.fit_app import write_model
-from vouchline.processors.training.promotion import gates, refusals
+from vouchline.processors.training.promotion import promotion_checks, refusals
 from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.admin.model_publishing import Published
 from vouchline.streams.kafka.topics import prepare
@@ -41,7 +41,7 @@ def _check_on_holdout(app: App, candidate: bytes, in_use: bytes | None, file: st
     runtime(app).use_model(candidate)
     with progress("Comparing the models"):
         examples.prepare(compiled(app).pipeline, holdout, runtime(app).models)
-        checks = list(gates(compiled(app).pipeline, candidate, in_use, holdout))
+        checks = list(promotion_checks(compiled(app).pipeline, candidate, in_use, holdout))
     print_lines(f"Passed: {check.line}" for check in checks if check.passed)
     return [check.line for check in checks if not check.passed]
 
