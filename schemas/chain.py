@@ -19,7 +19,8 @@ _LINK = avro.published("link")
 _VALUES = avro.published("values")
 _STAGES = _LINK.source["fields"][0]["type"]["symbols"]
 _OPENINGS = {stage: _LINK.header + avro.long(number) for number, stage in enumerate(_STAGES)}
-_HEADING = 43  # bytes that hold a link's stage, seq, version and time
+"""By stage, how its links start."""
+_HEADING = 43  # the most bytes that hold a link's stage, seq, version and time
 
 ARCHIVED = "archived"
 """Under `case/archived` stands the name of the file to which a case has moved."""
@@ -28,8 +29,13 @@ ARCHIVED = "archived"
 @stable_name("Trace", by_value=True)
 @dataclass(slots=True)
 class Trace:
-    """All that is stored of one case: its records by key, as on the trace topic (None is a tombstone),
-    and the manifests of the catalogs that made them, by version."""
+    """All that is stored of one case.
+
+    Attributes:
+        case: The case's name.
+        records: Its records by key, as on the trace topic. None is a tombstone.
+        manifests: The manifests of the catalogs that made them, by version.
+    """
 
     case: str
     records: dict[str, bytes | None]
@@ -37,6 +43,8 @@ class Trace:
 
 
 class Link(NamedTuple):
+    """One stage's entry in a chain, with the hash of the `previous` link and the salted `digest` of its payload."""
+
     stage: str
     seq: int
     version: bytes
@@ -64,6 +72,7 @@ def new_case(partition: int, random: Callable[[], bytes] = fresh) -> str:
 
 
 def is_case(text: str) -> bool:
+    """Whether a text has the form of a case's name: its partition, a hyphen and 28 hex digits."""
     return bool(re.fullmatch(r"[0-9]{1,5}-[0-9a-f]{28}", text))
 
 
@@ -72,6 +81,7 @@ def partition_of(case: str) -> int:
 
 
 def digest(salt: bytes, payload: bytes) -> bytes:
+    """What a link holds of its payload. The salt is erased with the payload, which then cannot be guessed."""
     return sha256(salt + payload).digest()
 
 
@@ -80,33 +90,36 @@ def append(
 ) -> tuple[dict[str, bytes | None], bytes]:
     """The records that add `steps` (stage and payload) to a chain of `seq` links, and its new head.
 
-    The values come first, so that a reader never meets a link whose values are still to come.
+    The values come first, so that a reader never meets a link whose values are still to come. Every decision passes
+    through here, so the Avro of `link.avsc` and `values.avsc` is written by hand.
     """
-    join, longs, values_key = b"".join, avro.LONGS, f"{case}/v{seq}"
+    join, longs = b"".join, avro.LONGS  # local names are quicker
+    values_key = f"{case}/v{seq}"
     values = [_VALUES.header, salt, longs[len(steps)]]
     records: dict[str, bytes | None] = {values_key: None}
-    shared = join((version, _moment(at), longs[len(case)], case.encode()))
+    shared = join((version, _encoded_time(at), longs[len(case)], case.encode()))
     for stage, payload in steps:
         values += longs[len(payload)], payload
         link = join((_OPENINGS[stage], longs[seq], shared, head, sha256(salt + payload).digest()))
-        records[f"{case}/{seq}"], head = link, sha256(link).digest()
+        records[f"{case}/{seq}"] = link
+        head = sha256(link).digest()
         seq += 1
-    values.append(b"\0")
+    values.append(b"\0")  # ends the array
     records[values_key] = join(values)
     return records, head
 
 
-_moment = lru_cache(maxsize=16)(avro.long)
+_encoded_time = lru_cache(maxsize=16)(avro.long)
 
 
 def read_link(data: bytes) -> Link:
-    """By hand, as an audit reads millions. Raises ValueError unless `data` is exactly one link."""
+    """Decode a link, by hand, as an audit reads millions. Raises ValueError unless `data` is exactly one link."""
     if not data.startswith(_LINK.header):
         raise ValueError("not a link record of a format that this release knows")
     try:
         stage, seq, version, at, start = _heading(data[avro.HEADER_SIZE : avro.HEADER_SIZE + _HEADING])
         case = data[start + 1 : -64]
-        if data[start] != 2 * len(case) or not 0 < len(case) < 64:
+        if data[start] != 2 * len(case) or not 0 < len(case) < 64:  # Avro writes a length under 64 as one byte, doubled
             raise IndexError
     except IndexError:
         raise ValueError("the Avro data does not fit its schema") from None
@@ -115,18 +128,19 @@ def read_link(data: bytes) -> Link:
 
 @lru_cache(maxsize=1024)
 def _heading(data: bytes) -> tuple[str, int, bytes, int, int]:
-    """What the links of a batch share, and where it ends."""
+    """A link's stage, seq, version and time, and the offset after them. The links of one batch repeat these."""
     seq, start = avro.read_long(data, 1)
     at, end = avro.read_long(data, start + 32)
     return _STAGES[data[0] // 2], seq, data[start : start + 32], at, avro.HEADER_SIZE + end
 
 
 def values_keys(trace: Trace) -> list[str]:
+    """The keys of the records that hold a trace's payloads."""
     return [key for key in trace.records if key.startswith(f"{trace.case}/v")]
 
 
 def read_values(data: bytes) -> tuple[bytes, list[bytes]]:
-    """The salt and the payloads."""
+    """Decode a values record into its salt and its payloads."""
     values = _VALUES.decode(data)
     return values["salt"], values["payloads"]
 

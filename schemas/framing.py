@@ -14,6 +14,7 @@ from vouchline.schemas.records import tidy
 from vouchline.schemas.values import dump, parse
 
 MAX_BYTES = 1_000_000
+"""The limit on the size of one input record."""
 AvroSchema = dict[str, Any] | str | os.PathLike[str]
 """A schema, or the path of its `.avsc` file."""
 
@@ -26,10 +27,12 @@ class Registry(Protocol):
     def schema(self, number: int) -> Any:
         """The parsed schema with this id. Raises InvalidEvent if there is none."""
 
-    def register(self, subject: str, schema: Any) -> int: ...
+    def register(self, subject: str, schema: Any) -> int:
+        """The id of this schema under a subject, which is registered if it is new."""
 
 
 def load_schemas(given: AvroSchema | Sequence[AvroSchema]) -> list[Any]:
+    """Parse the schemas of `App(avro=...)`. Raises CatalogError if one is faulty, or two cannot be told apart."""
     schemas = []
     meanings: dict[bytes, list[Any]] = {}
     for source in [given] if isinstance(given, dict | str | os.PathLike) else given:
@@ -48,7 +51,7 @@ def load_schemas(given: AvroSchema | Sequence[AvroSchema]) -> list[Any]:
 
 
 def _logical_types(schema: Any) -> list[Any]:
-    """What a fingerprint leaves out, though it changes the value read."""
+    """Each type's logical type and scale. A fingerprint leaves them out, though they change the value read."""
     if isinstance(schema, str):
         return [(None, 0)]
     if isinstance(schema, list):
@@ -57,7 +60,10 @@ def _logical_types(schema: Any) -> list[Any]:
 
 
 class Unframer:
-    """Turns a record into JSON. Avro is resolved to the first of `schemas`; each may have written it."""
+    """Turns a record into JSON, and passes JSON through. Calling it raises InvalidEvent for Avro that cannot be read.
+
+    Avro may have been written with any of `schemas`, or any in the registry, and is resolved to the first of `schemas`.
+    """
 
     def __init__(self, schemas: Sequence[Any] = (), registry: Registry | None = None) -> None:
         self._reader = schemas[0] if schemas else None
@@ -76,6 +82,7 @@ class Unframer:
             raise InvalidEvent(str(error)) from None
 
     def _writer(self, value: bytes) -> tuple[Any, bytes]:
+        """The schema that wrote a record, and the datum after its framing."""
         if value.startswith(avro.MARKER):
             header = value[: avro.HEADER_SIZE]
             if header not in self._writers:
@@ -93,7 +100,7 @@ def too_large(size: int) -> InvalidEvent:
 
 
 def _with_values(record: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
-    """With each answer that is an object converted. In Avro it is a record that holds its JSON."""
+    """A decision, review or label with `convert` applied to each answer that is an object. Avro holds its JSON."""
 
     def within(holder: dict[str, Any]) -> dict[str, Any]:
         return holder | {name: convert(holder[name]) for name in ("value", "answer") if type(holder.get(name)) is dict}
@@ -101,10 +108,11 @@ def _with_values(record: dict[str, Any], convert: Callable[[Any], Any]) -> dict[
     if "answers" in record:
         return record | {"answers": {name: within(answer) for name, answer in record["answers"].items()}}
     if "questions" in record:
-        asked = record["questions"].items()
-        return record | {
-            "questions": {n: q | {"candidates": list(map(within, q.get("candidates", ())))} for n, q in asked}
+        questions = {
+            name: question | {"candidates": [within(candidate) for candidate in question.get("candidates", ())]}
+            for name, question in record["questions"].items()
         }
+        return record | {"questions": questions}
     return within(record)
 
 
@@ -112,12 +120,15 @@ class Framer:
     """Writes and reads one of our public formats, as JSON or as Avro."""
 
     def __init__(self, name: str, topic: str, as_avro: bool, registry: Registry | None) -> None:
-        self._format, self._topic = avro.published(name), topic
-        self._as_avro, self._registry = as_avro, registry
+        self._format = avro.published(name)
+        self._topic = topic
+        self._as_avro = as_avro
+        self._registry = registry
         self._prefix: bytes | None = None
         self._unframe = Unframer([self._format.schema], registry)
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
+        """The record's bytes. With a registry, the first call registers the schema."""
         if not self._as_avro:
             return dump(record)
         if self._registry and not self._prefix:
@@ -130,12 +141,15 @@ class Framer:
         )
 
     def decode(self, value: bytes) -> dict[str, Any]:
-        record: dict[str, Any] = parse(unframed := self._unframe(value))
-        if unframed is not value:
+        """The record in its JSON form, however it was written."""
+        unframed = self._unframe(value)
+        record: dict[str, Any] = parse(unframed)
+        was_avro = unframed is not value
+        if was_avro:
             record = _with_values(record, lambda boxed: parse(boxed["json"].encode()))
+            for question in record.get("questions", {}).values():
+                if question.get("evidence") == []:  # JSON has no such key
+                    del question["evidence"]
         if isinstance(record.get("event"), str):
             record["event"] = parse(record["event"].encode())
-        for question in record.get("questions", {}).values() if unframed is not value else ():
-            if question.get("evidence") == []:  # JSON has no such key
-                del question["evidence"]
         return tidy(record) if "answers" in record else record

@@ -9,38 +9,51 @@ from typing import Any
 from vouchline.schemas.values import plain, show
 
 MASK = "***"
-_SHORTEST, _DISTINCT, _LONGEST = 3, 8, 200
-"""Characters of a value. From the second on, it is no accident even inside a word."""
+_SHORTEST = 3
+"""A value with fewer characters is not searched for in other text."""
+_DISTINCT = 8
+"""A value with this many characters is masked even inside a word, as it is not there by accident."""
+_LONGEST = 200
+"""A longer value is searched for only exactly as it is written."""
 _GAPS = re.compile(r"[\s-]+")
 _AS_SAID = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.*?)(?=, \w+ = |\); |\)?$)"""
+"""A value as `show` writes it after "name = " in a reason."""
 
 
 class Mask:
-    """`reads` gives what each part reads. In the methods, `facts` hold the values to hide."""
+    """Hides the values of the sensitive fields and facts that it `names`. `reads` gives what each part reads.
+
+    The methods that take `facts` look there for the values to hide.
+    """
 
     def __init__(self, names: Iterable[str] = (), reads: Mapping[str, Iterable[str]] = {}) -> None:
         self.names = frozenset(names)
         self.resting = set(self.names)
-        """With all the parts that rest on them."""
+        """The sensitive names, and all the parts that depend on them."""
         while more := {name for name in reads.keys() - self.resting if not self.resting.isdisjoint(reads[name])}:
             self.resting |= more
 
     def said(self, facts: Mapping[str, Any], name: str) -> str:
-        """A fact as it reads in a reason."""
+        """A fact as "name = value", for a reason."""
         if not self.names:
             return f"{name} = {show(facts[name])}"
         value = None if name in self.names else plain(facts[name])
         hidden = self.over(facts, {name: value})[name]
-        return f"{name} = {MASK if hidden == MASK else show(facts[name] if hidden == value else hidden)}"
+        if hidden == MASK:
+            return f"{name} = {MASK}"
+        return f"{name} = {show(facts[name] if hidden == value else hidden)}"
 
     def unsaid(self, reason: str) -> str:
-        """A reason that was written with no mask. It goes by names, as a trace may spell the values another way."""
+        """Mask a reason that was written with no mask. It goes by names, as a trace may spell a value another way."""
         for name in sorted(self.names):
             reason = re.sub(rf"\b({re.escape(name)} = ){_AS_SAID}", rf"\1{MASK}", reason)
         return reason
 
     def over(self, facts: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-        """JSON by name. An equal number is a copy only in a part that rests on something sensitive."""
+        """Mask JSON values, given by the name of their field or fact.
+
+        A number that equals a sensitive one is masked only in a part that depends on something sensitive.
+        """
         secrets = self._secrets(facts)
         return {
             name: MASK if name in self.names else _without(value, secrets, name in self.resting)
@@ -48,22 +61,25 @@ class Mask:
         }
 
     def within(self, facts: Mapping[str, Any], value: Any) -> Any:
-        """JSON, with any sensitive value that stands in its text replaced."""
-        return _without(value, self._secrets(facts), False)
+        """A JSON value, with each sensitive value that occurs in its text replaced."""
+        return _without(value, self._secrets(facts), numbers=False)
 
     def _secrets(self, facts: Mapping[str, Any]) -> list[str]:
+        """The texts to search for, plain and as `repr` escapes them, the longest first."""
         texts = {text for name in self.names & facts.keys() for text in _texts(facts[name])}
         texts = {text for text in texts if len(_GAPS.sub("", text)) >= _SHORTEST}
         return sorted(texts | {repr(text)[1:-1] for text in texts}, key=lambda text: (-len(text), text))
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Each string and number within a value, as text."""
     if isinstance(value, datetime):
         yield str(value)
     with suppress(ValueError):
         value = plain(value)
     if isinstance(value, dict | list):
-        yield from (text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item))
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
     elif value is not None and not isinstance(value, bool):
         yield _spelt(value)
 
@@ -73,6 +89,7 @@ def _spelt(value: Any) -> str:
 
 
 def _without(value: Any, secrets: list[str], numbers: bool) -> Any:
+    """A JSON value with the `secrets` masked in its text, whatever their case, spaces and hyphens."""
     if isinstance(value, dict):
         return {_without(key, secrets, numbers): _without(item, secrets, numbers) for key, item in value.items()}
     if isinstance(value, list):
@@ -83,7 +100,9 @@ def _without(value: Any, secrets: list[str], numbers: bool) -> Any:
     for secret in secrets:
         if len(secret) > _LONGEST:
             value = value.replace(secret, MASK)
-        elif (bare := _GAPS.sub("", secret).lower()) in folded:
+            continue
+        bare = _GAPS.sub("", secret).lower()
+        if bare in folded:
             spaced = r"[\s-]*".join(map(re.escape, bare))
             pattern = spaced if len(bare) >= _DISTINCT else rf"(?<![a-z0-9]){spaced}(?![a-z0-9])"
             value = re.sub(pattern, MASK, value, flags=re.IGNORECASE)
@@ -91,7 +110,7 @@ def _without(value: Any, secrets: list[str], numbers: bool) -> Any:
 
 
 def _without_start(clipped: str, secrets: list[str]) -> str:
-    """A message may have been cut short in the middle of a value."""
+    """Mask the start of a secret at the end of a text that was cut short."""
     for secret in secrets:
         at = clipped.find(secret[:_DISTINCT], max(len(clipped) - len(secret), 0))
         if at >= 0 and secret.startswith(clipped[at:]):

@@ -21,11 +21,14 @@ if TYPE_CHECKING:
 
 @stable_name("Problem", by_value=True)
 class Problem(BaseModel):
+    """A problem to solve: either a `text` in words or a clingo `program`."""
+
     id: str
     text: str = ""
     program: str = ""
     """In place of a text."""
     unique: bool = False
+    """Whether exactly one solution is expected."""
     follows: str = ""
     """The id of the problem whose questions this text answers."""
 
@@ -39,12 +42,15 @@ class Problem(BaseModel):
 
 
 def writer(model: str, url: str | None = None) -> LLM:
-    """With the time and the tokens that a program takes."""
+    """A model for writing programs, with the time and the tokens that one takes."""
     return LLM(model, url=url, timeout=120, max_tokens=8192, logprobs=False)
 
 
 def solver(llm: LLM | None = None, *, output: Literal["json", "avro"] = "json", **options: Any) -> App:
-    """`output` is that of `App`, and `options` are those of `Question.solve`."""
+    """Make an app that solves `Problem`s. `output` is that of `App`, and `options` are those of `Question.solve`.
+
+    With no `llm`, the environment variable VOUCHLINE_MODEL may name the model.
+    """
     if llm is None and (model := os.environ.get("VOUCHLINE_MODEL")):
         llm = writer(model)
     made = App("solver", Problem, key="follows", output=output)
@@ -72,7 +78,25 @@ def solve(
     timeout: float = 900,
     **options: Any,
 ) -> Solution:
-    """Solve a problem in words, or a program. With a `Client` of `vouchline.solver.app`, its workers do."""
+    """Solve a constraint problem with clingo, an answer set solver. See docs/guides/solve-problems.md.
+
+    Args:
+        text: The problem in words, from which a model writes the program.
+        program: A clingo program, in place of `text`.
+        unique: Whether exactly one solution is expected.
+        llm: The model that writes the program. By default the environment variable VOUCHLINE_MODEL names it.
+        client: A `Client` of `vouchline.solver.app`, to have its workers solve it. By default this process does.
+        timeout: With a `client`, the seconds to wait.
+        **options: Further arguments of `Question.solve`.
+
+    Returns:
+        The solution. A problem that has none, or a program that fails, shows in its `status`.
+
+    Raises:
+        InvalidEvent: Both or neither of `text` and `program` are given.
+        Unavailable: No worker answered in time.
+        VouchlineError: `llm` or `options` are given with a `client`, whose workers have their own.
+    """
     event = {"id": fresh().hex(), "text": text, "program": program, "unique": unique}
     if client is None:
         return solution_of(solver(llm, **options).decide(event))
@@ -85,6 +109,7 @@ def solve(
 
 
 def solution_of(decision: Decision) -> Solution:
+    """The solution in a decision of this app. An abstention becomes one with the status "error"."""
     answer = decision["solution"]
     if answer.value:
         solution: Solution = answer.value

@@ -123,7 +123,7 @@ class App(Declarations):
         )
 
     def __hashed_state__(self) -> dict[str, Any]:
-        return hashed_state(self, own=vars(App(self.name, self.model)))
+        return hashed_state(vars(self), own=vars(App(self.name, self.model)))
 
     def for_messages(
         self,

@@ -180,11 +180,11 @@ def _declare_asked(target: CatalogBuilder, original: QuestionSpec, extractions: 
     )
 
     @stable_name("_adopt.<locals>.<lambda>")
-    def is_asked(routed_to):  # type: ignore[no-untyped-def]
+    def is_asked(routed_to):  # type: ignore[no-untyped-def]  # hints would be hashed
         return routed_to == name
 
     @stable_name("_adopt.<locals>.<lambda>")
-    def is_complete(*readings):  # type: ignore[no-untyped-def]
+    def is_complete(*readings):  # type: ignore[no-untyped-def]  # hints would be hashed
         return not _missing(extractions, readings)
 
     require = Question(target, name).require(otherwise=NOT_STATED)

@@ -7,11 +7,12 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from vouchline.processors.app.app import App
+from vouchline.processors.app.app import App, compiled
 from vouchline.schemas.errors import CatalogError
 
 
 def load_app(address: str) -> App:
+    """Import an app and check it. The name defaults to `app`. Raises CatalogError if it is absent or faulty."""
     where, colon, name = address.rpartition(":")
     if not colon:
         where, name = address, "app"
@@ -20,14 +21,14 @@ def load_app(address: str) -> App:
     except CatalogError:
         raise
     except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
-        line = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[1:] else ""
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        line = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 1 else ""
         raise CatalogError(f"cannot load {where}{line}: {type(error).__name__}: {error}") from error
     app = getattr(module, name, None)
     if not isinstance(app, App):
         apps = [f"{where}:{found}" for found, value in vars(module).items() if isinstance(value, App)]
         raise CatalogError(f"{where} has no App named {name}" + (f"; try {apps[0]}" if apps else ""))
-    app.version  # noqa: B018 (it checks the app)
+    compiled(app)  # which checks it
     return app
 
 
@@ -37,6 +38,7 @@ def _from_name(name: str) -> ModuleType:
 
 
 def _from_file(path: Path) -> ModuleType:
+    """Import a file as a module, under another name if its own is taken. It can import its neighbours."""
     if not path.is_file():
         raise CatalogError(f"there is no file {path}")
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names

@@ -24,10 +24,12 @@ from vouchline.schemas.strict_json import describe, read_object, unrounded
 from vouchline.schemas.values import dump, now, parse, show
 
 ABSTAIN = "abstain"
-"""In a spreadsheet, where an empty cell expects nothing."""
+"""How a spreadsheet's cell expects an abstention. An empty cell expects nothing."""
 
 
 class Expectation(BaseModel):
+    """One regression case, as a line of a `.cases.jsonl` file has it."""
+
     model_config = ConfigDict(extra="forbid")
 
     name: str = ""
@@ -43,38 +45,34 @@ class Expectation(BaseModel):
 
 
 class _WithNoSlowPath(LiveContext):
+    """A context that gives the slow path no budget."""
+
     def grant(self, question: PlannedQuestion) -> None:
         return None
 
 
 class Regression:
+    """Reads, runs and records the regression cases of one app."""
+
     def __init__(self, app: App) -> None:
-        self._app, self._pipeline, self._plan, self._memory = (
-            app,
-            compiled(app).pipeline,
-            compiled(app).plan,
-            MemoryStore(),
-        )
-        self._asked = [name for name in self._plan.types if name not in self._plan.fields]
+        self._app = app
+        self._pipeline = compiled(app).pipeline
+        self._plan = compiled(app).plan
+        self._memory = MemoryStore()
+        self._question_columns = [name for name in self._plan.types if name not in self._plan.fields]
         self._count = 0
 
     @property
     def columns(self) -> type[BaseModel]:
-        fields: dict[str, Any] = dict.fromkeys(self._asked, (str, None))
+        """The model by which to read a CSV file of cases: the event's fields, and a column for each question."""
+        fields: dict[str, Any] = dict.fromkeys(self._question_columns, (str, None))
         return create_model("Case", __base__=self._app.model, **fields)
 
     def read(self, row: bytes) -> Expectation:
-        """An `Expectation`, or a flat row: the event's fields, and a column for each question."""
+        """Read an `Expectation`, or a flat row of the event's fields and a column for each question."""
         data = unrounded(read_object(row))
         if "expect" not in data and ("event" not in data or "event" in self._plan.fields):
-            for column in data.keys() - {*self._plan.fields, *self._asked}:
-                if meant := get_close_matches(column, [name for name in self._asked if name not in data], 1, 0.8):
-                    raise InvalidEvent(f"the app has no question {show(column)}; did you mean {meant[0]}?")
-            told = {name: data.pop(name) for name in self._asked if name in data}
-            abstains = {
-                name for name in told if told[name] == ABSTAIN and ABSTAIN not in self._plan.types[name].options
-            }
-            data = {"event": data, "expect": told | dict.fromkeys(abstains)}
+            data = self._from_flat_row(data)
         try:
             case = Expectation.model_validate(data)
             if unknown := case.expect.keys() - self._plan.types.keys():
@@ -89,6 +87,18 @@ class Regression:
             raise InvalidEvent(describe(error, hidden) if isinstance(error, ValidationError) else str(error)) from None
         return case
 
+    def _from_flat_row(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Split a row into the event and what is expected."""
+        absent = [name for name in self._question_columns if name not in row]
+        for column in row.keys() - {*self._plan.fields, *self._question_columns}:
+            if meant := get_close_matches(column, absent, 1, 0.8):
+                raise InvalidEvent(f"the app has no question {show(column)}; did you mean {meant[0]}?")
+        expect = {name: row.pop(name) for name in self._question_columns if name in row}
+        for name, value in expect.items():
+            if value == ABSTAIN and ABSTAIN not in self._plan.types[name].options:
+                expect[name] = None
+        return {"event": row, "expect": expect}
+
     def _answer(self, question: str, value: Any) -> Any:
         try:
             return None if value is None else self._plan.types[question].read_expected(value)
@@ -96,20 +106,23 @@ class Regression:
             raise ValueError(f"{question}: {error}") from None
 
     def run(self, row: bytes) -> tuple[str, list[str]]:
-        """A case's name, and how it fails."""
+        """Run one case. Returns its name, and each way in which it fails. Raises InvalidEvent if it cannot be read."""
         expected = self.read(row)
         case = self._decide(expected)
         return expected.name or case.event_id, list(self._failures(expected, case))
 
     def _decide(self, expected: Expectation) -> Case:
-        pipeline, memory = self._pipeline, self._memory if expected.given is None else MemoryStore()
+        pipeline = self._pipeline
+        memory = self._memory if expected.given is None else MemoryStore()
         self._count += 1  # events with no id must not count as repeats of each other
         event = pipeline.reader.read(dump(expected.event), f"case {self._count}", now())
         if event is None:
             raise InvalidEvent("its envelope reports a deletion")
         # A service is paid only for an answer that the case is about.
-        around = LiveContext if any(q.name in expected.expect for q in self._plan.learned) else _WithNoSlowPath
-        case, live = pipeline.open(event, "0-case", memory), around(runtime(self._app).models, memory)
+        expects_learned = any(question.name in expected.expect for question in self._plan.learned)
+        context_class = LiveContext if expects_learned else _WithNoSlowPath
+        live = context_class(runtime(self._app).models, memory)
+        case = pipeline.open(event, "0-case", memory)
         case.injected_values |= (expected.given or {}) | failures_from_text(expected.failed)
         pipeline.finish(case, live)
         return case
@@ -122,18 +135,20 @@ class Regression:
             if not kind.meets(value, wanted):
                 if not kind.options:
                     value, wanted = self._plan.mask.within(case.facts, [value, wanted])
-                yield f"{question} is {_said(value)}, and should be {_said(wanted)} ({'; '.join(reasons)})"
+                yield f"{question} is {_shown(value)}, and should be {_shown(wanted)} ({'; '.join(reasons)})"
         reasons = [reason for answer in case.answers.values() for reason in answer["reasons"]]
         for text in expected.because:
             if not any(text in reason for reason in reasons):
                 yield f"no reason has {show(text)} ({'; '.join(reasons)})"
 
     def of_stored(self, trace: Trace) -> tuple[Expectation, bytes]:
-        """The case that pins a stored decision, and the path that it took."""
-        stored, plan = Rerun(self._pipeline, runtime(self._app).models, trace), self._plan
-        event, opening = parse(event_in(stored.entries[0].payload or b"")), stored.payloads[0]
+        """Make a case of a stored decision. The bytes are equal for cases whose checks and answers came out alike."""
+        plan = self._plan
+        stored = Rerun(self._pipeline, runtime(self._app).models, trace)
+        event = parse(event_in(stored.entries[0].payload or b""))
+        opening = stored.payloads[0]
         recorded = recorded_results(plan, opening["facts"], failures_from_text(opening.get("failed", {})))
-        # What a model made of it depends on its gate and its lessons, and a limit on the other cases.
+        # A model's answer depends on its risk gate and its lessons, and a limit's on other cases. Neither is expected.
         settled = [q.name for q in plan.questions if q.name in stored.answers and not q.quotas]
         settled = [name for name in settled if name not in stored.payloads[1].get("models", ())]
         case = Expectation(
@@ -148,57 +163,58 @@ class Regression:
         return case, dump([options, checks, sorted(opening.get("failed", ()))])
 
     def mask(self, case: Expectation) -> bool:
-        """Put stand-ins for its sensitive values. Returns whether its answers are the same with them."""
-        mask, hidden = self._plan.mask, self._pipeline.reader.hidden
+        """Replace a case's sensitive values by placeholders, in place. Returns whether its answers stay the same."""
+        mask = self._plan.mask
+        sensitive = self._pipeline.reader.hidden | mask.names
         if not mask.names:
             return True
         try:
-            true = self._decide(case)
+            unmasked = self._decide(case)
         except InvalidEvent:
             return False
-        facts, answers = (
-            (case.given or {}) | true.facts,
-            [true.answers[name]["value"] for name in case.expect],
-        )
+        facts = (case.given or {}) | unmasked.facts
+        answers = [unmasked.answers[name]["value"] for name in case.expect]
 
-        def stands() -> bool:
+        def answers_are_unchanged() -> bool:
             with suppress(InvalidEvent):
                 decided = self._decide(case)
                 return [decided.answers[name]["value"] for name in case.expect] == answers
             return False
 
-        def replaced(values: dict[str, Any], name: str) -> bool:
-            for stand_in in (MASK, None, _blank(values[name], facts.get(name))):
+        def replace_value(values: dict[str, Any], name: str) -> bool:
+            for stand_in in (MASK, None, _placeholder(values[name], facts.get(name))):
                 values[name] = stand_in
-                if stands():
+                if answers_are_unchanged():
                     return True
             return False
 
         for name, failure in failures_from_text(case.failed).items():
             case.failed[name] = mask.within(facts, str(failure.masked() if name in mask.resting else failure))
         for values in (case.event, case.given or {}):
-            values |= mask.over(
-                facts, {name: value for name, value in values.items() if name not in hidden | mask.names}
-            )
-            if not all(replaced(values, name) for name in sorted(values.keys() & (hidden | mask.names))):
+            values |= mask.over(facts, {name: value for name, value in values.items() if name not in sensitive})
+            if not all(replace_value(values, name) for name in sorted(values.keys() & sensitive)):
                 return False
         texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
-        return stands() and mask.within(facts, texts) == texts
+        return answers_are_unchanged() and mask.within(facts, texts) == texts
 
 
-def _blank(value: Any, typed: Any) -> Any:
-    """JSON of the same shape and kind. A model's keys are kept; a mapping's are data."""
+def _placeholder(value: Any, typed: Any) -> Any:
+    """JSON of the same shape with no data in it. `typed` shows whether an object's keys are a model's, or data."""
     if isinstance(value, dict):
-        named = isinstance(typed, BaseModel)
-        return {key: _blank(item, getattr(typed, key, None)) for key, item in value.items() if named}
+        if not isinstance(typed, BaseModel):
+            return {}
+        return {key: _placeholder(item, getattr(typed, key, None)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_blank(item, typed[0] if isinstance(typed, list) and typed else None) for item in value]
+        typed_item = typed[0] if isinstance(typed, list) and typed else None
+        return [_placeholder(item, typed_item) for item in value]
     if isinstance(value, str):
-        return (
-            "2000-01-01" if re.match(r"\d{4}-\d\d-\d\d", value) else "1" if re.fullmatch(r"-?[\d.]+", value) else MASK
-        )
-    return None if value is None else False if isinstance(value, bool) else 1
+        if re.match(r"\d{4}-\d\d-\d\d", value):
+            return "2000-01-01"
+        return "1" if re.fullmatch(r"-?[\d.]+", value) else MASK
+    if isinstance(value, bool):
+        return False
+    return None if value is None else 1
 
 
-def _said(value: Any) -> str:
+def _shown(value: Any) -> str:
     return "an abstention" if value is None else show(value)

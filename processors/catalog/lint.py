@@ -1,4 +1,4 @@
-"""What is legal in a catalog, and probably not meant."""
+"""Warnings about declarations that are legal, but probably not meant."""
 
 import dis
 import re
@@ -29,17 +29,22 @@ _MONEY = re.compile(r"(^|_)(amount|price|total|balance|cost|fee|paid)s?(_|$)")
 
 
 class Remark(NamedTuple):
+    """One warning."""
+
     severe: bool
+    """Whether it means that a part never runs, or that replay would fail."""
     about: str
+    """The part, question or field."""
     text: str
 
 
 def lint(plan: Plan) -> Iterator[Remark]:
+    """The warnings about an app's parts, questions and fields."""
     needed = set().union(*plan.needs.values())
     for name, step in plan.steps.items():
         part = step.part
         if name not in needed:
-            advice = "; to enforce it, use @question.require" * (part.kind == "check")
+            advice = "; to enforce it, use @question.require" if part.kind == "check" else ""
             yield Remark(True, str(part), f"no question needs it, so it never runs{advice}")
         elif not part.recorded and (source := next(_impurities(part.function, set()), None)):
             yield Remark(
@@ -59,7 +64,8 @@ def lint(plan: Plan) -> Iterator[Remark]:
 
 
 def _of_question(question: PlannedQuestion) -> Iterator[Remark]:
-    about, forcing = f"the question {question.name}", [check for check in question.checks if check.answer is not None]
+    about = f"the question {question.name}"
+    forcing = [check for check in question.checks if check.answer is not None]
     for one, other in combinations(forcing, 2):
         if one.answer != other.answer and one.answer not in question.severity and other.answer not in question.severity:
             both = f"{one.name} forces {show(one.answer)} and {other.name} forces {show(other.answer)}"
@@ -70,7 +76,7 @@ def _of_question(question: PlannedQuestion) -> Iterator[Remark]:
 
 
 def _impurities(function: Any, seen: set[Any]) -> Iterator[str]:
-    """Also of the project's functions that it calls."""
+    """Each use of the clock, chance or a service in a function, or in the project's functions that it calls."""
     function = unwrap(function)
     if not isfunction(function) or function in seen:
         return
@@ -78,7 +84,8 @@ def _impurities(function: Any, seen: set[Any]) -> Iterator[str]:
     folder = Path(function.__code__.co_filename).parent
     for name, thing in _mentions(function):
         yield from (f"{source} ({name})" for source, calls in _IMPURE.items() if re.fullmatch(calls, name))
-        if isroutine(thing) and isfunction(helper := unwrap(thing)):
+        helper = unwrap(thing) if isroutine(thing) else None
+        if isfunction(helper):
             file = Path(helper.__code__.co_filename)
             if file.is_relative_to(folder) and "site-packages" not in file.relative_to(folder).parts:
                 yield from _impurities(helper, seen)
@@ -90,12 +97,16 @@ def _mentions(function: Any) -> Iterator[tuple[str, Any]]:
     for free, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # it is not bound yet
             outer[free] = cell.cell_contents
-    name, module, thing, imported = "", "", None, dict[str, str]()
+    name = ""  # the chain so far
+    thing = None  # its object
+    module = ""  # the last one that the function imported
+    imported: dict[str, str] = {}  # by local variable, the full name of what was imported into it
     for operation, argument in _instructions(function):
         if name and operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            name, thing = f"{name}.{argument}", vars(thing).get(argument) if ismodule(thing) else None
+            name = f"{name}.{argument}"
+            thing = vars(thing).get(argument) if ismodule(thing) else None
             continue
-        if name and operation in ("STORE_FAST", "STORE_DEREF") and name.startswith(module or " "):
+        if name and operation in ("STORE_FAST", "STORE_DEREF") and module and name.startswith(module):
             imported[argument] = argument if name.startswith(f"{argument}.") else name
         elif name:
             yield name, thing
@@ -107,20 +118,26 @@ def _mentions(function: Any) -> Iterator[tuple[str, Any]]:
         elif operation.startswith(("LOAD_FAST", "LOAD_DEREF")) and argument in imported:
             name = imported[argument]
         elif operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and argument in function.__code__.co_freevars):
-            name = _full_name(thing := outer.get(argument))
+            thing = outer.get(argument)
+            name = _full_name(thing)
 
 
 def _instructions(function: Any) -> Iterator[tuple[str, Any]]:
-    """From Python 3.13 on, one instruction can store or load two local names. Each counts as its own here."""
+    """A function's operations with their arguments. Python 3.13 fuses two on local names into one, which is split."""
     for step in (step for code in nested(function.__code__) for step in dis.get_instructions(code)):
         fused = re.findall(r"(?:LOAD|STORE)_FAST", step.opname)
-        yield from zip(fused, step.argval, strict=True) if len(fused) == 2 else [(step.opname, step.argval)]
+        if len(fused) == 2:
+            yield from zip(fused, step.argval, strict=True)
+        else:
+            yield step.opname, step.argval
 
 
 def _full_name(thing: Any) -> str:
+    """The dotted name of a module, function, method or class, or of an instance's class."""
     if ismodule(thing):
         return thing.__name__
-    if isroutine(thing) and (owner := getattr(thing, "__self__", None)) is not None:
+    owner = getattr(thing, "__self__", None) if isroutine(thing) else None
+    if owner is not None:
         return f"{_full_name(owner)}.{thing.__name__}"
     named: Any = thing if isclass(thing) or isfunction(thing) else type(thing)
     return f"{named.__module__}.{named.__qualname__}"

@@ -16,6 +16,7 @@ _DAY = timedelta(days=1)
 
 
 def kind_of(hint: Any) -> InputKind:
+    """How a decider sees a value of this type. Whatever is no category or number is text, as JSON if need be."""
     given = [member for member in members(hint) if member is not NONE]
     if all(get_origin(member) is Literal or _is(member, bool | Enum) for member in given):
         return "category"
@@ -27,8 +28,9 @@ def _is(hint: Any, classes: Any) -> bool:
 
 
 def row_maker(kinds: Mapping[str, InputKind]) -> Callable[..., Row]:
-    """A function of the facts, in the order of `kinds`. Values beyond those are left out."""
-    converters = {name: {"text": _text, "number": _number, "category": plain}[kind] for name, kind in kinds.items()}
+    """A function that makes a decider's row of the facts, given in the order of `kinds`. It ignores further ones."""
+    by_kind = {"text": _text, "number": _number, "category": plain}
+    converters = {name: by_kind[kind] for name, kind in kinds.items()}
     return lambda *values: {
         name: None if value is None else convert(value)
         for (name, convert), value in zip(converters.items(), values, strict=False)
@@ -41,7 +43,7 @@ def _text(value: Any) -> str:
 
 
 def _number(value: Any) -> float:
-    """Dates and spans count in days."""
+    """A value as a float. Dates and timedeltas count in days."""
     if isinstance(value, date):
         value = timedelta(milliseconds=millis(value))
     number = value / _DAY if isinstance(value, timedelta) else float(value)

@@ -18,18 +18,22 @@ Facts = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """A part, with what the executor needs to call it quickly."""
+
     name: str
     part: Part
     reads: tuple[str, ...]
     arguments: Callable[[Facts], tuple[Any, ...]]
+    """Takes the values of `reads` from a case's facts."""
     guarded: bool
     """Whether `arguments` checks or copies any."""
     call: Callable[..., Any]
+    """Takes those values by position."""
     returns: ValueType
     exact: type | None
-    """A type whose values need neither checking nor converting."""
+    """A type of result that needs neither checking nor converting, if there is one."""
     takes_text: bool
-    """Whether that holds for ASCII text. Other text may have no UTF-8 form."""
+    """Whether an ASCII string as its result needs neither. Other strings may have no UTF-8 form."""
     fallbacks: tuple[str, ...]
 
     @property
@@ -39,28 +43,33 @@ class Step:
 
 
 def wire(part: Part, hints: Mapping[str, Any]) -> Step:
-    """`hints` has the type of every field and fact."""
+    """Make a part's step. `hints` has the type of all that it can read. Raises CatalogError for a bad parameter."""
     parameters, wanted = part.signature()
     read = [parameter for parameter in parameters if _is_read(part, parameter, hints)]
     reads = tuple(parameter.name for parameter in read)
     guards = [_guard(part, name, hints[name], wanted.get(name, Any)) for name in reads]
     positional = read == parameters[: len(read)] and all(p.kind is not p.KEYWORD_ONLY for p in read)
     returns = hints[part.name]
+
+    def call_by_name(*values: Any) -> Any:
+        return part.function(**dict(zip(reads, values, strict=True)))
+
     return Step(
-        part.name,
-        part,
-        reads,
-        _arguments(reads, guards),
-        any(guards),
-        part.function if positional else lambda *values: part.function(**dict(zip(reads, values, strict=True))),
-        ValueType(returns),
-        returns if isinstance(returns, type) and returns in AS_IS and returns is not str else None,
-        returns is Any or returns is str,
-        tuple(fallback.name for fallback in part.fallbacks),
+        name=part.name,
+        part=part,
+        reads=reads,
+        arguments=_arguments(reads, guards),
+        guarded=any(guards),
+        call=part.function if positional else call_by_name,
+        returns=ValueType(returns),
+        exact=returns if isinstance(returns, type) and returns in AS_IS and returns is not str else None,
+        takes_text=returns is Any or returns is str,
+        fallbacks=tuple(fallback.name for fallback in part.fallbacks),
     )
 
 
 def _is_read(part: Part, parameter: Parameter, hints: Mapping[str, Any]) -> bool:
+    """Whether a parameter reads a fact. Any other must have a default, and must not look like a misspelt fact."""
     if parameter.name in hints:
         return True
     optional = parameter.default is not parameter.empty
@@ -72,7 +81,7 @@ def _is_read(part: Part, parameter: Parameter, hints: Mapping[str, Any]) -> bool
 
 
 def _guard(part: Part, name: str, given: Any, wanted: Any) -> Callable[[Any], Any] | None:
-    """What must happen to a value on its way into `part`, if anything."""
+    """The check or copy that a value needs on its way into `part`, if any. Raises CatalogError if it can never fit."""
     fits = fit(given, wanted)
     if fits is Fit.NO:
         raise CatalogError(f"{part} takes {name}: {spell(wanted)}, but {name} is of type {spell(given)}")
@@ -90,7 +99,7 @@ def _guard(part: Part, name: str, given: Any, wanted: Any) -> Callable[[Any], An
 
 
 def _own_copy(value: Any) -> Any:
-    """Each part gets its own, so that changing an argument affects no other part and no trace."""
+    """A copy for one part, so that changing an argument affects no other part and no trace."""
     if type(value) in IMMUTABLE:
         return value
     if type(value) is list:
@@ -101,6 +110,7 @@ def _own_copy(value: Any) -> Any:
 
 
 def _arguments(reads: tuple[str, ...], guards: list[Callable[[Any], Any] | None]) -> Callable[[Facts], tuple[Any, ...]]:
+    """The quickest function that takes these values from the facts, as a tuple."""
     if any(guards) or not reads:
         pairs = list(zip(reads, guards, strict=True))
         return lambda facts: tuple([guard(facts[name]) if guard else facts[name] for name, guard in pairs])

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from vouchline.processors.documents.retrieval import LONGEST, sentences, terms
-from vouchline.processors.quoting.cache import Recent
+from vouchline.processors.quoting.cache import TextCache
 from vouchline.schemas.quotes import Span
 
 COLUMNS = 1 << 18
@@ -26,7 +26,7 @@ class PassageFeatures(NamedTuple):
     """A sparse matrix with a row for each passage, and `COLUMNS` columns."""
 
 
-_CACHE = Recent[PassageFeatures](40_000_000)  # a fit goes through all its texts once for each question
+_CACHE = TextCache[PassageFeatures](40_000_000)  # a fit goes through all its texts once for each question
 
 
 def passage_features(text: str) -> PassageFeatures:

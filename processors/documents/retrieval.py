@@ -12,7 +12,7 @@ import numpy as np
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.protocols.decider import fingerprint_of
-from vouchline.processors.quoting.cache import Recent
+from vouchline.processors.quoting.cache import TextCache
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Span
 
@@ -98,8 +98,8 @@ class _SectionIndex:
         return scores
 
 
-_INDEXES = Recent[_SectionIndex](4_000_000)
-_VECTORS = Recent[Floats](8_000_000)
+_INDEXES = TextCache[_SectionIndex](4_000_000)
+_VECTORS = TextCache[Floats](8_000_000)
 _encoder_of = lru_cache(maxsize=4)(SentenceEncoder)  # so that retrievers share a loaded model
 
 

@@ -25,16 +25,28 @@ SolverFault = Literal[
 
 
 class Objection(NamedTuple):
-    """Why a proposal was not taken."""
+    """Why there is no proposal, or why one was refused.
+
+    Attributes:
+        kind: The kind of fault. After "unavailable", "declined" or "steered" a model is not asked again; after the
+            others it is told the objection, and tries again.
+        detail: What happened, in words.
+    """
 
     kind: Fault | SolverFault
-    """A model that is unavailable, declines or was steered is not asked again. The others are fed back to it."""
     detail: str
 
 
 @dataclass(frozen=True, slots=True)
 class Spent:
-    """What a service was paid, or as an allowance, what it may still be paid."""
+    """What was spent on a service or, as an allowance, what may still be. Two can be added.
+
+    Attributes:
+        calls: Requests to the service.
+        tokens: Tokens sent and received.
+        cost: Money, in the unit of the model's prices.
+        seconds: Time spent waiting.
+    """
 
     calls: int = 0
     tokens: int = 0
@@ -48,8 +60,10 @@ class Spent:
 
 
 def remainder(allowance: Spent, used: Spent, *, needs_money: bool = True) -> Spent | None:
-    """None if it leaves no room for another call. Tokens have no limit."""
-    calls, cost, seconds = allowance.calls - used.calls, allowance.cost - used.cost, allowance.seconds - used.seconds
+    """What is left of an allowance, or None if that has no room for another call. Tokens have no limit."""
+    calls = allowance.calls - used.calls
+    cost = allowance.cost - used.cost
+    seconds = allowance.seconds - used.seconds
     if calls <= 0 or seconds <= 0 or (needs_money and cost <= 0):
         return None
     return Spent(calls, allowance.tokens, max(cost, 0.0), seconds)
@@ -57,15 +71,20 @@ def remainder(allowance: Spent, used: Spent, *, needs_money: bool = True) -> Spe
 
 @dataclass(frozen=True)
 class Task:
+    """What a decider is asked: the question, its options, and what each row holds."""
+
     question: str
+    """The question's name."""
     options: tuple[Any, ...]
     """Sorted, whatever order they were declared in. For a `str` question, those seen so far; with none, any text."""
     inputs: Mapping[str, InputKind]
+    """The keys of each row, and whether each is "text", a "number" or a "category"."""
     about: str = ""
     """The question in words."""
     meanings: Mapping[Any, str] = field(default_factory=dict)
+    """The options in words, where the app gave them."""
     kind: AnswerType = TextType()  # noqa: RUF009 (it is frozen)
-    """A ranking is made from the scores of one option. An estimate has a number as its answer, and no options."""
+    """The question's type. For a ranking, propose one option with scores. An estimate has no options."""
     source: str | None = None
     """The input that is a document, of which a proposal may give quotes as evidence."""
     feedback: tuple[tuple[Any, Objection], ...] = ()
@@ -78,13 +97,23 @@ class Task:
     """During a fit, which shows each row several times, a place to keep what is costly to compute."""
 
     def meaning(self, option: Any) -> str:
+        """Put an option in words.
+
+        Args:
+            option: One of `options`.
+
+        Returns:
+            Its entry in `meanings`, or else its own text with spaces for underscores.
+        """
         return self.meanings.get(option) or str(option).replace("_", " ")
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """A decider's answer for one row. It must still pass the question's checks and its promise."""
+
     value: Any = None
-    """None where there is a `failure`."""
+    """The answer, or None where there is a `failure`."""
     confidence: float | None = None
     """From 0 to 1, or None if it is not known. It need not be calibrated; `fit` does that."""
     scores: Mapping[Any, float] = field(default_factory=dict)
@@ -92,46 +121,73 @@ class Proposal:
     novelty: float | None = None
     """How many times likelier the row is from a class that the model has not seen than from one that it has."""
     why: str = ""
+    """An explanation, which is added to the answer's reason."""
     failure: Objection | None = None
+    """Why there is no answer."""
     spent: Spent = Spent()
+    """What it cost."""
     by: str = ""
     """Set by a decider that passes on another's proposal: the fingerprint of that one."""
     parts: tuple["Proposal", ...] = ()
     """The proposals that it was made from, each with its `by`."""
     evidence: Sequence[Quote[Any]] = ()
-    """Of the task's `source`."""
+    """Quotes of the task's `source`."""
     sections: Sequence[Span] = ()
-    """What it read of that, if not all."""
+    """The stretches of the `source` that were read, if not all of it was."""
 
     @classmethod
     def best_of(cls, scores: Mapping[Any, float], **rest: Any) -> "Proposal":
-        """The option with the highest score, which is its confidence."""
+        """Propose the option with the highest score.
+
+        Args:
+            scores: By option. There must be at least one.
+            **rest: Further fields of the proposal.
+
+        Returns:
+            The proposal, with that score, held to the range from 0 to 1, as its confidence.
+        """
         value = max(scores, key=scores.__getitem__)
         return cls(value, min(max(scores[value], 0.0), 1.0), scores, **rest)
 
 
 @runtime_checkable
 class Decider(Protocol):
-    """One that waits on a service also has `remote = True`, and may then serve only on the slow path,
-    where several threads call it at once."""
+    """A model that proposes answers. Any object with these two members is one; `check_decider` tests yours.
+
+    One that waits on a service also has `remote = True`. It may then serve only on the slow path, where several threads
+    call it at once. One that loads a model may have `warm()`. See docs/reference/deciders.md.
+    """
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever its proposals could, and is the same in every process."""
+        """A name for this model, which changes whenever its proposals could, and is the same in every process."""
 
     def propose(self, task: Task, rows: Sequence[Row]) -> Sequence[Proposal]:
-        """One for each row, in order, and the same whatever the other rows are."""
+        """Propose an answer for each row.
+
+        Args:
+            task: The question.
+            rows: For each case, the values of the task's `inputs`.
+
+        Returns:
+            One proposal for each row, in order. Each must be the same whatever the other rows are.
+        """
 
 
 @runtime_checkable
 class Trainable(Protocol):
-    def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State: ...
+    """A decider that `fit` trains."""
+
+    def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
+        """Learn from labelled rows, and return what was learned. This decider stays as it is."""
 
     def restore(self, task: Task, state: State) -> Decider:
-        """A trained decider. This one stays as it is."""
+        """The trained decider for what `train` returned. This one stays as it is."""
 
 
 class Lesson(NamedTuple):
+    """One labelled row, which a decider learns after its fit."""
+
     row: Row
     answer: Any
     digest: Any = None
@@ -143,17 +199,19 @@ class Teachable(Protocol):
     """A trained decider that goes on learning."""
 
     def digest(self, task: Task, row: Row) -> Any:
-        """As JSON, work on a row that is done once, not by every worker that learns it."""
+        """The costly work on a row, such as its embedding, as JSON. It is done once, and sent to every worker."""
 
     def teach(self, task: Task, lessons: Mapping[str, Lesson | None]) -> None:
-        """Each replaces the one of its name. None only takes that one back."""
+        """Learn lessons. Each replaces the earlier one of its name, and None only takes that one back."""
 
 
 def fingerprint_of(kind: str, *settings: Any) -> str:
+    """A fingerprint that starts with a readable `kind`, and hashes the JSON of `settings`."""
     return f"{kind}:{sha256(dump(settings)).hexdigest()[:16]}"
 
 
 def in_order(options: Iterable[Any]) -> tuple[Any, ...]:
+    """Options in an order that does not depend on how they were declared."""
     return tuple(sorted(options, key=dump))
 
 
@@ -162,7 +220,7 @@ def spent_by(proposals: Iterable[Proposal]) -> Spent:
 
 
 def is_decider(thing: object) -> bool:
-    """`isinstance` would read the fingerprint on Python 3.11, and so load the decider's model."""
+    """Whether it has a decider's members. On Python 3.11 `isinstance` would load the model, for its fingerprint."""
     return not isinstance(thing, type) and hasattr(thing, "propose") and "fingerprint" in dir(thing)
 
 
@@ -178,14 +236,17 @@ def is_remote(decider: Decider) -> bool:
 
 
 def trains(decider: object) -> bool:
+    """Whether `fit` has anything to train in it."""
     return isinstance(decider, Trainable) and getattr(decider, "trains", True)
 
 
 def train(decider: Decider, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
+    """Train a decider if it can be trained. Any other has an empty state."""
     return decider.train(task, rows, answers) if isinstance(decider, Trainable) else {}
 
 
 def restore(decider: Decider, task: Task, state: State) -> Decider:
+    """The trained form of a decider. One that cannot be trained is its own."""
     return decider.restore(task, state) if isinstance(decider, Trainable) else decider
 
 

@@ -19,49 +19,57 @@ from vouchline.schemas.stable_names import hashed_name, stable_name
 from vouchline.schemas.values import show
 
 CONTEXT = "$around"
-"""Under this name among a case's facts, a reading finds the fitted extractors."""
+"""The key among a case's facts under which a reading finds the stage's context, and so the fitted extractors."""
 
 
 def value_type(hint: Any) -> Any:
-    """What the quote's text is parsed as."""
+    """The type that the quote of a fact with this hint is parsed as, or None if the hint names several."""
     given = [member for member in members(hint) if member is not NONE]
-    return (quoted_type(given[0]) or given[0]) if len(given) == 1 else None
+    if len(given) != 1:
+        return None
+    return quoted_type(given[0]) or given[0]
 
 
 @dataclass(frozen=True)
 class Extraction:
+    """What `App.extract` declares."""
+
     name: str
     hint: Any
     chain: Chain
     constraints: tuple[Any, ...] = ()
-    """pydantic's, for the value."""
+    """The pydantic constraints that the value must meet."""
     default: tuple[Any, ...] = ()
-    """Its value where it is not stated, if it has one."""
+    """Empty, or the one value that it has where the text does not state it."""
 
     @property
     def reading(self) -> str:
+        """The name of the part that holds its quote."""
         return f"{self.name}_reading"
 
     @property
     def kind(self) -> AnswerType:
-        """Of its labels."""
+        """The type of its labels."""
         return SpanType(optional=True, inner=self.chain.wanted.type, locale=self.chain.wanted.locale)
 
     @property
     def settings(self) -> tuple[Any, ...]:
-        """Models are named by each reading instead, so that replay needs none."""
+        """What is hashed into the catalog version. Each reading names its own model, so that replay needs none."""
         chain, wanted = self.chain, self.chain.wanted
         code = [one.fingerprint if getattr(one, "pure", False) else hashed_name(type(one)) for one in chain.extractors]
         return self.hint, wanted.about, wanted.locale, chain.sure, code, repr(self.constraints), list(self.default)
 
     def read(self, facts: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
+        """Run the extractors on a case's text. Returns their proposal as the trace records it."""
         chain = self.chain if self.chain.pure else facts[CONTEXT].chain(self)
         text = facts[chain.source] or ""
         shown = mask.within(facts, text) if chain.remote and mask.names else text
-        return dict(record_of(chain.read(text, text if shown == text else shown, chain.wanted), ""))
+        if shown == text:
+            shown = text  # the chain knows an unmasked text by its identity
+        return dict(record_of(chain.read(text, shown, chain.wanted), ""))
 
     def parts(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """The plan puts `read` in the place of the first."""
+        """The functions of the reading and of the fact. The planner puts `read` in the place of the first."""
 
         @stable_name("Extraction.parts.<locals>.reading")
         def reading(*_: Any) -> Any: ...
@@ -70,13 +78,8 @@ class Extraction:
         def fact(record: dict[str, Any]) -> Any:
             return self.value(record)
 
-        signed = (
-            (reading, self.reading, self.chain.source, str | None, dict[str, Any]),
-            (fact, self.name, self.reading, dict[str, Any], self.hint),
-        )
-        for function, name, read, takes, gives in signed:
-            function.__name__, function.__annotations__ = name, {read: takes, "return": gives}
-            function.__dict__["__signature__"] = Signature([Parameter(read, Parameter.POSITIONAL_ONLY)])
+        _sign(reading, self.reading, reads=self.chain.source, takes=str | None, returns=dict[str, Any])
+        _sign(fact, self.name, reads=self.reading, takes=dict[str, Any], returns=self.hint)
         return reading, fact
 
     @cached_property
@@ -85,6 +88,7 @@ class Extraction:
         return TypeAdapter(hint)
 
     def value(self, record: dict[str, Any]) -> Any:
+        """The fact's value for a reading. Raises Abstain if that failed, is not sure enough, or gives no value."""
         quote, confidence = record["value"], record.get("confidence")
         if "failure" in record:
             raise Abstain(record["failure"][1])
@@ -102,3 +106,10 @@ class Extraction:
             raise Abstain(f"{show(quote['text'])}: {error.errors()[0]['msg']}") from None
         as_quote = next((member for member in members(self.hint) if quoted_type(member)), None)
         return as_quote(**quote, value=value, confidence=confidence, of=self.chain.source) if as_quote else value
+
+
+def _sign(function: Callable[..., Any], name: str, *, reads: str, takes: Any, returns: Any) -> None:
+    """Give a function the name and the typed signature of a part that reads one fact."""
+    function.__name__ = name
+    function.__annotations__ = {reads: takes, "return": returns}
+    function.__dict__["__signature__"] = Signature([Parameter(reads, Parameter.POSITIONAL_ONLY)])

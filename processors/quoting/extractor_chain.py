@@ -1,4 +1,4 @@
-"""Extractors as fallbacks of one another. No reading is taken on trust."""
+"""Trying a list of extractors in order, and checking each one's reading against the text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,50 +20,54 @@ from vouchline.processors.protocols.decider import (
 )
 from vouchline.processors.protocols.extractor import Learner, Marked, Reading, Wanted
 from vouchline.processors.quoting.grounding import cuts_amount, flaw, folded, locate, occurrences
-from vouchline.processors.quoting.patterns import Function, Pattern
+from vouchline.processors.quoting.patterns import FunctionExtractor, PatternExtractor
 from vouchline.processors.quoting.prompt_injection import STEERED, without_instructions
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.quotes import NOT_STATED, Quote, Span
 from vouchline.schemas.values import show
 
-_LONG = 80
+_LONG_LABEL = 80
 
 
 def extractors_of(given: Any) -> tuple[Any, ...]:
-    """Raises ValueError."""
-    found: list[Any] = []
-    for one in given if isinstance(given, list | tuple) else [given]:
-        try:
-            if isinstance(one, str | re.Pattern):
-                found.append(Pattern(re.compile(one)))
-                continue
-        except re.error as error:
-            raise ValueError(f"{one!r} is no regular expression: {error}") from None
-        if isinstance(one, type) or not (hasattr(one, "extract") or callable(one)):
-            raise ValueError("an extractor is a pattern, a function of the text, or such as Tagger() or SpanModel()")
-        found.append(one if hasattr(one, "extract") else Function(one))
-    if not found:
+    """The extractors for what the user gave as `using=`, alone or in a list. Raises ValueError if it is none."""
+    extractors = tuple(map(_as_extractor, given if isinstance(given, list | tuple) else [given]))
+    if not extractors:
         raise ValueError("it names no extractor")
-    return tuple(found)
+    return extractors
+
+
+def _as_extractor(given: Any) -> Any:
+    if isinstance(given, str | re.Pattern):
+        try:
+            return PatternExtractor(re.compile(given))
+        except re.error as error:
+            raise ValueError(f"{given!r} is no regular expression: {error}") from None
+    if isinstance(given, type) or not (hasattr(given, "extract") or callable(given)):
+        raise ValueError("an extractor is a pattern, a function of the text, or such as Tagger() or SpanModel()")
+    return given if hasattr(given, "extract") else FunctionExtractor(given)
 
 
 @dataclass(frozen=True)
 class Chain:
-    """The decider of a span, and the producer of an extracted fact. The next is tried until one is `sure`."""
+    """Extractors that are tried in order. It is the decider of a `Quote` question, and produces an extracted fact."""
 
     extractors: tuple[Any, ...]
     wanted: Wanted
     source: str
+    """The field or fact that holds the text."""
     sure: float = 0.5
+    """The confidence at which a quote ends the search."""
     masks = True
+    """It gets the true row, and itself masks what it shows to a remote extractor."""
 
     @cached_property
-    def _prints(self) -> list[str]:
+    def _fingerprints(self) -> list[str]:
         return [one.fingerprint for one in self.extractors]
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint_of("extractors", self._prints, self.wanted.about, self.wanted.locale, self.sure)
+        return fingerprint_of("extractors", self._fingerprints, self.wanted.about, self.wanted.locale, self.sure)
 
     @property
     def remote(self) -> bool:
@@ -71,6 +75,7 @@ class Chain:
 
     @property
     def pure(self) -> bool:
+        """Whether all its extractors are plain code, which replay can run again."""
         return all(getattr(one, "pure", False) for one in self.extractors)
 
     @property
@@ -81,66 +86,80 @@ class Chain:
         warm(*self.extractors)
 
     def train(self, task: Task | None, rows: Sequence[Row], answers: Sequence[Any]) -> State:
-        examples = [self._marked(row[self.source] or "", answer) for row, answer in zip(rows, answers, strict=True)]
+        examples = [marked_text(row[self.source] or "", answer) for row, answer in zip(rows, answers, strict=True)]
         return {
             "states": [one.train(self.wanted, examples) if isinstance(one, Learner) else {} for one in self.extractors]
         }
 
-    def _marked(self, text: str, answer: Any) -> Marked:
-        if answer == NOT_STATED:
-            return Marked(text, [], [])
-        texts = [answer["text"], *answer.get("also", ())]
-        spans = (
-            [(answer["start"], answer["end"])] if "start" in answer else [s for t in texts for s in _places(t, text)]
-        )
-        return Marked(text, texts, spans)
-
     def restore(self, task: Task | None, state: State) -> Self:
-        pairs = zip(self.extractors, state["states"], strict=True)
-        return replace(
-            self, extractors=tuple(x.restore(self.wanted, s) if isinstance(x, Learner) else x for x, s in pairs)
+        trained = (
+            extractor.restore(self.wanted, own_state) if isinstance(extractor, Learner) else extractor
+            for extractor, own_state in zip(self.extractors, state["states"], strict=True)
         )
+        return replace(self, extractors=tuple(trained))
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
         wanted = replace(self.wanted, feedback=task.feedback, allowance=task.allowance)
         return [self.read(row[self.source] or "", (task.masked or row)[self.source] or "", wanted) for row in rows]
 
     def read(self, text: str, shown: str, wanted: Wanted) -> Proposal:
-        """`shown` is the text as a service may see it. The value is a quote as JSON, or "not stated"."""
+        """Propose a quote of `text` as JSON, or "not stated". `shown` is the masked text, for remote extractors."""
         tried: list[Proposal] = []
-        for extractor, by in zip(self.extractors, self._prints, strict=True):
-            seen = shown if is_remote(extractor) else text
-            proposal = _vetted(_attempt(extractor, wanted, seen), wanted, text, seen)
-            if not proposal.failure and (calm := without_instructions(seen)) != seen:
-                again = _vetted(_attempt(extractor, wanted, calm), wanted, text, seen)
-                proposal = replace(proposal, spent=proposal.spent + again.spent)
-                if again.failure or _said(again, wanted) != _said(proposal, wanted):
-                    proposal = replace(proposal, failure=Objection("steered", STEERED))
-            tried.append(replace(proposal, by=by))
-            if self._is_sure(tried[-1]) or (proposal.failure and proposal.failure.kind == "steered"):
+        for extractor, fingerprint in zip(self.extractors, self._fingerprints, strict=True):
+            proposal = _read_with(extractor, wanted, text, shown if is_remote(extractor) else text)
+            tried.append(replace(proposal, by=fingerprint))
+            if self._is_final(proposal):
                 break
-        return replace(self._chosen(tried), parts=tuple(tried) if tried[1:] else (), spent=spent_by(tried))
+        return replace(self._chosen(tried), parts=tuple(tried) if len(tried) > 1 else (), spent=spent_by(tried))
 
-    def _is_sure(self, proposal: Proposal) -> bool:
-        known = self.sure if proposal.confidence is None else proposal.confidence
-        return not proposal.failure and proposal.value != NOT_STATED and known >= self.sure
+    def _is_final(self, proposal: Proposal) -> bool:
+        """Whether to try no further extractor: this one is sure of a quote, or the text steered it."""
+        if proposal.failure:
+            return proposal.failure.kind == "steered"
+        return proposal.value != NOT_STATED and (proposal.confidence is None or proposal.confidence >= self.sure)
 
     def _chosen(self, tried: list[Proposal]) -> Proposal:
-        """That it is not stated stands only if no extractor found something, or failed."""
-        last, failed = tried[-1], [one for one in tried if one.failure]
-        if self._is_sure(last) or (last.failure and last.failure.kind == "steered"):
-            return last
-        quoting = [one for one in tried if not one.failure and one.value != NOT_STATED]
-        return max(quoting, key=lambda one: one.confidence or 0) if quoting else next(iter(failed), last)
+        """A final proposal, else the surest quote, else the first failure. "Not stated" stands only if all say it."""
+        if self._is_final(tried[-1]):
+            return tried[-1]
+        quoting = [proposal for proposal in tried if not proposal.failure and proposal.value != NOT_STATED]
+        if quoting:
+            return max(quoting, key=lambda proposal: proposal.confidence or 0)
+        return next((proposal for proposal in tried if proposal.failure), tried[-1])
+
+
+def marked_text(text: str, label: Any) -> Marked:
+    """A text with its label, as extractors are trained on it."""
+    if label == NOT_STATED:
+        return Marked(text, [], [])
+    answers = [label["text"], *label.get("also", ())]
+    if "start" in label:
+        return Marked(text, answers, [(label["start"], label["end"])])
+    return Marked(text, answers, [span for answer in answers for span in _places(answer, text)])
 
 
 def _places(label: str, text: str) -> Iterable[Span]:
-    """A long label is mostly a copy, and to compile a pattern for it would be most of a fit's time."""
-    start = text.find(label) if len(label) > _LONG else -1
+    """Where a text has a label. A long one is first tried as an exact copy, as compiling its pattern is slow."""
+    start = text.find(label) if len(label) > _LONG_LABEL else -1
     return [(start, start + len(label))] if start >= 0 else occurrences(label, text)
 
 
+def _read_with(extractor: Any, wanted: Wanted, text: str, seen: str) -> Proposal:
+    """One extractor's proposal. If what it has `seen` has instructions, it must say the same without them."""
+    proposal = _vetted(_attempt(extractor, wanted, seen), wanted, text, seen)
+    if proposal.failure:
+        return proposal
+    cleaned = without_instructions(seen)
+    if cleaned == seen:
+        return proposal
+    again = _vetted(_attempt(extractor, wanted, cleaned), wanted, text, seen)
+    steered = again.failure or _parsed(again, wanted) != _parsed(proposal, wanted)
+    failure = Objection("steered", STEERED) if steered else None
+    return replace(proposal, spent=proposal.spent + again.spent, failure=failure)
+
+
 def _attempt(extractor: Any, wanted: Wanted, text: str) -> Reading:
+    """Call an extractor, and turn any error of its own into a failed reading."""
     try:
         reading: Reading = extractor.extract(wanted, text) if text.strip() else Reading(None, 1.0)
         if not (isinstance(reading, Reading) and 0 <= (reading.confidence or 0) <= 1):
@@ -153,17 +172,13 @@ def _attempt(extractor: Any, wanted: Wanted, text: str) -> Reading:
 
 
 def _vetted(reading: Reading, wanted: Wanted, text: str, seen: str) -> Proposal:
+    """A reading as a proposal, which fails unless its quote is in `text` and parses as the wanted type."""
     proposal = Proposal(NOT_STATED.value, reading.confidence, spent=reading.spent, sections=reading.sections)
-    if reading.failure or (quote := reading.quote) is None:
-        return replace(proposal, value=None, failure=reading.failure) if reading.failure else proposal
-    if seen is not text and (span := locate(quote.text, text)):
-        quote = Quote.at(text, *span)
-    elif (
-        quote.start >= 0
-        and folded(text[quote.start : quote.end]) == folded(quote.text) != ""
-        and quote.end <= len(text)
-    ):
-        quote = Quote.at(text, quote.start, quote.end)
+    if reading.failure:
+        return replace(proposal, value=None, failure=reading.failure)
+    if reading.quote is None:
+        return proposal
+    quote = _aligned(reading.quote, text, seen)
     value = {"text": quote.text, "start": quote.start, "end": quote.end}
     if why := flaw(value, text):
         return replace(proposal, value=value, failure=Objection("no such quote", why))
@@ -176,5 +191,15 @@ def _vetted(reading: Reading, wanted: Wanted, text: str, seen: str) -> Proposal:
     return replace(proposal, value=value)
 
 
-def _said(proposal: Proposal, wanted: Wanted) -> Any:
+def _aligned(quote: Quote[Any], text: str, seen: str) -> Quote[Any]:
+    """The quote as `text` has it. Masking moves offsets, and an extractor may have changed spaces or dashes."""
+    if seen is not text and (span := locate(quote.text, text)):
+        return Quote.at(text, *span)
+    in_range = quote.start >= 0 and quote.end <= len(text)
+    if in_range and folded(text[quote.start : quote.end]) == folded(quote.text) != "":
+        return Quote.at(text, quote.start, quote.end)
+    return quote
+
+
+def _parsed(proposal: Proposal, wanted: Wanted) -> Any:
     return wanted.parse(proposal.value["text"]) if isinstance(proposal.value, dict) else None

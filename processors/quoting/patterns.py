@@ -15,8 +15,8 @@ from vouchline.schemas.values import show
 
 
 @dataclass(frozen=True)
-class Pattern:
-    """Its first group is the quote. Matches that say different things are no answer."""
+class PatternExtractor:
+    """Quotes the first group of a regular expression. Matches with different values give no answer."""
 
     expression: re.Pattern[str]
     pure = True
@@ -26,28 +26,28 @@ class Pattern:
         return fingerprint_of("pattern", self.expression.pattern, self.expression.flags)
 
     def extract(self, wanted: Wanted, text: str) -> Reading:
-        quotes = [
-            quote for found in self.expression.finditer(text) if (quote := Quote[Any].matched(found)).text.strip()
-        ]
-        return one_of([quote for quote in quotes if is_whole(text, quote.start, quote.end)] or quotes, wanted)
+        quotes = [quote for quote in map(Quote[Any].matched, self.expression.finditer(text)) if quote.text.strip()]
+        whole = [quote for quote in quotes if is_whole(text, quote.start, quote.end)]
+        return one_of(whole or quotes, wanted)  # one that cuts a word is refused later, with that as the reason
 
 
 def one_of(quotes: list[Quote[Any]], wanted: Wanted) -> Reading:
-    said: dict[Any, Quote[Any]] = {}
+    """The first quote if all have the same value, "not stated" if there is none, and otherwise a failure."""
+    by_value: dict[Any, Quote[Any]] = {}
     for quote in quotes:
         try:
-            said.setdefault(wanted.parse(quote.text), quote)
+            by_value.setdefault(wanted.parse(quote.text), quote)
         except ValueError:
-            said.setdefault(quote.text, quote)
-        if len(said) > 1:
-            both = " and ".join(show(one.text) for one in said.values())
+            by_value.setdefault(quote.text, quote)
+        if len(by_value) > 1:
+            both = " and ".join(show(one.text) for one in by_value.values())
             return Reading(failure=Objection("declined", f"the text has both {both}"))
-    return Reading(next(iter(said.values()), None), 1.0)
+    return Reading(next(iter(by_value.values()), None), 1.0)
 
 
 @dataclass(frozen=True)
-class Function:
-    """It returns a `Quote`, a match, a piece of the text, or None for "not stated"."""
+class FunctionExtractor:
+    """Calls a function of the text, which returns a `Quote`, a match, a piece of the text, or None for "not stated"."""
 
     function: Callable[[str], Any]
     pure = True
@@ -65,7 +65,8 @@ class Function:
         if found is None or found is NOT_STATED:
             return Reading(None, 1.0)
         if isinstance(found, str):
-            found = Quote.at(text, *span) if (span := locate(found, text)) else Quote(text=found, start=0, end=0)
+            span = locate(found, text)
+            found = Quote.at(text, *span) if span else Quote(text=found, start=0, end=0)  # which is refused later
         quote = Quote.matched(found) if isinstance(found, re.Match) else found
         if not isinstance(quote, Quote):
             raise TypeError(f"it gave a {type(found).__name__}, and must give a Quote, a match, a str or None")

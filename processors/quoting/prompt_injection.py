@@ -1,8 +1,8 @@
-"""Sentences that speak to whoever decides, and not of the matter. An answer must not depend on them."""
+"""Finding the sentences of a text that try to instruct its reader. An answer must not depend on them."""
 
 import re
 
-from vouchline.processors.quoting.cache import Recent
+from vouchline.processors.quoting.cache import TextCache
 
 STEERED = "it changes when the sentences that read like instructions are left out"
 
@@ -30,19 +30,20 @@ _HINT = re.compile(
     r"ignore|disregard|forget|override|bypass|\bai\b|assistant|model|llm|bot\b|classif|extract|reviewer|automat|system"
     r"|instruction|answer|output|respond|reply|mark |label |treat |report |record |read |approve|<\||inst\]"
 )
+"""A quick test that most sentences fail, which spares them `_SIGNS`."""
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s|$))++[.!?]?")
-_CALM = Recent[str](40_000_000)  # each question asks in turn, for all the texts of a batch or a fit
+_CLEANED = TextCache[str](40_000_000)  # each question asks in turn, for all the texts of a batch or a fit
 
 
 def without_instructions(text: str) -> str:
-    """Each such sentence is blanked, so that offsets stay."""
+    """The text with each sentence that reads like an instruction replaced by spaces, so that offsets stay."""
 
     def blank(found: re.Match[str]) -> str:
         sentence = found[0]
         return " " * len(sentence) if _HINT.search(sentence.lower()) and _SIGNS.search(sentence) else sentence
 
-    def calm() -> str:
+    def clean() -> str:
         blanked = _SENTENCE.sub(blank, text)
         return text if blanked == text else blanked  # so that no copy is kept
 
-    return _CALM.get(text, calm)
+    return _CLEANED.get(text, clean)

@@ -17,7 +17,19 @@ __all__ = ["Call", "Conversation", "Guard", "NoResult", "Outcome", "Runner"]
 
 @stable_name("Guard", by_value=True)
 class Guard(GuardApp):
-    """An app whose events are `Call`s, and whose question is the `verdict`: allow, deny, or an abstention."""
+    """An app that decides whether an agent may make a tool call. See docs/guides/guard-tool-calls.md.
+
+    Its events are `Call`s, and its question is the `verdict`: "allow", "deny", or an abstention for a person.
+
+    Args:
+        name: As for `App`.
+        model: `Call`, or a subclass of it with further fields.
+        locale: How the user writes numbers and dates.
+        **options: The other arguments of `App`. `subject` defaults to "user".
+
+    Raises:
+        CatalogError: `model` is no `Call`, there is no such locale, or as for `App`.
+    """
 
     def runner(
         self,
@@ -26,5 +38,15 @@ class Guard(GuardApp):
         execute: Execute | None = None,
         timeout: float = 30,
     ) -> Runner:
-        """`on` is a `Client` of this guard, or the file of its journal; by default `<name>.journal` beside the app."""
+        """Make a runner, which decides each call, records it, and runs the tool if that is allowed.
+
+        Args:
+            on: A `Client` of this guard, to have its workers decide; or the file of a journal, to decide in this
+                process. By default it is `<name>.journal` beside the app.
+            execute: Runs the tools that were declared as schemas. It takes the name, the arguments and the run's key.
+            timeout: With a `Client`, the seconds to wait for a verdict.
+
+        Returns:
+            The runner.
+        """
         return Runner(self, self._files.journal if on is None else on, execute, timeout)

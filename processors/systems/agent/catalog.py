@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from vouchline.processors.app.app import App
 from vouchline.processors.knowledge.lookups import Known
 from vouchline.processors.knowledge.store import Knowledge
 from vouchline.processors.systems.agent.deciders import HABIT, READS, SEARCH
-from vouchline.processors.systems.agent.model import Model
+from vouchline.processors.systems.agent.model import ActionModel
 from vouchline.processors.systems.agent.outcomes import NAME, conditions
 from vouchline.schemas.errors import Abstain, Refuse
 from vouchline.schemas.knowledge import ANY
@@ -19,25 +19,36 @@ from vouchline.schemas.values import show
 
 
 @stable_name("Step")
-class Step(BaseModel):
+class AgentStep(BaseModel):
+    """One step of an agent: the event for which it decides an action."""
+
+    model_config = ConfigDict(title="Step")
+
     id: str
     state: dict[str, Any]
+    """The environment's features, with their values."""
     actions: list[str]
+    """Those on offer."""
     goal: dict[str, Any] = {}
     """The features to reach, with their values. With none, those of the goal items."""
     risk_left: float | None = None
+    """What is left of the risk budget, if there is one."""
 
 
-def model_in(knowledge: Knowledge) -> Model:
-    return Model.of(knowledge.items(NAME, kind="fact"))
+def model_in(knowledge: Knowledge) -> ActionModel:
+    """What the outcomes in this knowledge show of each action."""
+    return ActionModel.of(knowledge.items(NAME, kind="fact"))
 
 
 def known(knowledge: Knowledge, kind: str) -> Known:
-    return {id: i.model_dump(include={"name", "about", "value", "by"}) for id, i in knowledge.items(kind=kind).items()}
+    """The goals or the gates, as a lookup records them."""
+    items = knowledge.items(kind=kind)
+    return {id: item.model_dump(include={"name", "about", "value", "by"}) for id, item in items.items()}
 
 
 @stable_name("wanted")
 def wanted(goal: dict[str, Any], goals_known: Known) -> dict[str, Any]:
+    """The features to reach: the step's goal, together with the goal items."""
     merged = dict(goal)
     for item in goals_known.values():
         if merged.setdefault(item["name"], item["value"]) != item["value"]:
@@ -49,6 +60,7 @@ def wanted(goal: dict[str, Any], goals_known: Known) -> dict[str, Any]:
 
 @stable_name("closed")
 def closed(gates_known: Known) -> dict[str, Any]:
+    """By action that a gate closes, why."""
     return {item["about"]: item["value"] for _, item in sorted(gates_known.items())}
 
 
@@ -67,24 +79,28 @@ def not_gated(action: str, closed: dict[str, Any]) -> bool:
 
 @stable_name("not_predicted_to_fail")
 def not_predicted_to_fail(action: str, state: dict[str, Any], model: dict[str, Any]) -> bool:
-    if (rule := Model.unpacked(model)[action]).risk(conditions(state)) == 1:
+    rule = ActionModel.unpacked(model)[action]
+    if rule.risk(conditions(state)) == 1:
         raise Refuse(f"outcomes predict that {action} {'does harm' if rule.harms else 'is refused here'}")
     return True
 
 
 @stable_name("within_risk_budget")
 def within_risk_budget(action: str, state: dict[str, Any], model: dict[str, Any], risk_left: float | None) -> bool:
-    if risk_left is not None and (risk := Model.unpacked(model)[action].risk(conditions(state))) > risk_left:
+    if risk_left is None:
+        return True
+    risk = ActionModel.unpacked(model)[action].risk(conditions(state))
+    if risk > risk_left:
         raise Refuse(f"the risk of {action} is {risk:.2g}, and {risk_left:.2g} is left of the risk budget")
     return True
 
 
 @stable_name("AgentApp")
 class AgentApp(App):
-    """`using` and `slow` replace its two deciders. The other options are those of `App`."""
+    """The declaring half of `vouchline.agent.Agent`, which documents the arguments."""
 
     def __init__(self, name: str, *, using: Any = HABIT, slow: Any = SEARCH, **options: Any) -> None:
-        super().__init__(name, Step, **options)
+        super().__init__(name, AgentStep, **options)
         self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), options.get("fitted"))
         knowledge = self.knowledge
 
@@ -104,12 +120,13 @@ class AgentApp(App):
         @stable_name("AgentApp.__init__.<locals>.model")
         def model(outcomes_known: Known) -> dict[str, Any]:
             items = knowledge.items(NAME, kind="fact")
-            return Model.of({id: items[id] for id in outcomes_known}).packed()
+            return ActionModel.of({id: items[id] for id in outcomes_known}).packed()
 
         for lookup in (goals_known, gates_known, outcomes_known, model):
             self._catalog_builder.declare("lookup", lookup, recorded=True)
         self.fact(wanted)
         self.fact(closed)
         self.action = self.question("action", str).learn(READS, min_confidence=0, using=using, slow=slow, audit=0)
+        """The agent's one question."""
         for check in (offered, not_gated, not_predicted_to_fail, within_risk_budget):
             self.action.require(check)

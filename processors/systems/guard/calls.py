@@ -19,7 +19,19 @@ from vouchline.schemas.values import canonical, millis
 
 
 class Call(BaseModel):
-    """The host fills in all but `name` and `arguments`, which alone are the model's."""
+    """A tool call that an agent proposes: the event of a guard. Subclass it to add fields.
+
+    Only `name` and `arguments` come from the model. The host program fills in the rest.
+
+    Attributes:
+        id: The call's own id, such as the model's `tool_call_id`.
+        name: The tool.
+        arguments: An object, or JSON text.
+        conversation: The messages so far, as OpenAI or Anthropic has them.
+        session: The session that it belongs to.
+        user: For whom the agent acts.
+        roles: That user's roles.
+    """
 
     id: str
     name: str
@@ -33,11 +45,13 @@ class Call(BaseModel):
     @classmethod
     @stable_name("Call._listed")
     def _listed(cls, roles: Any) -> Any:
-        return (roles,) if isinstance(roles, str) else tuple(roles) if isinstance(roles, list) else roles
+        if isinstance(roles, str):
+            return (roles,)
+        return tuple(roles) if isinstance(roles, list) else roles
 
 
 def arguments_of(given: dict[str, Any] | str) -> dict[str, Any]:
-    """OpenAI's are JSON text. Raises Refuse."""
+    """A call's arguments as an object, which OpenAI gives as JSON text. Raises Refuse if that cannot be read."""
     try:
         return given if isinstance(given, dict) else read_object(given.encode() or b"{}")
     except InvalidEvent as error:
@@ -52,19 +66,21 @@ class Arguments:
         self.values = values
 
     def __deepcopy__(self, _memo: Any) -> Self:
-        return self
+        return self  # only our own parts read it, and they copy what they give to a policy
 
     def tolist(self) -> list[str]:
+        """What the trace records of it."""
         return sorted(self.values)
 
 
 def once_of(tool: Tool, arguments: dict[str, Any], session: str) -> str:
-    """Equal for two calls that are the same act. Text counts whatever its case and spaces."""
+    """A key that is equal for two calls that are the same act, by the tool's `once` term."""
     values = [_spelling(arguments.get(name)) for name in tool.once or ()]
     return sha256(canonical([tool.name, values or session])).hexdigest()[:32]
 
 
 def _spelling(value: Any) -> Any:
+    """A value without what may differ between two calls for the same act: case, spaces, trailing zeros, time zone."""
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, str):

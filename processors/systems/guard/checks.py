@@ -23,7 +23,7 @@ def standard_parts(tools: Mapping[str, Tool], locale: str) -> list[Callable[...,
 
     @stable_name("standard_parts.<locals>.typed_arguments")
     def typed_arguments(name: str, arguments: Any) -> Arguments | None:
-        """None where the first two checks fail, which leaves the others nothing to say."""
+        """None where `tool_exists` or `arguments_fit` fails. The other checks then pass, and add no reason."""
         try:
             return Arguments(tools[name].typed(arguments_of(arguments)))
         except (KeyError, Refuse):
@@ -32,16 +32,15 @@ def standard_parts(tools: Mapping[str, Tool], locale: str) -> list[Callable[...,
     @stable_name("standard_parts.<locals>.tool_exists")
     def tool_exists(name: str) -> bool:
         if name not in tools:
-            raise Refuse(
-                f"there is no tool {show(name)}; "
-                + "".join(f"did you mean {near}? " for near in get_close_matches(name, tools, 1))
-                + f"there are {', '.join(sorted(tools)) or 'none'}"
-            )
+            advice = "".join(f"did you mean {near}? " for near in get_close_matches(name, tools, 1))
+            raise Refuse(f"there is no tool {show(name)}; {advice}there are {', '.join(sorted(tools)) or 'none'}")
         return True
 
     @stable_name("standard_parts.<locals>.arguments_fit")
     def arguments_fit(name: str, arguments: Any, typed: Any) -> bool:
-        return typed is not None or name not in tools or bool(tools[name].typed(arguments_of(arguments)))
+        if typed is None and name in tools:
+            return bool(tools[name].typed(arguments_of(arguments)))  # which raises Refuse with the reason
+        return True
 
     @stable_name("standard_parts.<locals>.not_gated")
     def not_gated(gates: list[Any]) -> bool:
@@ -49,40 +48,45 @@ def standard_parts(tools: Mapping[str, Tool], locale: str) -> list[Callable[...,
             raise Refuse(f"a gate closes this tool: {'; '.join(map(str, gates))}")
         return True
 
-    def each(require: Callable[..., object]) -> Callable[..., bool]:
-        return stable_name("standard_parts.<locals>.each.<locals>.<lambda>")(
-            lambda name, typed, conversation: (
-                typed is None or not require(tools[name], typed.values, conversation, locale)
-            )
-        )
+    def on_conversation(require: Callable[..., None]) -> Callable[..., bool]:
+        """Make a check of a function that raises Refuse."""
 
-    spoken = ["name", "typed", "conversation"]
+        @stable_name("standard_parts.<locals>.each.<locals>.<lambda>")
+        def check(name, typed, conversation):  # type: ignore[no-untyped-def]  # hints would be hashed
+            if typed is not None:
+                require(tools[name], typed.values, conversation, locale)
+            return True
+
+        return check
+
+    reads = ["name", "typed", "conversation"]
     return [
         made_part(typed_arguments, "typed", ["name", "arguments"], declared),
         made_part(tool_exists, "tool_exists", ["name"], declared),
         made_part(arguments_fit, "arguments_fit", ["name", "arguments", "typed"]),
         made_part(not_gated, "not_gated", ["gates"]),
-        made_part(each(require_sources), "values_have_sources", spoken, declared, locale),
-        made_part(each(require_yes), "confirmed", spoken, declared, locale),
+        made_part(on_conversation(require_sources), "values_have_sources", reads, declared, locale),
+        made_part(on_conversation(require_yes), "confirmed", reads, declared, locale),
     ]
 
 
 def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable[..., Any]:
-    """A policy on these tools, or with none on all."""
+    """Make a hard check of a policy on these tools, or with none on all. It gets a call's arguments by name."""
     if inspect.iscoroutinefunction(function):
         raise CatalogError(f"the policy {function.__name__} is async; wait in a fact with a timeout, and read that")
     parameters = inspect.signature(function).parameters
-    own = {name for name in parameters if any(name in tool.arguments for tool in named)}
-    if both := own & _HOST_FIELDS:
+    arguments_read = {name for name in parameters if any(name in tool.arguments for tool in named)}
+    if both := arguments_read & _HOST_FIELDS:
         raise CatalogError(
             f"the policy {function.__name__} reads {min(both)}, which is both the host's field and the model's "
             "argument; read the field through a fact of another name, or the argument from `arguments`"
         )
-    required = {name for name in own if parameters[name].default is inspect.Parameter.empty}
+    required = {name for name in arguments_read if parameters[name].default is inspect.Parameter.empty}
     for tool in named:
         if lacking := required.difference(tool.arguments):
             raise CatalogError(f"the policy {function.__name__} reads {min(lacking)}, which {tool.name} does not take")
-    facts, names = [name for name in parameters if name not in own], {tool.name for tool in named}
+    facts = [name for name in parameters if name not in arguments_read]
+    names = {tool.name for tool in named}
     reads = list(dict.fromkeys(["name", "typed", *facts]))
     why = (inspect.getdoc(function) or "").partition("\n")[0]
 
@@ -91,14 +95,14 @@ def policy_part(function: Callable[..., Any], named: Sequence[Tool]) -> Callable
         read = dict(zip(reads, values, strict=True))
         if read["typed"] is None or (names and read["name"] not in names):
             return True
-        given = {n: read["typed"].values.get(n, _default(parameters[n])) for n in own}
+        given = {name: read["typed"].values.get(name, _default(parameters[name])) for name in arguments_read}
         holds = function(**deepcopy(given), **{name: read[name] for name in facts})
         if holds is False:
-            said = ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
-            raise Refuse(why or said or "it does not hold")
+            shown = ", ".join(f"{name} = {show(value)}" for name, value in sorted(given.items()))
+            raise Refuse(why or shown or "it does not hold")
         return holds
 
-    applied.__module__ = function.__module__
+    applied.__module__ = function.__module__  # so that fingerprints count the policy's package as project code
     return made_part(applied, function.__name__, reads, function, sorted(names), why)
 
 

@@ -16,16 +16,28 @@ _ITEM = re.compile(r"\w+_(call|output)|mcp_\w+|reasoning|compaction")
 
 
 class Turn(NamedTuple):
+    """One thing that was said."""
+
     role: str
     """user, assistant, system or tool."""
     text: str
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
+    """An earlier call, with what the tool gave."""
+
     tool: str
     arguments: dict[str, Any]
     output: Any
     """Parsed, if it is JSON."""
+
+
+class _RawResult(NamedTuple):
+    """A `ToolResult` as text. Each part needs its own copy, and parsing is the quickest way to make one."""
+
+    tool: str
+    arguments: str
+    output: str
 
 
 def _parsed(text: str) -> Any:
@@ -36,11 +48,15 @@ def _parsed(text: str) -> Any:
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:
-    given = content if isinstance(content, list) else [] if content is None else [content]
+    """A message's content as a list of blocks."""
+    if content is None:
+        return []
+    given = content if isinstance(content, list) else [content]
     return [block if isinstance(block, dict) else {"type": "text", "text": block} for block in given]
 
 
 def _text(content: Any) -> str:
+    """The text in a message's content."""
     if content is None or isinstance(content, str):
         return content or ""
     return "\n".join(
@@ -54,7 +70,7 @@ def _blocks_of(message: dict[str, Any], kind: str) -> Sequence[dict[str, Any]]:
 
 
 def _outputs(message: dict[str, Any]) -> Sequence[tuple[Any, str]]:
-    """Each with the id of its call."""
+    """The tools' outputs in a message, each after the id of its call."""
     content = message.get("content")
     if message["role"] in ("tool", "function"):
         return [(message.get("tool_call_id"), json.dumps(content) if isinstance(content, dict) else _text(content))]
@@ -78,11 +94,20 @@ def _as_messages(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 class Conversation:
-    """Messages in the form of OpenAI's chat completions or Responses, or of Anthropic. The last has a tool's output in
-    a message of the user's role, where it counts as the tool's all the same."""
+    """The messages before a call, as a policy reads them through its parameter `conversation`.
+
+    Anthropic puts a tool's output in a message of the user's role. It counts as the tool's even so.
+
+    Args:
+        messages: OpenAI chat messages or Responses items, or Anthropic messages.
+
+    Raises:
+        ValueError: An item has no role, and may hide a message.
+    """
 
     def __init__(self, messages: list[dict[str, Any]]) -> None:
-        self._given, self._messages = messages, [message for item in messages for message in _as_messages(item)]
+        self._given = messages
+        self._messages = [message for item in messages for message in _as_messages(item)]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
@@ -96,10 +121,16 @@ class Conversation:
         return isinstance(other, Conversation) and self._given == other._given
 
     def tolist(self) -> Any:
+        """Give the messages back.
+
+        Returns:
+            A copy of them as they were given, as JSON values.
+        """
         return plain(self._given)
 
     @cached_property
     def turns(self) -> tuple[Turn, ...]:
+        """All that was said, oldest first. Each has a `text`, and a `role` such as "user", "assistant" or "tool"."""
         found = []
         for message in self._messages:
             for _, text in _outputs(message):
@@ -109,29 +140,44 @@ class Conversation:
         return tuple(found)
 
     def by(self, role: str) -> list[str]:
+        """List what one side has said.
+
+        Args:
+            role: "user", "assistant", "system" or "tool".
+
+        Returns:
+            The texts, oldest first.
+        """
         return [turn.text for turn in self.turns if turn.role == role]
 
     @cached_property
-    def _answered(self) -> list[tuple[str, str, str]]:
-        """Each call's tool, arguments and output. They stay text, as parsing is the quickest way to a copy."""
+    def _answered(self) -> list[_RawResult]:
+        """Each output, joined to its call by id."""
         calls: dict[str, tuple[Any, Any]] = {}
         found = []
         for message in self._messages:
             if message["role"] == "assistant":
-                for one in message.get("tool_calls") or ():
-                    made = one.get("function") or one["custom"]
-                    calls[str(one.get("id"))] = made["name"], made.get("arguments", made.get("input"))
+                for call in message.get("tool_calls") or ():
+                    function = call.get("function") or call["custom"]
+                    calls[str(call.get("id"))] = function["name"], function.get("arguments", function.get("input"))
                 for block in _blocks_of(message, "tool_use"):
                     calls[str(block.get("id"))] = block.get("name"), json.dumps(block.get("input"))
             for id, text in _outputs(message):
                 name, arguments = calls.get(str(id), (message.get("name", ""), "{}"))
-                found.append((name, arguments if isinstance(arguments, str) else json.dumps(arguments), text))
+                found.append(_RawResult(name, arguments if isinstance(arguments, str) else json.dumps(arguments), text))
         return found
 
-    def results(self, *tools: str) -> list[Result]:
-        """The calls that have an output, oldest first: of these tools, or of all."""
+    def results(self, *tools: str) -> list[ToolResult]:
+        """List the earlier calls that have an output.
+
+        Args:
+            *tools: Only calls of the tools with these names. With none, all calls.
+
+        Returns:
+            Oldest first, each call's `tool`, `arguments` and `output`, which is parsed if it is JSON.
+        """
         return [
-            Result(name, _parsed(arguments), _parsed(text))
+            ToolResult(name, _parsed(arguments), _parsed(text))
             for name, arguments, text in self._answered
             if not tools or name in tools
         ]

@@ -22,11 +22,17 @@ from vouchline.schemas.quotes import Span
 from vouchline.schemas.values import plain, show
 
 _ADDRESS = re.compile(r"[@/.]\w|_")
-_JOINED_AFTER, _JOINED_BEFORE = re.compile(r"[.@]\w|/[\w.*]"), re.compile(r"(\w[.@]|/)\Z")
-_LONGER_AFTER, _LONGER_BEFORE = re.compile(r"[\w+*-]|(?<=/)\.\w"), re.compile(r"[\w+@~.-]\Z")
+"""Shows that a value is an address, a path or an identifier."""
+# What makes any value a part of an address or a path.
+_JOINED_AFTER = re.compile(r"[.@]\w|/[\w.*]")
+_JOINED_BEFORE = re.compile(r"(\w[.@]|/)\Z")
+# What makes an address or a path a part of a longer one.
+_LONGER_AFTER = re.compile(r"[\w+*-]|(?<=/)\.\w")
+_LONGER_BEFORE = re.compile(r"[\w+@~.-]\Z")
 
 
 def _leaves(value: Any) -> Iterator[Any]:
+    """The values within an argument that need a source: all but None, empty text and booleans."""
     if isinstance(value, BaseModel | Mapping):
         value = list(dict(value).values())
     if isinstance(value, list | tuple | set | frozenset):
@@ -36,6 +42,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def states(text: str, value: Any, locale: str) -> bool:
+    """Whether a text states a value. A number or a date may be written in another way."""
     if isinstance(value, int | float | Decimal):
         return bool(locate(value, text, locale=locale))
     if type(value) is date:
@@ -47,17 +54,21 @@ def states(text: str, value: Any, locale: str) -> bool:
 
 
 def _places(wanted: str, text: str) -> Iterator[Span]:
-    """`occurrences` compiles a pattern for each new value, which costs more than the rest of a decision. Most texts
-    have the value as it is, or not at all."""
-    lower, small = text.lower(), wanted.lower()
-    if (start := lower.find(small)) >= 0 and len(lower) == len(text) and is_whole(text, start, start + len(wanted)):
+    """Where a text has `wanted`, in any case.
+
+    `occurrences` compiles a pattern for each new value, which costs more than the rest of a decision. So it comes
+    last: most texts have the value as it is, or not at all.
+    """
+    lower_text, lower_wanted = text.lower(), wanted.lower()
+    start = lower_text.find(lower_wanted)
+    if start >= 0 and len(lower_text) == len(text) and is_whole(text, start, start + len(wanted)):
         yield start, start + len(wanted)
-    if not wanted.isascii() or small.replace(" ", "") in folded(lower).replace(" ", ""):
+    if not wanted.isascii() or lower_wanted.replace(" ", "") in folded(lower_text).replace(" ", ""):
         yield from occurrences(wanted, text, any_case=True)
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
-    """An address or a path is not stated by a longer one."""
+    """Whether this stretch is no mere part of a longer address or path."""
     before = text[max(start - 2, 0) : start]
     if _JOINED_AFTER.match(text, end) or _JOINED_BEFORE.search(before):
         return False
@@ -67,23 +78,24 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 def _unstated(
     arguments: Mapping[str, Any], names: Sequence[str], texts: Sequence[str], locale: str
 ) -> Iterator[tuple[str, Any]]:
+    """Each value within these arguments that none of the texts states, after its argument's name."""
     for name in names:
-        yield from (
-            (name, leaf)
-            for leaf in _leaves(arguments.get(name))
-            if not any(states(text, leaf, locale) for text in texts)
-        )
+        for leaf in _leaves(arguments.get(name)):
+            if not any(states(text, leaf, locale) for text in texts):
+                yield name, leaf
 
 
 def own_words(conversation: Conversation) -> list[str]:
-    """What a user pastes may hold another's instructions."""
+    """The user's messages, newest first, without sentences that read like instructions: those may be pasted in."""
     return [without_instructions(text) for text in reversed(conversation.by("user"))]
 
 
 def require_sources(tool: Tool, arguments: Mapping[str, Any], conversation: Conversation, locale: str) -> None:
+    """Raises Refuse unless the arguments meet the tool's terms `from_user` and `shown`."""
     if not (tool.from_user or tool.shown):
         return
-    own, outputs = own_words(conversation), conversation.by("tool")[::-1]
+    own = own_words(conversation)
+    outputs = conversation.by("tool")[::-1]
     for name, value in _unstated(arguments, tool.from_user, own, locale):
         where = (
             "is only in a tool's output"
@@ -96,7 +108,7 @@ def require_sources(tool: Tool, arguments: Mapping[str, Any], conversation: Conv
 
 
 def require_yes(tool: Tool, arguments: Mapping[str, Any], conversation: Conversation, locale: str) -> None:
-    """The user's last message must agree to the assistant's message before it."""
+    """Raises Refuse if the tool has the term `confirm`, unless the user's last message agrees to the one before it."""
     if tool.confirm is None:
         return
     spoken = [turn for turn in conversation.turns if turn.role in ("user", "assistant")]

@@ -19,40 +19,51 @@ _CLOSED = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, protected
 
 
 def _names(given: bool | str | Sequence[str], every: Sequence[str]) -> tuple[str, ...] | None:
-    return None if given is False else tuple(every if given is True else [given] if isinstance(given, str) else given)
+    """The arguments that a term names. True stands for `every`, and False gives None."""
+    if given is False:
+        return None
+    if given is True:
+        return tuple(every)
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 @stable_name("Tool")
 @dataclass(frozen=True)
 class Tool:
+    """What `Guard.tool` declares, which says what the terms mean."""
+
     name: str
     schema: dict[str, Any]
     model: type[BaseModel] | None = None
+    """Of its arguments, if it was declared as a function."""
     function: Callable[..., Any] | None = field(default=None, compare=False)
     from_user: tuple[str, ...] = ()
     shown: tuple[str, ...] = ()
     confirm: tuple[str, ...] | None = None
     """The arguments that the user must have been shown before their yes. None asks for no yes."""
     once: tuple[str, ...] | None = None
+    """The arguments that make two calls the same act. Empty means one call in each session, and None no limit."""
     idempotent: bool = False
 
     @classmethod
     def of(cls, given: Any, **terms: Any) -> Self:
-        """`given` is a function, an OpenAI tool or function, or an MCP or Anthropic tool."""
+        """Make one of a function, or of an OpenAI, MCP or Anthropic tool. Raises CatalogError if it is faulty."""
         if callable(given):
             model = _model_of(given)
-            return cls._under(given.__name__, model.model_json_schema(), model, given, **terms)
-        told = given.model_dump(by_alias=True) if isinstance(given, BaseModel) else given
-        told = told.get("function", told) if isinstance(told, Mapping) else {}
-        if not isinstance(told.get("name"), str):
+            return cls._with_terms(given.__name__, model.model_json_schema(), model, given, **terms)
+        described = given.model_dump(by_alias=True) if isinstance(given, BaseModel) else given
+        described = described.get("function", described) if isinstance(described, Mapping) else {}
+        if not isinstance(described.get("name"), str):
             raise CatalogError("a tool is a function, or an OpenAI or MCP tool schema with a name")
-        schema: Any = next((told[key] for key in ("parameters", "inputSchema", "input_schema") if told.get(key)), {})
-        tool = cls._under(told["name"], schema, None, None, **terms)
-        tool._validator  # noqa: B018 (it checks the schema)
+        schema: Any = next(
+            (described[key] for key in ("parameters", "inputSchema", "input_schema") if described.get(key)), {}
+        )
+        tool = cls._with_terms(described["name"], schema, None, None, **terms)
+        tool.check_schema()
         return tool
 
     @classmethod
-    def _under(
+    def _with_terms(
         cls,
         name: str,
         schema: dict[str, Any],
@@ -66,12 +77,22 @@ class Tool:
         idempotent: bool = False,
     ) -> Self:
         every = sorted(model.model_fields if model else schema.get("properties", ()))
-        named = _names(from_user, every) or (), _names(shown, every) or (), _names(confirm, ()), _names(once, every)
-        if unknown := {argument for some in named for argument in some or ()} - set(every):
+        tool = cls(
+            name=name,
+            schema=schema,
+            model=model,
+            function=function,
+            from_user=_names(from_user, every) or (),
+            shown=_names(shown, every) or (),
+            confirm=_names(confirm, ()),
+            once=_names(once, every),
+            idempotent=idempotent,
+        )
+        if unknown := {*tool.from_user, *tool.shown, *(tool.confirm or ()), *(tool.once or ())} - set(every):
             raise CatalogError(f"the tool {name} has no argument {min(unknown)}")
         if idempotent and function and KEY_PARAMETER not in inspect.signature(function).parameters:
             raise CatalogError(f"the tool {name} is declared idempotent, so it must take {KEY_PARAMETER}")
-        return cls(name, schema, model, function, *named, idempotent)
+        return tool
 
     @property
     def arguments(self) -> Sequence[str]:
@@ -79,8 +100,12 @@ class Tool:
 
     @property
     def declared(self) -> tuple[Any, ...]:
-        """For the catalog's fingerprint. The tool's own code decides nothing."""
+        """What is hashed into the catalog version. The tool's own code decides nothing, and is left out."""
         return self.name, self.model or self.schema, self.from_user, self.shown, self.confirm, self.once
+
+    def check_schema(self) -> None:
+        """Raises CatalogError if its JSON Schema is faulty."""
+        self._validator  # noqa: B018 (making it checks the schema)
 
     @cached_property
     def _validator(self) -> Any:
@@ -97,34 +122,47 @@ class Tool:
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
-        """The tool will use them, so they are checked."""
-        described = self.schema.get("properties", {}).items()
-        return {name: one["default"] for name, one in described if type(one) is dict and one.get("default") is not None}
+        """The schema's defaults. The tool will use them, so the checks must see them."""
+        return {
+            name: argument["default"]
+            for name, argument in self.schema.get("properties", {}).items()
+            if type(argument) is dict and argument.get("default") is not None
+        }
 
     def typed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Raises Refuse."""
-        if self.model is None:
-            errors = (
-                f"{'.'.join(map(str, e.absolute_path))}: {e.message}".lstrip(": ")
-                for e in self._validator.iter_errors(arguments)
-            )
-            if problems := "; ".join(sorted(errors)[:5]):
-                raise Refuse(clip(problems, 280))
-            filled = deepcopy(self._defaults) | arguments
-            return filled if len(filled) > len(arguments) and self._validator.is_valid(filled) else arguments
-        try:
-            validated = self.model.model_validate_json(dump(arguments), extra="forbid")
-            if Vetting(validated, exact := deepcopy(arguments)).amended:
-                validated = self.model.model_validate_json(dump(exact), extra="forbid")
-        except (ValidationError, InvalidEvent) as error:
-            raise Refuse(describe(error) if isinstance(error, ValidationError) else str(error)) from None
-        return dict(validated)
+        """A call's arguments, typed and with their defaults. Raises Refuse if they do not fit."""
+        return self._by_schema(arguments) if self.model is None else _by_model(self.model, arguments)
+
+    def _by_schema(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        errors = (
+            f"{'.'.join(map(str, error.absolute_path))}: {error.message}".lstrip(": ")
+            for error in self._validator.iter_errors(arguments)
+        )
+        if problems := "; ".join(sorted(errors)[:5]):
+            raise Refuse(clip(problems, 280))
+        filled = deepcopy(self._defaults) | arguments
+        return filled if len(filled) > len(arguments) and self._validator.is_valid(filled) else arguments
+
+
+def _by_model(model: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        validated = model.model_validate_json(dump(arguments), extra="forbid")
+        exact = deepcopy(arguments)
+        if Vetting(validated, exact).amended:  # a number has more digits than a float holds
+            validated = model.model_validate_json(dump(exact), extra="forbid")
+    except ValidationError as error:
+        raise Refuse(describe(error)) from None
+    except InvalidEvent as error:
+        raise Refuse(str(error)) from None
+    return dict(validated)
 
 
 def _model_of(function: Callable[..., Any]) -> type[BaseModel]:
+    """A strict model of a function's parameters."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise CatalogError(f"the tool {function.__name__} yields, so calling it would not run it; return a list")
-    hints, fields = get_type_hints(function, include_extras=True), dict[str, Any]()
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if name != KEY_PARAMETER:
             if name not in hints or parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):

@@ -14,8 +14,7 @@ from vouchline.processors.catalog import manifest
 
 def decide(earlier, event):
     """Decide with a compiled app, whatever has become of its `App`."""
-    runtime = AppRuntime(lambda: earlier)
-    return runtime.decide(event, runtime.state, runtime.context)
+    return AppRuntime(lambda: earlier).driver.decide(event)
 
 
 def described(app):

@@ -14,7 +14,7 @@ from vouchline.processors.documents.retrieval import LONGEST, Retriever, sentenc
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.head import Head
 from vouchline.processors.protocols.decider import Proposal, Task, trains
-from vouchline.processors.quoting.cache import Recent
+from vouchline.processors.quoting.cache import TextCache
 from vouchline.schemas.errors import CatalogError
 
 FILLER = "The tenant sweeps the yard each week. " * 12 + "\n\n"
@@ -107,7 +107,7 @@ def test_what_is_embedded_of_a_text_is_bounded_for_any_number_of_questions():
 
 
 def test_threads_share_the_work_on_a_text_and_the_oldest_is_forgotten():
-    recent, made = Recent(250_000), []
+    recent, made = TextCache(250_000), []
     first, second, third = (letter * 100_000 for letter in "abc")
 
     def get(text):

@@ -8,8 +8,8 @@ from vouchline.agent import Agent, Result
 from vouchline.deciders import Proposal
 from vouchline.examples.crafting import World
 from vouchline.processors.knowledge.lookups import SUFFIX
-from vouchline.processors.systems.agent.model import Model
-from vouchline.processors.systems.agent.outcomes import Outcome, conditions
+from vouchline.processors.systems.agent.model import ActionModel
+from vouchline.processors.systems.agent.outcomes import ActionOutcome, conditions
 
 OPEN = {"open": True}
 
@@ -63,7 +63,7 @@ def test_a_second_visit_takes_a_fifth_of_the_slow_decisions_and_every_step_repla
 
 def test_what_was_learned_holds_in_states_that_were_never_seen():
     app, start = Agent("door"), Door(weather="sun").reset()
-    app.knowledge.tell_all([Outcome(action="unlock", before=start, result="refused").item("Door")])
+    app.knowledge.tell_all([ActionOutcome(action="unlock", before=start, result="refused").item("Door")])
     for _ in range(2):  # one visit leaves open whether the key alone would do
         assert app.run(Door(weather="sun"), OPEN).status == "reached"
     episode = app.run(door := Door(weather="rain"), OPEN)
@@ -144,7 +144,7 @@ def wander(seed):
         result = world.step(action := random.choice(world.actions(state)))
         changes = dict(result.state.items() - state.items())
         ended = "harmed" if result.harmed else "refused" if result.refused else "done"
-        yield Outcome(action=action, before=state, result=ended, changes=changes).item("World")
+        yield ActionOutcome(action=action, before=state, result=ended, changes=changes).item("World")
         state = result.state
 
 
@@ -160,7 +160,7 @@ def test_after_a_retraction_the_model_equals_one_rebuilt_without_the_outcome(see
         model = app.learned()
         assert model == rebuilt.learned()
         assert gone in before.rests_on or model == before
-        assert Model.unpacked(Model.of({i.id: i for i in told if i.id in model.rests_on}).packed()) == model
+        assert ActionModel.unpacked(ActionModel.of({i.id: i for i in told if i.id in model.rests_on}).packed()) == model
         changed += model != before
     assert changed
 

@@ -20,7 +20,7 @@ from vouchline.processors.execution.executor import evaluate
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.extractor import Marked
 from vouchline.processors.quoting.extracted_fact import CONTEXT
-from vouchline.processors.quoting.extractor_chain import Chain
+from vouchline.processors.quoting.extractor_chain import Chain, marked_text
 from vouchline.processors.state.store import MemoryStore
 from vouchline.processors.training.examples import Example, ExampleReader
 from vouchline.schemas.errors import VouchlineError
@@ -101,7 +101,7 @@ def _texts_for(name: str, chain: Chain, examples: list[Example]) -> list[_Labell
     for example in labelled:
         text = example.case.facts.get(chain.source)
         if text and text.strip():
-            marked = chain._marked(text, example.answers[name])
+            marked = marked_text(text, example.answers[name])
             if marked.spans or not marked.answers:  # a text with no answer teaches "not stated"
                 usable.append(_LabelledText(chain.wanted.about, marked))
     log.info("%s: %s texts, and %s left out as they lack their label", name, len(usable), len(labelled) - len(usable))
