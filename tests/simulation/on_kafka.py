@@ -1,0 +1,284 @@
+"""An app on several partitions and workers, through all that can happen to it, beside the reference."""
+
+import json
+from unittest.mock import patch
+
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, precondition, rule
+
+from tests.simulation import apps, checks
+from tests.simulation.cluster import PARTITIONS, WORKERS, Cluster
+from tests.simulation.machine import (
+    AMOUNTS,
+    CUSTOMERS,
+    RULINGS,
+    Simulation,
+    amounts,
+    customers,
+    hours,
+    pick,
+    picks,
+    rulings,
+    spelt,
+)
+from tests.simulation.reference import Expected, Reference
+from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.erasure import Selection
+from vouchline.processors.audit.grouping import Kind
+from vouchline.schemas import chain
+from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.values import dump
+from vouchline.streams.kafka.parcels import parcel
+from vouchline.streams.state import rocksdb
+
+workers = st.integers(0, WORKERS - 1)
+crashes = st.sampled_from([None, None, "before", "after"])
+own_ids = st.integers(1, 3)
+
+
+class WatchedRocksDB:
+    """Counts the entries of state that are read from the disk."""
+
+    entries_read = 0
+
+    def __init__(self, db):
+        self._db = db
+
+    def __getattr__(self, name):
+        return getattr(self._db, name)
+
+    def __setitem__(self, key, value):
+        self._db[key] = value
+
+    def get(self, key):
+        return self._counted(key, self._db.get(key))
+
+    def items(self, from_key):
+        return ((key, self._counted(key, value)) for key, value in self._db.items(from_key=from_key))
+
+    def _counted(self, key, value):
+        WatchedRocksDB.entries_read += int.from_bytes(key[:2]) <= PARTITIONS
+        return value
+
+
+class OnKafka(Simulation):
+    """The records of one key or id keep their order, as a producer's do. All other order is the scheduler's.
+
+    Where the manual leaves an outcome open to a race, a rule first lets the workers catch up.
+    """
+
+    def __init__(self):
+        super().__init__()
+        opened = rocksdb._open
+        self._watching = patch.object(rocksdb, "_open", lambda path: WatchedRocksDB(opened(path)))
+        self._watching.start()
+        self.cluster = None
+
+    @initialize(full=st.sampled_from([True, True, False]), seed=picks)
+    def start(self, full, seed):
+        self.full, self.mixed = full, False
+        self.cluster = Cluster(apps.Edition(full), lambda: self.now, seed)
+        self.log, self.reference = self.cluster.log, Reference(keyed=full)
+        self.expected, self.partition_of, self.editions = {}, {}, {}
+        self._note_editions()
+        self.send_traffic(8)
+        self.work(10, None)
+
+    def close(self):
+        self._watching.stop()
+        if self.cluster:
+            self.cluster.close()
+
+    # What producers do
+
+    @rule(customer=customers, id=own_ids, shared=st.booleans(), amount=amounts, hard=st.booleans(), late=st.booleans())
+    def send_event(self, customer, id, shared, amount, hard, late):
+        """A `shared` id is one that other customers use too. It may be new, a repeat or a conflict."""
+        event_id = f"order-{id}" if shared and self.full else f"{customer}-{id}"
+        if len({edition.pays_below for edition in self.cluster.editions}) > 1 and amount == apps.BORDERLINE:
+            amount = apps.UNSURE  # its answer would depend on the worker
+        if not self.full and self.reference.remembered(event_id, customer, self.now):
+            self.cluster.settle()  # with no history, an event may overtake one that is being forwarded
+        self._send(self.order(event_id, customer, amount, hard, hours_late=6 * late))
+        if shared or hard:
+            self.reference.ambiguous.add(event_id)
+
+    @rule(count=st.integers(2, 8))
+    def send_traffic(self, count):
+        """Hypothesis favours short runs of simple values, in which few features would meet. This fills them."""
+        draw = self.cluster.random.choice
+        for _ in range(count):
+            flags = [draw([False, False, True]) for _ in range(3)]
+            self.send_event(draw(CUSTOMERS), draw([1, 2, 3]), flags[0], draw(AMOUNTS), *flags[1:])
+            if draw([False, True]):
+                self.send_repeat(draw(range(100)), respelt=draw([False, True]))
+            if draw([False, False, True]):
+                self.label_an_id(draw(CUSTOMERS), draw([1, 2, 3]), draw(RULINGS), "eve", outcome=draw([False, True]))
+
+    @precondition(lambda self: self._recent_cases())
+    @rule(number=picks, respelt=st.booleans())
+    def send_repeat(self, number, respelt):
+        self._send(pick(self._recent_cases(), number).event, respelt)
+
+    @rule()
+    def send_poison(self):
+        """It is a dead letter each time, and never a repeat, since it was not decided."""
+        if any(one.outcome == "dead" and not one.label for one in self.expected.values()):
+            self.cluster.settle()
+        self._produce("events", "mallory", spelt(self.order("poison", "mallory", apps.POISON)), Expected("dead"))
+
+    @rule(customer=customers, id=own_ids, value=rulings, by=st.sampled_from(["eve", "max"]), outcome=st.booleans())
+    def label_an_id(self, customer, id, value, by, outcome):
+        """Its event may come before, after, or never."""
+        label = {"id": f"{customer}-{id}", "question": "outcome", "value": value, "by": by}
+        label["kind"] = "outcome" if outcome else "ruling"
+        if label["id"] not in self.reference.ambiguous:
+            self._produce("labels", label["id"], json.dumps(label), self.reference.label(label, self.now))
+
+    @precondition(lambda self: self._published_cases())
+    @rule(number=picks, value=rulings, by=st.sampled_from(["eve", "max"]), topic=st.sampled_from([None, "special"]))
+    def label_a_case(self, number, value, by, topic):
+        """A reviewer has seen the decision, though its index entry may still be on its way."""
+        case, case_id = pick(self._published_cases(), number)
+        label = {"id": case.event["id"], "case": case_id, "question": "outcome", "value": value, "by": by}
+        label["kind"] = "ruling"
+        if topic and self.full:
+            label |= {"question": "topic", "value": topic, "kind": "outcome"}
+        self._produce("labels", label["id"], json.dumps(label), self.reference.label(label, self.now, case))
+
+    # What workers do, and what happens to them
+
+    @precondition(lambda self: self.cluster.busy())
+    @rule(batches=st.integers(1, 6), crash=crashes)
+    def work(self, batches, crash):
+        for left in reversed(range(batches)):
+            if busy := self.cluster.busy():
+                self.cluster.work(*self.cluster.random.choice(busy), crash=None if left else crash)
+
+    @rule(worker=workers, crash=crashes)
+    def fire_timers(self, worker, crash):
+        self.cluster.sweep(worker, crash)
+
+    @rule(partition=st.integers(0, PARTITIONS), worker=workers)
+    def move_partition(self, partition, worker):
+        self.cluster.owners[partition] = worker
+        self.cluster.rebalance()
+
+    @rule(worker=workers, lose_disk=st.booleans())
+    def restart(self, worker, lose_disk):
+        self.cluster.restart(worker, lose_disk)
+
+    @rule(hours=hours)
+    def let_time_pass(self, hours):
+        """No timer fires here, so the next records may well meet state that is past its time."""
+        self.cluster.settle()
+        self.now += hours * apps.HOUR
+        self.reference.pass_time(self.now)
+
+    # What operators do
+
+    @rule(split=st.booleans())
+    def deploy_with_split(self, split):
+        self.cluster.split = split
+
+    @rule()
+    def deploy_a_new_field(self):
+        self.cluster.editions = [edition._replace(has_channel=True) for edition in self.cluster.editions]
+        self._note_editions()
+
+    @rule(worker=workers, pays_below=st.sampled_from([100, 200]))
+    def deploy_a_new_rule_to_one_worker(self, worker, pays_below):
+        if any(case.event["amount"] == apps.BORDERLINE for case in self._recent_cases()):
+            self.cluster.settle()  # so that the reference knows which rule decided them
+        self.cluster.editions[worker] = self.cluster.editions[worker]._replace(pays_below=pays_below)
+        self.mixed |= len(set(self.cluster.editions)) > 1
+        self._note_editions()
+
+    @precondition(lambda self: self.reference.cases)
+    @rule(customer=customers, racing=st.sampled_from([True, False]))
+    def erase(self, customer, racing):
+        """As `vouchline erase --subject` does. Rulings on the customer's reviews may be `racing` it."""
+        self.cluster.settle()
+        traces = checks.traces_on(self.log)
+        selection = Selection(compiled(apps.deployed(self.cluster.editions[0])), [], [customer])
+        selection.search((case, Kind.TRACE, *item) for case, trace in traces.items() for item in trace.records.items())
+        for case, case_id in self._published_cases() if racing else ():
+            if case.in_review and case.event["customer"] == customer:
+                label = {"id": case.event["id"], "case": case_id, "question": "outcome", "value": "decline"}
+                self._produce("labels", label["id"], json.dumps(label | {"by": "racer"}), None)
+                self.reference.ambiguous.add(label["id"])
+        self._order_erasure(selection, traces)
+        self.reference.erase(customer)
+        self.check()
+        checks.nothing_is_left_of(customer, self.log)
+
+    def _order_erasure(self, selection, traces):
+        topics = self.cluster.topics
+        links = {case: sum("/v" not in key for key in traces[case].records) for case in selection.cases}
+        for key, order in selection.orders([("past", "secret")], links):
+            value = parcel("erasure", KafkaRecord("", 0, 0, 0, None, None, {}), dump([order]))
+            self.log.append(topics["_inbox"], value, None, topics.partition_for(key))
+        for case in sorted(selection.cases):
+            for key in chain.values_keys(traces[case]):
+                self.log.append(topics["trace"], None, key.encode(), chain.partition_of(case))
+            self.log.append(topics["_lessons"], None, f"{case}/topic".encode(), 0)
+            self.log.append(*topics.tombstone("reviews", case))
+
+    # What must hold
+
+    @rule()
+    def check(self):
+        self.cluster.settle()
+        for worker in range(WORKERS):
+            while self.cluster.sweep(worker):
+                pass
+        seen = checks.Published.read(self.log, self.expected)
+        checks.each_record_has_one_outcome(self.log, self.expected, seen)
+        checks.a_repeat_names_its_own_case(self.expected, seen)
+        checks.the_answers_are_the_references(self.reference, seen, self.editions, self.mixed)
+        checks.the_open_reviews_are_the_abstentions(self.log, self.reference, seen)
+        checks.the_lessons_are_the_true_answers(self.log, self.reference, seen)
+        checks.the_local_state_is_the_changelogs(self.cluster)
+        checks.nothing_is_kept_past_its_time(self.log, self.now)
+
+        before = WatchedRocksDB.entries_read
+        for worker in range(WORKERS):
+            self.cluster.sweep(worker)
+        assert WatchedRocksDB.entries_read == before, "a sweep reads state that is not due"
+
+    def finish(self):
+        if self.cluster:
+            self.check()
+            self.let_time_pass(100)
+            self.check()
+            deployed = {version: apps.deployed(edition) for version, edition in self.editions.items()}
+            checks.every_trace_replays(
+                self.log, self.reference, checks.Published.read(self.log, self.expected), deployed
+            )
+
+    def _send(self, event, respelt=False):
+        expected = self.reference.event(event, self.now, self.cluster.editions[0].pays_below)
+        self._produce("events", event["customer"], spelt(event, respelt), expected)
+
+    def _produce(self, short, key, value, expected):
+        """Each key keeps to one partition, which is seldom the one that holds its state."""
+        place = self.cluster.topics[short], self.partition_of.setdefault(key, self.cluster.random.randrange(PARTITIONS))
+        sent = *place, self.log.ends([place])[place]
+        self.log.append(place[0], value.encode(), None, place[1], {"traceparent": json.dumps(sent).encode()})
+        if expected:
+            self.expected[sent] = expected
+
+    def _note_editions(self):
+        self.editions |= {apps.deployed(edition).version: edition for edition in self.cluster.editions}
+
+    def _recent_cases(self):
+        return [case for case in self.reference.cases if self.now < case.decided + apps.HORIZON]
+
+    def _published_cases(self):
+        """Each case that has a decision and surely takes labels, with its id."""
+        recent, found = self._recent_cases(), {}
+        for record in self.log.read("decisions"):
+            case = self.expected[tuple(json.loads(record.headers["traceparent"]))].case
+            if not case.erased and (case.in_review or case in recent):
+                found[case] = json.loads(record.value)["case"]
+        return list(found.items())

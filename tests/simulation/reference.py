@@ -1,0 +1,117 @@
+"""What should happen, worked out naively from one list of inputs. It follows the manual, and uses no product code."""
+
+from dataclasses import dataclass, field
+
+from tests.simulation.apps import HORIZON, WITHIN
+
+
+@dataclass(eq=False)
+class Case:
+    event: dict
+    decided: int
+    touched: int
+    """When it was decided, or last took a label."""
+    earlier: int
+    """How many events its history holds."""
+    first_answer: str | None = None
+    rulings_allowed: tuple = ()
+    labels: list = field(default_factory=list)
+    ruling: str | None = None
+    erased: bool = False
+
+    @property
+    def in_review(self):
+        return bool(self.rulings_allowed) and not self.ruling and not self.erased
+
+    @property
+    def lesson(self):
+        return next((label["value"] for label in reversed(self.labels) if label["question"] == "topic"), None)
+
+
+@dataclass(eq=False)
+class Expected:
+    """The outcome of one record: decided, repeat, conflict, joined, dead, or None while it waits."""
+
+    outcome: str | None
+    case: Case | None = None
+    label: dict | None = None
+    names_case: bool = True
+    """Whether the skip of a repeated event can say which case it repeats."""
+
+
+def answer(amount, pays_below):
+    """The outcome, or None and the rulings that a person may give."""
+    if amount > 5000:
+        return None, ("decline", "inspect")
+    if amount > 1000:
+        return "decline", ()
+    return ("pay", ()) if amount < pays_below else (None, ("pay", "decline", "inspect"))
+
+
+class Reference:
+    def __init__(self, keyed):
+        self.keyed = keyed
+        self.cases = []
+        self.waiting = {}
+        """By id: when the last label came, and the expectations of all that wait."""
+        self.ambiguous = set()
+        """The ids for which a label has to name its case."""
+
+    def remembered(self, id, customer, now):
+        """The case that an event with this id repeats, or conflicts with."""
+        for case in self.cases:
+            same_key = not self.keyed or case.event["customer"] == customer
+            if case.event["id"] == id and same_key and now < case.decided + HORIZON:
+                return case
+        return None
+
+    def takes_labels(self, case, now):
+        return not case.erased and (case.in_review or now < case.touched + HORIZON)
+
+    def event(self, event, now, pays_below):
+        if first := self.remembered(event["id"], event["customer"], now):
+            same = first.erased or first.event == event
+            return Expected("repeat" if same else "conflict", first, names_case=not first.erased)
+        if any(case.event["id"] == event["id"] and self.takes_labels(case, now) for case in self.cases):
+            self.ambiguous.add(event["id"])
+        own = [case.event for case in self.cases if case.event["customer"] == event["customer"] and not case.erased]
+        times = {other["id"]: other["at"] for other in own if other["id"] != event["id"]}
+        earlier = sum(event["at"] - WITHIN < time <= event["at"] for time in times.values())
+        self.cases.append(case := Case(event, now, now, earlier, *answer(event["amount"], pays_below)))
+        for expected in self.waiting.pop(event["id"], (0, []))[1]:
+            expected.outcome = self._join(case, expected.label, now)
+        return Expected("decided", case)
+
+    def label(self, label, now, case=None):
+        """A label that names no `case` goes to the one case that has its id."""
+        live = (one for one in self.cases if one.event["id"] == label["id"] and self.takes_labels(one, now))
+        if case := case or next(live, None):
+            return Expected(self._join(case, label, now), label=label)
+        expected = Expected(None, label=label)
+        self.waiting[label["id"]] = now, [*self.waiting.get(label["id"], (0, []))[1], expected]
+        return expected
+
+    def _join(self, case, label, now):
+        label = {name: label[name] for name in ("question", "by", "kind", "value")}
+        if label in case.labels:
+            return "repeat"
+        if label["kind"] == "ruling" and case.in_review:
+            if label["value"] not in case.rulings_allowed:
+                return "dead"
+            case.ruling = label["value"]
+        case.labels.append(label)
+        case.touched = now
+        return "joined"
+
+    def pass_time(self, now):
+        for id, (last_came, labels) in list(self.waiting.items()):
+            if now >= last_came + HORIZON:
+                del self.waiting[id]
+                for expected in labels:
+                    expected.outcome = "dead"
+
+    def erase(self, customer):
+        for case in self.cases:
+            if case.event["customer"] == customer and not case.erased:
+                case.erased = True
+                self.waiting.pop(case.event["id"], None)  # they are erased with it, and have no outcome
