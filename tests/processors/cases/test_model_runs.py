@@ -24,7 +24,7 @@ def app():
 )
 def test_a_model_run_is_packed_under_the_releases_keys_and_comes_back_whole(app, ticket, stages, stored_keys):
     pipeline, case = compiled(app).pipeline, at_the_gate(app, **ticket)
-    pipeline.run([case], stages, runtime(app).context)
+    pipeline.run([case], stages, runtime(app).driver.context)
     packed = pack(pipeline, case)
     assert list(parse(packed)["learned"]["topic"]) == stored_keys
     again, _ = unpack(pipeline, packed)

@@ -1,5 +1,6 @@
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,9 +9,9 @@ from tests.processors.learning.scripted import Absent, Quick, Slow, answer, at_t
 from vouchline import Budget
 from vouchline.deciders import LLM, Objection, Proposal, Spent
 from vouchline.processors.app.app import compiled, runtime
-from vouchline.processors.engine import live_context
 from vouchline.processors.engine.pipeline import SLOW_STAGES
 from vouchline.processors.learning import question_model
+from vouchline.schemas import values
 
 HOUR = timedelta(hours=1)
 
@@ -19,7 +20,7 @@ HOUR = timedelta(hours=1)
 def clock(monkeypatch):
     """Its one item is the time, in milliseconds."""
     time = [0]
-    monkeypatch.setattr(live_context, "now", lambda: time[0])
+    monkeypatch.setattr(values, "time", SimpleNamespace(time_ns=lambda: time[0] * 1_000_000))
     return time
 
 
@@ -122,7 +123,7 @@ def test_cases_in_flight_cannot_overdraw_a_period(clock):
     app = checked(slow := Slow("fraud"), budget=[Budget(calls=2), Budget(calls=5, per=HOUR)])
     cases = [at_the_gate(app, sure=0.6) for _ in range(4)]
     assert [case.referred for case in cases] == [True, True, True, False]
-    compiled(app).pipeline.run(cases[:3], SLOW_STAGES, runtime(app).context)
+    compiled(app).pipeline.run(cases[:3], SLOW_STAGES, runtime(app).driver.context)
     assert len(slow.tasks) == 5
 
 
@@ -130,7 +131,7 @@ def test_a_case_that_has_queued_too_long_goes_to_a_person_and_costs_nothing(cloc
     app = checked(slow := Slow(), budget=Budget(calls=1, per=HOUR))
     case = at_the_gate(app, sure=0.6)
     clock[0] = 11 * 60_000
-    compiled(app).pipeline.run([case], SLOW_STAGES, runtime(app).context)
+    compiled(app).pipeline.run([case], SLOW_STAGES, runtime(app).driver.context)
     assert "queued for over" in case.answers["topic"]["reasons"][-1] and not slow.tasks
     assert answer(app, sure=0.6).by == "s2"
 
