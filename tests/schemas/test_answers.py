@@ -4,10 +4,11 @@ import json
 from enum import Enum, IntEnum, StrEnum
 from typing import Annotated, Literal
 
+import jsonschema
 import pytest
 
 from tests.schemas.reading import reader
-from vouchline import Scale
+from vouchline import Estimate, NotStated, Quote, Scale, Solution, Top
 from vouchline.schemas.answers import answer_type
 
 Size = Literal["small", "large"]
@@ -95,3 +96,30 @@ def test_what_is_not_an_option_abstains(hint, answer):
 
 def test_a_stored_option_that_the_app_has_dropped_stays_readable():
     assert answer_type(list[Colour]).typed(["red", "green"]) == [Colour.RED, "green"]
+
+
+EACH_KIND = [
+    (Size, "small"),
+    (Scale[Size], "large"),
+    (bool, True),
+    (str, "anything"),
+    (set[Colour], ["red", "blue"]),
+    (Annotated[list[Size], Top(2)], ["large", "small"]),
+    (Quote[int], {"text": "12", "start": 3, "end": 5, "value": 12}),
+    (Estimate, {"value": 2.0, "low": 1.0, "high": 3.0}),
+    (Solution, Solution(status="solved", rows=[[1]]).model_dump()),
+]
+
+
+@pytest.mark.parametrize(("hint", "wire"), EACH_KIND)
+@pytest.mark.parametrize("stated", [True, False])
+def test_each_kind_gives_back_its_wire_form_agrees_with_itself_and_fits_its_json_schema(hint, wire, stated):
+    kind, wire = (answer_type(hint), wire) if stated else (answer_type(hint | NotStated), "not stated")
+    assert kind.admit(kind.typed(wire)) == kind.read(wire) == wire
+    assert kind.agrees(wire, wire)
+    expected = kind.read_expected(wire)
+    assert kind.meets(kind.compared_part(wire, expected), expected)
+    assert not kind.meets(kind.compared_part(None, expected), expected)
+    schema = kind.json_schema(lambda model: model.model_json_schema())
+    assert jsonschema.Draft202012Validator(schema).is_valid(wire)
+    assert not jsonschema.Draft202012Validator(schema).is_valid(None)
