@@ -1,6 +1,6 @@
 """Signed checkpoints of the notary's logs, and the Ed25519 keys that sign them.
 
-See docs/guides/prove-to-an-auditor.md.
+See docs/reference/topics.md.
 """
 
 import re

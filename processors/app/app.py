@@ -138,7 +138,7 @@ class App(Declarations):
         """Make another app, which answers some of this app's questions from free messages.
 
         Its events have an `id`, a `text` and, in a reply, the id that it `follows`. Its further question `clarify`
-        says what to ask the sender. See docs/guides/read-documents.md.
+        says what to ask the sender. See docs/guides/answer-free-messages.md.
 
         Args:
             name: The new app's name.

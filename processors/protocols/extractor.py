@@ -62,7 +62,7 @@ class Extractor(Protocol):
     """Finds where a text states a value. Any object with these two members is one.
 
     One that waits on a service also has `remote = True`. One that loads a model may have `warm()`.
-    See docs/reference/extractors.md.
+    See docs/guides/write-a-decider.md.
     """
 
     @property

@@ -1,4 +1,4 @@
-"""The HTTP routes. See docs/guides/serve-an-app.md."""
+"""The HTTP routes. See docs/reference/http.md."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
