@@ -19,6 +19,8 @@ _NEED_NO_VETTING = (str, int, bool, date, datetime)
 
 
 class Event(NamedTuple):
+    """A valid event. `time` is in milliseconds since 1970."""
+
     id: str
     key: str
     time: int
@@ -28,7 +30,7 @@ class Event(NamedTuple):
     generated: bool
     """Whether a default factory filled in a field."""
     sent: bytes
-    """Its JSON as it was sent, without the envelope."""
+    """Its JSON as it was sent, as a rule without the envelope."""
 
 
 _FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})
@@ -47,7 +49,7 @@ def to_json(event: Mapping[str, Any] | BaseModel | bytes | str) -> bytes:
 
 
 def _as_given(value: Any) -> Any:
-    """A model's own serializer may rename, leave out or mask what its validator must read."""
+    """A model as plain data. Its own serializer is not used, as that may rename, omit or mask a field."""
     if type(value) in _FLAT:
         return value
     if isinstance(value, RootModel):
@@ -65,6 +67,8 @@ def _as_given(value: Any) -> Any:
 
 
 class EventReader:
+    """Reads the events of one app. `id`, `key` and `time` name fields of `model`."""
+
     def __init__(
         self,
         model: type[BaseModel],
@@ -74,42 +78,56 @@ class EventReader:
         envelope: str | None,
         sensitive: Collection[str] = (),
     ) -> None:
-        self.model, self.hidden = model, with_aliases(model, sensitive)
-        self._id, self._key, self._time = id, key, time
-        self._open = OPENERS[envelope] if envelope else None
+        self.model = model
+        self.hidden = with_aliases(model, sensitive)
+        """The keys whose values no message may show."""
+        self._id = id
+        self._key = key
+        self._time = time
+        self._open_envelope = OPENERS[envelope] if envelope else None
         self._always_vet = any(
             field.default_factory
             or not (field.annotation in _NEED_NO_VETTING or get_origin(field.annotation) is Literal)
             for field in model.model_fields.values()
         )
-        self._moments = [json_name(*named) for named in model.model_fields.items() if named[1].annotation is datetime]
+        self._datetime_keys = [
+            json_name(name, field) for name, field in model.model_fields.items() if field.annotation is datetime
+        ]
 
     def read(self, raw: bytes, default_id: str, default_time: int, given: object = None) -> Event | None:
-        """None stands for an envelope that reports a deletion. `given` is what `raw` was written from, if known."""
+        """The event in `raw`, or None for an envelope that reports a deletion. Raises InvalidEvent.
+
+        `given` is the Python value that `raw` was written from, if there is one. It may save parsing `raw`.
+        """
         if type(given) is dict and len(raw) <= MAX_BYTES and _parses_back(given):
             data = given.copy()
         else:
-            data = read_object(raw := raw.removeprefix(BOM_UTF8).strip())
+            raw = raw.removeprefix(BOM_UTF8).strip()
+            data = read_object(raw)
+        sent = raw
         rounded = type(data) is MayBeRounded
-        if self._open:
-            inner, envelope_id = self._open(data)
+        if self._open_envelope:
+            inner, envelope_id = self._open_envelope(data)
             if inner is None:
                 return None
             if not isinstance(inner, dict):
                 raise InvalidEvent("its envelope must hold a JSON object")
             if inner is not data:
-                raw, data, default_id = dump(inner), inner, envelope_id or default_id
+                raw, data = dump(inner), inner
+                default_id = envelope_id or default_id
                 rounded = rounded or type(inner) is MayBeRounded
+                if not rounded:  # otherwise two events could differ in digits that `raw` has lost
+                    sent = raw
 
-        sent = raw
         model, generated = self.validate(raw), False
-        booleans = raw.find(b"true") >= 0 or raw.find(b"false") >= 0
-        if self._always_vet or rounded or booleans or (self._moments and self._epochal(data)):
+        has_booleans = raw.find(b"true") >= 0 or raw.find(b"false") >= 0
+        if self._always_vet or rounded or has_booleans or (self._datetime_keys and self._has_time_in_digits(data)):
             vetting = Vetting(model, data)
             if vetting.amended:
-                raw, generated, first = dump(data), vetting.generated, model
+                raw, generated = dump(data), vetting.generated
+                fields_given = model.__pydantic_fields_set__
                 model = self.validate(raw)
-                model.__pydantic_fields_set__ = first.__pydantic_fields_set__
+                model.__pydantic_fields_set__ = fields_given
 
         fields: dict[Any, Any] = model.__dict__
         event_id = _name(fields.get(self._id), self._id) or default_id
@@ -117,35 +135,36 @@ class EventReader:
         moment = fields.get(self._time)
         return Event(event_id, key, millis(moment) if moment else default_time, raw, model, generated, sent)
 
-    def _epochal(self, data: dict[str, Any]) -> bool:
+    def _has_time_in_digits(self, data: dict[str, Any]) -> bool:
         """Whether a datetime may be given in digits alone."""
-        for name in self._moments:  # noqa: SIM110 (a generator costs more than the check)
+        for name in self._datetime_keys:  # noqa: SIM110 (a generator costs more than the check)
             if str(data.get(name))[4:5] != "-":
                 return True
         return False
 
     def unwrapped(self, data: dict[str, Any]) -> Any:
         """What the envelope holds, or `data` itself if it is bare. None stands for a deletion."""
-        return self._open(data)[0] if self._open else data
+        return self._open_envelope(data)[0] if self._open_envelope else data
 
     def is_deletion(self, raw: bytes) -> bool:
-        return bool(self._open) and self.unwrapped(read_object(raw)) is None
+        return bool(self._open_envelope) and self.unwrapped(read_object(raw)) is None
 
     def validate(self, raw: bytes) -> BaseModel:
+        """The model of an event that has no envelope. Raises InvalidEvent."""
         try:
             model: BaseModel = self.model.__pydantic_validator__.validate_json(raw)
         except ValidationError as error:
             why = describe(error, self.hidden)  # another field, or its validator, may repeat a hidden value
             raise InvalidEvent(Mask(self.hidden).within(parse(raw), why) if self.hidden else why) from None
         except Exception as error:
-            raise InvalidEvent(
-                f"a validator of {self.model.__name__} raised {type(error).__name__ if self.hidden else repr(error)}"
-            ) from error
+            shown = type(error).__name__ if self.hidden else repr(error)
+            raise InvalidEvent(f"a validator of {self.model.__name__} raised {shown}") from error
         return model
 
     def spellings(self, raw: bytes, field: str) -> list[str]:
         """A field of a stored event as text: as the model reads it, if it still does, and as it was sent."""
-        found, data = [], parse(raw)
+        found = []
+        data = parse(raw)
         with suppress(InvalidEvent):
             found.append(self.validate(raw).__dict__[field])
         found.append(data.get(json_name(field, self.model.model_fields[field]), data.get(field)))
@@ -153,6 +172,7 @@ class EventReader:
 
 
 def _parses_back(given: dict[Any, Any]) -> bool:
+    """Whether parsing the JSON of `given` would give an equal dict."""
     for name, value in given.items():  # noqa: SIM110 (a generator costs more than the check)
         if type(name) is not str or type(value) not in AS_IS:
             return False
@@ -160,6 +180,7 @@ def _parses_back(given: dict[Any, Any]) -> bool:
 
 
 def _name(value: Any, field: str | None) -> str | None:
+    """The value of an id or a key as text."""
     if value == "":
         raise InvalidEvent(f"{field}: it is empty")
     return value if value is None or type(value) is str else str(plain(value))

@@ -22,7 +22,7 @@ from vouchline.processors.drivers.stored_cases import rule_on
 from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, EventSpec
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.introspection.type_hints import Fit, fit
-from vouchline.processors.training.examples import Example
+from vouchline.processors.training.examples import Example, ExampleReader
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.envelopes import OPENERS, Envelope
 from vouchline.schemas.errors import CatalogError, InvalidEvent
@@ -96,7 +96,8 @@ class App(Declarations):
         if envelope not in (None, *OPENERS) or output not in ("json", "avro"):
             raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
         self._event = EventSpec(id or "id", key, time, envelope)
-        self._subject, self._sensitive = subject, {sensitive} if isinstance(sensitive, str) else set(sensitive)
+        self._subject = subject
+        self._sensitive = {sensitive} if isinstance(sensitive, str) else set(sensitive)
         if self._event.id in self._sensitive:
             raise CatalogError(f"sensitive= names {self._event.id}, which every decision carries as its id")
         self._horizon = positive(horizon, "horizon=") // timedelta(milliseconds=1)
@@ -106,7 +107,9 @@ class App(Declarations):
         self._window = positive(window, "window=") // timedelta(milliseconds=1)
         if self._window < 1000:
             raise CatalogError(f"window= must be a second or more, not {window}")
-        self._topic, self._avro, self._output = topic, load_schemas(avro), output
+        self._topic = topic
+        self._avro = load_schemas(avro)
+        self._output = output
         self._runtime = AppRuntime(self._compile)
         self._beside(Path(sys._getframe(1).f_globals.get("__file__") or name), fitted)
 
@@ -243,14 +246,11 @@ class App(Declarations):
             CatalogError: The app has nothing to fit.
             InvalidEvent: A row cannot be read. The message gives its number.
         """
-        reader, sets = self._runtime.example_reader(), (list[Example](), list[Example](), list[Example]())
-        names = "row", "calibration row", "holdout row"
-        for name, examples, given in zip(names, sets, (rows, calibration, holdout), strict=True):
-            try:
-                examples.extend(map(reader.read, given))
-            except InvalidEvent as error:
-                raise InvalidEvent(f"{name} {len(examples) + 1}: {error}") from None
-        return self._runtime.fit(*sets, seed)
+        reader = self._runtime.example_reader()
+        examples = _read_examples(reader, rows, "row")
+        calibration_examples = _read_examples(reader, calibration, "calibration row")
+        holdout_examples = _read_examples(reader, holdout, "holdout row")
+        return self._runtime.fit(examples, calibration_examples, holdout_examples, seed)
 
     def teach(self, decision: Decision, question: str, value: Any) -> None:
         """Give this process's models the true answer to a decision, as a label does on Kafka.
@@ -323,6 +323,16 @@ def compiled(app: App) -> CompiledApp:
     return runtime(app).compiled
 
 
+def _read_examples(reader: ExampleReader, rows: Iterable[Mapping[str, Any]], called: str) -> list[Example]:
+    examples = []
+    for number, row in enumerate(rows, 1):
+        try:
+            examples.append(reader.read(row))
+        except InvalidEvent as error:
+            raise InvalidEvent(f"{called} {number}: {error}") from None
+    return examples
+
+
 def _folder_of(file: Path) -> Path:
-    """An installed package is no place for a user's data."""
+    """The folder of `file`, or the working directory if that is in an installed package, which is no place for data."""
     return file.parent if "site-packages" not in file.parts else Path.cwd()

@@ -24,6 +24,8 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 class Found(NamedTuple):
+    """A stored case that is to be erased."""
+
     case: str
     id: str
     key: str
@@ -31,56 +33,59 @@ class Found(NamedTuple):
 
 
 class Selection:
-    """`names` are cases or the ids of events."""
+    """The cases and dead letters that an erasure asks for. `names` are cases, or the ids of events."""
 
     def __init__(self, app: CompiledApp, names: Collection[str], subjects: Collection[str]) -> None:
         if subjects and not app.subject:
             raise VouchlineError(f"{app.name} does not say whose data an event is; give its App subject=FIELD")
         if not all(text.strip() for text in (*names, *subjects)):
             raise VouchlineError("a case, an id or a subject cannot be empty")
-        self._app, self._reader, self.subjects = app, app.reader, set(subjects)
+        self._app = app
+        self.subjects = set(subjects)
         self.cases = {name for name in names if chain.is_case(name)}
         self.ids = set(names) - self.cases
         self.found: dict[str, Found] = {}
         self._asked = {"--case": list(names), "--subject": list(subjects)}
-        self._met = set(self.cases)
+        self._matched = set(self.cases)
 
     def search(self, pieces: Iterable[Piece]) -> None:
+        """Add the cases among these records of the trace that have one of the names, or belong to a subject."""
         for case, event, opening in _openings(pieces):
-            met = self.subjects and self.subjects & set(self._reader.spellings(event, self._app.subject or ""))
-            if met or case in self.cases or opening["id"] in self.ids:
+            subjects = self._subjects_of(event)
+            if subjects or case in self.cases or opening["id"] in self.ids:
                 self.found[case] = Found(case, opening["id"], self._key(event, opening), event)
                 self.cases.add(case)
-                self._met |= met | (self.ids & {opening["id"]})
+                self._matched |= subjects | (self.ids & {opening["id"]})
 
-    def unmet(self) -> list[str]:
-        """What no case and no letter has matched so far, by its place on the command line, which names nobody."""
+    def unmatched(self) -> list[str]:
+        """The names and subjects that nothing has matched so far. Each is given by its flag, which names nobody."""
         return [
-            f"{flag} number {place}" if texts[1:] else flag
+            f"{flag} number {place}" if len(texts) > 1 else flag
             for flag, texts in self._asked.items()
             for place, text in enumerate(texts, 1)
-            if text not in self._met
+            if text not in self._matched
         ]
 
-    def flying(self, traces: Collection[Trace], letters: Iterable[Mapping[str, Any]]) -> list[str]:
-        """The unfinished cases, but for those that will stay so: their event is a dead letter, or was re-driven."""
+    def in_flight(self, traces: Collection[Trace], letters: Iterable[Mapping[str, Any]]) -> list[str]:
+        """The cases that are still on their way to a decision.
+
+        An unfinished case is not, if its event is a dead letter or has been re-driven as another case.
+        """
         known = [trace for trace in traces if trace.case in self.found]
         unfinished = [trace for trace in known if verify(trace, []).status == "unfinished"]
-        dead = [self._data(letter) for letter in letters if unfinished]
-        dead += [inner for data in dead for _, inner in _fields(data)]
+        if not unfinished:
+            return []
+        dead_events = [self._data(letter) for letter in letters]
+        dead_events += [inner for data in dead_events for _, inner in _fields(data)]  # from inside their envelopes
 
         def is_given_up(trace: Trace) -> bool:
-            event = self.found[trace.case].event
-            twins = (other for other in known if self.found[other.case][1:] == self.found[trace.case][1:])
-            return parse(event) in dead or any(_begun(other) > _begun(trace) for other in twins)
+            found = self.found[trace.case]
+            twins = [other for other in known if self.found[other.case]._replace(case=found.case) == found]
+            return parse(found.event) in dead_events or any(_begun(twin) > _begun(trace) for twin in twins)
 
         return [trace.case for trace in unfinished if not is_given_up(trace)]
 
-    def _key(self, event: bytes, opening: dict[str, Any]) -> str:
-        field = self._app.event.key
-        return next(iter(self._reader.spellings(event, field) if field else ()), opening["id"])
-
-    def remembering(self, pieces: Iterable[Piece], histories: Collection[str]) -> list[str]:
+    def with_history_of_erased(self, pieces: Iterable[Piece], histories: Collection[str]) -> list[str]:
         """The other cases of the same keys that recorded a history, and so may hold an erased value."""
         keys = {found.key for found in self.found.values()}
         return [
@@ -92,27 +97,39 @@ class Selection:
         ]
 
     def letters(self, letters: Iterable[Mapping[str, Any]]) -> list[str]:
-        """A letter with no field to go by is taken if it has the subject or an id as a word."""
-        ids, taken = self.ids | {found.id for found in self.found.values()}, []
-        model, subjects = self._app.model, self.subjects
-        wanted = dict.fromkeys(with_aliases(model, [self._app.subject or ""]), subjects)
-        own_ids = dict.fromkeys({"id", *with_aliases(model, [self._app.event.id])}, ids)
+        """The names of the dead letters to erase. One with no field to go by is searched for a subject or an id."""
+        model = self._app.model
+        ids = self.ids | {found.id for found in self.found.values()}
+        subject_fields = dict.fromkeys(with_aliases(model, [self._app.subject or ""]), self.subjects)
+        id_fields = dict.fromkeys({"id", *with_aliases(model, [self._app.event.id])}, ids)
+        taken = []
         for letter in letters:
             data = self._data(letter)
-            # As it came, and as it reads: JSON may spell a letter as an escape.
-            raw = b" ".join(b64decode(letter[part] or "") for part in ("value", "key")).decode(errors="replace")
-            text = f"{raw} {data or _ESCAPE.sub(lambda code: chr(int(code[1], 16)), raw)}"
-            if any(name in wanted for name, _ in _fields(data)) and not _holds(data, wanted):
-                mine = not subjects and _holds(data, own_ids)  # another person's event may have the same id
+            text = _searchable_text(letter, data)
+            has_subject_field = any(name in subject_fields for name, _ in _fields(data))
+            if has_subject_field and not _holds(data, subject_fields):
+                # Another person's event may have the same id.
+                is_wanted = not self.subjects and _holds(data, id_fields)
             else:
-                words = subjects if data else subjects | ids
-                mine = _holds(data, wanted | own_ids) or any(_has_word(text, word) for word in words)
-            if mine:
+                words = self.subjects if data else self.subjects | ids
+                is_wanted = _holds(data, subject_fields | id_fields) or any(_has_word(text, word) for word in words)
+            if is_wanted:
                 taken.append(letter["letter"])
-                self._met |= {word for word in subjects | self.ids if _has_word(text, word)}
+                self._matched |= {word for word in self.subjects | self.ids if _has_word(text, word)}
         return taken
 
+    def _subjects_of(self, event: bytes) -> set[str]:
+        if not self.subjects:
+            return set()
+        return self.subjects & set(self._app.reader.spellings(event, self._app.subject or ""))
+
+    def _key(self, event: bytes, opening: dict[str, Any]) -> str:
+        """The key under which the event's state is kept. Without one, that is its id."""
+        spellings = self._app.reader.spellings(event, self._app.event.key) if self._app.event.key else []
+        return spellings[0] if spellings else str(opening["id"])
+
     def _data(self, letter: Mapping[str, Any]) -> Any:
+        """The JSON object in a dead letter, or None if it holds none."""
         try:
             return read_object(self._app.unframe(b64decode(letter["value"] or "")).removeprefix(BOM_UTF8))
         except InvalidEvent:
@@ -146,16 +163,25 @@ def _openings(pieces: Iterable[Piece]) -> Iterator[tuple[str, bytes, dict[str, A
     for case, _, key, value in pieces:
         if value and key.endswith("/v0"):
             with suppress(ValueError, LookupError, TypeError):
-                opening = parse(payload := chain.read_values(value)[1][0])
+                _, (payload, *_) = chain.read_values(value)
+                opening = parse(payload)
                 if type(opening["id"]) is str and type(opening["event"]) is dict:
                     yield case, event_in(payload), opening
 
 
 def _fields(data: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
-    """Also those inside an envelope."""
-    for name, value in data.items() if isinstance(data, dict) and depth else ():
+    """The names and values in a JSON object, and in those within it, such as an envelope's."""
+    if not (isinstance(data, dict) and depth):
+        return
+    for name, value in data.items():
         yield name, value
         yield from _fields(value, depth - 1)
+
+
+def _searchable_text(letter: Mapping[str, Any], data: Any) -> str:
+    """A dead letter as it came and as it reads, since JSON may spell a character as an escape."""
+    raw = b" ".join(b64decode(letter[part] or "") for part in ("value", "key")).decode(errors="replace")
+    return f"{raw} {data or _ESCAPE.sub(lambda code: chr(int(code[1], 16)), raw)}"
 
 
 def _holds(data: Any, wanted: Mapping[str, set[str]]) -> bool:
@@ -167,6 +193,7 @@ def _has_word(text: str, word: str) -> bool:
 
 
 def _begun(trace: Trace) -> int:
+    """When the case's first link was written."""
     with suppress(ValueError):
         return chain.read_link(trace.records.get(f"{trace.case}/0") or b"").at
     return 0

@@ -12,13 +12,12 @@ from vouchline.schemas.values import AS_IS, dump, parse
 
 
 def pack(pipeline: Pipeline, case: Case) -> bytes:
+    """The case as JSON. A result that JSON cannot carry exactly is listed as `lossy`, and computed again later."""
     plan = pipeline.plan
-    rows = [
-        q.rule.name for q in plan.learned if q.source and q.rule.name in case.trace_values
-    ]  # each holds the document again
-    lossy = [
-        name for name, noted in case.trace_values.items() if name in rows or not _survives(plan, name, case, noted)
-    ]
+    # A model's row for a question about a document holds that document again, so it is left out.
+    model_rows = [question.rule.name for question in plan.learned if question.source]
+    rows = [name for name in model_rows if name in case.trace_values]
+    lossy = [name for name in case.trace_values if name in rows or not _survives_json(plan, case, name)]
     return dump(
         {
             "version": pipeline.version,
@@ -80,9 +79,9 @@ def _resumed(pipeline: Pipeline, found: dict[str, Any], failures: dict[str, Fail
     return case
 
 
-def recorded_results(plan: Plan, noted: dict[str, Any], failed: dict[str, Failure]) -> dict[str, Any]:
-    """Of what a case once found, all that running its parts again could not give."""
-    given = {name: noted[name] for name in plan.recorded & noted.keys()}
+def recorded_results(plan: Plan, values: dict[str, Any], failed: dict[str, Failure]) -> dict[str, Any]:
+    """The results of a case that running its parts again could not give: recorded values, and timeouts."""
+    given = {name: values[name] for name in plan.recorded & values.keys()}
     for name, failure in failed.items():
         if name in plan.recorded or failure.is_timeout:
             given[name] = failure
@@ -95,13 +94,14 @@ def identity(packed: bytes) -> tuple[str, str]:
     return event_id, key
 
 
-def _survives(plan: Plan, name: str, case: Case, noted: Any) -> bool:
+def _survives_json(plan: Plan, case: Case, name: str) -> bool:
+    """Whether a part's result can be restored exactly from its value in the trace."""
     value, step = case.facts[name], plan.steps[name]
-    if (step.part.recorded and name not in case.fallback_used) or (
-        type(value) in AS_IS and type(value) is step.returns.hint
-    ):
+    if step.part.recorded and name not in case.fallback_used:
+        return True  # that was checked when it was recorded
+    if type(value) in AS_IS and type(value) is step.returns.hint:
         return True
     try:
-        return repr(step.returns.restore(noted)) == repr(value)  # == would take 1 for True
+        return repr(step.returns.restore(case.trace_values[name])) == repr(value)  # == would take 1 for True
     except ValueError:
         return False

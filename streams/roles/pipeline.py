@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.engine import MODEL_BATCH, Engine
-from vouchline.processors.engine.inputs import (
-    TimerInput,
-)
+from vouchline.processors.engine.inputs import TimerInput
 from vouchline.processors.engine.pipeline import STAGES
 from vouchline.processors.execution.async_calls import MAX_CONCURRENCY
 from vouchline.processors.learning.registry import ModelRegistry
@@ -24,73 +23,74 @@ from vouchline.streams.runtime.poison_pill import MAX_BATCH
 from vouchline.streams.state.knowledge_sync import KnowledgeSync
 from vouchline.streams.state.model_sync import ModelSync
 
-_DISPATCH = STAGES.index("dispatch")
 _MODEL_SECONDS = 1.0
+"""How long one model may take over one case before that counts as a hang."""
+
 FUSED, REPAIR = "pipeline", "repair"
 ROLES = {FUSED: STAGES} | {stage: (stage,) for stage in STAGES}
+"""The stages that each role runs."""
 
 
 class PipelineRole:
-    """A role that runs consecutive stages. The fused one reads the topics between stages too, and all roles
-    share one consumer group, so an app can go from split to fused and back with cases in flight.
+    """A role that runs all four fast stages, or one of them.
 
-    In an app that learns or has a limit, every case is dispatched from the gate topic: one partition, one ordered lane.
+    The fused role reads the topics between stages too, and all roles share one consumer group. So an app can go from
+    split to fused and back with cases in flight. See `Role` for what the attributes mean.
     """
 
     pool: Pool | None = None
-    runs_user_code, linger = True, LINGER
+    runs_user_code = True
+    linger = LINGER
 
     def __init__(self, app: CompiledApp, role: str, topics: Topics, reader: Reader) -> None:
-        self._pipeline, self._topics = app.pipeline, topics
-        plan, registry = self._pipeline.plan, registry_at(reader.connection.registry)
-        self._models = ModelRegistry(self._pipeline.plan, self._pipeline.manifest)
-        self._follower = ModelSync(reader, topics, self._models, slow=False) if plan.has_models else None
-        self._knowing = (
-            KnowledgeSync(app.knowledge, reader, topics, app.name, fresh=False) if plan.uses_knowledge else None
-        )
-        engine = Engine(app, self._models, topics, last_stage=ROLES[role][-1], registry=registry)
+        plan, stages = app.plan, ROLES[role]
+        self._app = app
+        self._topics = topics
+        models = ModelRegistry(plan, app.manifest)
+        self._syncs: list[ModelSync | KnowledgeSync] = []
+        if plan.has_models:
+            self._syncs.append(ModelSync(reader, topics, models, slow=False))
+        if plan.uses_knowledge:
+            self._syncs.append(KnowledgeSync(app.knowledge, reader, topics, app.name, fresh=False))
+        registry = registry_at(reader.connection.registry)
+        engine = Engine(app, models, topics, last_stage=stages[-1], registry=registry)
         self._driver = KafkaDriver(engine, topics, registry)
-        self._events = topics["events"]
-        self._inputs = {self._events: "event", topics["labels"]: "label"}
-        self._starts = {topics[f"_{stage}"]: STAGES.index(stage) for stage in ROLES[role] if stage != STAGES[0]}
-        if "dispatch" in ROLES[role]:
-            # With no slow path, there is no repair role for the cases that an earlier catalog parked.
-            self._starts |= {topics[short]: _DISPATCH for short in (["_gate"] if plan.slow else ["_gate", "_repair"])}
-        self._summarizer = Summarizer(plan, app.event[:3], app.window, len(reader.places(topics["events"])))
-        self._beaten = 0
-        # Like the gate's topic it has one partition, so the worker that holds the gate gets it.
-        orders = [topics["calibration"]] if "dispatch" in ROLES[role] and self._summarizer.heading["promises"] else []
-        first = [*self._inputs, topics["_inbox"]] if STAGES[0] in ROLES[role] else []
+        unwatched = app.event.id, app.event.key, app.event.time
+        self._summarizer = Summarizer(plan, unwatched, app.window, len(reader.places(topics["events"])))
+        self._last_heartbeat = 0
 
-        self.group, self.version, self.changelog = app.name, app.version, topics["_state"]
+        self.group = app.name
+        self.version = app.version
+        self.changelog = topics["_state"]
         self.state_owners: Sequence[TopicPartitionKey] = topics.state_owners
-        self.subscriptions: Sequence[str] = [*first, *self._starts, *orders]
+        self.subscriptions: Sequence[str] = [topics[short] for short in _input_topics(plan, stages)]
+        self.gated = plan.needs_single_partition
         waits = [quota.wait.total_seconds() for question in plan.limited for quota in question.quotas]
-        self.gated, self.batch_window = plan.needs_single_partition, max(waits, default=0.0)
+        self.batch_window = max(waits, default=0.0)
         self.least_batch = MAX_CONCURRENCY if plan.timeouts else 1
         self.most_batch = MODEL_BATCH if plan.has_models else MAX_BATCH
-        self.io_timeout = plan.timeouts + _MODEL_SECONDS * self.least_batch * (
-            len(plan.learned) + len(plan.extractions)
-        )
+        model_calls = self.least_batch * (len(plan.learned) + len(plan.extractions))
+        self.io_timeout = plan.timeouts + _MODEL_SECONDS * model_calls
 
     def refresh(self) -> None:
-        if self._follower:
-            self._follower.refresh()
-        if self._knowing:
-            self._knowing.refresh()
+        for sync in self._syncs:
+            sync.refresh()
 
     def begin(self, batch: Batch) -> None:
-        batch.records.append((self._topics["_catalogs"], self._pipeline.manifest, self.version.encode(), 0, None))
+        batch.records.append((self._topics["_catalogs"], self._app.manifest, self.version.encode(), 0, None))
 
     def idle(self, quiet: Mapping[TopicPartitionKey, int], batch: Batch) -> None:
-        """Tell the windows which partitions they need not wait for."""
-        beat, events = min(BEAT, self._summarizer.window), self._events
-        idle = {str(partition): span for (topic, partition), span in quiet.items() if topic == events and span >= beat}
-        if idle and batch.at - self._beaten >= beat:
-            self._beaten = batch.at
-            batch.records.append(
-                summary_record(self._topics, self._summarizer.heading | {"at": batch.at, "quiet": idle})
-            )
+        """Tell the windows role which partitions of the events it need not wait for."""
+        interval = min(BEAT, self._summarizer.window)
+        idle = {
+            str(partition): span
+            for (topic, partition), span in quiet.items()
+            if topic == self._topics["events"] and span >= interval
+        }
+        if idle and batch.at - self._last_heartbeat >= interval:
+            self._last_heartbeat = batch.at
+            heartbeat = self._summarizer.heading | {"at": batch.at, "quiet": idle}
+            batch.records.append(summary_record(self._topics, heartbeat))
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
         self._driver.process(records, batch, self._summarizer)
@@ -100,3 +100,16 @@ class PipelineRole:
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
         self._driver.dead_letter(record, reason, batch)
+
+
+def _input_topics(plan: Plan, stages: Sequence[str]) -> list[str]:
+    """The short names of the topics that a role with these stages reads."""
+    topics = ["events", "labels", "_inbox"] if "extraction" in stages else []
+    topics += [f"_{stage}" for stage in stages if stage != "extraction"]
+    if "dispatch" in stages:
+        topics.append("_gate")
+        if not plan.slow:
+            topics.append("_repair")  # no repair role is there to take the cases that an earlier catalog parked
+        if any(question.learning.promise for question in plan.learned):
+            topics.append("calibration")  # it has one partition like the gate's topic, so one worker gets both
+    return topics

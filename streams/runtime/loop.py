@@ -24,10 +24,14 @@ from vouchline.streams.state.rocksdb import RocksStore
 from vouchline.streams.state.timers import DueTimers
 
 _IDLE_SWEEP = 1.0
+"""Seconds between two looks for due timers while no record comes."""
+
 log = logging.getLogger("vouchline")
 
 
 class TransactionalLoop:
+    """Runs one role in one process. `identity` is its transactional id, which no two live workers may share."""
+
     def __init__(
         self,
         reader: Reader,
@@ -38,77 +42,94 @@ class TransactionalLoop:
         isolation: Isolation,
         meter: Meter,
     ) -> None:
-        self._reader, self._role, self._store, self._isolation = reader, role, store, isolation
+        self._reader = reader
+        self._role = role
+        self._store = store
+        self._isolation = isolation
         self._progress = Progress(topics, meter)
         self._transactions = Transactions(reader.connection, identity, topics, role.changelog)
         opening = Batch(store.entry, frozenset())
         role.begin(opening)
         self._transactions.commit(opening.records)
-        joining = reader, topics, role.group, identity, role.subscriptions, self._took_over
-        self._member: GroupConsumer
+        self._consumer = self._join_group(topics, identity)
+        self._consumer.linger = role.linger
+        self._batch_size = BatchSizer(role.least_batch, role.most_batch, isolation.stall / 10)
+        self._last_sweep = time.monotonic()
+
+    def _join_group(self, topics: Topics, identity: str) -> GroupConsumer:
+        role = self._role
+        membership = self._reader, topics, role.group, identity, role.subscriptions, self._on_assigned
         if role.pool:
-            self._member = OrderedPoolConsumer(role.pool, *joining)
-        elif role.batch_window:
-            self._member = BatchingConsumer(topics["_gate"], role.batch_window, topics["events"], *joining)
-        else:
-            self._member = PriorityConsumer(topics["events"], *joining) if role.gated else GroupConsumer(*joining)
-        self._member.linger = role.linger
-        self._pace = BatchSizer(role.least_batch, role.most_batch, isolation.stall / 10)
-        self._swept = time.monotonic()
+            return OrderedPoolConsumer(role.pool, *membership)
+        if role.batch_window:
+            return BatchingConsumer(topics["_gate"], role.batch_window, topics["events"], *membership)
+        if role.gated:
+            return PriorityConsumer(topics["events"], *membership)
+        return GroupConsumer(*membership)
 
     def run(self, stopping: Event) -> None:
+        """Work until `stopping` is set, and then leave the group."""
         while not stopping.is_set():
-            records = self._member.take(self._pace.size)
+            records = self._consumer.take(self._batch_size.size)
             try:
                 self._role.refresh()
-                self._progress.look(records, self._member)
-                if records or time.monotonic() - self._swept > _IDLE_SWEEP:
+                self._progress.look(records, self._consumer)
+                if records or time.monotonic() - self._last_sweep > _IDLE_SWEEP:
                     self._step(records)
             except Unavailable as error:
                 log.warning("%s; trying again", error)
-                self._member.rewind(records)
+                self._consumer.rewind(records)
                 self._progress.aborted(isinstance(error, Aborted))
                 stopping.wait(0.1 if isinstance(error, Aborted) else 1)
-        self._member.leave()
+        self._consumer.leave()
 
     def _step(self, records: Sequence[KafkaRecord]) -> None:
-        batch, started = Batch(self._store.entry, self._store.owned), time.monotonic()
+        started = time.monotonic()
+        batch = Batch(self._store.entry, self._store.owned)
         done = self._isolation.process(records, batch)
         computed = time.monotonic()
         self._role.idle(self._progress.quiet, batch)
         due = self._fire_timers(batch)
+        if self._commit(records[:done], batch):
+            self._store.remove_timers(due)
+        if done:
+            self._batch_size.note(done, computed - started, time.monotonic() - computed)
+        self._consumer.rewind(records[done:])
 
-        offsets = self._member.noted({(one.topic, one.partition): one.offset + 1 for one in records[:done]}, batch)
-        if not offsets and self._member.committed and any(batch.changes.values()):
-            # Only a transaction with an offset is fenced, so one is committed again.
+    def _commit(self, consumed: Sequence[KafkaRecord], batch: Batch) -> bool:
+        """Commit the batch with the offsets of `consumed`, and then apply it to the local state.
+
+        Returns False if the batch was dropped, because it changes state while the worker holds no partition.
+        """
+        offsets = self._consumer.noted({(one.topic, one.partition): one.offset + 1 for one in consumed}, batch)
+        if not offsets and any(batch.changes.values()):
+            if not self._consumer.committed:
+                return False
+            # Only a transaction with an offset is fenced, so an offset is committed again.
             place = self._role.state_owners[min(batch.owned)]
-            offsets = {place: max(self._member.committed[place], 0)}
-        if offsets or (batch.records and not any(batch.changes.values())):
+            offsets = {place: max(self._consumer.committed[place], 0)}
+        if offsets or batch.records:
             # Once the group's coordinator has died, librdkafka's send_offsets_to_transaction can wait for it for ever.
             with watchdog(1.2 * TIMEOUT_MS / 1000):
-                reached = self._transactions.commit(batch.records, batch.changes, offsets, self._member.generation)
-            self._member.committed |= offsets
+                reached = self._transactions.commit(batch.records, batch.changes, offsets, self._consumer.generation)
+            self._consumer.committed |= offsets
             self._store.apply(batch.changes, reached)
-            self._progress.committed(records[:done], batch)
-            self._store.remove_timers(due)
-        elif not any(batch.changes.values()):
-            self._store.remove_timers(due)  # all of them were out of date
-        if done:
-            self._pace.note(done, computed - started, time.monotonic() - computed)
-        self._member.rewind(records[done:])
+            self._progress.committed(consumed, batch)
+        return True
 
     def _fire_timers(self, batch: Batch) -> DueTimers:
-        """It fires more timers than the batch sets, so the state stays in proportion to the horizon."""
+        """Fire up to twice as many timers as the batch sets, so that state stays in proportion to the horizon."""
         limit = max(2 * sum(map(len, batch.changes.values())), MAX_BATCH)
         due = self._store.due_timers(batch.at, limit)
         if due.timers:
             self._role.expire(due.timers, batch)
         if len(due.timers) < limit:  # otherwise more may be due, and the next sweep does not wait
-            self._swept = time.monotonic()
+            self._last_sweep = time.monotonic()
         return due
 
-    def _took_over(self, places: list[TopicPartitionKey]) -> None:
-        self._store.own(state for state, holder in enumerate(self._role.state_owners) if holder in places)
+    def _on_assigned(self, places: list[TopicPartitionKey]) -> None:
+        """Restore the state of a new assignment, before any record of it is handed out."""
+        self._store.own(partition for partition, owner in enumerate(self._role.state_owners) if owner in places)
         if self._role.runs_user_code:
             self._isolation.quarantine(self._reader.ends(places))
         log.info("ready, on partitions %s", ", ".join(map(str, sorted({partition for _, partition in places}))))

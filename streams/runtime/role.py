@@ -1,4 +1,4 @@
-"""What the runner asks of a role, and what it tells a meter."""
+"""What the transactional loop needs of a role, and of the recorder of its metrics."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -11,41 +11,49 @@ from vouchline.streams.kafka.reader import TopicPartitionKey
 
 
 class Role(Protocol):
+    """One kind of worker: what it reads, and what it makes of a batch of records."""
+
     group: str
+    """Its consumer group."""
     version: str
-    """Of the code that it runs."""
+    """The version of the code that it runs."""
     subscriptions: Sequence[str]
     changelog: str
+    """The topic of its state."""
     state_owners: Sequence[TopicPartitionKey]
-    """For each partition of the changelog, the place whose reader holds it."""
+    """For each partition of the changelog, the input partition whose consumer owns that state."""
     runs_user_code: bool
     """Whether `process` runs the user's code, which a record may kill or hang."""
     linger: float
     """Seconds that it waits for a batch to fill."""
     least_batch: int
-    """How many records take no longer together than one alone."""
+    """The smallest batch size. Slow parts run concurrently, so a smaller batch is no faster."""
     most_batch: int
+    """The largest batch size."""
     io_timeout: float
-    """Seconds that so many records may spend waiting on others."""
+    """Seconds that `least_batch` records may wait for services and models, beyond what counts as a hang."""
     gated: bool
     """Whether its cases come back to it through the gate's topic."""
     batch_window: float
     """Seconds for which the cases at the gate are gathered, to be dispatched together."""
 
     pool: Pool | None
-    """Where the work on each record is done before `process` gets it, if that is slow."""
+    """For a role whose work is slow, the pool that works on each record before `process` gets it."""
 
     def refresh(self) -> None:
-        """Take in what has changed outside. It is called between batches."""
+        """Catch up with models and knowledge. It is called between batches."""
 
     def begin(self, batch: Batch) -> None:
         """Write what must be there before any record is processed."""
 
     def idle(self, quiet: Mapping[TopicPartitionKey, int], batch: Batch) -> None:
-        """Hear for how many milliseconds each partition has had nothing to read."""
+        """Called with each batch. `quiet` says for how many milliseconds each partition has had nothing to read."""
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
-        """Raises Unavailable to have the records tried again. Any other failure is held against them."""
+        """Add the outcomes of `records` to the batch.
+
+        It raises Unavailable to have them tried again. After any other error, they are tried one by one.
+        """
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
         """Give an outcome to a record that cannot be processed. It must run none of the user's code."""
@@ -55,6 +63,8 @@ class Role(Protocol):
 
 
 class Meter(Protocol):
+    """Records a worker's metrics. `sinks/prometheus/recorder.py` implements it."""
+
     def add(self, name: str, amount: float, *labels: str) -> None: ...
 
     def set(self, name: str, value: float | None, *labels: str) -> None: ...

@@ -38,11 +38,15 @@ _LOT_RECORDS, _LOT_BYTES = 2000, 4 << 20
 
 
 class RocksStore:
-    """Keys are a partition's two bytes and a state key. A checkpoint is written with the entries that it
-    covers, so what survives a crash is a whole earlier state, and no write-ahead log is needed."""
+    """A worker's copy of the changelog. Its keys are a partition's two bytes and then a state key.
+
+    A checkpoint is written together with the entries that it covers. So what survives a crash is a whole earlier
+    state, and no write-ahead log is needed.
+    """
 
     def __init__(self, reader: Reader, changelog: str, directory: Path) -> None:
-        self._reader, self._changelog = reader, changelog
+        self._reader = reader
+        self._changelog = changelog
         described = reader.admin.describe_topics(TopicCollection([changelog]), request_timeout=REQUEST_TIMEOUT)
         topic: Any = described[changelog].result()
         self._partitions = len(topic.partitions)
@@ -87,14 +91,15 @@ class RocksStore:
         self._db.compact_range(None, None, everything)
 
     def own(self, partitions: Iterable[int]) -> None:
-        """Catch up with the changelog for these partitions, and forget the others."""
+        """Catch up with the changelog for these partitions, and drop the copies of all others."""
         self.owned = frozenset(partitions)
         ends = self._reader.ends((self._changelog, partition) for partition in self.owned)
-        starts, forgot = {}, False
+        starts = {}
+        forgot = False
         for partition in range(self._partitions):
             if stored := self._db.get(_CHECKPOINTS + partition.to_bytes(2)):
                 offset, at = _CHECKPOINT.unpack(stored)
-                # After a day, tombstones that it has not seen may be gone.
+                # After a day, Kafka may have dropped tombstones that this copy has not seen.
                 if offset <= ends.get((self._changelog, partition), -1) and now() - at < DAY:
                     starts[self._changelog, partition] = offset
                     if self._db.get(_INDEXED + partition.to_bytes(2)) != stored:
@@ -103,13 +108,16 @@ class RocksStore:
                     self._forget(partition)
                     forgot = True
         if forgot:
-            self._scrub()  # it would not hear of an erasure there
+            self._scrub()  # this worker would not learn of an erasure on a partition that it has dropped
         for some in _in_lots(self._reader.between(starts, ends), lambda record: len(record.value or b"")):
             changes: dict[int, dict[bytes, bytes | None]] = {}
             for record in some:
                 changes.setdefault(record.partition, {})[record.key or b""] = record.value
             self.apply(changes, {record.partition: record.offset + 1 for record in some})
-        self.apply(dict.fromkeys(self.owned, {}), {partition: end for (_, partition), end in ends.items()})  # noqa: RUF024
+        # The changelog may end in transaction markers, which are past its last record.
+        self.apply(
+            {partition: {} for partition in self.owned}, {partition: end for (_, partition), end in ends.items()}
+        )
 
     def _forget(self, partition: int) -> None:
         writes = WriteBatch(raw_mode=True)
@@ -130,7 +138,7 @@ class RocksStore:
         self._db[_INDEXED + prefix] = checkpoint
 
     def due_timers(self, now: int, limit: int) -> DueTimers:
-        """They come again until they are removed."""
+        """The timers that are due on the partitions that it owns. They come again until they are removed."""
         return self._timers.due(self.owned, now, limit)
 
     def remove_timers(self, fired: DueTimers) -> None:
@@ -156,8 +164,10 @@ def _in_lots(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterato
 
 
 def _free_slot(directory: Path) -> tuple[Path, IO[bytes]]:
+    """The first numbered folder that no other worker has open, and the lock on it."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return next((path, lock) for slot in count() if (lock := _locked(path := directory / str(slot))))
+    slots = (directory / str(number) for number in count())
+    return next((slot, lock) for slot in slots if (lock := _locked(slot)))
 
 
 def _locked(slot: Path) -> IO[bytes] | None:

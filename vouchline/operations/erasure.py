@@ -79,12 +79,12 @@ class Erasure:
     def remove(self, selection: Selection) -> None:
         """Find what `selection` names, order the workers to forget it, and write its tombstones."""
         record = self.record
-        all_flags = selection.unmet()  # nothing has been searched yet
+        all_flags = selection.unmatched()  # nothing has been searched yet
         erased_before = self._erased_cases()
         archive_files = self._search(selection)
         traces = self._case_reader.traces(sorted(selection.cases))
         letters = dead_letters(self._reader, self._topics["dead"])
-        undecided = selection.flying(traces, letters)
+        undecided = selection.in_flight(traces, letters)
         if undecided:
             record.to_do.append(f"{', '.join(undecided)}: still on the way to a decision; erase again once it is made")
         selection.cases -= set(undecided)
@@ -93,7 +93,7 @@ class Erasure:
         retracted = self._retract(selection.subjects)
         if retracted:
             record.removed[f"knowledge of the subject, {counted(retracted, 'item')}"] = "gone"
-        record.not_found = selection.unmet()
+        record.not_found = selection.unmatched()
         if selection.ids or selection.subjects or len(selection.found) < len(traces):
             self._note_unsearched(archive_files)
         histories = self._histories()
@@ -132,7 +132,7 @@ class Erasure:
         """The trace of another case with the same key may have recorded an erased value in its history."""
         if not (histories and selection.found):
             return
-        others = selection.remembering(self._case_reader.pieces(), dict(histories))
+        others = selection.with_history_of_erased(self._case_reader.pieces(), dict(histories))
         if others:
             fields = ", ".join(sorted({kept for _, kept in histories}))
             self.record.left[f"the history in {', '.join(others)}"] = (

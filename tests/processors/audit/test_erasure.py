@@ -56,16 +56,16 @@ def test_a_letter_is_taken_however_it_spells_the_subject():
 def test_each_name_that_matches_nothing_is_told_by_its_place():
     selection = searched([app.decide({"id": "a", "customer": 7}).trace], ["b"], ["7", "typo", "dead"])
     selection.letters([letter("one", {"customer": "dead"})])
-    assert selection.unmet() == ["--case", "--subject number 2"]
+    assert selection.unmatched() == ["--case", "--subject number 2"]
 
 
 def test_a_case_that_was_given_up_between_stages_can_be_erased():
     event = {"id": "a", "customer": "ana"}
     first, again = extracted(event, 1), extracted(event, 2)
     selection = searched([first, again], subjects=["ana"])
-    assert selection.flying([first], [letter("other", event | {"id": "b"})]) == [first.case]
-    assert selection.flying([first], [letter("own", event)]) == []
-    assert selection.flying([first, again], []) == [again.case]
+    assert selection.in_flight([first], [letter("other", event | {"id": "b"})]) == [first.case]
+    assert selection.in_flight([first], [letter("own", event)]) == []
+    assert selection.in_flight([first, again], []) == [again.case]
 
 
 def test_an_archive_takes_no_decision_of_an_erased_case(tmp_path):

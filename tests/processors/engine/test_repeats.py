@@ -1,5 +1,7 @@
 import json
 from datetime import timedelta
+from decimal import Decimal
+from hashlib import sha256
 from typing import Literal
 from uuid import uuid4
 
@@ -106,3 +108,21 @@ def test_an_erased_event_leaves_no_digest_and_no_case_and_is_still_a_repeat():
     engine.deliver(ErasureInput([{"key": row_key(key_row("a", "ann")).hex(), "seen": True}], 0))
     assert stored_row(engine) == {"seen": ["", engine.now + 3_600_000]}
     assert outcome_of(engine.send(EVENT)) == "repeat"
+
+
+def test_events_in_envelopes_that_differ_past_a_floats_digits_conflict():
+    app = App("payments", create_model("Payment", id=str, amount=Decimal), envelope="debezium")
+    app.question("outcome", Literal["pay"]).rule(lambda amount: "pay")
+    engine, change = Harness(app), b'{"op": "c", "after": {"id": "a", "amount": 12345678901234567.%d}}'
+    engine.send(change % 88)
+    assert outcome_of(engine.send(change % 88)) == "repeat"
+    assert is_conflict(outcome_of(engine.send(change % 89)))
+
+
+def test_the_stored_form_of_an_admitted_event_is_read():
+    """The digest of the bytes is the start of their SHA-256."""
+    engine, case = Harness(orders(amount=float)), "0-" + "a" * 28
+    digest = sha256(json.dumps(EVENT).encode()).hexdigest()[:16]
+    row = json.dumps({"seen": ["of another model", engine.now + 1000, case, digest]}).encode()
+    engine.file.query("insert into state values (?, ?, ?)", row_key(key_row("a", "ann")), row, engine.now + 1000)
+    assert engine.send(EVENT).skips[0].case == case

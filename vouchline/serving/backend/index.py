@@ -1,4 +1,4 @@
-"""What the doors look up: an app's recent records, in a scratch database that is filled anew at each start."""
+"""What the server looks up: an app's recent records, in a scratch database that is filled anew at each start."""
 
 import sqlite3
 import threading
@@ -11,7 +11,7 @@ from vouchline.schemas.values import dump, iso, now, parse
 KEPT = 200_000
 """How many of the newest decisions it holds. Open reviews and dead letters are all held."""
 NOTED = 20_000
-"""How many of the newest it holds of each kind of record that nothing ever closes."""
+"""How many of the newest it holds of each kind of record that is never deleted, such as a drift alarm."""
 _ENDLESS = ("decided", "refused", "skipped", "calibration", "drift")
 
 JsonRecord = dict[str, Any]
@@ -32,23 +32,27 @@ create index oldest on keyed (topic, at);
 
 
 class Index:
+    """Decisions, and other records by topic and key. The `topic` may also be one of its own, such as `erased`."""
+
     def __init__(self, horizon: int) -> None:
         """`horizon` is for how many milliseconds an id counts as a repeat."""
         self._horizon = horizon
-        self._db, self._turn = sqlite3.connect("", check_same_thread=False, isolation_level=None), threading.Lock()
+        self._db = sqlite3.connect("", check_same_thread=False, isolation_level=None)
+        self._lock = threading.Lock()
         self._db.executescript(f"pragma secure_delete = on; pragma journal_mode = off; {_TABLES}")
         self._written = Counter[str]()
         self.changes = 0
         """It grows with each write, so that a waiting request knows when to look again."""
 
     def _run(self, sql: str, *values: Any) -> list[Any]:
-        with self._turn:
+        with self._lock:
             return self._db.execute(sql, values).fetchall()
 
     def _records(self, sql: str, *values: Any) -> list[JsonRecord]:
         return [parse(record) for (record,) in self._run(sql, *values)]
 
     def add(self, decision: Mapping[str, Any]) -> None:
+        """Add a decision or a revision, unless its case has been erased."""
         if self.get("erased", decision["case"]):
             self.put("erased ids", decision["id"], {"at": ""})
             return
@@ -63,7 +67,7 @@ class Index:
         self.changes += 1
 
     def _trim(self, table: str, where: str, most: int) -> None:
-        """Now and then, so that it holds at most a twentieth more."""
+        """Keep the newest `most` rows. It deletes only now and then, so there may be a twentieth more."""
         self._written[where] += 1
         if not self._written[where] % (most // 20):
             older = f"select rowid from {table} where {where} order by at desc, rowid desc limit -1 offset ?"
@@ -95,6 +99,7 @@ class Index:
         self.put("refused", place, {"at": at, "reason": reason})
 
     def forget(self, cases: Iterable[str]) -> None:
+        """Drop all that is held of erased cases, and note that they were erased."""
         for case in cases:
             self._run("delete from decisions where case_id = ?", case)  # which moves them to `dropped`
             for (id,) in self._run("select id from dropped where case_id = ?", case):
@@ -114,13 +119,13 @@ class Index:
         return self._records(page, topic, limit, skip)
 
     def spread(self, topic: str, most: int) -> list[JsonRecord]:
-        """Oldest first, thinned out evenly, with the newest among them."""
+        """About `most` records of a topic, oldest first: an even sample of them, and the newest twenty."""
         ranked = "select record, at, row_number() over (order by at desc) as rank from keyed where topic = ?"
         thinned = f"select record from ({ranked}) where (rank - 1) % ? = 0 or rank <= 20 order by at"
         return self._records(thinned, topic, self.count(topic) // most + 1)
 
     def revisions(self, case: str) -> list[JsonRecord]:
-        """Oldest first. Not by id: a sender chooses that, and may spell it as another's case."""
+        """The revisions of a case, oldest first. It takes no event id, as a sender could spell one like a case."""
         return self._records("select record from decisions where case_id = ? order by revision", case)
 
     def with_id(self, id: str) -> list[JsonRecord]:
@@ -133,7 +138,7 @@ class Index:
         return [case for (case,) in self._run(latest, id, self._oldest_repeat())]
 
     def newest(self, search: str, limit: int) -> list[JsonRecord]:
-        """Each word must stand in the id, the case or the answers."""
+        """The newest decisions that have each word of `search` in their id, case or answers."""
         words = search.casefold().split()
         where = " and instr(words, ?)" * len(words)
         found = f"select record from decisions where true{where} order by at desc, rowid desc limit ?"

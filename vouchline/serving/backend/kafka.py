@@ -1,9 +1,10 @@
-"""A desk on Kafka: requests go through the topics, and a thread follows what comes of them."""
+"""The backend on Kafka: requests are produced to the topics, and a thread reads their outcomes into the index."""
 
 import logging
 import sqlite3
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from datetime import datetime
 from typing import Any
@@ -50,17 +51,22 @@ class KafkaBackend(Backend):
 
     def __init__(self, runtime: AppRuntime, reader: Reader) -> None:
         super().__init__(runtime)
-        self._reader, self._topics = reader, prepare(reader, self.app)
-        registry, self._short = registry_at(reader.connection.registry), {self._topics[s]: s for s in _FOLLOWED}
+        self._reader = reader
+        self._topics = prepare(reader, self.app)
+        registry = registry_at(reader.connection.registry)
+        self._short_names = {self._topics[short]: short for short in _FOLLOWED}
         self._framers = {short: Framer(FORMAT_OF[short], short, False, registry) for short in _FOLLOWED}
         reader.require("Write", [self._topics["events"], self._topics["labels"]])
         self._producer = reader.connection.producer(
             {"message.max.bytes": 4 << 20, "message.timeout.ms": 10_000, "linger.ms": 1}
         )
         self._problem: str | None = "it is reading the topics"
-        self._since, self._stopping, self._redriving = now(), threading.Event(), threading.Lock()
-        self._later = set[str]()
-        self._span = chain.fresh().hex()[:16]
+        self._started = now()
+        self._span_id = chain.fresh().hex()[:16]
+        """It is in the traceparent of each event that this server sends."""
+        self._warned_of_later_format = set[str]()
+        self._redriving = threading.Lock()
+        self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
         self._thread.start()
 
@@ -72,12 +78,12 @@ class KafkaBackend(Backend):
         self._thread.join(5)
 
     def _follow(self) -> None:
+        """Read the topics until the server stops. After an outage it goes on where it was."""
         offsets: dict[Any, int] = {}
         while not self._stopping.is_set():
             try:
-                with closing(
-                    ExternalOffsetReader(self._reader, sources_of(self._reader, self._short), offsets, prompt=True)
-                ) as feed:
+                sources = sources_of(self._reader, self._short_names)
+                with closing(ExternalOffsetReader(self._reader, sources, offsets, prompt=True)) as feed:
                     self._keep_up(feed, offsets)
             except (KafkaException, VouchlineError) as error:
                 self._problem = "Kafka does not answer"
@@ -85,75 +91,86 @@ class KafkaBackend(Backend):
                 self._stopping.wait(1)
 
     def _keep_up(self, feed: ExternalOffsetReader, offsets: dict[Any, int]) -> None:
-        ends, asked = self._reader.ends((topic, partition) for topic, _, partition in feed.offsets), time.monotonic()
+        ends = self._reader.ends((topic, partition) for topic, _, partition in feed.offsets)
+        last_probe = time.monotonic()
         while not self._stopping.is_set():
             for record in feed.poll():
-                with suppress(*_UNREADABLE):  # `verify` tells of those
-                    self._take(self._short[record.topic], record)
+                with suppress(*_UNREADABLE):  # `verify` reports those
+                    self._take(self._short_names[record.topic], record)
             offsets |= feed.offsets
-            if self._problem and all(offsets[source] >= ends[source[0], source[2]] for source in feed.offsets):
+            if self._problem and all(at >= ends[topic, part] for (topic, _, part), at in feed.offsets.items()):
                 self._problem = None
-            if time.monotonic() - asked > 5:  # a consumer says nothing of a broker that has gone
-                asked = time.monotonic()
+            if time.monotonic() - last_probe > 5:  # a consumer says nothing of a broker that has gone
+                last_probe = time.monotonic()
                 self._reader.admin.list_topics(self._topics["decisions"], timeout=REQUEST_TIMEOUT / 2)
 
     def _take(self, short: str, record: KafkaRecord) -> None:
+        """Put one record of a followed topic into the index."""
         key = (record.key or b"").decode(errors="replace")
         if not record.value:
-            return self.index.put(short, key, None)
+            self.index.put(short, key, None)
+            return
         found = self._framers[short].decode(record.value)
         if found.get("format", FORMAT) > FORMAT:
-            if short not in self._later:
+            if short not in self._warned_of_later_format:
                 log.warning("%s has records of a later release, which are left out; upgrade this one", record.topic)
-            return self._later.add(short)
-        if short in ("dead", "_skips") and found["origin"]["timestamp"] >= self._since:
-            place = "{topic}/{partition}/{offset}".format(**found["origin"])
-            if short == "dead":
-                self.index.note_refusal(place, found["at"], found["reason"])
-            else:
-                self.index.note_skip(place, found["at"], record.headers.get(CASE_HEADER, b"").decode() or None)
-        if short == "reviews" and self.index.get("erased", found["case"]):
-            return None
-        if short == "decisions":
+                self._warned_of_later_format.add(short)
+        elif short == "decisions":
             self.index.add(found)
-            if self._span in (ticket := record.headers.get("traceparent", b"").decode(errors="replace")):
+            ticket = record.headers.get("traceparent", b"").decode(errors="replace")
+            if self._span_id in ticket:
                 self.index.note_decision(ticket, found)
+        elif short == "_skips":
+            if place := self._recent_place(found["origin"]):
+                self.index.note_skip(place, found["at"], record.headers.get(CASE_HEADER, b"").decode() or None)
+        elif short == "dead":
+            if place := self._recent_place(found["origin"]):
+                self.index.note_refusal(place, found["at"], found["reason"])
+            self.index.put(short, key, found)
         elif short == "erasures":
             self.index.forget(found["cases"])
-        elif short != "_skips":
+        elif not (short == "reviews" and self.index.get("erased", found["case"])):
             self.index.put(short, key, found)
-        return None
+
+    def _recent_place(self, origin: dict[str, Any]) -> str | None:
+        """The place of a record, unless it is too old to be one that this server sent."""
+        return "{topic}/{partition}/{offset}".format(**origin) if origin["timestamp"] >= self._started else None
 
     def _produce(self, short: str, raw: bytes, key: str, headers: dict[str, str]) -> str:
-        outcome, delivered = list[Any](), threading.Event()
-
-        def heard(error: Any, message: Any) -> None:
-            outcome.extend([error, f"{message.topic()}/{message.partition()}/{message.offset()}"])
-            delivered.set()
-
-        self._producer.produce(self._topics[short], raw, key.encode(), on_delivery=heard, headers=[*headers.items()])
-        while not delivered.is_set():
+        """Send one record, and return its place once the broker has it."""
+        delivery: Future[tuple[Any, Any]] = Future()
+        self._producer.produce(
+            self._topics[short],
+            raw,
+            key.encode(),
+            on_delivery=lambda error, message: delivery.set_result((error, message)),
+            headers=[*headers.items()],
+        )
+        while not delivery.done():
             self._producer.poll(0.005)
-        if outcome[0]:
-            raise Unavailable(f"it did not reach {self._topics[short]}: {outcome[0].str()}")
-        return str(outcome[1])
+        error, message = delivery.result()
+        if error:
+            raise Unavailable(f"it did not reach {self._topics[short]}: {error.str()}")
+        return f"{message.topic()}/{message.partition()}/{message.offset()}"
 
     def _send(self, raw: bytes, id: str, key: str) -> Sent:
         # A decision echoes its event's traceparent, and ce_id names an event that has no id of its own.
-        ticket = f"00-{chain.fresh().hex()}-{self._span}-00"
+        ticket = f"00-{chain.fresh().hex()}-{self._span_id}-00"
         return Sent(id, key, self._produce("events", raw, key, {"ce_id": id, "traceparent": ticket}), ticket)
 
     def _label(self, label: Label) -> str:
         return self._produce("labels", dump(label), label.id, {})
 
     def _place(self, short: str, case: str) -> TopicPartitionKey:
+        """The partition of a topic that holds a case's records."""
         self.require_case(case)
-        if (place := (self._topics[short], chain.partition_of(case))) not in self._reader.places(place[0]):
+        place = self._topics[short], chain.partition_of(case)
+        if place not in self._reader.places(self._topics[short]):
             raise NotFound(f"there is no case {show(case)}")
         return place
 
     def _starts(self, place: TopicPartitionKey, case: str) -> list[dict[TopicPartitionKey, int]]:
-        """Where its records probably begin, and where they surely do."""
+        """Offsets from which to look for a case's records: shortly before its decision, and then from the start."""
         times = [millis(datetime.fromisoformat(one["at"])) for one in self.index.revisions(case)[:1]]
         return [*(self._reader.since([place], at - _ON_THE_WAY) for at in times), {}]
 
@@ -163,7 +180,7 @@ class KafkaBackend(Backend):
         place, links = self._place("_leaves", case), list[bytes]()
         for record in self._reader.between(self._starts(place, case)[0], self._reader.ends([place])):
             if record.value and case.encode() in record.value:
-                with suppress(ValueError):  # `verify` tells of those
+                with suppress(ValueError):  # `verify` reports those
                     some = avro.published("leaves").decode(record.value)["links"]
                     links += [link for link in some if chain.read_link(link).case == case]
         return links

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import KafkaException
@@ -18,7 +19,7 @@ from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas.chain import Trace, fresh, is_case
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
-from vouchline.schemas.values import clip, now, show
+from vouchline.schemas.values import clip, millis, now, show
 from vouchline.serving.backend.index import Index, JsonRecord
 
 MOST_WAITING = 256
@@ -29,15 +30,15 @@ _Found = TypeVar("_Found")
 
 
 class NotFound(VouchlineError):
-    pass
+    """There is no such decision, case or dead letter. It is HTTP's 404."""
 
 
 class Conflict(VouchlineError):
-    pass
+    """The request goes against what has happened before. It is HTTP's 409."""
 
 
 class Busy(VouchlineError):
-    pass
+    """Too many requests are waiting, and this one has had no effect. It is HTTP's 429."""
 
 
 def message_of(error: Exception) -> str:
@@ -52,54 +53,63 @@ class Sent(NamedTuple):
     id: str
     key: str
     place: str
-    """Where the record stands, by which its skip or its dead letter is known."""
+    """The record's place, by which its skip or its dead letter is found."""
     ticket: str
-    """By which its own case is known, among all with its id."""
+    """What its decision is found by, among all with its id."""
 
 
 class Backend(ABC):
+    """It sends events and labels to the engine, and waits for their outcomes to show in its `index`."""
+
     on_kafka = False
 
     def __init__(self, runtime: AppRuntime) -> None:
-        self.runtime, self.app = runtime, runtime.compiled
-        self.index, self._waiting = Index(self.app.horizon), 0
+        self.runtime = runtime
+        self.app = runtime.compiled
+        self.index = Index(self.app.horizon)
+        self._waiting = 0
         self._keys_read: dict[str, str | None] = {}
-        self._ruling: set[tuple[str, str]] = set()
+        self._rulings_under_way: set[tuple[str, str]] = set()
 
     @abstractmethod
     def unready(self) -> str | None:
-        """Why it cannot serve yet."""
+        """Why it cannot serve yet, or None if it can."""
 
     @abstractmethod
-    def _send(self, raw: bytes, id: str, key: str) -> Sent: ...
+    def _send(self, raw: bytes, id: str, key: str) -> Sent:
+        """Hand an event to the engine. `id` names it if it has no id of its own."""
 
     @abstractmethod
-    def _label(self, label: Label) -> str: ...
+    def _label(self, label: Label) -> str:
+        """Hand a label to the engine. Returns its record's place."""
 
     @abstractmethod
-    def trace(self, case: str) -> Trace: ...
+    def trace(self, case: str) -> Trace:
+        """Raises NotFound if there is no such case."""
 
     def logged(self, case: str) -> list[bytes]:
-        """Its links, as the notary saw them."""
+        """The links of a case that are in the notary's log."""
         return []
 
     def receipt(self, case: str) -> bytes:
+        """The proof that a signed checkpoint covers a case."""
         raise NotFound("with no broker there is no notary, and so no receipt")
 
     def redrive(self, letter: JsonRecord) -> None:
+        """Send a dead letter through the app again."""
         raise NotFound("with no broker there are no dead letters")
 
     def close(self) -> None:  # noqa: B027
-        pass
+        """Stop its threads."""
 
     async def submit(self, raw: bytes) -> Sent:
-        """Raises InvalidEvent for an event that the app would refuse."""
-        async with self._room():
+        """Send an event without waiting. Raises InvalidEvent for one that the app would refuse."""
+        async with self._waiting_place():
             return await asyncio.to_thread(self._vet_and_send, raw)
 
     async def ask(self, raw: bytes, seconds: float) -> tuple[Sent, JsonRecord | None]:
-        """No decision, if none has come in time. A repeat gets the latest revision of the first."""
-        async with self._room():
+        """Send an event, and wait so many seconds for its decision. A repeat gets its case's latest revision."""
+        async with self._waiting_place():
             sent = await asyncio.to_thread(self._vet_and_send, raw)
             return sent, await self._until(lambda: self._outcome(sent), seconds)
 
@@ -108,12 +118,14 @@ class Backend(ABC):
         if event is None:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         # A default factory would give the worker another id or key than the caller is told.
-        made_up = {*self.app.event[:2]} & (self.app.model.model_fields.keys() - event.model.model_fields_set)
+        omitted = self.app.model.model_fields.keys() - event.model.model_fields_set
+        made_up = omitted & {self.app.event.id, self.app.event.key}
         return self._send(event.json if event.generated and made_up else raw, event.id, event.key)
 
     def _outcome(self, sent: Sent) -> JsonRecord | None:
+        """The decision for a sent event, or None if it has no outcome yet. Raises if it is a dead letter."""
         if letter := self.index.get("refused", sent.place):
-            raise (Conflict if is_conflict(letter["reason"]) else InvalidEvent)(letter["reason"])
+            raise Conflict(letter["reason"]) if is_conflict(letter["reason"]) else InvalidEvent(letter["reason"])
         if decided := self.index.get("decided", sent.ticket):
             return next(iter(self.index.revisions(decided["case"])), None)
         if skip := self.index.get("skipped", sent.place):
@@ -131,7 +143,8 @@ class Backend(ABC):
         came_before = f"the id {show(repeat.id)} has come before"
         if case and case in self.index.dropped(repeat.id):
             raise Conflict(f"{came_before}, too long ago to be held here; `vouchline explain` shows its case {case}")
-        if self.index.get("erased", case) if case else self.index.get("erased ids", repeat.id):
+        erased = self.index.get("erased", case) if case else self.index.get("erased ids", repeat.id)
+        if erased:
             raise Conflict(f"{came_before}, and its case was erased")
         return None
 
@@ -154,13 +167,25 @@ class Backend(ABC):
                 self._keys_read[case] = spellings[0] if spellings else opening.values()["id"]
         return self._keys_read[case]
 
+    def latest_with_id(self, id: str) -> JsonRecord | None:
+        """The latest revision for an event's id. Raises Conflict if events of several keys have that id."""
+        revisions = self.index.with_id(id)
+        # One key's id makes a new case only after the horizon.
+        begun = [millis(datetime.fromisoformat(one["at"])) for one in revisions if not one["revision"]]
+        if self.app.event.key and len(begun) > 1 and begun[-1] - begun[-2] < self.app.horizon:
+            raise Conflict(
+                f"events with different values of {self.app.event.key} have the id {show(id)}; "
+                "name the case, or ask with the same event again"
+            )
+        return revisions[-1] if revisions else None
+
     def require_case(self, case: str) -> None:
         if not is_case(case):
             raise NotFound(f"{show(case)} is no case")
 
     async def rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
         """The revision, or None if the workers have not made it yet. Only the first ruling makes one."""
-        async with self._room():
+        async with self._waiting_place():
             return await self._rule(case, question, value, by)
 
     async def _rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
@@ -171,11 +196,12 @@ class Backend(ABC):
             Label(id=review["id"] if review else case, question=question, value=value, by=by, case=case),
             self.app.plan.types,
         )
-        if review is None or question not in review["questions"] or (case, question) in self._ruling:
-            raise Conflict(self._taken(case, question))
-        if (allowed := review["questions"][question]["allowed"]) is not None and label.value not in allowed:
+        if review is None or question not in review["questions"] or (case, question) in self._rulings_under_way:
+            raise Conflict(self._why_not_open(case, question))
+        allowed = review["questions"][question]["allowed"]
+        if allowed is not None and label.value not in allowed:
             raise InvalidEvent(f"a failed hard check or a constraint leaves only {' or '.join(map(show, allowed))}")
-        self._ruling.add((case, question))
+        self._rulings_under_way.add((case, question))
         try:
             place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
             revision = await self._until(lambda: self._ruled(case, question, place), _RULING_SECONDS)
@@ -183,34 +209,36 @@ class Backend(ABC):
                 await self._require_own(revision, label)
             return revision
         finally:
-            self._ruling.remove((case, question))
+            self._rulings_under_way.remove((case, question))
 
     def _ruled(self, case: str, question: str, place: str) -> JsonRecord | None:
+        """The revision in which a person has answered. Raises if the label at `place` is a dead letter."""
         if letter := self.index.get("refused", place):
             raise InvalidEvent(letter["reason"])
         return next((one for one in self.index.revisions(case) if one["answers"][question]["by"] == "human"), None)
 
     async def _require_own(self, revision: JsonRecord, label: Label) -> None:
-        """A ruling through another server may have come first. This one is then taken back, or it would teach.
+        """Raise Conflict if a ruling through another server came first, and retract ours so that it teaches nothing.
 
-        A retraction takes all of one name's labels, so there is none where the same name made both.
+        A retraction takes back all of one reviewer's labels, so none is sent if the same reviewer made both rulings.
         """
         answer, kind = revision["answers"][label.question], self.app.plan.types[label.question]
         if answer["reasons"][0] != ruled_by(label):
             await asyncio.to_thread(self._label, label.model_copy(update={"kind": "retract", "value": None}))
         elif kind.agrees(answer["value"], label.value):
             return
-        raise Conflict(self._taken(revision["case"], label.question))
+        raise Conflict(self._why_not_open(revision["case"], label.question))
 
-    def _taken(self, case: str, question: str) -> str:
-        answer: JsonRecord = next((one["answers"].get(question, {}) for one in self.index.revisions(case)[-1:]), {})
+    def _why_not_open(self, case: str, question: str) -> str:
+        revisions = self.index.revisions(case)
+        answer: JsonRecord = revisions[-1]["answers"].get(question, {}) if revisions else {}
         if answer.get("by") == "human":
             return f"{question} has been {answer['reasons'][0]} already, as {show(answer['value'])}"
         return f"{question} is not open in this case, or another reviewer is ruling on it"
 
     @asynccontextmanager
-    async def _room(self) -> AsyncIterator[None]:
-        """It is taken before anything is sent, so a request that is turned away has had no effect."""
+    async def _waiting_place(self) -> AsyncIterator[None]:
+        """Hold a place among the waiting requests. It is taken before anything is sent, so a refusal has no effect."""
         if self._waiting >= MOST_WAITING:
             raise Busy(f"{MOST_WAITING} requests are waiting already")
         self._waiting += 1
@@ -225,10 +253,14 @@ class Backend(ABC):
             self._waiting -= 1
 
     async def _until(self, look: Callable[[], _Found | None], seconds: float) -> _Found | None:
-        deadline, seen = time.monotonic() + seconds, -1
+        """What `look` finds within so many seconds. It looks again whenever the index has changed."""
+        deadline = time.monotonic() + seconds
+        looked_at = -1
         while True:
-            if seen != (seen := self.index.changes) and (found := look()):
-                return found
+            if looked_at != self.index.changes:
+                looked_at = self.index.changes
+                if found := look():
+                    return found
             if time.monotonic() >= deadline:
                 return None
             await asyncio.sleep(0.005 + self._waiting / 5000)
