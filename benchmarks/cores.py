@@ -45,7 +45,7 @@ def measure(size: int, repeats: int) -> dict[str, float]:
     rules, constraints, planted = program(size)
     pieces = [{"code": "\n".join([*constraints, rules])}]
     job: dict[str, Any] = {"pieces": pieces, "data": {}, "decides": ["assign", 2], "unique": False, "seconds": 3600}
-    parsed = clingo_process.Engine(job)
+    parsed = clingo_process.JobSolver(job)
 
     def milliseconds(find: Callable[[], set[int]]) -> float:
         start, found = time.process_time(), find()

@@ -25,7 +25,7 @@ ORDERS, SOLVI = 25, 68
 
 def alarm_at(digits: list[str]) -> int:
     detector = Strangeness()
-    return next((place for place, digit in enumerate(digits, 1) if detector.hear(digit)), len(digits) + 1)
+    return next((place for place, digit in enumerate(digits, 1) if detector.observe(digit)), len(digits) + 1)
 
 
 def run(encoder: Embedded, split: Split, seed: int) -> dict[str, Any]:

@@ -1,1 +1,6 @@
-"""Answers from clingo. Only `sandbox`, `solver` and `writing` run in a worker; the rest runs in its child."""
+"""Answers questions with the clingo answer set solver.
+
+A worker runs `solver`, `rounds`, `llm_program_writer` and `sandbox`. Untrusted programs are parsed and solved only in
+a child process, whose entry point is `clingo_process`; `jobs` holds what passes between the two. `choice` is separate:
+it solves the engine's own small optimisation problems.
+"""

@@ -1,4 +1,7 @@
-"""Solving one job, or checking a stored result of it. `python -m` runs it as the limited child of a worker."""
+"""Solves one job, or checks a stored result against it.
+
+`sandbox` runs this module as a child process, which reads the job from stdin and writes the result to stdout.
+"""
 
 import json
 import math
@@ -6,48 +9,60 @@ import resource
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from clingo import Symbol
 
 from vouchline.processors.solving import symbols, unsat_cores
-from vouchline.processors.solving.grounding import Ground, Result
-from vouchline.processors.solving.program import Constraint, Failure, Program
+from vouchline.processors.solving.grounding import GroundProgram, SearchResult
+from vouchline.processors.solving.jobs import Job, JobResult, over_limit
+from vouchline.processors.solving.program import Program, ProgramConstraint, ProgramError
 
 MAX_ATOMS = 10_000
 MEMORY = 1 << 30
 
-Outcome = dict[str, Any]
-"""The fields of a `Solution`; or a `failure` with its kind and sentence, and what was found with it."""
+_MAX_EDGES = 500  # a larger graph is not drawn
+_ANY_ARITY = range(1, 13)
 
 
-class Engine:
-    """A job has `pieces`, `data`, the predicate that it `decides`, whether the solution is `unique`, and `seconds`."""
+class _Suspects(NamedTuple):
+    """Statements among which a conflict is looked for, and how to ground the program without them."""
 
-    def __init__(self, job: Mapping[str, Any]) -> None:
-        self._job, self._deadline = job, time.monotonic() + job["seconds"]
+    ground: unsat_cores.Grounder
+    constraints: list[ProgramConstraint]
+
+
+class JobSolver:
+    """Parses one job's program, and then solves it or confirms a stored result. The job's time runs from creation."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._deadline = time.monotonic() + job["seconds"]
         self._name, self._arity = job["decides"]
         self.program = Program(job["pieces"], list(job["data"]))
         given = {name: list(symbols.facts(name, value)) for name, value in job["data"].items()}
         self._facts = [fact for facts in given.values() for fact in facts]
-        # An empty list says nothing of its facts' arity. Of any other, a rule with the wrong arity is reported.
-        arities = {name: {len(fact.arguments) for fact in facts} or range(1, 13) for name, facts in given.items()}
+        # Declaring only the arities that the data has makes clingo report a rule that uses another.
+        # An empty list does not tell its arity, so then any is allowed.
+        arities = {name: {len(fact.arguments) for fact in facts} or _ANY_ARITY for name, facts in given.items()}
         self._defined = "".join(f"#defined {name}/{arity}." for name in given for arity in arities[name])
 
-    def ground(self, text: str = "", constraints: Sequence[Constraint] = ()) -> Ground:
+    def ground(self, text: str = "", constraints: Sequence[ProgramConstraint] = ()) -> GroundProgram:
+        """Ground the program's rules and facts, with extra `text` and only the given `constraints`."""
         kept = [statement for constraint in constraints for statement in constraint.statements]
-        return Ground(self.program, self.program.rules + kept, self._defined + text, self._facts, self._deadline)
+        return GroundProgram(self.program, self.program.rules + kept, self._defined + text, self._facts, self._deadline)
 
-    def _unbounded(self, text: str) -> Ground:
-        return Ground(self.program, self.program.unbounded(), self._defined + text, self._facts, self._deadline)
+    def _unbounded(self, text: str) -> GroundProgram:
+        """Ground the program with no constraints, and with no bounds on its choice rules."""
+        return GroundProgram(self.program, self.program.unbounded(), self._defined + text, self._facts, self._deadline)
 
-    def _suspects(self) -> list[tuple[unsat_cores.Grounder, list[Constraint]]]:
-        """A conflict is among the constraints or, where it stands without any of them, among the bounds of choices."""
-        return [(self.ground, self.program.constraints), (self._unbounded, self.program.bounds)]
+    def _suspects(self) -> list[_Suspects]:
+        """Where to look for a conflict, in order: the constraints, and then the bounds of the choice rules."""
+        return [_Suspects(self.ground, self.program.constraints), _Suspects(self._unbounded, self.program.bounds)]
 
-    def solve(self) -> Outcome:
+    def solve(self) -> JobResult:
+        """Find the best solution, or else a conflict. Raises `ProgramError` if there is no usable result."""
         ground = self.ground("", self.program.constraints)
         if ground.losses:
             failure = {"failure": ("undefined", self.program.explained(ground.losses))}
@@ -55,54 +70,66 @@ class Engine:
         result = ground.solve(optimise="opt", read=True)
         if result.model is None:
             if not result.finished:
-                raise Failure("over limit", f"the search did not end in {self._job['seconds']:g} s")
+                raise ProgramError("over limit", f"the search did not end in {self._job['seconds']:g} s")
             return self._conflict()
-        outcome = self._read(ground, result) | {"optimal": result.finished if result.cost else None}
+        solution = self._read(ground, result) | {"optimal": result.finished if result.cost else None}
         if self._job["unique"] and (other := self._another(ground, result)):
-            return outcome | {"status": "ambiguous", "witnesses": [outcome["rows"], self._read(ground, other)["rows"]]}
-        return outcome
+            return solution | {
+                "status": "ambiguous",
+                "witnesses": [solution["rows"], self._read(ground, other)["rows"]],
+            }
+        return solution
 
-    def _read(self, ground: Ground, result: Result) -> Outcome:
+    def _read(self, ground: GroundProgram, result: SearchResult) -> JobResult:
+        """The fields of a `Solution` for a model. Raises `ProgramError` if it holds no valid answer."""
         model = result.model or []
         chosen = sorted(atom for atom in model if atom.match(self._name, self._arity))
         if len(chosen) > MAX_ATOMS:
-            raise Failure("over limit", f"the solution has {len(chosen):,} atoms; the limit is {MAX_ATOMS:,}")
+            raise ProgramError("over limit", f"the solution has {len(chosen):,} atoms; the limit is {MAX_ATOMS:,}")
         assigns = (self._name, self._arity) == ("assign", 2)
         if not ground.atoms(self._name, self._arity) or (assigns and not chosen):
-            raise Failure("empty", f"the program has a model, with no {self._name}/{self._arity} in it")
-        pairs = [atom.arguments for atom in chosen] if assigns else []
+            raise ProgramError("empty", f"the program has a model, with no {self._name}/{self._arity} in it")
+        pairs = []
         if assigns:
+            pairs = [atom.arguments for atom in chosen]
             _require_one_value_each(ground, model, pairs)
         edges = sorted(atom for atom in model if atom.match("edge", 2))
         return {
             "status": "solved",
             "assignment": {symbols.key(variable): symbols.plain(value) for variable, value in pairs},
-            "rows": [list(map(symbols.plain, atom.arguments)) for atom in chosen],
+            "rows": list(map(_row, chosen)),
             "cost": result.cost,
-            "edges": [list(map(symbols.key, edge.arguments)) for edge in edges] if len(edges) <= 500 else [],
+            "edges": [list(map(symbols.key, edge.arguments)) for edge in edges] if len(edges) <= _MAX_EDGES else [],
         }
 
-    def _literals(self, ground: Ground, true: Any) -> list[int]:
-        return [literal if true(atom) else -literal for atom, literal in ground.atoms(self._name, self._arity).items()]
+    def _literals(self, ground: GroundProgram, is_true: Callable[[Symbol], bool]) -> list[int]:
+        """Literals that fix every atom of the answer's predicate as true or false."""
+        atoms = ground.atoms(self._name, self._arity)
+        return [literal if is_true(atom) else -literal for atom, literal in atoms.items()]
 
-    def _another(self, ground: Ground, first: Result) -> Result | None:
-        """One that decides otherwise, and costs no more."""
+    def _another(self, ground: GroundProgram, first: SearchResult) -> SearchResult | None:
+        """A second model with another answer and no higher cost, or None if there is none."""
         with ground.control.backend() as backend:
-            backend.add_rule([], self._literals(ground, set(first.model or ()).__contains__))
-        other = ground.solve(optimise=",".join(["enum", *map(str, first.cost)]) if first.cost else "ignore", read=True)
+            backend.add_rule([], self._literals(ground, set(first.model or ()).__contains__))  # forbids the first
+        other = ground.solve(optimise=_at_most(first.cost) if first.cost else "ignore", read=True)
         if (other.model is None and not other.finished) or (first.cost and not first.finished):
-            raise Failure("over limit", f"{self._job['seconds']:g} s did not show whether the solution is the only one")
+            raise ProgramError(
+                "over limit", f"{self._job['seconds']:g} s did not show whether the solution is the only one"
+            )
         return other if other.model is not None else None
 
-    def _conflict(self) -> Outcome:
+    def _conflict(self) -> JobResult:
+        """Explain why there is no solution. The core is empty if the rules alone contradict each other."""
         for ground, suspects in self._suspects():
-            numbers, minimal = unsat_cores.shrink(*unsat_cores.switchable(ground, suspects))
-            if guilty := [suspects[number] for number in numbers]:
-                bindings = (
-                    unsat_cores.instances(ground, guilty) if time.monotonic() < self._deadline else [[]] * len(guilty)
-                )
-                core = [one.described() | {"instances": some} for one, some in zip(guilty, bindings, strict=True)]
-                return {"status": "infeasible", "core": core, "minimal": minimal}
+            indexes, minimal = unsat_cores.shrink(*unsat_cores.switchable(ground, suspects))
+            conflicting = [suspects[index] for index in indexes]
+            if not conflicting:
+                continue
+            instances: list[list[str]] = [[] for _ in conflicting]
+            if not self.is_out_of_time():
+                instances = unsat_cores.instances(ground, conflicting)
+            core = [one.described() | {"instances": some} for one, some in zip(conflicting, instances, strict=True)]
+            return {"status": "infeasible", "core": core, "minimal": minimal}
         return {"status": "infeasible", "core": [], "minimal": True}
 
     def binding(self) -> list[str]:
@@ -115,79 +142,125 @@ class Engine:
         return bool(time.monotonic() >= self._deadline)
 
     def confirms(self, stored: Mapping[str, Any]) -> bool:
-        """Solutions and cores are not unique, so the stored one is checked and no other is looked for."""
+        """Whether a stored `Solution` is valid for this program.
+
+        Solutions and cores are not unique, so the stored one is checked, and no new one is searched for.
+        """
         if stored["status"] == "infeasible":
             return not (stored["rows"] or stored["assignment"]) and self._confirms_core(stored)
         if stored["status"] == "ambiguous" and len(set(map(json.dumps, stored["witnesses"]))) < 2:
             return False
         ground = self.ground("", self.program.constraints)
-        for place, rows in enumerate([stored["rows"], *stored["witnesses"]]):
-            wanted = set(map(json.dumps, rows))
-            literals = self._literals(ground, lambda a: json.dumps(list(map(symbols.plain, a.arguments))) in wanted)  # noqa: B023
-            bound = ",".join(["enum", *map(str, stored["cost"])])
-            if (result := ground.solve(literals, bound if stored["cost"] else "opt", read=True)).model is None:
-                return False
-            found = self._read(ground, result)
-            if found["rows"] != rows or (not place and found["assignment"] != stored["assignment"]):
-                return False
-            if len(result.cost) != len(stored["cost"]) or (stored["optimal"] and result.cost != stored["cost"]):
-                return False
-        return True
+        solution = self._solution_with(ground, stored["rows"], stored)
+        if solution is None or solution["assignment"] != stored["assignment"]:
+            return False
+        return all(self._solution_with(ground, rows, stored) for rows in stored["witnesses"])
+
+    def _solution_with(self, ground: GroundProgram, rows: list[Any], stored: Mapping[str, Any]) -> JobResult | None:
+        """The solution that has exactly these `rows` and the stored cost, or None if there is none."""
+        wanted = set(map(json.dumps, rows))
+        literals = self._literals(ground, lambda atom: json.dumps(_row(atom)) in wanted)
+        result = ground.solve(literals, _at_most(stored["cost"]) if stored["cost"] else "opt", read=True)
+        if result.model is None:
+            return None
+        solution = self._read(ground, result)
+        if solution["rows"] != rows or len(result.cost) != len(stored["cost"]):
+            return None
+        if stored["optimal"] and result.cost != stored["cost"]:
+            return None
+        return solution
 
     def _confirms_core(self, stored: Mapping[str, Any]) -> bool:
+        """Whether the stored constraints are in the program, conflict, and if said to be minimal, are each needed."""
         core = [{name: one[name] for name in ("words", "code", "line", "trusted")} for one in stored["core"]]
         for grounder, suspects in self._suspects():
             described = [suspect.described() for suspect in suspects]
-            if all(one in described for one in core):
-                ground, broken = unsat_cores.switchable(grounder, [suspects[described.index(one)] for one in core])
-                held = [-literal for literal in broken.values()]
-                needed = (not ground.solve(held[:at] + held[at + 1 :]).impossible for at in range(len(held)))
-                stands = ground.solve(held).impossible
-                return stands and (not stored["minimal"] or (len(held) == len(core) and all(needed)))
+            if not all(one in described for one in core):
+                continue
+            ground, broken = unsat_cores.switchable(grounder, [suspects[described.index(one)] for one in core])
+            all_hold = [-literal for literal in broken.values()]
+            if not ground.solve(all_hold).impossible:
+                return False
+            if not stored["minimal"]:
+                return True
+            all_but_one = (all_hold[:at] + all_hold[at + 1 :] for at in range(len(all_hold)))
+            return len(all_hold) == len(core) and not any(ground.solve(rest).impossible for rest in all_but_one)
         return False
 
 
-def _require_one_value_each(ground: Ground, model: Sequence[Symbol], pairs: Sequence[Sequence[Symbol]]) -> None:
-    """Where a program declares no `variable` or `domain`, they are what it could assign."""
+def _row(atom: Symbol) -> list[Any]:
+    return list(map(symbols.plain, atom.arguments))
+
+
+def _at_most(cost: Sequence[int]) -> str:
+    """clasp's mode that accepts any model of at most this cost."""
+    return ",".join(["enum", *map(str, cost)])
+
+
+def _require_one_value_each(ground: GroundProgram, model: Sequence[Symbol], pairs: Sequence[Sequence[Symbol]]) -> None:
+    """Raise unless each variable is assigned exactly one value of its domain.
+
+    A program need not declare `variable` or `domain`. Whatever it could assign then counts as declared.
+    """
     domain = {tuple(atom.arguments) for atom in model if atom.match("domain", 2)}
     named = ground.atoms("variable", 1)
     variables = {atom.arguments[0] for atom in (*named, *ground.atoms("assign", 2))}
-    counts, declared = Counter(variable for variable, _ in pairs), {variable for variable, _ in domain}
+    counts = Counter(variable for variable, _ in pairs)
+    with_domain = {variable for variable, _ in domain}
     for variable in sorted(variables):
         if counts[variable] != 1:
-            raise Failure("not one value", f"the variable {variable} has {counts[variable]} values, and must have one")
+            raise ProgramError(
+                "not one value", f"the variable {variable} has {counts[variable]} values, and must have one"
+            )
     for variable, value in pairs:
-        if (variable in declared or (domain and named)) and (variable, value) not in domain:
-            raise Failure("not one value", f"the variable {variable} has the value {value}, which is not in its domain")
+        if (variable in with_domain or (domain and named)) and (variable, value) not in domain:
+            raise ProgramError(
+                "not one value", f"the variable {variable} has the value {value}, which is not in its domain"
+            )
     if len(set(map(symbols.key, variables))) < len(variables):
-        raise Failure("not one value", "two variables differ only in their quotation marks")
+        raise ProgramError("not one value", "two variables differ only in their quotation marks")
 
 
-def run(job: Mapping[str, Any]) -> Outcome:
+def run(job: Job) -> JobResult:
+    """Do one job in this process, with no sandbox."""
     try:
-        engine = Engine(job)
+        solver = JobSolver(job)
         if "stored" in job:
-            confirmed = engine.confirms(job["stored"])
-            if not confirmed and engine.is_out_of_time():
-                return {"failure": ["over limit", f"it was not confirmed in {job['seconds']:g} s"]}
+            confirmed = solver.confirms(job["stored"])
+            if not confirmed and solver.is_out_of_time():
+                return over_limit(f"it was not confirmed in {job['seconds']:g} s")
             return {"confirmed": confirmed}
-        outcome = engine.solve()
-        if "failure" in outcome or not any(piece.get("written") for piece in job["pieces"]):
-            return outcome
-        encoded = [constraint.words for constraint in engine.program.constraints if not constraint.trusted]
-        return outcome | {"encoded": encoded, "binding": engine.binding()}
-    except Failure as failure:
-        return {"failure": failure.args}
+        result = solver.solve()
+        if "failure" in result or not any(piece.get("written") for piece in job["pieces"]):
+            return result
+        encoded = [constraint.words for constraint in solver.program.constraints if not constraint.trusted]
+        return result | {"encoded": encoded, "binding": solver.binding()}
+    except ProgramError as failure:
+        return {"failure": (failure.kind, failure.detail)}
     except MemoryError:
-        return {"failure": ["over limit", f"it needs over {MEMORY >> 20:,} MB"]}
+        return over_limit(f"it needs over {MEMORY >> 20:,} MB")
     except RecursionError:
-        return {"failure": ["over limit", "its terms are nested too deeply"]}
+        return over_limit("its terms are nested too deeply")
+
+
+def _limit_this_process(seconds: float) -> None:
+    """Bound its CPU time and memory, and forbid it to write or open any file."""
+    limits = {
+        resource.RLIMIT_CPU: math.ceil(seconds) + 2,
+        resource.RLIMIT_AS: MEMORY,
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_FSIZE: 0,
+        resource.RLIMIT_NOFILE: 0,
+    }
+    for limit, most in limits.items():
+        try:
+            resource.setrlimit(limit, (most, most))
+        except ValueError:
+            if limit != resource.RLIMIT_AS or sys.platform != "darwin":  # macOS cannot limit the address space
+                raise
 
 
 if __name__ == "__main__":
     given = json.load(sys.stdin)
-    limits = {"CPU": math.ceil(given["seconds"]) + 2, "AS": MEMORY, "CORE": 0, "FSIZE": 0, "NOFILE": 0}
-    for limit, most in limits.items():
-        with suppress(*[ValueError] * (limit == "AS" and sys.platform == "darwin")):  # macOS has no such limit
-            resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (most, most))
+    _limit_this_process(given["seconds"])
     json.dump(run(given), sys.stdout)

@@ -1,37 +1,54 @@
-"""One ground program, solved any number of times before a deadline."""
+"""Grounds a program once, so that it can be solved any number of times before a deadline."""
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import clingo
 from clingo import MessageCode, Symbol, ast
 
-from vouchline.processors.solving.program import Failure, Program
+from vouchline.processors.solving.program import Program, ProgramError
 
 _SILENT_LOSSES = (MessageCode.AtomUndefined, MessageCode.OperationUndefined)
-_CONFLICTS = 500
-"""Between two looks at the clock, at first. A thread to wait on would cost more than most solves."""
+"""The warnings after which clingo goes on without a rule, as for a misspelt predicate or a division by zero."""
+
+_QUICK_CONFLICTS = 500
+"""The bound on a first, synchronous search. Most end within it, in less time than starting a thread takes."""
 
 
-class Result(NamedTuple):
+class _Model(NamedTuple):
+    atoms: list[Symbol]
+    cost: list[int]
+
+
+class SearchResult(NamedTuple):
+    """What one search found."""
+
     model: list[Symbol] | None
+    """The true atoms of the best model, or None if no model was found."""
     cost: list[int]
     finished: bool
-    """With no model, that there is none. With one, that none costs less."""
+    """Whether the search was complete: it proved that there is no model, or none that costs less."""
     core: list[int]
+    """If there is no model, assumptions that cannot all hold."""
 
     @property
     def impossible(self) -> bool:
+        """Whether it was proved that there is no model."""
         return self.model is None and self.finished
 
 
-class Ground:
+class GroundProgram:
+    """The ground form of some `statements` of a program, with extra trusted `text` and `facts`.
+
+    `losses` holds clingo's warnings of rules that it dropped. Raises `ProgramError` if clingo refuses the program.
+    """
+
     def __init__(
         self, program: Program, statements: Iterable[ast.AST], text: str, facts: Sequence[Symbol], deadline: float
     ) -> None:
         messages: list[tuple[MessageCode, str]] = []
-        self.control = clingo.Control(logger=lambda *said: messages.append(said), message_limit=1000)
+        self.control = clingo.Control(logger=lambda *message: messages.append(message), message_limit=1000)
         self.control.enable_cleanup = False  # atoms that a search shows to be false are still asked about
         self.deadline = deadline
         try:
@@ -45,35 +62,44 @@ class Ground:
             self.control.ground()
         except RuntimeError as error:
             errors = [message for code, message in messages if code is MessageCode.RuntimeError]
-            raise Failure("syntax", program.explained(errors or [str(error)])) from None
+            raise ProgramError("syntax", program.explained(errors or [str(error)])) from None
         self.losses = [message for code, message in messages if code in _SILENT_LOSSES]
 
     def atoms(self, name: str, arity: int) -> dict[Symbol, int]:
-        """Those that could be true, with their literals."""
+        """The atoms of a predicate that could be true, each with its solver literal."""
         return {
             atom.symbol: atom.literal for atom in self.control.symbolic_atoms.by_signature(name, arity) if atom.literal
         }
 
-    def solve(self, assumptions: Sequence[int] = (), optimise: str = "ignore", read: bool = False) -> Result:
-        """`optimise` is clasp's mode. The model is empty unless it is to be `read`."""
-        found: list[tuple[list[Symbol], list[int]]] = []
+    def solve(self, assumptions: Sequence[int] = (), optimise: str = "ignore", read: bool = False) -> SearchResult:
+        """Search for a model under `assumptions`, until the deadline at the latest.
+
+        `optimise` is clasp's `--opt-mode`. Without `read`, a model that is found is returned as an empty list.
+        """
+        latest: _Model | None = None
         core: list[int] = []
 
         def keep(model: clingo.Model) -> None:
-            found[:] = [(list(model.symbols(atoms=True)) if read else [], model.cost)]
+            nonlocal latest
+            latest = _Model(list(model.symbols(atoms=True)) if read else [], model.cost)
 
-        options = self.control.configuration.solve
-        options.opt_mode, options.solve_limit = optimise, str(_CONFLICTS)  # type: ignore[union-attr]
+        options: Any = self.control.configuration.solve
+        options.opt_mode = optimise
+        options.solve_limit = str(_QUICK_CONFLICTS)
         result = self.control.solve(assumptions, on_model=keep, on_core=core.extend)
-        if not (result.exhausted or (found and not (optimise == "opt" and found[0][1]))):
-            options.solve_limit = "umax"  # type: ignore[union-attr]
-            earlier = found[:]
+        best = latest
+        may_improve = best is None or (optimise == "opt" and best.cost)
+        if may_improve and not result.exhausted:
+            options.solve_limit = "umax"
             with self.control.solve(assumptions, on_model=keep, on_core=core.extend, async_=True) as handle:
                 if not handle.wait(max(self.deadline - time.monotonic(), 0.001)):
                     handle.cancel()
                 result = handle.get()
                 if result.unsatisfiable:
                     core[:] = handle.core()
-            found[:] = sorted(earlier + found, key=lambda model: model[1])[:1]
-        model, cost = found[0] if found else (None, [])
-        return Result(model, cost, result.exhausted and not result.interrupted, core)
+            # The second search starts afresh, so it may have been stopped at a worse model than the first.
+            best = min(filter(None, (best, latest)), key=lambda model: model.cost, default=None)
+        finished = result.exhausted and not result.interrupted
+        if best is None:
+            return SearchResult(None, [], finished, core)
+        return SearchResult(best.atoms, best.cost, finished, core)

@@ -1,4 +1,7 @@
-"""What a language model is asked on the way from a problem in words to a program."""
+"""The prompts that turn a problem in words into a clingo program, and the matching of a model's quotes to the problem.
+
+`WORDING` is part of the solver's fingerprint. The other descriptions here are prompts too, and change what models do.
+"""
 
 import re
 import unicodedata
@@ -26,12 +29,15 @@ true to the problem, and the problem has no solution, or several, or a requireme
 the same program again."""
 
 
+# One requirement and its constraints. It has no docstring, because that would enter the JSON schema in the prompt.
 class Encoding(BaseModel):
     quote: str
     code: str
 
 
 class Signatures(NamedTuple):
+    """The DSPy signatures of the three steps: is it solvable, what does it require, and what is its program."""
+
     judge: Any
     analyse: Any
     write: Any
@@ -42,6 +48,7 @@ WORDING = _JUDGE, _ANALYSE, _WRITE
 
 @cache
 def signatures(instructions: str) -> Signatures:
+    """Build the signatures, with the app's `instructions` added to each."""
     dspy = load_dspy()
 
     def signature(task: str, inputs: dict[str, str], /, **outputs: tuple[Any, str]) -> Any:
@@ -82,18 +89,27 @@ def signatures(instructions: str) -> Signatures:
 _WORD = re.compile(r"[-\u2212]?\d+(?:[.,]\d+)*|\w+|[<>=≠≤≥]")
 
 
+def _words(text: str) -> list[str]:
+    return [unicodedata.normalize("NFC", word).casefold() for word in _WORD.findall(text)]
+
+
 def locate(quote: str, text: str) -> tuple[int, int] | None:
-    """Where `text` has the quote's words, whatever their case and the punctuation and spaces between them."""
-    places = list(_WORD.finditer(text))
-    words, wanted = ([unicodedata.normalize("NFC", w).casefold() for w in _WORD.findall(t)] for t in (text, quote))
-    for at in range(len(words) - len(wanted) + 1 if wanted else 0):
+    """The first span of `text` with the quote's words, whatever their case and the punctuation between them."""
+    wanted = _words(quote)
+    if not wanted:
+        return None
+    matches = list(_WORD.finditer(text))
+    words = _words(text)
+    for at in range(len(words) - len(wanted) + 1):
         if words[at] == wanted[0] and words[at : at + len(wanted)] == wanted:
-            return places[at].start(), places[at + len(wanted) - 1].end()
+            return matches[at].start(), matches[at + len(wanted) - 1].end()
     return None
 
 
 def covers(quotes: list[str], required: str, text: str) -> bool:
-    """Whether the quotes, together, hold every word of the one required."""
-    spans, (start, end) = [span for quote in quotes if (span := locate(quote, text))], locate(required, text) or (0, 0)
-    inside = any(locate(required, quote) for quote in quotes)
-    return inside or all(any(a <= word.start() < b for a, b in spans) for word in _WORD.finditer(text, start, end))
+    """Whether the `quotes` of `text`, taken together, include every word of the `required` quote."""
+    if any(locate(required, quote) for quote in quotes):
+        return True
+    spans = [span for quote in quotes if (span := locate(quote, text))]
+    required_words = _WORD.finditer(text, *(locate(required, text) or (0, 0)))
+    return all(any(start <= word.start() < end for start, end in spans) for word in required_words)

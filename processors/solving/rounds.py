@@ -1,9 +1,12 @@
-"""One round of the repair loop: one program is written and run, and ends in a solution or in one typed failure."""
+"""One round of the solver's repair loop: a program is written and run, and gives a solution or one typed failure.
+
+After a failure the slow path starts another round, whose task has the earlier rounds as its feedback.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from vouchline.processors.protocols.decider import Objection, Proposal, Row, Spent, Task, remainder
 from vouchline.processors.solving import sandbox
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from vouchline.processors.solving.solver import Solver
 
 MAX_CHARACTERS = 20_000
-"""Of a problem in words."""
+"""The longest problem in words."""
 
 _AS_CLINGO_SAYS = {
     "unsat": "UNSATISFIABLE",
@@ -24,53 +27,95 @@ _AS_CLINGO_SAYS = {
     "empty": "SATISFIABLE",
     "not one value": "SATISFIABLE",
 }
-"""All that generic feedback tells of these failures."""
-_DOUBTS: dict[str, Any] = {"infeasible": "unsat", "ambiguous": "ambiguous", "solved": "dropped requirement"}
-"""For a status that may be the fault of a model's program, the failure that it is told."""
+"""What the model is told of these failures under `feedback="generic"`: only what clingo would print."""
+_FAILURE_OF_STATUS: dict[str, Any] = {"infeasible": "unsat", "ambiguous": "ambiguous", "solved": "dropped requirement"}
+"""The statuses that may come from a mistake in a model's program, each with the failure that the model is told."""
 
 
-class _Ended(Exception):
-    """A round is over before its program was solved. The argument is an `Objection` or a `Solution`."""
+class _Encoding(TypedDict):
+    """One requirement of the problem, and the constraints that a model wrote for it."""
+
+    quote: str
+    code: str
 
 
-class Round:
+class _Draft(TypedDict, total=False):
+    """What a model has written for a problem, as `Solution.draft` stores it."""
+
+    analysis: Any
+    """The problem's `variables`, `requirements` and `goal`, or None if the model has not given them."""
+    required: list[str]
+    """The quotes whose constraints ruled something out in some round, and so must go on doing that."""
+    setup: str
+    """This and the next two are the program. They are absent if the round ended before one was written."""
+    constraints: list[_Encoding]
+    objective: str
+
+
+class _Attempt(NamedTuple):
+    """An earlier round in which the model wrote something."""
+
+    draft: _Draft
+    objection: Objection
+
+
+class _RoundEnded(Exception):
+    """Ends a round before its program is solved."""
+
+    def __init__(self, result: Objection | Solution) -> None:
+        self.result = result
+
+
+class SolverRound:
+    """One attempt to solve one row."""
+
     def __init__(self, solver: "Solver", task: Task, row: Row) -> None:
-        self._solver, self._task, self._row, self._spent = solver, task, row, Spent()
-        self._shown = task.masked or row
-        self._text: str = (solver.problem and self._shown[solver.problem]) or ""
-        self._earlier = [(value, why) for value, why in task.feedback if value and value.get("draft")]
-        self._programs: list[Any] = [value["draft"] for value, _ in self._earlier if "setup" in value["draft"]]
-        self._draft: dict[str, Any] | None = None
+        self._solver = solver
+        self._task = task
+        self._row = row
+        self._masked_row = task.masked or row  # all that a language model may see
+        self._text = ""
+        if solver.problem:
+            self._text = self._masked_row[solver.problem] or ""
+        self._earlier = [_Attempt(value["draft"], why) for value, why in task.feedback if value and value.get("draft")]
+        self._earlier_programs = [attempt.draft for attempt in self._earlier if "setup" in attempt.draft]
+        self._spent = Spent()
+        self._draft: _Draft | None = None
         self._core: list[Conflicting] = []
 
-    def play(self) -> Proposal:
+    def run(self) -> Proposal:
+        """Run the round. The proposal's value is a `Solution` as JSON, even if it also has a `failure`."""
         try:
-            ended = self._write_and_run() if self._solver.is_in_words(self._row) else self._run_own()
-        except _Ended as early:
-            ended = early.args[0]
-        failure = ended if isinstance(ended, Objection) else None
-        solution = ended if isinstance(ended, Solution) else Solution(status="error", core=self._core)
-        doubted = solution.status in _DOUBTS and (solution.status != "solved" or solution.message)
-        if doubted and self._draft and self._may_be_a_mistake():
-            failure = Objection(_DOUBTS[solution.status], _account(solution))
+            result = self._write_and_run() if self._solver.is_in_words(self._row) else self._run_given_program()
+        except _RoundEnded as ended:
+            result = ended.result
+        failure = None
+        if isinstance(result, Objection):
+            failure = result
+            solution = Solution(status="error", core=self._core)
+        else:
+            solution = result
+            if _is_suspicious(solution) and self._draft and self._deserves_another_round():
+                failure = Objection(_FAILURE_OF_STATUS[solution.status], _summary(solution))
         value = plain(solution) | {"draft": self._draft}
-        return Proposal(value, 1.0, why=_account(solution), failure=failure, spent=self._spent)
+        return Proposal(value, 1.0, why=_summary(solution), failure=failure, spent=self._spent)
 
-    def _may_be_a_mistake(self) -> bool:
-        """A model stands by its program when it gives it again."""
+    def _deserves_another_round(self) -> bool:
+        """Whether a suspicious result goes back to the model. It does not if the model repeated its program."""
         return not self._earlier_failures() and len(self._task.feedback) + 1 < self._solver.rounds
 
     def _earlier_failures(self) -> set[str]:
-        """The kinds of failure that this same program has had before."""
-        return {why.kind for value, why in self._earlier if _tokens(value["draft"]) == _tokens(self._draft) != []}
+        """The kinds of failure that this same program had in earlier rounds."""
+        tokens = _tokens(self._draft)
+        return {attempt.objection.kind for attempt in self._earlier if tokens and _tokens(attempt.draft) == tokens}
 
-    def _run_own(self) -> Solution | Objection:
-        """Nobody is there to mend it, so a failure ends the loop."""
+    def _run_given_program(self) -> Solution | Objection:
+        """Run a program that no model wrote. Nobody can mend it, so a failure ends the loop."""
         if self._task.feedback:
             return Objection("declined", ": ".join(self._task.feedback[-1][1]))
         outcome = sandbox.run(self._solver.job(self._row, None))
         message = ": ".join(outcome.pop("failure", ()))
-        # A program that comes alone is all that is known of its problem, so its conflict stands beside its fault.
+        # With no rules of the app's, the program is the whole problem, so its conflict is reported despite the fault.
         if message and (self._solver.rules or "core" not in outcome):
             return Objection("declined", message)
         return Solution(**outcome, message=message)
@@ -82,111 +127,135 @@ class Round:
             return Objection("declined", f"a problem has from 1 to {MAX_CHARACTERS:,} characters")
         return self._run(self._write())
 
-    def _write(self) -> dict[str, Any]:
-        """A program that has a constraint for each requirement. The problem is judged and analysed only once."""
-        last = self._earlier[-1][0]["draft"] if self._earlier else self._judge()
-        self._draft = draft = {"analysis": last.get("analysis"), "required": last.get("required", [])}
-        draft["analysis"] = draft["analysis"] or self._analyse()
-        draft |= plain(self._ask("write", analysis=draft["analysis"], failed=self._failed()))
+    def _write(self) -> _Draft:
+        """Have the model write a program with a constraint for each requirement.
+
+        The problem is judged and analysed once; later rounds reuse the analysis.
+        """
+        last = _Draft()
+        if self._earlier:
+            last = self._earlier[-1].draft
+        else:
+            self._require_solvable()
+        # The draft is kept from the start, so that a round that ends early still passes on what it has.
+        draft = self._draft = _Draft(analysis=last.get("analysis"), required=last.get("required", []))
+        if not draft["analysis"]:
+            draft["analysis"] = self._analyse()
+        draft.update(plain(self._ask("write", analysis=draft["analysis"], failed=self._feedback())))
         for encoding in draft["constraints"]:
-            encoding["quote"] = self._quoted(encoding["quote"])
+            encoding["quote"] = self._exact_quote(encoding["quote"])
         requirements = draft["analysis"]["requirements"]
-        self._require(requirements, [one["quote"] for one in draft["constraints"]], "has no constraint")
-        had_objective = any(earlier["objective"].strip() for earlier in self._programs)
+        self._require_covered(requirements, [one["quote"] for one in draft["constraints"]], "has no constraint")
+        had_objective = any(earlier["objective"].strip() for earlier in self._earlier_programs)
         if had_objective and draft["analysis"]["goal"].strip() and not draft["objective"].strip():
-            raise _Ended(self._unless_repeated(Objection("dropped requirement", "the goal has no objective any more")))
+            raise _RoundEnded(
+                self._unless_repeated(Objection("dropped requirement", "the goal has no objective any more"))
+            )
         return draft
 
-    def _run(self, draft: dict[str, Any]) -> Solution | Objection:
-        """A solution counts only if no requirement was dropped or weakened on the way to it."""
+    def _run(self, draft: _Draft) -> Solution | Objection:
+        """Solve a model's program. A solution counts only if no requirement was dropped or weakened to reach it."""
         requirements = draft["analysis"]["requirements"]
         outcome = sandbox.run(self._solver.job(self._row, draft))
         if "failure" in outcome:
             self._core = [Conflicting(**one) for one in outcome.get("core", ())]
             return self._unless_repeated(Objection(*outcome["failure"]))
         binding = outcome.pop("binding")
-        self._require(requirements, outcome.pop("encoded"), "has no constraint")
+        self._require_covered(requirements, outcome.pop("encoded"), "has no constraint")
         if outcome["status"] != "infeasible":  # a conflict stands, whatever else was left out
-            self._require(draft["required"], binding, "ruled something out before, and now does not")
+            self._require_covered(draft["required"], binding, "ruled something out before, and now does not")
             rewritten = [one["quote"] for one in draft["constraints"] if self._is_rewritten(one)]
-            self._require(rewritten, binding, "was rewritten, and rules nothing out")
+            self._require_covered(rewritten, binding, "was rewritten, and rules nothing out")
         draft["required"] = list(dict.fromkeys([*draft["required"], *binding]))
         if "failed check" in self._earlier_failures():
             return Objection("declined", "the program is unchanged, and its solution was refused")
-        # A name spelt in two ways makes a constraint idle. So does a requirement that every assignment meets.
-        idle = [repr(words) for words in requirements if not covers(binding, words, self._text)]
-        if idle and outcome["status"] == "solved":
-            outcome["message"] = f"no assignment could break {'; '.join(idle)}, as it is written"
+        # A constraint rules nothing out if a name in it is misspelt, but also if every assignment meets it.
+        ineffective = [repr(words) for words in requirements if not covers(binding, words, self._text)]
+        if ineffective and outcome["status"] == "solved":
+            outcome["message"] = f"no assignment could break {'; '.join(ineffective)}, as it is written"
         return Solution(**outcome)
 
-    def _is_rewritten(self, encoding: Mapping[str, str]) -> bool:
-        first = self._programs[0]["constraints"] if self._programs else [encoding]
-        return all(one["code"] != encoding["code"] for one in first)
+    def _is_rewritten(self, encoding: _Encoding) -> bool:
+        """Whether its code is not in the model's first program."""
+        if not self._earlier_programs:
+            return False
+        return all(one["code"] != encoding["code"] for one in self._earlier_programs[0]["constraints"])
 
     def _unless_repeated(self, failure: Objection) -> Objection:
+        """The failure, or one that ends the loop if this same program has failed before."""
         if self._earlier_failures():
             return Objection("declined", f"the program is unchanged; {': '.join(failure)}")
         return failure
 
-    def _judge(self) -> dict[str, Any]:
+    def _require_solvable(self) -> None:
+        """End the round if the model finds the problem unsuitable, or has questions about it."""
         judged = self._ask("judge")
         if not judged["suitable"]:
-            raise _Ended(Solution(status="not_suitable", message=judged["better_tool"]))
+            raise _RoundEnded(Solution(status="not_suitable", message=judged["better_tool"]))
         if questions := [question for question in judged["questions"] if question.strip()]:
-            raise _Ended(Solution(status="needs_info", questions=questions))
-        return {}
+            raise _RoundEnded(Solution(status="needs_info", questions=questions))
 
     def _analyse(self) -> dict[str, Any]:
-        analysis = self._ask("analyse", failed=self._failed())
-        return analysis | {"requirements": list(map(self._quoted, analysis["requirements"]))}
+        """Have the model list the problem's variables, requirements and goal."""
+        analysis = self._ask("analyse", failed=self._feedback())
+        return analysis | {"requirements": list(map(self._exact_quote, analysis["requirements"]))}
 
-    def _quoted(self, quote: str) -> str:
-        """The problem's own characters."""
+    def _exact_quote(self, quote: str) -> str:
+        """A model's quote, as the problem spells it. Ends the round if the problem does not say that."""
         if span := locate(quote, self._text):
             return self._text[slice(*span)]
-        raise _Ended(self._unless_repeated(Objection("no such quote", f"the problem does not say {clip(quote)!r}")))
+        raise _RoundEnded(
+            self._unless_repeated(Objection("no such quote", f"the problem does not say {clip(quote)!r}"))
+        )
 
-    def _require(self, required: Sequence[str], quotes: list[str], complaint: str) -> None:
+    def _require_covered(self, required: Sequence[str], quotes: list[str], complaint: str) -> None:
+        """End the round with `complaint` if some `required` quote is not covered by `quotes`."""
         if dropped := [words for words in required if not covers(quotes, words, self._text)]:
             detail = f"the requirement {clip(dropped[0])!r} {complaint}"
-            raise _Ended(self._unless_repeated(Objection("dropped requirement", detail)))
+            raise _RoundEnded(self._unless_repeated(Objection("dropped requirement", detail)))
 
-    def _failed(self) -> dict[str, Any] | None:
+    def _feedback(self) -> dict[str, Any] | None:
+        """What the model is told of its last program and why that failed. None in the first round."""
         if not self._task.feedback:
             return None
         value, why = self._task.feedback[-1]
-        # A round whose reply could not be read leaves no program, so the one before it stands.
-        draft = self._programs[-1] if self._programs else {}
-        failed = {name: draft[name] for name in ("setup", "constraints", "objective") if name in draft}
+        # A round whose reply could not be read has no program, so the latest one that exists is shown.
+        draft: Mapping[str, Any] = self._earlier_programs[-1] if self._earlier_programs else {}
+        program = {name: draft[name] for name in ("setup", "constraints", "objective") if name in draft}
         if self._solver.feedback == "generic":
-            return failed | {"message": _AS_CLINGO_SAYS.get(why.kind, why.detail)}
-        found = {name: value[name] for name in ("core", "witnesses") if value and value[name]}
-        if any(self._shown[name] != self._row[name] for name in self._solver.data):
-            # Witnesses and ground instances are made of the true data.
-            found = {"core": [{"words": one["words"], "code": one["code"]} for one in found.get("core", ())]}
-        return failed | {"failure": why.kind, "detail": why.detail} | found
+            return program | {"message": _AS_CLINGO_SAYS.get(why.kind, why.detail)}
+        findings = {name: value[name] for name in ("core", "witnesses") if value and value[name]}
+        if any(self._masked_row[name] != self._row[name] for name in self._solver.data):
+            # Some data is sensitive, and witnesses and ground instances would reveal it.
+            findings = {"core": [{"words": one["words"], "code": one["code"]} for one in findings.get("core", ())]}
+        return program | {"failure": why.kind, "detail": why.detail} | findings
 
     def _ask(self, step: str, **inputs: Any) -> dict[str, Any]:
-        solver, allowance = self._solver, self._task.allowance
+        """Ask the model one `step` of `Signatures`, and return its outputs. Ends the round if there are none."""
+        solver = self._solver
+        allowance = self._task.allowance
         if solver.chat is None:
-            raise _Ended(Objection("unavailable", "a problem in words needs a model; name one with VOUCHLINE_MODEL"))
+            raise _RoundEnded(
+                Objection("unavailable", "a problem in words needs a model; name one with VOUCHLINE_MODEL")
+            )
         left = allowance and remainder(allowance, self._spent)
         if allowance and not left:
-            raise _Ended(Objection("unavailable", "its budget is spent"))
+            raise _RoundEnded(Objection("unavailable", "its budget is spent"))
         facts = {
-            name: _shape(self._row[name]) if self._shown[name] == MASK else self._shown[name] for name in solver.data
+            name: _masked_shape(self._row[name]) if self._masked_row[name] == MASK else self._masked_row[name]
+            for name in solver.data
         }
         given = {"rules": solver.rules, "facts": facts}
         signature = getattr(signatures(solver.instructions), step)
         reply = solver.chat.call(signature, {"problem": self._text, "given": given, **inputs}, left)
         self._spent += replace(reply.spent, calls=reply.spent.calls or 1)
         if reply.failure:
-            raise _Ended(reply.failure)
+            raise _RoundEnded(reply.failure)
         return dict(reply.outputs)
 
 
-def _shape(data: Any) -> Any:
-    """Masked data that still shows how many arguments its predicate has."""
+def _masked_shape(data: Any) -> Any:
+    """Mask data, but keep enough of its shape to show how many arguments its predicate has."""
     if isinstance(data, dict):
         return {MASK: MASK}
     if not isinstance(data, list):
@@ -194,15 +263,23 @@ def _shape(data: Any) -> Any:
     return [[MASK] * len(item) if isinstance(item, dict | list) else MASK for item in data[:1]]
 
 
-def _tokens(draft: Mapping[str, Any] | None) -> list[str]:
-    """A program without its layout."""
+def _tokens(draft: _Draft | None) -> list[str]:
+    """A draft's program as tokens, so that two compare equal whatever their layout. Empty if it has no program."""
     if not draft or "setup" not in draft:
         return []
     pieces = [draft["setup"], *(one["quote"] + one["code"] for one in draft["constraints"]), draft["objective"], "."]
     return re.findall(r'"[^"\n]*"|%.*|\w+|\S', "\n".join(pieces))
 
 
-def _account(solution: Solution) -> str:
+def _is_suspicious(solution: Solution) -> bool:
+    """Whether a mistake in the program could explain it. A solution has a message if a constraint has no effect."""
+    if solution.status == "solved":
+        return bool(solution.message)
+    return solution.status in _FAILURE_OF_STATUS
+
+
+def _summary(solution: Solution) -> str:
+    """A solution in one sentence, for the proposal's reason and the model's feedback."""
     if solution.status == "infeasible":
         named = "; ".join(repr(one.words or one.code) for one in solution.core)
         return f"these cannot all hold: {named}" if named else "its rules contradict each other"

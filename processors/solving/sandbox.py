@@ -1,45 +1,46 @@
-"""Running clingo in a child that has a limit on CPU and memory, no secret in its environment, and can open no file.
+"""Runs clingo in a child process that has limited CPU and memory, no secret in its environment, and can open no file.
 
-Grounding cannot be interrupted, and some programs kill the process that reads them.
+A process is needed because grounding cannot be interrupted, and some programs crash the process that reads them.
 """
 
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
-from typing import Any
 
+from vouchline.processors.solving.jobs import Job, JobResult, over_limit
 from vouchline.schemas.values import dump, parse
 
 MAX_BYTES = 500_000
-"""Of a program with its data."""
+"""The largest size of a program with its data."""
 
 _COMMAND = [sys.executable, "-P", "-m", "vouchline.processors.solving.clingo_process"]
-_KEPT = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")
+_INHERITED_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")
 
 
-def run(job: Mapping[str, Any]) -> dict[str, Any]:
-    seconds, given = job["seconds"], dump(job)
-    if len(given) > MAX_BYTES and "stored" not in job:
-        return {"failure": ["over limit", f"it has {len(given):,} bytes with its data; the limit is {MAX_BYTES:,}"]}
-    env = {name: os.environ[name] for name in _KEPT if name in os.environ} | {
-        "PYTHONUTF8": "1",
-        "MALLOC_ARENA_MAX": "1",
-    }
+def run(job: Job) -> JobResult:
+    """Run a job in a new child. If that crashes or runs out of time, the result is an "over limit" failure."""
+    seconds = job["seconds"]
+    encoded = dump(job)
+    if len(encoded) > MAX_BYTES and "stored" not in job:
+        return over_limit(f"it has {len(encoded):,} bytes with its data; the limit is {MAX_BYTES:,}")
+    env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    env |= {"PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1"}
+    timed_out = over_limit(f"grounding did not end in {seconds:g} s")
     try:
-        done = subprocess.run(_COMMAND, input=given, capture_output=True, env=env, timeout=patience(seconds))
+        child = subprocess.run(_COMMAND, input=encoded, capture_output=True, env=env, timeout=wall_clock_limit(seconds))
     except subprocess.TimeoutExpired:
-        done = subprocess.CompletedProcess(_COMMAND, -signal.SIGXCPU)
-    if done.returncode in (-signal.SIGXCPU, -signal.SIGKILL):
-        return {"failure": ["over limit", f"grounding did not end in {seconds:g} s"]}
-    if done.returncode:
-        cause = signal.strsignal(-done.returncode) if done.returncode < 0 else done.stderr.decode(errors="replace")
-        return {"failure": ["over limit", f"it ended the solver: {(cause or '').strip().rpartition(chr(10))[2][:200]}"]}
-    outcome: dict[str, Any] = parse(done.stdout)
-    return outcome
+        return timed_out
+    if child.returncode in (-signal.SIGXCPU, -signal.SIGKILL):
+        return timed_out
+    if child.returncode:
+        cause = signal.strsignal(-child.returncode) if child.returncode < 0 else child.stderr.decode(errors="replace")
+        last_line = (cause or "").strip().rpartition("\n")[2]
+        return over_limit(f"it ended the solver: {last_line[:200]}")
+    result: JobResult = parse(child.stdout)
+    return result
 
 
-def patience(seconds: float) -> float:
-    """By the wall clock, on a machine that is busy."""
+def wall_clock_limit(seconds: float) -> float:
+    """How long to wait by the wall clock for a job with so many `seconds`, allowing for a busy machine."""
     return 3 * seconds + 10

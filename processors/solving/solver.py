@@ -1,4 +1,4 @@
-"""clingo as the decider of a slow path: what `Question.solve` declares, and the jobs that it makes of a row."""
+"""The decider behind `Question.solve`: it turns a row into a clingo job, and confirms stored solutions on replay."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,15 +9,16 @@ from vouchline.processors.catalog.learning import Budget
 from vouchline.processors.llm.chat import Chat, load_dspy
 from vouchline.processors.protocols.decider import Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.processors.solving import sandbox
+from vouchline.processors.solving.jobs import Job, Piece
 from vouchline.processors.solving.llm_program_writer import WORDING
-from vouchline.processors.solving.rounds import Round
+from vouchline.processors.solving.rounds import SolverRound
 
 _ONE_EACH = "{ assign(V, X) : domain(V, X) } = 1 :- variable(V). % each variable takes one value of its domain"
-_CHOICE = {"code": _ONE_EACH, "trusted": True, "own": True}
+_CHOICE = Piece(code=_ONE_EACH, trusted=True, own=True)
 
 
 class Deferring:
-    """System 1 of a question that only the slow path can answer."""
+    """The fast decider of a question that only the slow path can answer. It declines every row."""
 
     fingerprint = "fast path:"
 
@@ -27,7 +28,11 @@ class Deferring:
 
 @dataclass(frozen=True, kw_only=True)
 class Solver:
-    """`problem` and `program` name the facts that hold them. `rules` are the app's own."""
+    """A slow-path decider that runs clingo. The fields are the arguments of `Question.solve`, which describes them.
+
+    `problem` and `program` are the names of the facts that hold a problem in words and a ready program. `rules` is
+    the app's own program text. Raises ValueError for arguments that cannot work.
+    """
 
     problem: str | None
     program: str | None
@@ -41,7 +46,8 @@ class Solver:
     chat: Chat | None
     instructions: str
 
-    remote = masks = True
+    remote = True
+    masks = True  # it gets the true row for clingo, and shows a language model only `task.masked`
 
     def __post_init__(self) -> None:
         for holds, rule in (
@@ -59,11 +65,12 @@ class Solver:
 
     @property
     def reads(self) -> list[str]:
+        """The names of the facts that it needs."""
         return [name for name in (self.problem, self.program, self.unique, *self.data) if isinstance(name, str)]
 
     @property
     def terms(self) -> tuple[Any, ...]:
-        """What a stored solution is checked against, and so a part of the catalog."""
+        """The settings that a stored solution is checked against. They are part of the catalog version."""
         return self.problem, self.program, self.rules, self.data, self.decides, self.unique
 
     @property
@@ -75,53 +82,66 @@ class Solver:
             load_dspy()
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
-        return [Round(self, task, row).play() for row in rows]
+        """Run one round for each row. The slow path calls again, with feedback, after a round that fails."""
+        return [SolverRound(self, task, row).run() for row in rows]
 
     def confirms(self, row: Row, value: Mapping[str, Any]) -> bool:
-        """On replay. It asks no model."""
+        """Whether a stored solution is valid for the row. Replay uses it, and it asks no language model.
+
+        Raises TimeoutError if the check exceeds a limit.
+        """
         written = self.is_in_words(row)
         if value["status"] not in ("solved", "ambiguous", "infeasible"):
             return written and value["status"] != "error" and not (value["assignment"] or value["rows"])
-        job = self.job(row, value["draft"] if written else None) | {"stored": value, "seconds": 3 * self.seconds}
+        job = self.job(row, value["draft"] if written else None)
+        job["stored"] = value
+        job["seconds"] = 3 * self.seconds
         outcome = sandbox.run(job)
         if "failure" in outcome and outcome["failure"][0] == "over limit":
             raise TimeoutError(outcome["failure"][1])  # which says nothing about the stored value
         return bool(outcome.get("confirmed"))
 
     def is_in_words(self, row: Row) -> bool:
+        """Whether a language model must write the program, because the row brings none."""
         return bool(self.problem) and not (self.program and row[self.program])
 
-    def job(self, row: Row, draft: Mapping[str, Any] | None) -> dict[str, Any]:
-        pieces: list[Any] = [{"code": row[self.program]}] if self.program and row[self.program] else []
+    def job(self, row: Row, draft: Mapping[str, Any] | None) -> Job:
+        """The job for a row: a model's `draft` or else the row's own program, with the app's rules and the data."""
+        pieces = []
         if draft:
-            written = [{"code": draft["setup"]}, *draft["constraints"], {"code": draft["objective"]}]
-            pieces = [*(piece | {"written": True} for piece in written), _CHOICE]
-        name, arity = ("assign/2" if draft else self.decides).split("/")
-        return {
-            "pieces": [*pieces, {"code": self.rules, "trusted": True}],
-            "data": {name: row[name] for name in self.data},
-            "decides": [name, int(arity)],
-            "unique": bool(row[self.unique] if isinstance(self.unique, str) else self.unique),
-            "seconds": self.seconds,
-        }
+            pieces.append(Piece(code=draft["setup"], written=True))
+            pieces += [Piece(quote=one["quote"], code=one["code"], written=True) for one in draft["constraints"]]
+            pieces += [Piece(code=draft["objective"], written=True), _CHOICE]
+        elif self.program and row[self.program]:
+            pieces.append(Piece(code=row[self.program]))
+        predicate, arity = ("assign/2" if draft else self.decides).split("/")
+        return Job(
+            pieces=[*pieces, Piece(code=self.rules, trusted=True)],
+            data={name: row[name] for name in self.data},
+            decides=(predicate, int(arity)),
+            unique=bool(row[self.unique] if isinstance(self.unique, str) else self.unique),
+            seconds=self.seconds,
+        )
 
 
 def _require_readable(rules: str) -> None:
-    """They are the app's own and are only parsed, so this needs no sandbox."""
-    from vouchline.processors.solving.program import Failure, Program  # only an app with rules pays for clingo
+    """Raise ValueError if the app's rules do not parse. They are trusted and only parsed, so this needs no sandbox."""
+    from vouchline.processors.solving.program import Program, ProgramError  # only an app with rules pays for clingo
 
     try:
-        Program([{"code": rules, "trusted": True}], ())
-    except Failure as failure:
-        raise ValueError(f"rules=, {failure.args[1]}") from None
+        Program([Piece(code=rules, trusted=True)], ())
+    except ProgramError as failure:
+        raise ValueError(f"rules=, {failure.detail}") from None
 
 
 def own_budget(solver: Solver, stated: Sequence[Budget]) -> list[Budget]:
-    """With room for every round, in whatever the app has not limited itself."""
+    """The app's `stated` budgets, after a default that allows enough calls and time for every round.
+
+    The default leaves out whatever the app limits per case itself.
+    """
     calls = solver.rounds + 4
-    seconds = solver.rounds * sandbox.patience(solver.seconds) + (calls * solver.chat.timeout if solver.chat else 0)
+    model_seconds = calls * solver.chat.timeout if solver.chat else 0
+    seconds = solver.rounds * sandbox.wall_clock_limit(solver.seconds) + model_seconds
     limited = {name for budget in stated if not budget.per for name in budget.limits}
-    room: dict[str, Any] = {
-        name: most for name, most in (("calls", calls), ("seconds", seconds)) if name not in limited
-    }
-    return [Budget(**room), *stated]
+    defaults: dict[str, Any] = {"calls": calls, "seconds": seconds}
+    return [Budget(**{name: most for name, most in defaults.items() if name not in limited}), *stated]

@@ -1,1 +1,1 @@
-"""The slow loop: summaries of batches, and the windows, drift and calibration that follow from them."""
+"""Monitoring over time: batch summaries, and the windows, drift alarms and calibration that are built from them."""

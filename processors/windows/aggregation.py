@@ -1,182 +1,285 @@
-"""From one ordered log of summaries to windows, drift and calibration. It reads no clock, so the same log always
-gives the same records, and taking a summary in a second time changes nothing."""
+"""Turns one ordered log of batch summaries into window, drift and calibration records.
+
+It reads no clock, so the same log always gives the same records, and taking a summary twice changes nothing.
+A summary has the fields of summary.avsc. `Tumbling` and `Hopping` are stored as JSON, so their fields must stay.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from vouchline.processors.windows.calibration import HOPS, Calibration
+from vouchline.processors.windows.calibration import HOPS, Calibration, Publication
 from vouchline.processors.windows.drift import Move, Shares, Strangeness
 from vouchline.processors.windows.summaries import BEAT, Counts, merge
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso
 
-REFRESH, LIFE = 30_000, 10
-"""A calibration is published again after so long, or after a window's length if that is less. It goes stale after
-`LIFE` such spans."""
+REFRESH = 30_000
+"""A calibration is published again after this many milliseconds, or after a window's length if that is less."""
 
-Stamp = tuple[int, int]
-"""A summary's place in the log: the latest wall clock so far, which outlasts a recreated topic, and its offset."""
+LIFE = 10
+"""A published calibration expires after this many such intervals."""
+
+
+class Stamp(NamedTuple):
+    """A summary's position in the log."""
+
+    clock: int
+    """The latest wall clock time of any summary so far. Unlike the offset, it survives recreating the topic."""
+    offset: int
+
+
+class NextWatermark(NamedTuple):
+    """A watermark that has been computed, and takes effect one heartbeat later."""
+
+    found_at: int
+    watermark: int
+
+
+class QuietPartition(NamedTuple):
+    """What a partition with nothing to read reported in its last heartbeat."""
+
+    quiet_for: int
+    others_reached: int
+    """The latest event time of any partition at that moment."""
+
+
+class TimeSpan(NamedTuple):
+    start: int
+    end: int
+
+
+class LateCases(NamedTuple):
+    """How many cases arrived after their window had closed."""
+
+    total: int
+    reported: int
+    """The total when the last window closed."""
 
 
 class Output(NamedTuple):
+    """A record to publish. `topic` is the topic's short name."""
+
     topic: str
     key: str
     record: dict[str, Any]
 
 
 class Tumbling(BaseModel):
-    """A window that is open."""
+    """A tumbling window that is still open."""
 
     format: int = FORMAT
     start: int
     end: int
-    stamp: Stamp = (0, -1)
+    stamp: Stamp = Stamp(0, -1)
+    """The last summary that was added to it."""
     tally: Counts = {}
 
 
 class Hopping(BaseModel):
-    """All that outlasts a tumbling window."""
+    """All the state that outlasts a tumbling window."""
 
     format: int = FORMAT
-    stamp: Stamp = (0, -1)
+    stamp: Stamp = Stamp(0, -1)
+    """The last summary that was taken."""
     watermark: int | None = None
-    coming: tuple[int, int] | None = None
-    """When the next watermark was found, and what it is."""
+    """The event time up to which windows have closed."""
+    coming: NextWatermark | None = None
     reached: dict[str, int] = {}
-    quiet: dict[str, tuple[int, int]] = {}
-    """By partition, at its last beat: for how long it had been quiet, and how far the others were."""
-    span: tuple[int, int] | None = None
-    late: tuple[int, int] = (0, 0)
-    """In all, and when the last window closed."""
+    """By partition, the event time that it has reached."""
+    quiet: dict[str, QuietPartition] = {}
+    span: TimeSpan | None = None
+    """The time that the hopping window covers."""
+    late: LateCases = LateCases(0, 0)
     reviews: int = 0
+    """How many reviews are open."""
     shares: dict[str, dict[str, Shares]] = {}
+    """By kind ("answers" or "field") and name."""
     strangeness: dict[str, Strangeness] = {}
+    """By question."""
     alarms: dict[str, dict[str, int]] = {}
+    """By kind and name, how many drift alarms there have been."""
     calibrations: dict[str, dict[str, Calibration]] = {}
+    """By question and group."""
 
 
 class Aggregation:
-    """To store it, write the `changed` windows, then `hopping`, and then delete the windows that are gone.
-    From any part of that, the summaries after `hopping.stamp` lead to the same state."""
+    """The state of the windows role, and the step that applies one summary to it.
+
+    To store it, write the `changed` windows, then `hopping`, and then delete the windows that are gone. If that is
+    cut short at any point, taking the summaries after the stored `hopping.stamp` leads to the same state again.
+    """
 
     def __init__(self, hopping: Hopping, tumbling: Mapping[str, Tumbling]) -> None:
-        self.hopping, self.changed = hopping, set[str]()
+        self.hopping = hopping
         self.tumbling = {key: window for key, window in tumbling.items() if not self._has_closed(window.end)}
+        self.changed: set[str] = set()
 
     def _has_closed(self, end: int) -> bool:
         return self.hopping.watermark is not None and end <= self.hopping.watermark
 
     def take(self, offset: int, summary: Mapping[str, Any]) -> list[Output]:
+        """Apply the summary at `offset`, and return the records that it leads to."""
         state = self.hopping
-        if (stamp := (max(state.stamp[0], summary["at"]), offset)) <= state.stamp:
+        stamp = Stamp(max(state.stamp.clock, summary["at"]), offset)
+        if stamp <= state.stamp:
             return []
-        state.stamp, state.reviews = stamp, state.reviews + summary.get("reviews", 0)
+        state.stamp = stamp
+        state.reviews += summary.get("reviews", 0)
         for start, tally in summary.get("tallies", {}).items():
-            self._add(int(start), int(start) + summary["window"], tally)
+            self._add_to_window(int(start), int(start) + summary["window"], tally)
             for question, groups in tally["gates"].items():
                 for group, counts in groups.items():
-                    self._calibration(summary, question, group).count(counts, stamp[0])
+                    self._calibration(summary, question, group).add_cases(counts, stamp.clock)
         for verdict in summary.get("verdicts", ()):
             if verdict["question"] in summary["promises"]:
-                self._calibration(summary, verdict["question"], verdict["group"]).hear(verdict, stamp[0])
+                self._calibration(summary, verdict["question"], verdict["group"]).add_label(verdict, stamp.clock)
 
-        self._advance(summary)
-        outputs = list(self._strange(summary))
-        for key in sorted((key for key, w in self.tumbling.items() if self._has_closed(w.end)), key=self._order):
+        self._record_progress(summary)
+        self._advance_watermark(summary)
+        outputs = list(self._strangeness_alarms(summary))
+        closing = [key for key, window in self.tumbling.items() if self._has_closed(window.end)]
+        for key in sorted(closing, key=lambda key: (self.tumbling[key].end, self.tumbling[key].start)):
             outputs += self._close(self.tumbling.pop(key))
-            outputs += self._calibrations(summary, len(outputs), True)
-        return outputs + list(self._calibrations(summary, len(outputs), False))
+            outputs += self._publish_calibrations(summary, len(outputs), window_closed=True)
+        outputs += self._publish_calibrations(summary, len(outputs), window_closed=False)
+        return outputs
 
-    def _order(self, key: str) -> tuple[int, int]:
-        return self.tumbling[key].end, self.tumbling[key].start
-
-    def _add(self, start: int, end: int, tally: Counts) -> None:
+    def _add_to_window(self, start: int, end: int, tally: Counts) -> None:
+        state = self.hopping
         if self._has_closed(end):
-            self.hopping.late = self.hopping.late[0] + tally["cases"], self.hopping.late[1]
+            state.late = state.late._replace(total=state.late.total + tally["cases"])
             return
-        window = self.tumbling.get(key := f"{start}/{end}") or Tumbling(start=start, end=end)
-        if window.stamp < self.hopping.stamp:
-            window.stamp, self.tumbling[key] = self.hopping.stamp, window
+        key = f"{start}/{end}"
+        window = self.tumbling.get(key) or Tumbling(start=start, end=end)
+        if window.stamp < state.stamp:  # after a crash, a stored window may hold this summary already
+            window.stamp = state.stamp
             merge(window.tally, tally)
+            self.tumbling[key] = window
             self.changed.add(key)
 
     def _calibration(self, summary: Mapping[str, Any], question: str, group: str) -> Calibration:
-        groups, promise = self.hopping.calibrations.setdefault(question, {}), summary["promises"][question]
+        """The calibration of a question and group. It starts afresh if the promise has changed."""
+        groups = self.hopping.calibrations.setdefault(question, {})
+        promise = summary["promises"][question]
         if group not in groups or (groups[group].kind, groups[group].limit) != (promise["kind"], promise["limit"]):
             groups[group] = Calibration(**promise)
         return groups[group]
 
-    def _advance(self, summary: Mapping[str, Any]) -> None:
-        """The watermark trails the slowest partition by one window, and takes effect a beat later, when the cases
-        that were on their way between partitions or stages have arrived.
+    def _record_progress(self, summary: Mapping[str, Any]) -> None:
+        """Note how far in event time each partition has come.
 
-        A quiet partition follows the others a beat behind, so a burst that is on its way to it is still waited for.
-        Once all are quiet, the time that they stay so counts, but only to close what is open: the next events may
-        be a day's old ones.
+        A quiet partition follows the others one heartbeat behind, so a burst on its way to it is still waited for.
         """
-        state, length, reached = self.hopping, summary["window"], self.hopping.reached
+        state = self.hopping
         for partition, time in summary.get("reached", {}).items():
-            reached[partition] = max(time, reached.get(partition, time))
+            state.reached[partition] = max(time, state.reached.get(partition, time))
             state.quiet.pop(partition, None)
-        if not reached:
+        if not state.reached:
             return
-        latest = max(reached.values())
-        for partition, span in summary.get("quiet", {}).items():
+        latest = max(state.reached.values())
+        for partition, quiet_for in summary.get("quiet", {}).items():
             if partition in state.quiet:
-                reached[partition] = max(state.quiet[partition][1], reached.get(partition, 0))
-            state.quiet[partition] = span, latest
-        partitions = list(map(str, range(summary["partitions"])))
-        if all(partition in reached for partition in partitions):
-            slowest = min(reached[partition] for partition in partitions)
-            waited = min(state.quiet.get(partition, (0, 0))[0] for partition in partitions) * (slowest == latest)
-            mark = min(slowest + waited - length, latest - latest % length + length)
-            if state.coming is None or state.stamp[0] - state.coming[0] >= min(BEAT, length):
-                state.watermark = state.coming and state.coming[1]
-                state.coming = state.stamp[0], max(mark, state.watermark or mark)
+                state.reached[partition] = max(state.quiet[partition].others_reached, state.reached.get(partition, 0))
+            state.quiet[partition] = QuietPartition(quiet_for, latest)
 
-    def _strange(self, summary: Mapping[str, Any]) -> Iterator[Output]:
+    def _advance_watermark(self, summary: Mapping[str, Any]) -> None:
+        """Keep the watermark one window behind the slowest partition.
+
+        It takes effect a heartbeat later, when the cases that were between partitions or stages have arrived.
+        Once all partitions are quiet, the time that they stay so counts too. But that only closes the windows that
+        are open, because the next events may be a day old.
+        """
+        state = self.hopping
+        length = summary["window"]
+        partitions = list(map(str, range(summary["partitions"])))
+        if not state.reached or not all(partition in state.reached for partition in partitions):
+            return
+        latest = max(state.reached.values())
+        slowest = min(state.reached[partition] for partition in partitions)
+        quiet_for = 0
+        if slowest == latest and all(partition in state.quiet for partition in partitions):
+            quiet_for = min(state.quiet[partition].quiet_for for partition in partitions)
+        end_of_latest_window = latest - latest % length + length
+        watermark = min(slowest + quiet_for - length, end_of_latest_window)
+        if state.coming is None or state.stamp.clock - state.coming.found_at >= min(BEAT, length):
+            state.watermark = state.coming.watermark if state.coming else None
+            state.coming = NextWatermark(state.stamp.clock, max(watermark, state.watermark or watermark))
+
+    def _strangeness_alarms(self, summary: Mapping[str, Any]) -> Iterator[Output]:
+        """Feed each question's detector, and date an alarm by the best event times that are known."""
         times = list(summary.get("reached", {}).values() or self.hopping.reached.values() or [summary["at"]])
         for question, digits in summary.get("strange", {}).items():
-            move = self.hopping.strangeness.setdefault(question, Strangeness()).hear(digits)
-            yield from self._drift("question", question, move, min(times), max(times))
+            move = self.hopping.strangeness.setdefault(question, Strangeness()).observe(digits)
+            yield from self._alarm("question", question, move, min(times), max(times))
 
-    def _drift(self, kind: str, name: str, move: Move | None, start: int, end: int) -> Iterator[Output]:
-        merge(self.hopping.alarms, {kind: {name: int(move is not None)}})
+    def _alarm(self, kind: str, name: str, move: Move | None, start: int, end: int) -> Iterator[Output]:
+        """Yield a drift record if there is a move. Without one the count is still set, so that its metric exists."""
+        state = self.hopping
+        merge(state.alarms, {kind: {name: 1 if move else 0}})
         if move:
-            id = f"{kind}/{name}/{self.hopping.stamp[0]}/{self.hopping.alarms[kind][name]}"
-            record = {"format": FORMAT, "id": id, "kind": kind, "name": name, "at": iso(self.hopping.stamp[0])}
+            id = f"{kind}/{name}/{state.stamp.clock}/{state.alarms[kind][name]}"
+            record = {"format": FORMAT, "id": id, "kind": kind, "name": name, "at": iso(state.stamp.clock)}
             yield Output("drift", id, record | {"start": iso(start), "end": iso(end)} | move._asdict())
 
     def _close(self, window: Tumbling) -> Iterator[Output]:
-        state, tally, length = self.hopping, window.tally, window.end - window.start
-        record = {"format": FORMAT, "start": iso(window.start), "end": iso(window.end), "cases": tally["cases"]}
-        record |= {"late": state.late[0] - state.late[1], "by": tally["by"], "answers": tally["answers"]}
+        """Publish a window, and pass its counts to the drift detectors and the calibrations."""
+        state = self.hopping
+        tally = window.tally
+        length = window.end - window.start
+        record = {
+            "format": FORMAT,
+            "start": iso(window.start),
+            "end": iso(window.end),
+            "cases": tally["cases"],
+            "late": state.late.total - state.late.reported,
+            "by": tally["by"],
+            "answers": tally["answers"],
+        }
         yield Output("_windows", f"{record['start']}/{record['end']}", record)
-        first = state.span[0] if state.span else window.start
-        state.span, state.late = (max(first, window.end - HOPS * length), window.end), (state.late[0], state.late[0])
+        first = state.span.start if state.span else window.start
+        state.span = TimeSpan(max(first, window.end - HOPS * length), window.end)
+        state.late = state.late._replace(reported=state.late.total)
 
         watched = len(tally["answers"]) + len(tally["fields"])
         for kind, features in (("answers", tally["answers"]), ("field", tally["fields"])):
             for name, cells in features.items():
-                found = state.shares.setdefault(kind, {}).setdefault(name, Shares()).hear(cells, window.start, watched)
-                move, start = found or (None, 0)
-                yield from self._drift(kind, name, move, start, window.end)
+                detector = state.shares.setdefault(kind, {}).setdefault(name, Shares())
+                move, start = detector.observe(cells, window.start, watched) or (None, 0)
+                yield from self._alarm(kind, name, move, start, window.end)
         for question, groups in state.calibrations.items():
             for group, calibration in groups.items():
                 calibration.close(window.end, length, tally["gates"].get(question, {}).get(group, {}))
 
-    def _calibrations(self, summary: Mapping[str, Any], number: int, closed: bool) -> Iterator[Output]:
-        """Each is published when a window closes, when its order changes, and before it goes stale."""
-        (clock, offset), span, refresh = self.hopping.stamp, self.hopping.span, min(REFRESH, summary["window"])
-        for question in summary["promises"]:  # another is kept: during a deploy, two catalogs write summaries
+    def _publish_calibrations(
+        self, summary: Mapping[str, Any], number: int, *, window_closed: bool
+    ) -> Iterator[Output]:
+        """Publish each calibration when a window closes, when it stops or changes its step, and before it expires.
+
+        `number` is how many records this summary has led to so far, which makes each version unique.
+        """
+        clock, offset = self.hopping.stamp
+        span = self.hopping.span
+        refresh = min(REFRESH, summary["window"])
+        # Other questions' calibrations are kept but not published: during a deploy, two catalogs write summaries.
+        for question in summary["promises"]:
             for group, calibration in self.hopping.calibrations.get(question, {}).items():
-                order = calibration.stopped, calibration.step
-                if closed or calibration.published[1:] != order or clock - calibration.published[0] >= refresh:
-                    calibration.published, number = (clock, *order), number + 1
-                    version = f"{clock}.{offset}.{number}"
-                    record = {"format": FORMAT, "version": version, "question": question, "group": group}
-                    record |= {"at": iso(clock), "expires": iso(clock + LIFE * refresh)}
-                    record |= {"start": span and iso(span[0]), "end": span and iso(span[1])}
-                    yield Output("calibration", version, record | calibration.standing())
+                last = calibration.published
+                has_changed = (last.stopped, last.step) != (calibration.stopped, calibration.step)
+                if not (window_closed or has_changed or clock - last.at >= refresh):
+                    continue
+                calibration.published = Publication(clock, calibration.stopped, calibration.step)
+                number += 1
+                version = f"{clock}.{offset}.{number}"
+                record = {
+                    "format": FORMAT,
+                    "version": version,
+                    "question": question,
+                    "group": group,
+                    "at": iso(clock),
+                    "expires": iso(clock + LIFE * refresh),
+                    "start": iso(span.start) if span else None,
+                    "end": iso(span.end) if span else None,
+                }
+                yield Output("calibration", version, record | calibration.standing())

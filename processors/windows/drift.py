@@ -1,4 +1,7 @@
-"""Two detectors of drift, each with a bound on its false alarms for independent cases."""
+"""Two drift detectors, each with a bound on its false alarms for independent cases.
+
+Their fields are stored as JSON in the windows role's state, so the field names cannot change.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -11,102 +14,160 @@ from vouchline.processors.windows.summaries import LENGTH, NUMBER, merge
 ALARM = 1e5
 """With no shift, the mean number of cases to a false alarm is at least this."""
 
-BLOCK, FALSE_ALARM = 100, 1e-4
-"""Shares are compared once there are so many new cases, and all of an app's raise a false alarm with this chance."""
+BLOCK = 100
+"""Shares are compared once there are this many new cases."""
+
+FALSE_ALARM = 1e-4
+"""The chance that one comparison of all an app's fields and answers raises a false alarm."""
 
 LEAST_MOVE = 0.05
-_BETS, _PAYS = (0.1, 0.3, 0.6), {"0": 0, "1": 1, "2": 7}  # 6[p ≤ .1] + [p ≤ .4] has a mean of 1
-_CALM, _LOOK_BACK = 100, 40
-_REFERENCE = 5000
+"""A share that changes by less is never reported."""
+
+_BETS = (0.1, 0.3, 0.6)  # the detector averages these betting fractions
+_PAYS = {"0": 0, "1": 1, "2": 7}  # by digit: 6[p ≤ .1] + [p ≤ .4], which has a mean of 1 without drift
+_CALM = 100  # after an alarm, the evidence must fall below this before another can be raised
+_LOOK_BACK = 40  # the cases that an alarm describes
+_MAX_REFERENCE = 5000
 
 
 class Move(NamedTuple):
+    """A change in the share of some cases. Its fields are those of a drift record."""
+
     what: str
+    """Which cases, in words."""
     before: float
     after: float
     cases: int
+    """How many cases `after` was measured on."""
     p_value: float
 
 
+class BlockMove(NamedTuple):
+    move: Move
+    start: int
+    """When the block that shows it began."""
+
+
+class _Group(NamedTuple):
+    """A set of values whose share is tested, with its counts in the reference and in the new block."""
+
+    what: str
+    before: int
+    after: int
+
+
 class Strangeness(BaseModel):
-    """An e-detector over conformal p-values (Shin, Ramdas and Rinaldo, arXiv:2203.03532). A shift alarms once."""
+    """Detects that cases have become less like the calibration examples. One shift raises one alarm.
+
+    It is an e-detector over conformal p-values (Shin, Ramdas and Rinaldo, arXiv:2203.03532).
+    """
 
     wealth: list[float] = [0.0] * len(_BETS)
+    """The evidence of drift, for each betting fraction."""
     alarmed: bool = False
     recent: str = ""
+    """The latest digits."""
 
-    def hear(self, digits: str) -> Move | None:
-        move, wealth, seen = None, self.wealth, self.recent + digits
-        for place, digit in enumerate(digits, len(self.recent) + 1):
-            pays = _PAYS[digit] - 1
-            wealth = [min((held + 1) * (1 + bet * pays), 10 * ALARM) for held, bet in zip(wealth, _BETS, strict=True)]
-            mean = sum(wealth) / len(_BETS)
-            if mean >= ALARM and not self.alarmed:
-                last = seen[max(place - _LOOK_BACK, 0) : place]
+    def observe(self, digits: str) -> Move | None:
+        """Take one digit per case, and return a move if they raise an alarm.
+
+        The digit is 2 for a p-value up to 0.1, 1 for one up to 0.4, and otherwise 0.
+        """
+        move = None
+        wealth = self.wealth
+        seen = self.recent + digits
+        for end, digit in enumerate(digits, len(self.recent) + 1):
+            gain = _PAYS[digit] - 1
+            wealth = [min((held + 1) * (1 + bet * gain), 10 * ALARM) for held, bet in zip(wealth, _BETS, strict=True)]
+            evidence = sum(wealth) / len(_BETS)
+            if evidence >= ALARM and not self.alarmed:
+                last = seen[max(end - _LOOK_BACK, 0) : end]
                 what = "stranger than nine in ten calibration examples"
-                move, self.alarmed = Move(what, 0.1, last.count("2") / len(last), len(last), 1 / mean), True
-            elif mean < _CALM and self.alarmed:
+                move = Move(what, 0.1, last.count("2") / len(last), len(last), 1 / evidence)
+                self.alarmed = True
+            elif evidence < _CALM and self.alarmed:
                 self.alarmed = False
-        self.wealth, self.recent = wealth, seen[-_LOOK_BACK:]
+        self.wealth = wealth
+        self.recent = seen[-_LOOK_BACK:]
         return move
 
 
 class Shares(BaseModel):
-    """Compares each block of cases with those before it, by Fisher's exact test on each cell and each cut.
+    """Detects that the values of one field or answer have changed their shares.
 
-    The reference stops growing, so that a slow slide shows too. After an alarm, the new shares are the reference.
+    Each block of cases is compared with a reference of earlier ones, by Fisher's exact test on each category and each
+    numeric threshold. The reference stops growing, so that a slow slide shows too. After an alarm the block becomes
+    the reference.
     """
 
     reference: dict[str, int] = {}
     block: dict[str, int] = {}
     start: int | None = None
-    """Of the block."""
+    """When the block began."""
 
-    def hear(self, cells: Mapping[str, int], start: int, watched: int) -> tuple[Move, int] | None:
-        """`watched` is how many share the chance of a false alarm. Returns a move and when its block began."""
-        began = self.start = start if self.start is None else self.start
-        if sum(merge(self.block, cells).values()) < BLOCK:
+    def observe(self, cells: Mapping[str, int], start: int, watched: int) -> BlockMove | None:
+        """Take the counts of a window that began at `start`, and return a move if they raise an alarm.
+
+        `watched` is the number of fields and answers that share the chance of a false alarm.
+        """
+        if self.start is None:
+            self.start = start
+        merge(self.block, cells)
+        if sum(self.block.values()) < BLOCK:
             return None
-        block, self.block, self.start = self.block, {}, None
+        block, self.block = self.block, {}
+        began, self.start = self.start, None
         move = _largest_move(self.reference, block) if self.reference else None
         if move and move.p_value * watched <= FALSE_ALARM:
             self.reference = block
-            return move._replace(p_value=move.p_value * watched), began
-        if sum(self.reference.values()) < _REFERENCE:
+            return BlockMove(move._replace(p_value=move.p_value * watched), began)
+        if sum(self.reference.values()) < _MAX_REFERENCE:
             merge(self.reference, block)
         return None
 
 
 def _largest_move(old: Mapping[str, int], new: Mapping[str, int]) -> Move | None:
-    before, after = sum(old.values()), sum(new.values())
-    sets = list(_sets(old, new))
+    """The most significant change between two sets of counts, with a Bonferroni-corrected p-value."""
+    old_total = sum(old.values())
+    new_total = sum(new.values())
+    groups = list(_groups(old, new))
 
-    def surprise(found: tuple[str, int, int]) -> float:
-        share, moved = (found[1] + found[2]) / (before + after), abs(found[2] / after - found[1] / before)
-        return moved / math.sqrt(share * (1 - share) * (1 / before + 1 / after)) if moved >= LEAST_MOVE else 0.0
+    def z_score(group: _Group) -> float:
+        moved = abs(group.after / new_total - group.before / old_total)
+        if moved < LEAST_MOVE:
+            return 0.0
+        share = (group.before + group.after) / (old_total + new_total)
+        return moved / math.sqrt(share * (1 - share) * (1 / old_total + 1 / new_total))
 
-    what, was, now = best = max(sets, key=surprise)
-    if surprise(best) < 3:
+    best = max(groups, key=z_score)
+    if z_score(best) < 3:
         return None
     from scipy.stats import fisher_exact  # it is slow to import, and seldom needed
 
-    p_value = float(fisher_exact([[was, before - was], [now, after - now]]).pvalue) * len(sets)
-    return Move(what, round(was / before, 4), round(now / after, 4), after, float(f"{p_value:.3g}"))
+    table = [[best.before, old_total - best.before], [best.after, new_total - best.after]]
+    p_value = float(fisher_exact(table).pvalue) * len(groups)
+    before = round(best.before / old_total, 4)
+    after = round(best.after / new_total, 4)
+    return Move(best.what, before, after, new_total, float(f"{p_value:.3g}"))
 
 
-def _sets(old: Mapping[str, int], new: Mapping[str, int]) -> Iterator[tuple[str, int, int]]:
-    """Each cell that is no number, and the numbers from each upward, with their counts."""
+def _groups(old: Mapping[str, int], new: Mapping[str, int]) -> Iterator[_Group]:
+    """The groups to test: "this much or more" for each number and each length, and each other value alone."""
     cells = sorted(old.keys() | new.keys())
     for prefix in (NUMBER, LENGTH):
         numbers = {cell: number for cell in cells if (number := _number(cell, prefix)) is not None}
-        cells, was, now = [cell for cell in cells if cell not in numbers], 0, 0
+        cells = [cell for cell in cells if cell not in numbers]
+        before = after = 0
         for cell in sorted(numbers, key=numbers.__getitem__, reverse=True):
-            was, now = was + old.get(cell, 0), now + new.get(cell, 0)
-            yield f"{prefix[:-1]}about {numbers[cell]:g} or more", was, now
-    yield from ((cell, old.get(cell, 0), new.get(cell, 0)) for cell in cells)
+            before += old.get(cell, 0)
+            after += new.get(cell, 0)
+            yield _Group(f"{prefix[:-1]}about {numbers[cell]:g} or more", before, after)
+    for cell in cells:
+        yield _Group(cell, old.get(cell, 0), new.get(cell, 0))
 
 
 def _number(cell: str, prefix: str) -> float | None:
+    """The number that a cell with this prefix stands for, or None for any other cell."""
     try:
         return float(cell.removeprefix(prefix)) if cell.startswith(prefix) else None
     except ValueError:  # a category that looks like a number's cell

@@ -70,6 +70,16 @@ def test_errors_among_the_riskier_answers_tighten_the_threshold_until_labels_cle
     assert (latest(loop)["state"], latest(loop)["threshold"]) == ("holding", None)
 
 
+@pytest.mark.parametrize(("labels", "threshold"), [(98, 0.05), (99, None)])
+def test_a_threshold_is_lifted_only_when_the_labels_each_counted_once_prove_the_promise(labels, threshold):
+    """With no error, n labels prove 5% at each of 8 steps if 0.95 ** n <= 0.05 / 8, which takes 99."""
+    calibration = Calibration(kind="max_error", limit=0.05, step=4)
+    for _ in range(labels):
+        calibration.add_label({"decided": 0, "risk": 0.01, "held": True, "sampled": True, "wrong": False}, 0)
+    calibration.close(60_000, 60_000, {})
+    assert calibration.standing()["threshold"] == threshold
+
+
 def test_cases_that_the_gate_refused_are_no_evidence():
     _, loop = looped()
     rows = examples(300, 0.995, right=1) + examples(300, 0.6, right=0)
@@ -118,7 +128,7 @@ def test_at_exactly_the_promised_error_a_change_of_state_is_as_rare_as_stated(st
     calibration = Calibration(kind="max_error", limit=0.05, stopped=stopped)
     for _ in range(labels):
         verdict = {"decided": 0, "risk": 0.01, "held": stopped, "sampled": True, "wrong": chance.random() < 0.05}
-        calibration.hear(verdict, 0)
+        calibration.add_label(verdict, 0)
         if calibration.stopped != stopped:
             calibration, changes = Calibration(kind="max_error", limit=0.05, stopped=stopped), changes + 1
     assert 0 < changes <= labels / PROOF * 1.5  # 20 at most are expected, give or take 4.5
@@ -127,7 +137,7 @@ def test_at_exactly_the_promised_error_a_change_of_state_is_as_rare_as_stated(st
 def test_the_bound_is_clopper_and_pearsons_and_delay_and_coverage_are_of_the_labels():
     calibration = Calibration(kind="max_error", limit=0.05)
     for number in range(100):
-        calibration.hear({"decided": 0, "risk": 0.01, "held": False, "sampled": True, "wrong": number == 0}, 4000)
+        calibration.add_label({"decided": 0, "risk": 0.01, "held": False, "sampled": True, "wrong": number == 0}, 4000)
     calibration.close(60_000, 60_000, {"cases": 500, "passed": 400, "answered": 400, "unfamiliar": 50})
     standing = calibration.standing()
     assert standing["bound"] == pytest.approx(0.04656, abs=1e-5)  # 1 in 100, one-sided, from the tables

@@ -82,11 +82,11 @@ def digits(count, chance, shares=(0.6, 0.3, 0.1)):
 
 def test_unfamiliar_inputs_raise_one_alarm_for_each_shift_and_false_ones_at_the_stated_rate():
     chance, detector = random.Random(4), Strangeness()
-    assert sum(bool(Strangeness().hear(digits(1000, chance))) for _ in range(300)) <= 3
+    assert sum(bool(Strangeness().observe(digits(1000, chance))) for _ in range(300)) <= 3
     for _ in range(2):
-        assert detector.hear(digits(1000, chance)) is None
-        assert detector.hear(digits(150, chance, (0.35, 0.25, 0.4))).after > 0.2
-        assert detector.hear(digits(1000, chance, (0.35, 0.25, 0.4))) is None
+        assert detector.observe(digits(1000, chance)) is None
+        assert detector.observe(digits(150, chance, (0.35, 0.25, 0.4))).after > 0.2
+        assert detector.observe(digits(1000, chance, (0.35, 0.25, 0.4))) is None
 
 
 def test_odd_times_and_changed_types_cost_neither_a_decision_nor_a_window():
