@@ -198,9 +198,9 @@ def test_nothing_listens_beyond_loopback_without_a_token(exporter, monkeypatch, 
 def test_a_taken_port_stops_a_run_only_if_it_was_asked_for(exporter, monkeypatch, caplog):
     with socket.create_server(("127.0.0.1", 0)) as taken, ExitStack() as stack:
         with pytest.raises(VouchlineError, match="name another port with --metrics"):
-            run._serve(stack, exporter.metrics, taken.getsockname())
+            run._serve_metrics(stack, exporter.metrics, taken.getsockname())
         monkeypatch.setattr(run, "METRICS_PORT", taken.getsockname()[1])
-        run._serve(stack, exporter.metrics, None)
+        run._serve_metrics(stack, exporter.metrics, None)
     assert [record.levelno for record in caplog.records if "cannot serve" in record.message] == [logging.WARNING]
 
 

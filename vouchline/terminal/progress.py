@@ -91,7 +91,7 @@ class _ProgressLine:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._lock = threading.RLock()
-        self._works: list[Progress] = []
+        self._running: list[Progress] = []
         self._bar: Bar | None = None
         self._last_write = 0.0
         self._line_is_open = False
@@ -119,7 +119,7 @@ class _ProgressLine:
     def add(self, work: Progress) -> None:
         """Show `work` until it is removed. The first call imports rich and starts the thread that draws."""
         with self._lock:
-            self._works.append(work)
+            self._running.append(work)
         if self._bar is None:
             from vouchline.terminal.bar import Bar
 
@@ -128,27 +128,27 @@ class _ProgressLine:
 
     def remove(self, work: Progress) -> None:
         with self._lock:
-            self._works = [other for other in self._works if other is not work]
+            self._running = [other for other in self._running if other is not work]
             self._erase()
 
     def stop(self) -> None:
         """Erase the line for good, even if an interrupted generator has not removed its work."""
         with self._lock:
             self._stopped.set()
-            self._works = []
+            self._running = []
             self._erase()
 
     def _keep_drawing(self, bar: "Bar") -> None:
         while not self._stopped.wait(_REDRAW_SECONDS):
             with self._lock:
                 if self._is_due():
-                    work = self._works[-1]
+                    work = self._running[-1]
                     bar.draw(work.description, work.done, work.total, work.unit, time.monotonic() - work.started)
 
     def _is_due(self) -> bool:
-        if not self._works or self._line_is_open:
+        if not self._running or self._line_is_open:
             return False
-        return time.monotonic() - max(self._last_write, self._works[0].started) >= _QUIET_SECONDS
+        return time.monotonic() - max(self._last_write, self._running[0].started) >= _QUIET_SECONDS
 
     def _erase(self) -> None:
         if self._bar is not None:
@@ -157,5 +157,5 @@ class _ProgressLine:
     def _forget(self) -> None:
         """A forked child has no drawing thread, which may have held the lock."""
         self._lock = threading.RLock()
-        self._works = []
+        self._running = []
         self._bar = None

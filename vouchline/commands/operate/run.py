@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
         supervisor = Supervisor(jobs_for(app.name, common, roles, arguments.workers))
         keep_rolling(reader.connection, topics, app.name)
         del reader  # so that its Kafka clients do not stay open for the whole run
-        _serve(stack, Metrics(app.name, Path(meters), supervisor.workers), arguments.metrics)
+        _serve_metrics(stack, Metrics(app.name, Path(meters), supervisor.workers), arguments.metrics)
         supervisor.run(Event())
     return OK
 
@@ -80,7 +80,7 @@ def _choose_roles(arguments: Namespace, app: CompiledApp, has_key: bool) -> list
     return roles
 
 
-def _serve(stack: ExitStack, metrics: Metrics, address: tuple[str, int] | None) -> None:
+def _serve_metrics(stack: ExitStack, metrics: Metrics, address: tuple[str, int] | None) -> None:
     """Serve the metrics. A taken port is an error only if --metrics named it, as all runs share the default one."""
     host, port = address or ("127.0.0.1", METRICS_PORT)
     try:
