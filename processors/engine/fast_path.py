@@ -10,6 +10,7 @@ from typing import Any
 from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.checks.hard_checks import resolve_failed_checks
 from vouchline.processors.execution.codegen import unrolled
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.stages.check import judge
@@ -19,6 +20,7 @@ from vouchline.processors.stages.extraction import extract, record
 from vouchline.schemas.values import dump, show
 
 _OPTION_TYPES = frozenset({str, bool, int})
+_NO_PROPOSALS = "decision", dump({"proposals": {}})
 
 # What the fast path is known to handle. A plan that sets any other field goes through the stages, so a feature
 # that is added to the plan is kept off the fast path until it is listed here.
@@ -58,9 +60,8 @@ class FastPath:
             (question.name, question.rule.name, question.rule.reads, {one: type(one) for one in question.type.options})
             for question in questions
         ]
-        self._failed_check_ends_extraction = len(questions) == 1 and not any(
-            check.otherwise for check in questions[0].checks
-        )
+        # With one question and no otherwise= function, nothing more runs for a case whose checks do not all pass.
+        self._checks_settle_it = len(questions) == 1 and not any(check.otherwise for check in questions[0].checks)
         self._check_link = "check", dump({"verdicts": {question.name: "ok" for question in questions}})
 
     def run(self, cases: Sequence[Case], context: StageContext) -> None:
@@ -75,8 +76,9 @@ class FastPath:
                     break
             else:
                 passed.append(case)
-        if others and self._failed_check_ends_extraction:
-            record(others)
+        if others and self._checks_settle_it:
+            self._settle_by_checks(others, context)
+            others = []
         elif others:
             extract(plan, others, context)
         self._run_inputs(passed)
@@ -88,6 +90,15 @@ class FastPath:
         if others:
             for stage in (propose, judge, dispatch):
                 stage(plan, others, context)
+
+    def _settle_by_checks(self, cases: Sequence[Case], context: StageContext) -> None:
+        """Finish cases whose one question is forced, or left open, by its hard checks."""
+        (question,) = self._plan.questions
+        record(cases)
+        for case in cases:
+            verdict = case.verdicts[question.name] = resolve_failed_checks(self._plan, question, case)
+            case.pending_links += (_NO_PROPOSALS, ("check", dump({"verdicts": {question.name: verdict.status}})))
+        dispatch(self._plan, cases, context)
 
     def _answer(self, case: Case) -> bool:
         """Write the case's answers and its last three links, if every rule gave an option. Returns whether it did."""
