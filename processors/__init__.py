@@ -1,1 +1,1 @@
-"""The logic of a decision. Nothing here knows Kafka, so every door runs the same code."""
+"""The logic of a decision. Nothing here knows Kafka, so every driver runs the same code."""

@@ -6,7 +6,6 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from unittest.mock import Mock
 from uuid import uuid4
 
 import httpx2
@@ -16,9 +15,11 @@ from pydantic import BaseModel, Field
 from tests.deployment import VOUCHLINE, eventually
 from tests.llm_server import LLMServer
 from tests.processors.solving.writer import ANSWER, HATS, program, writes
-from tests.serving.doors import IBAN, claims, described, opened
+from tests.serving.served_app import IBAN, claims, described, opened
 from vouchline import App
+from vouchline.deciders import Proposal
 from vouchline.examples.triage import Message
+from vouchline.processors.app.app import runtime
 from vouchline.serving.backend.in_process import InProcessBackend
 from vouchline.serving.backend.protocol import Conflict
 
@@ -37,52 +38,67 @@ def gate():
 
 
 @pytest.fixture(scope="module")
-def door(gate):
+def served(gate):
     with opened(claims(gate)) as found:
         yield found
         gate.set()
 
 
-def test_a_repeat_gets_the_first_decision_and_another_payload_a_conflict(door):
-    first = door.shop.post("/ask", json={"id": "a/1 é", "amount": 5}).json()
+def test_a_repeat_gets_the_first_decision_and_another_payload_a_conflict(served):
+    first = served.shop.post("/ask", json={"id": "a/1 é", "amount": 5}).json()
     assert first["answers"]["outcome"]["value"] == "pay"
-    assert door.shop.post("/ask", json={"amount": 5, "id": "a/1 é"}).json() == first
-    assert door.shop.post("/ask", json={"id": "a/1 é", "amount": 6}).status_code == 409
-    assert [door.shop.get(f"/decisions/{name}").json() for name in ("a/1 é", first["case"])] == [first, first]
-    assert door.shop.get("/decisions/never").status_code == 404
+    assert served.shop.post("/ask", json={"amount": 5, "id": "a/1 é"}).json() == first
+    assert served.shop.post("/ask", json={"id": "a/1 é", "amount": 6}).status_code == 409
+    assert [served.shop.get(f"/decisions/{name}").json() for name in ("a/1 é", first["case"])] == [first, first]
+    assert served.shop.get("/decisions/never").status_code == 404
 
 
-def test_an_id_that_spells_anothers_case_does_not_stand_in_for_it(door):
-    first = door.shop.post("/ask", json={"id": "own", "amount": 5}).json()
+def test_an_id_that_spells_anothers_case_does_not_stand_in_for_it(served):
+    first = served.shop.post("/ask", json={"id": "own", "amount": 5}).json()
     twin = {"id": first["case"], "amount": 6}
-    other = door.shop.post("/ask", json=twin).json()
-    assert door.shop.get(f"/decisions/{first['case']}").json() == first
-    assert door.ann.get(f"/cases/{first['case']}").json()["replay"]["status"] == "ok"
-    assert door.shop.post("/ask", json=twin).json() == other != first
+    other = served.shop.post("/ask", json=twin).json()
+    assert served.shop.get(f"/decisions/{first['case']}").json() == first
+    assert served.ann.get(f"/cases/{first['case']}").json()["replay"]["status"] == "ok"
+    assert served.shop.post("/ask", json=twin).json() == other != first
 
 
 def test_a_repeat_of_an_erased_event_is_told_so():
-    with closing(InProcessBackend(claims())) as desk:
-        _, decision = run(desk.ask(raw := b'{"id": "gone", "amount": 5}', 5))
-        desk.index.forget([decision["case"]])
-        desk.index.add(decision)  # the topics are read in no order
+    with closing(InProcessBackend(runtime(claims()))) as backend:
+        _, decision = run(backend.ask(raw := b'{"id": "gone", "amount": 5}', 5))
+        backend.index.forget([decision["case"]])
+        backend.index.add(decision)  # the topics are read in no order
         with pytest.raises(Conflict, match="erased"):
-            run(desk.ask(raw, 5))
+            run(backend.ask(raw, 5))
 
 
 def test_a_ruling_teaches_the_model():
-    (app := App("inbox", Message)).question("team", str).learn(reads=["text"], max_error=0.2)
-    app.teach = Mock(wraps=app.teach)  # a fit would take seconds
-    with closing(InProcessBackend(app)) as desk:
-        _, decision = run(desk.ask(b'{"id": "a", "text": "Does your insurance cover skiing?"}', 5))
-        run(desk.rule(decision["case"], "team", "insurance", "ann"))
-    taught, *lesson = app.teach.call_args.args
-    assert (taught.case, *lesson) == (decision["case"], "team", "insurance")
+    class Learner:
+        fingerprint = "learner:1"
+
+        def __init__(self):
+            self.lessons = {}
+
+        def propose(self, task, rows):
+            return [Proposal("other", 0.1) for _ in rows]
+
+        def digest(self, task, row):
+            return None
+
+        def teach(self, task, lessons):
+            self.lessons |= lessons
+
+    app, learner = App("inbox", Message), Learner()
+    app.question("team", str).learn(reads=["text"], using=learner, min_confidence=0.8)
+    with closing(InProcessBackend(runtime(app))) as backend:
+        _, decision = run(backend.ask(b'{"id": "a", "text": "Is skiing covered?"}', 5))
+        run(backend.rule(decision["case"], "team", "insurance", "ann"))
+    taught = {case: (lesson.row, lesson.answer) for case, lesson in learner.lessons.items()}
+    assert taught == {decision["case"]: ({"text": "Is skiing covered?"}, "insurance")}
 
 
-def test_events_with_no_id_each_get_their_own(door):
-    ids = {door.shop.post("/ask", json={"amount": 5}).json()["id"] for _ in range(2)}
-    assert [door.shop.get(f"/decisions/{id}").status_code for id in ids] == [200, 200]
+def test_events_with_no_id_each_get_their_own(served):
+    ids = {served.shop.post("/ask", json={"amount": 5}).json()["id"] for _ in range(2)}
+    assert [served.shop.get(f"/decisions/{id}").status_code for id in ids] == [200, 200]
 
 
 def test_an_id_that_the_model_makes_up_is_the_one_that_the_caller_is_told():
@@ -90,10 +106,10 @@ def test_an_id_that_the_model_makes_up_is_the_one_that_the_caller_is_told():
         id: str = Field(default_factory=lambda: uuid4().hex)
 
     (app := App("pings", Ping)).question("up", bool).rule(lambda id: True)
-    with opened(app) as door:
-        id = door.shop.post("/submit", json={}).json()["id"]
-        assert eventually(lambda: door.shop.get(f"/decisions/{id}").json().get("id"), 5) == id
-        assert door.shop.post("/ask-text", json={"text": "up?"}).status_code == 404
+    with opened(app) as served:
+        id = served.shop.post("/submit", json={}).json()["id"]
+        assert eventually(lambda: served.shop.get(f"/decisions/{id}").json().get("id"), 5) == id
+        assert served.shop.post("/ask-text", json={"text": "up?"}).status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -109,49 +125,49 @@ def test_an_id_that_the_model_makes_up_is_the_one_that_the_caller_is_told():
         ("/reviews/x", b'{"question": "outcome", "value": "pay", "by": "bob"}', "comes from the token"),
     ],
 )
-def test_what_cannot_be_read_is_refused_with_the_reason(door, path, body, complaint):
-    refused = door.ann.post(path, content=body)
+def test_what_cannot_be_read_is_refused_with_the_reason(served, path, body, complaint):
+    refused = served.ann.post(path, content=body)
     assert (refused.status_code, complaint in refused.json()["detail"]) == (422, True)
 
 
-def test_after_the_wait_it_is_pending_and_can_be_looked_up(door, gate):
+def test_after_the_wait_it_is_pending_and_can_be_looked_up(served, gate):
     gate.clear()
-    pending = door.shop.post("/ask?wait=0.05", json={"id": "late", "amount": 5, "note": "slow"})
+    pending = served.shop.post("/ask?wait=0.05", json={"id": "late", "amount": 5, "note": "slow"})
     assert (pending.status_code, pending.json()) == (202, {"id": "late"})
     gate.set()
-    assert eventually(lambda: door.shop.get("/decisions/late").json().get("id")) == "late"
+    assert eventually(lambda: served.shop.get("/decisions/late").json().get("id")) == "late"
 
 
-def test_a_request_past_the_limit_is_turned_away_and_has_no_effect(door, gate, monkeypatch):
+def test_a_request_past_the_limit_is_turned_away_and_has_no_effect(served, gate, monkeypatch):
     monkeypatch.setattr("vouchline.serving.backend.protocol.MOST_WAITING", 1)
     gate.clear()
 
     def wait():
         slow = {"id": "held", "amount": 5, "note": "slow"}
-        return eventually(lambda: door.bob.post("/ask", json=slow).status_code == 200)
+        return eventually(lambda: served.bob.post("/ask", json=slow).status_code == 200)
 
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(wait)
-        eventually(lambda: door.shop.post("/submit", json={}).status_code == 429)
-        refused = door.shop.post("/submit", json={"id": "extra", "amount": 5})
+        eventually(lambda: served.shop.post("/submit", json={}).status_code == 429)
+        refused = served.shop.post("/submit", json={"id": "extra", "amount": 5})
         gate.set()
     assert (refused.status_code, refused.headers["retry-after"], waiting.result()) == (429, "1", True)
-    assert door.shop.post("/ask", json={"id": "extra", "amount": 6}).status_code == 200
+    assert served.shop.post("/ask", json={"id": "extra", "amount": 6}).status_code == 200
 
 
-def test_of_two_reviewers_at_once_one_rules_and_is_named(door):
-    case = door.shop.post("/ask", json={"id": "big", "amount": 500}).json()["case"]
-    queue = lambda: [review["case"] for review in door.ann.get("/reviews").json()["reviews"]]  # noqa: E731
+def test_of_two_reviewers_at_once_one_rules_and_is_named(served):
+    case = served.shop.post("/ask", json={"id": "big", "amount": 500}).json()["case"]
+    queue = lambda: [review["case"] for review in served.ann.get("/reviews").json()["reviews"]]  # noqa: E731
     assert case in queue()
-    assert door.ann.post(f"/reviews/{case}", json=PAY | {"value": "burn"}).status_code == 422
-    assert door.ann.post(f"/reviews/{case}", json={"question": "abroad", "value": True}).status_code == 409
+    assert served.ann.post(f"/reviews/{case}", json=PAY | {"value": "burn"}).status_code == 422
+    assert served.ann.post(f"/reviews/{case}", json={"question": "abroad", "value": True}).status_code == 409
     with ThreadPoolExecutor() as pool:
-        both = pool.map(lambda name: (getattr(door, name).post(f"/reviews/{case}", json=PAY), name), ["ann", "bob"])
+        both = pool.map(lambda name: (getattr(served, name).post(f"/reviews/{case}", json=PAY), name), ["ann", "bob"])
         (won, name), (lost, _) = sorted(both, key=lambda pair: pair[0].status_code)
     assert (won.status_code, lost.status_code, case in queue()) == (200, 409, False)
     assert won.json()["answers"]["outcome"]["reasons"][0] == f"ruled by {name}"
-    assert door.shop.post("/ask", json={"id": "big", "amount": 500}).json()["revision"] == 1
-    assert door.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
+    assert served.shop.post("/ask", json={"id": "big", "amount": 500}).json()["revision"] == 1
+    assert served.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
 
 
 @pytest.mark.parametrize("unmasked", [False, True])
@@ -159,26 +175,26 @@ def test_a_sensitive_value_shows_only_if_the_server_is_unmasked(unmasked):
     app = claims()
     app.extract("account", str, of="note", using=r"DE\d+")
     app.question("known", bool).rule(lambda account: None)
-    with opened(app, unmasked=unmasked) as door:
-        case = door.shop.post("/ask", json={"amount": 500, "iban": IBAN, "note": f"to {IBAN}"}).json()["case"]
-        assert IBAN not in door.shop.post("/ask", json={"amount": IBAN, "iban": IBAN}).text
-        shown = [IBAN in door.ann.get(path).text for path in ("/reviews", f"/cases/{case}")]
+    with opened(app, unmasked=unmasked) as served:
+        case = served.shop.post("/ask", json={"amount": 500, "iban": IBAN, "note": f"to {IBAN}"}).json()["case"]
+        assert IBAN not in served.shop.post("/ask", json={"amount": IBAN, "iban": IBAN}).text
+        shown = [IBAN in served.ann.get(path).text for path in ("/reviews", f"/cases/{case}")]
         assert shown == [unmasked, unmasked]
         hidden = ("/decisions", f"/decisions/{case}", f"/cases/{case}/flips")
-        assert unmasked or [path for path in hidden if IBAN in door.ann.get(path).text] == []
+        assert unmasked or [path for path in hidden if IBAN in served.ann.get(path).text] == []
 
 
-def test_a_message_is_asked_back_what_it_lacks(door):
-    first = door.shop.post("/ask-text", json={"text": "I want my money"}).json()
+def test_a_message_is_asked_back_what_it_lacks(served):
+    first = served.shop.post("/ask-text", json={"text": "I want my money"}).json()
     assert first["answers"]["clarify"]["value"] == "Please tell us: the price that you paid."
-    reply = door.shop.post("/ask-text", json={"text": "I paid 450.50", "follows": first["id"]})
-    case = described(door.shop.get("/openapi.json").json(), "/ask-text", reply)["case"]
-    assert door.ann.post(f"/reviews/{case}", json=PAY).json()["answers"]["outcome"]["value"] == "pay"
+    reply = served.shop.post("/ask-text", json={"text": "I paid 450.50", "follows": first["id"]})
+    case = described(served.shop.get("/openapi.json").json(), "/ask-text", reply)["case"]
+    assert served.ann.post(f"/reviews/{case}", json=PAY).json()["answers"]["outcome"]["value"] == "pay"
 
 
-def test_a_program_is_solved_and_words_need_a_model(door):
-    document = door.shop.get("/openapi.json").json()
-    solve = lambda **problem: described(document, "/solve", door.shop.post("/solve", json=problem))  # noqa: E731
+def test_a_program_is_solved_and_words_need_a_model(served):
+    document = served.shop.get("/openapi.json").json()
+    solve = lambda **problem: described(document, "/solve", served.shop.post("/solve", json=problem))  # noqa: E731
     assert solve(program="{ assign(x, 1..2) } = 1. :- assign(x, 1).")["assignment"] == {"x": 2}
     assert solve(program="a b.")["status"] == "error"
     assert "model" in solve(text=HATS)["message"]
@@ -187,10 +203,10 @@ def test_a_program_is_solved_and_words_need_a_model(door):
 def test_words_are_solved_by_the_model_with_each_attempt_shown():
     with (
         LLMServer(writes(program(setup="variable(ann"), program())) as llm,
-        opened(claims(), VOUCHLINE_MODEL="any", OPENAI_BASE_URL=llm.url) as door,
+        opened(claims(), VOUCHLINE_MODEL="any", OPENAI_BASE_URL=llm.url) as served,
     ):
         solved = described(
-            door.shop.get("/openapi.json").json(), "/solve", door.shop.post("/solve", json={"text": HATS})
+            served.shop.get("/openapi.json").json(), "/solve", served.shop.post("/solve", json={"text": HATS})
         )
     assert (solved["assignment"], [bool(one["objection"]) for one in solved["rounds"]]) == (ANSWER, [True, False])
 

@@ -394,11 +394,11 @@ def test_a_page_of_another_origin_cannot_make_a_ruling(served, browser):
 
 
 def test_a_token_is_asked_for_until_it_is_right_and_kept_for_the_tab(page):
-    def door(route):
+    def intercept(route):
         known = route.request.headers.get("authorization") == "Bearer the-right-token"
         return route.continue_() if known else route.fulfill(status=401, json={"detail": "give a token"})
 
-    page.route(re.compile(r"/(app|reviews|decisions)(\?|$)"), door)
+    page.route(re.compile(r"/(app|reviews|decisions)(\?|$)"), intercept)
     page.goto("/#/decisions")
     page.get_by_label("Token").fill("a-wrong-one")
     page.keyboard.press("Enter")

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.serving.doors import claims
+from tests.serving.served_app import claims
 from vouchline.processors.app.app import runtime
 from vouchline.schemas.values import iso
 from vouchline.serving.backend import in_process, index
@@ -42,12 +42,12 @@ def test_with_no_broker_the_oldest_traces_go_but_no_id_and_no_open_review(monkey
 
 def test_a_repeat_of_a_decision_that_is_no_longer_held_is_told_its_case(monkeypatch):
     monkeypatch.setattr(index, "KEPT", 20)
-    with closing(in_process.InProcessBackend(runtime(claims()))) as desk:
-        ask = lambda id: asyncio.run(desk.ask(b'{"id": "%d", "amount": 5}' % id, 30))[1]  # noqa: E731
+    with closing(in_process.InProcessBackend(runtime(claims()))) as backend:
+        ask = lambda id: asyncio.run(backend.ask(b'{"id": "%d", "amount": 5}' % id, 30))[1]  # noqa: E731
         first, *_ = [ask(id) for id in range(21)]
         with pytest.raises(Conflict, match=first["case"]):
             ask(0)
-        desk.index.forget([first["case"]])
+        backend.index.forget([first["case"]])
         with pytest.raises(Conflict, match="erased"):
             ask(0)
 

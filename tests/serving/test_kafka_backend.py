@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from tests.deployment import eventually, here
 from tests.kafka import notarised, reader_of
-from tests.serving.doors import IBAN, described, faults, opened
+from tests.serving.served_app import IBAN, described, faults, opened
 from vouchline.schemas import avro
 from vouchline.serving.backend.kafka import KafkaBackend
 
@@ -48,7 +48,7 @@ def test_requests_go_through_the_topics(deploy, tmp_path):
         assert get("/decisions/{id}", id=unnamed["id"]) == unnamed
 
         case = ask(id="big", amount=500, iban=IBAN).json()["case"]
-        eventually(lambda: all(door.ann.get("/reviews").json()["open"] for door in (one, other)))
+        eventually(lambda: all(served.ann.get("/reviews").json()["open"] for served in (one, other)))
         assert get("/reviews")["reviews"][0]["event"] == {"id": "big", "amount": 500, "iban": "***"}
         with ThreadPoolExecutor() as pool:
             rule = lambda who, value: who.post(f"/reviews/{case}", json={"question": "outcome", "value": value})  # noqa: E731
@@ -93,10 +93,10 @@ def test_the_loser_of_a_race_is_taken_back_and_a_cut_revision_is_missed_by_the_n
         eventually(lambda: one.ann.get("/reviews").json()["open"])
         send = KafkaBackend._label
 
-        def behind_another(desk, label):
+        def behind_another(backend, label):
             if label.kind == "ruling":
-                send(desk, label.model_copy(update={"by": "bob", "value": "hold"}))
-            return send(desk, label)
+                send(backend, label.model_copy(update={"by": "bob", "value": "hold"}))
+            return send(backend, label)
 
         with patch.object(KafkaBackend, "_label", behind_another):
             lost = one.ann.post(f"/reviews/{case}", json={"question": "outcome", "value": "pay"})

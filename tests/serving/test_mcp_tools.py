@@ -8,47 +8,47 @@ from jsonschema import Draft202012Validator
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.serving.doors import IBAN, TOKENS, claims, opened
+from tests.serving.served_app import IBAN, TOKENS, claims, opened
 
 
 @pytest.fixture(scope="module")
-def door():
+def served():
     with opened(claims()) as found:
         yield found
 
 
-def using(door, name, work, mode="auto"):
+def using(served, name, work, mode="auto"):
     async def connected():
         headers = {"authorization": f"Bearer {TOKENS[name]}"}
         async with (
             httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
-            Client(streamable_http_client(f"{door.address}/mcp", http_client=http), mode=mode) as client,
+            Client(streamable_http_client(f"{served.address}/mcp", http_client=http), mode=mode) as client,
         ):
             return await work(client)
 
     return asyncio.run(connected())
 
 
-def call(door, name, tool, mode="auto", **arguments):
-    result = using(door, name, lambda client: client.call_tool(tool, arguments), mode)
+def call(served, name, tool, mode="auto", **arguments):
+    result = using(served, name, lambda client: client.call_tool(tool, arguments), mode)
     return result.content[0].text if result.is_error else result.structured_content
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_a_client_asks_and_a_reviewer_rules_under_their_own_name(door, mode):
-    asked = call(door, "shop", "ask", mode, event={"id": mode, "amount": 500})
+def test_a_client_asks_and_a_reviewer_rules_under_their_own_name(served, mode):
+    asked = call(served, "shop", "ask", mode, event={"id": mode, "amount": 500})
     assert asked["answers"]["outcome"]["status"] == "abstain"
     ruling = {"case": asked["case"], "ruling": {"question": "outcome", "value": "hold"}}
-    assert call(door, "shop", "rule", mode, **ruling) == "this takes a reviewer's token"
-    assert [review["id"] for review in call(door, "bob", "list_reviews", mode)["reviews"]] == [mode]
-    assert call(door, "bob", "rule", mode, **ruling)["answers"]["outcome"]["reasons"][0] == "ruled by bob"
-    assert "ruled by bob already" in call(door, "ann", "rule", mode, **ruling)
-    assert call(door, "shop", "look_up", mode, id=mode) == door.shop.get(f"/decisions/{mode}").json()
+    assert call(served, "shop", "rule", mode, **ruling) == "this takes a reviewer's token"
+    assert [review["id"] for review in call(served, "bob", "list_reviews", mode)["reviews"]] == [mode]
+    assert call(served, "bob", "rule", mode, **ruling)["answers"]["outcome"]["reasons"][0] == "ruled by bob"
+    assert "ruled by bob already" in call(served, "ann", "rule", mode, **ruling)
+    assert call(served, "shop", "look_up", mode, id=mode) == served.shop.get(f"/decisions/{mode}").json()
 
 
-def test_the_tools_are_those_of_the_caller_with_the_apps_types(door):
+def test_the_tools_are_those_of_the_caller_with_the_apps_types(served):
     shop, ann = (
-        {tool.name: tool.input_schema for tool in using(door, name, lambda client: client.list_tools()).tools}
+        {tool.name: tool.input_schema for tool in using(served, name, lambda client: client.list_tools()).tools}
         for name in ("shop", "ann")
     )
     assert [*shop] == ["ask", "submit", "look_up", "ask_text", "solve"]
@@ -59,16 +59,16 @@ def test_the_tools_are_those_of_the_caller_with_the_apps_types(door):
     assert [*map(rule.is_valid, rulings)] == [True, False]
 
 
-def test_it_submits_asks_by_text_and_solves(door):
-    assert call(door, "shop", "submit", event={"id": "s", "amount": 5}) == {"id": "s", "pending": True}
-    told = call(door, "shop", "ask_text", message={"text": "My money, please. I paid 45.50."})
+def test_it_submits_asks_by_text_and_solves(served):
+    assert call(served, "shop", "submit", event={"id": "s", "amount": 5}) == {"id": "s", "pending": True}
+    told = call(served, "shop", "ask_text", message={"text": "My money, please. I paid 45.50."})
     assert told["answers"]["outcome"]["value"] == "pay"
-    assert call(door, "shop", "solve", problem={"program": "assign(x, 2)."})["assignment"] == {"x": 2}
+    assert call(served, "shop", "solve", problem={"program": "assign(x, 2)."})["assignment"] == {"x": 2}
 
 
-def test_bad_arguments_are_told_to_the_model_without_sensitive_values(door):
-    assert "'event' is a required property" in call(door, "shop", "ask")
-    assert call(door, "shop", "ask", event={"amount": 1}, wait=1e9) == "wait must have maximum 900"
-    refusal = call(door, "shop", "ask", event={"amount": IBAN, "iban": IBAN})
+def test_bad_arguments_are_told_to_the_model_without_sensitive_values(served):
+    assert "'event' is a required property" in call(served, "shop", "ask")
+    assert call(served, "shop", "ask", event={"amount": 1}, wait=1e9) == "wait must have maximum 900"
+    refusal = call(served, "shop", "ask", event={"amount": IBAN, "iban": IBAN})
     assert (refusal.startswith("amount:"), IBAN in refusal) == (True, False)
-    assert "no tool" in call(door, "shop", "guess")
+    assert "no tool" in call(served, "shop", "guess")

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from tests.serving.doors import TOKENS, claims, described, faults, opened
+from tests.serving.served_app import TOKENS, claims, described, faults, opened
 from vouchline import NOT_STATED, App, Estimate, NotStated, Quote, Scale, Top
 
 
@@ -44,12 +44,12 @@ def every_kind(**options):
 
 
 def test_each_kind_of_answer_is_described_as_it_is_on_the_wire():
-    with opened(every_kind()) as door:
-        document = door.ann.get("/openapi.json").json()
-        decision = described(document, "/ask", door.ann.post("/ask", json={"id": "n", "text": "Pay 9.50 now"}))
-        assert described(document, "/reviews", door.ann.get("/reviews"))["open"] == 1
+    with opened(every_kind()) as served:
+        document = served.ann.get("/openapi.json").json()
+        decision = described(document, "/ask", served.ann.post("/ask", json={"id": "n", "text": "Pay 9.50 now"}))
+        assert described(document, "/reviews", served.ann.get("/reviews"))["open"] == 1
         for path in ("/cases/{case}", "/cases/{case}/flips", "/cases/{case}/receipt"):
-            described(document, path, door.ann.get(path.format(case=decision["case"])))
+            described(document, path, served.ann.get(path.format(case=decision["case"])))
     schemas, answers = document["components"]["schemas"], decision["answers"]
     assert [name for name in answers if answers[name]["value"] is None] == ["open"]
     wrong = {"colour": "green", "level": 3, "tags": "red", "best": ["red", "blue"], "due": "9.50", "days": 2, "open": 1}
@@ -67,8 +67,8 @@ def test_the_public_topics_are_described_in_the_formats_that_the_app_uses():
         "name": "Note",
         "fields": [{"name": name, "type": "string"} for name in ("id", "text")],
     }
-    with opened(every_kind(output="avro", topic="inbox", avro=written)) as door:
-        response = door.shop.get("/asyncapi.json")
+    with opened(every_kind(output="avro", topic="inbox", avro=written)) as served:
+        response = served.shop.get("/asyncapi.json")
     document, channels = response.json(), response.json()["channels"]
     public = "events decisions reviews labels dead trace drift calibration checkpoints erasures knowledge runs"
     assert {one["address"] for one in channels.values()} == {"inbox", *(f"kinds.{s}" for s in public.split()[1:])}
@@ -86,9 +86,9 @@ def test_the_public_topics_are_described_in_the_formats_that_the_app_uses():
 def test_schemathesis_finds_no_server_error_and_no_response_outside_the_document(mode):
     wanted = [not_a_server_error, checks.status_code_conformance, checks.response_schema_conformance]
     headers, statuses = {"authorization": f"Bearer {TOKENS['ann']}"}, set()
-    with opened(claims()) as door:
-        door.ann.post("/ask", json={"amount": 500})
-        schema = schemathesis.openapi.from_dict(door.ann.get("/openapi.json").json())
+    with opened(claims()) as served:
+        served.ann.post("/ask", json={"amount": 500})
+        schema = schemathesis.openapi.from_dict(served.ann.get("/openapi.json").json())
         schema.validate()
         for operation in (found.ok() for found in schema.get_all_operations()):
             if mode.is_negative and not (operation.body or operation.query):
@@ -97,7 +97,7 @@ def test_schemathesis_finds_no_server_error_and_no_response_outside_the_document
             @settings(max_examples=8, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
             @given(operation.as_strategy(generation_mode=mode))
             def fits(case):
-                response = case.call(base_url=door.address, headers=headers, proxies={"http": ""})
+                response = case.call(base_url=served.address, headers=headers, proxies={"http": ""})
                 statuses.add(response.status_code)
                 case.validate_response(response, checks=wanted)
 

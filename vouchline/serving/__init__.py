@@ -1,1 +1,1 @@
-"""The HTTP and MCP doors, and the console. They need the extra `[serve]`."""
+"""The HTTP and MCP interfaces of an app, and the review console. They need the extra `[serve]`."""

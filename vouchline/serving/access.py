@@ -1,9 +1,10 @@
-"""Who may come in: by a token from the environment, or on loopback by being on this machine."""
+"""Authenticates each HTTP request: by a bearer token, or, if no tokens are set, by its coming over loopback."""
 
 import getpass
 import hmac
 import os
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -14,10 +15,13 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.sinks.prometheus.exporter import is_loopback
 
-REVIEWERS, CLIENTS = "VOUCHLINE_REVIEWERS", "VOUCHLINE_CLIENTS"
+# The environment variables that list the callers, as NAME=TOKEN.
+REVIEWERS = "VOUCHLINE_REVIEWERS"
+CLIENTS = "VOUCHLINE_CLIENTS"
+
 _SHORTEST_TOKEN = 16
-_OPEN = ("/", "/health", "/ready")
-_HEADERS = {
+_PUBLIC_PATHS = ("/", "/health", "/ready")
+_SECURITY_HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
         "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -30,12 +34,28 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Caller:
+    """Who makes a request. `GET /app` returns these fields."""
+
     name: str
     reviews: bool
-    """Whether they may see all cases, and rule. A client may only ask, and look up what it knows the id of."""
+    """Whether they are a reviewer, who may see all cases and rule. Others may only ask, and look decisions up by id."""
+
+
+class _Refusal(NamedTuple):
+    status: int
+    detail: str
+
+    def response(self) -> JSONResponse:
+        challenge = {"www-authenticate": "Bearer"} if self.status == 401 else None
+        return JSONResponse({"detail": self.detail}, self.status, challenge)
+
+
+_NO_TOKEN = _Refusal(401, "give a token, as Authorization: Bearer TOKEN")
+_TOO_LARGE = _Refusal(413, f"the body is over the limit of {MAX_BYTES:,} bytes")
 
 
 def tokens_from_environment() -> dict[str, Caller]:
+    """The callers by their tokens. Raises `VouchlineError` for an entry that is malformed, weak or repeated."""
     tokens = {}
     for variable in (CLIENTS, REVIEWERS):
         for entry in os.environ.get(variable, "").replace(",", " ").split():
@@ -44,78 +64,95 @@ def tokens_from_environment() -> dict[str, Caller]:
                 raise VouchlineError(
                     f"{variable} lists NAME=TOKEN, each token its own and of {_SHORTEST_TOKEN} or more characters"
                 )
-            tokens[token] = Caller(name, variable == REVIEWERS)
+            tokens[token] = Caller(name, reviews=variable == REVIEWERS)
     return tokens
 
 
-class Access:
-    """No cookie is set, so no other page can borrow a reviewer's credential. The caller goes into the scope's state."""
+class AccessMiddleware:
+    """ASGI middleware that authenticates a request, checks its origin, bounds its body and adds security headers.
+
+    It puts the caller in `request.state.caller`. No cookie is set, so no other page can borrow a reviewer's token.
+    """
 
     def __init__(self, app: ASGIApp, tokens: dict[str, Caller]) -> None:
-        self._app, self._tokens = app, tokens
+        self._app = app
+        self._tokens = tokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
-        async def guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
         headers = Headers(scope=scope)
-        scope.setdefault("state", {})["caller"] = caller = self._caller(headers)
-        refusal = self._foreign(headers, scope["method"])
-        if not (refusal or caller or scope["path"] in _OPEN or scope["path"].startswith("/console/")):
-            refusal = 401, "give a token, as Authorization: Bearer TOKEN"
-        body = b"" if refusal else await _body(headers, receive)
-        if refusal or body is None:
-            status, why = refusal or (413, f"the body is over the limit of {MAX_BYTES:,} bytes")
-            challenge = {"www-authenticate": "Bearer"} if status == 401 else None
-            return await JSONResponse({"detail": why}, status, challenge)(scope, receive, guarded)
+        caller = self._caller(headers)
+        scope.setdefault("state", {})["caller"] = caller
+        if refusal := self._check_origin(headers, scope["method"]):
+            return await refusal.response()(scope, receive, send_with_headers)
+        if caller is None and not _is_public(scope["path"]):
+            return await _NO_TOKEN.response()(scope, receive, send_with_headers)
+        body = await _read_body(headers, receive)
+        if body is None:
+            return await _TOO_LARGE.response()(scope, receive, send_with_headers)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
-        async def replayed() -> Message:
+        async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self._app(scope, replayed, guarded)
+        return await self._app(scope, receive_again, send_with_headers)
 
     def _caller(self, headers: Headers) -> Caller | None:
+        """Whose token the request has. If no tokens are set, every request is a reviewer's: this machine's user."""
         if not self._tokens:
-            return Caller(f"{_user()} (local)", True)
+            return Caller(f"{_local_user()} (local)", reviews=True)
         scheme, _, given = headers.get("authorization", "").partition(" ")
+        # Every token is compared, each in constant time, so that the timing reveals none.
         found = [
             one for token, one in self._tokens.items() if hmac.compare_digest(token.encode(), given.strip().encode())
         ]
         return found[0] if found and scheme.lower() == "bearer" else None
 
-    def _foreign(self, headers: Headers, method: str) -> tuple[int, str] | None:
+    def _check_origin(self, headers: Headers, method: str) -> _Refusal | None:
+        """Refuse a request that a page of another site may have made a browser send."""
         try:
-            host, origin = urlsplit(f"//{headers.get('host', '')}"), urlsplit(headers.get("origin", ""))
+            host = urlsplit(f"//{headers.get('host', '')}")
+            origin = urlsplit(headers.get("origin", ""))
         except ValueError:
-            return 403, "its Host or Origin cannot be read"
-        # A name that is pointed at this machine would make a stranger's page the same origin.
+            return _Refusal(403, "its Host or Origin cannot be read")
+        # DNS rebinding: a name that is pointed at this machine would give a stranger's page the same origin.
         if not self._tokens and not is_loopback(host.hostname or ""):
-            return 403, "with no tokens set, it answers only under a loopback address"
-        site = headers.get("sec-fetch-site")
-        strange = site not in ("same-origin", "none") if site else "origin" in headers and origin.netloc != host.netloc
-        if strange and method not in ("GET", "HEAD"):
-            return 403, "a page of another origin may not send this"
+            return _Refusal(403, "with no tokens set, it answers only under a loopback address")
+        if site := headers.get("sec-fetch-site"):
+            is_cross_origin = site not in ("same-origin", "none")
+        else:
+            is_cross_origin = "origin" in headers and origin.netloc != host.netloc
+        if is_cross_origin and method not in ("GET", "HEAD"):
+            return _Refusal(403, "a page of another origin may not send this")
         return None
 
 
-def _user() -> str:
+def _is_public(path: str) -> bool:
+    """The probes and the console's own files need no token."""
+    return path in _PUBLIC_PATHS or path.startswith("/console/")
+
+
+def _local_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
         return str(os.getuid())
 
 
-async def _body(headers: Headers, receive: Receive) -> bytes | None:
-    """None past the limit."""
-    body, more, stated = bytearray(), True, headers.get("content-length", "")
+async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
+    """Read the whole body, or return None as soon as it is known to be over the limit."""
+    stated = headers.get("content-length", "")
     if stated.isdecimal() and int(stated) > MAX_BYTES:
         return None
+    body = bytearray()
+    more = True
     while more and len(body) <= MAX_BYTES:
         message = await receive()
         body += message.get("body", b"")

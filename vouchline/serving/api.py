@@ -1,4 +1,7 @@
-"""The HTTP routes. See docs/reference/http.md."""
+"""The HTTP routes. See docs/guides/serve-an-app.md.
+
+A route's function name and docstring are its operation id and description in the OpenAPI document.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -19,12 +22,12 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, plain
 from vouchline.serving import mcp_tools, openapi
-from vouchline.serving.access import Access, Caller
+from vouchline.serving.access import AccessMiddleware, Caller
 from vouchline.serving.backend.protocol import LONGEST_WAIT, Busy, Conflict, NotFound, message_of
 from vouchline.serving.service import Service
 
 _CONSOLE = Path(__file__).with_name("console")
-_STATUSES: dict[type[Exception], int] = {
+_STATUS_OF_ERROR: dict[type[Exception], int] = {
     NotFound: 404,
     Conflict: 409,
     InvalidEvent: 422,
@@ -47,29 +50,34 @@ def _json(content: Any, status: int = 200) -> Response:
 
 
 def _pending(id: str) -> Response:
+    """The response for work that was accepted and has no result yet."""
     return _json({"id": id}, 202)
 
 
 def reviewer(request: Request) -> Caller:
+    """A route dependency that returns the caller, and refuses one who is not a reviewer."""
     caller: Caller = request.state.caller
     if not caller.reviews:
         raise HTTPException(403, "this takes a reviewer's token")
     return caller
 
 
-def _asking(service: Service) -> APIRouter:
-    routes, desk = APIRouter(tags=["asking"]), service.desk
+def _client_routes(service: Service) -> APIRouter:
+    """The routes that every caller may use."""
+    routes = APIRouter(tags=["asking"])
+    backend = service.backend
 
     @routes.post("/ask")
     async def ask(request: Request, wait: Wait = 30) -> Response:
         """Decide an event, and wait for its decision. A repeat gets that of the first."""
-        sent, decision = await desk.ask(await request.body(), wait)
+        sent, decision = await backend.ask(await request.body(), wait)
         return _json(decision) if decision else _pending(sent.id)
 
     @routes.post("/submit", status_code=202)
     async def submit(request: Request) -> Response:
         """Send an event, and look its decision up later."""
-        return _pending((await desk.submit(await request.body())).id)
+        sent = await backend.submit(await request.body())
+        return _pending(sent.id)
 
     @routes.post("/ask-text")
     async def ask_text(request: Request, wait: Wait = 30) -> Response:
@@ -92,17 +100,19 @@ def _asking(service: Service) -> APIRouter:
     def about(request: Request) -> Response:
         """The app's questions, and who the caller is."""
         questions = {
-            name: {"kind": k.name, "options": k.options, "optional": k.optional, "top": k.top}
-            for one in reversed(service.reviewed)
-            for name, k in one.app.plan.types.items()
+            name: {"kind": kind.name, "options": kind.options, "optional": kind.optional, "top": kind.top}
+            for one in reversed(service.reviewed)  # so that the app's own question wins a shared name
+            for name, kind in one.app.plan.types.items()
         }
-        told = {
-            "name": desk.app.name,
-            "version": desk.app.version,
+        description = {
+            "name": backend.app.name,
+            "version": backend.app.version,
             "questions": questions,
             "caller": plain(request.state.caller),
+            "kafka": backend.on_kafka,
+            "messages": bool(service.messages),
         }
-        return _json(told | {"kafka": desk.on_kafka, "messages": bool(service.messages)})
+        return _json(description)
 
     @routes.get("/asyncapi.json")
     def topics() -> Response:
@@ -112,7 +122,8 @@ def _asking(service: Service) -> APIRouter:
     return routes
 
 
-def _reviewing(service: Service) -> APIRouter:
+def _reviewer_routes(service: Service) -> APIRouter:
+    """The routes that only reviewers may use."""
     routes = APIRouter(tags=["reviewing"], dependencies=[Depends(reviewer)])
 
     @routes.get("/decisions")
@@ -144,7 +155,7 @@ def _reviewing(service: Service) -> APIRouter:
     @routes.get("/cases/{case}/receipt")
     def receipt(case: str) -> Response:
         """The case with the notary's proof, as `vouchline verify` takes it. It is not masked."""
-        return Response(service.desk_of(case).receipt(case), media_type="application/json")
+        return Response(service.backend_of(case).receipt(case), media_type="application/json")
 
     @routes.get("/watch")
     def watch() -> Response:
@@ -165,7 +176,9 @@ def _reviewing(service: Service) -> APIRouter:
     return routes
 
 
-def _refusing(status: int) -> Callable[[Request, Exception], Response]:
+def _error_handler(status: int) -> Callable[[Request, Exception], Response]:
+    """An exception handler that answers with `status` and the error's message."""
+
     def refuse(_request: Request, error: Exception) -> Response:
         if isinstance(error, RequestValidationError):
             error = InvalidEvent("; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors()))
@@ -178,45 +191,46 @@ def _refusing(status: int) -> Callable[[Request, Exception], Response]:
 
 
 def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
-    mcp = mcp_tools.door(service)
+    """Build the ASGI app: the routes, MCP at /mcp and the console, all behind the check of `tokens`."""
+    mcp = mcp_tools.session_manager(service)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with mcp.run():
             yield
 
-    # The pages of docs_url and redoc_url load from the internet.
-    made = FastAPI(
-        title=service.desk.app.name,
+    # FastAPI's documentation pages are off, because they load scripts from the internet.
+    app = FastAPI(
+        title=service.backend.app.name,
         version=version("vouchline"),
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    outline = made.openapi
-    made.openapi = cache(lambda: openapi.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
-    made.router.routes.append(Route("/mcp", mcp.asgi_app))
-    made.include_router(_reviewing(service))
-    made.include_router(_asking(service))
+    outline = app.openapi
+    app.openapi = cache(lambda: openapi.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
+    app.router.routes.append(Route("/mcp", mcp.asgi_app))
+    app.include_router(_reviewer_routes(service))
+    app.include_router(_client_routes(service))
 
-    @made.get("/health", tags=["probes"])
+    @app.get("/health", tags=["probes"])
     def health() -> Response:
         """The process is up."""
         return _json({"status": "up"})
 
-    @made.get("/ready", tags=["probes"])
+    @app.get("/ready", tags=["probes"])
     def ready() -> Response:
         """It has read the topics, and Kafka answers."""
-        problem = next(filter(None, (desk.unready() for desk in service.desks)), None)
+        problem = next(filter(None, (backend.unready() for backend in service.backends)), None)
         return _json({"detail": problem}, 503) if problem else _json({"status": "ready"})
 
-    @made.get("/", include_in_schema=False)
+    @app.get("/", include_in_schema=False)
     def console() -> Response:
         return FileResponse(_CONSOLE / "index.html")
 
-    made.mount("/console", StaticFiles(directory=_CONSOLE))
-    for error, status in _STATUSES.items():
-        made.add_exception_handler(error, _refusing(status))
-    made.add_middleware(Access, tokens=tokens)
-    return made
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+    for error, status in _STATUS_OF_ERROR.items():
+        app.add_exception_handler(error, _error_handler(status))
+    app.add_middleware(AccessMiddleware, tokens=tokens)
+    return app

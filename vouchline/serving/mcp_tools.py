@@ -1,4 +1,7 @@
-"""The same operations as MCP tools. It keeps no session, so each call stands on its own credential."""
+"""The MCP interface: the service's operations as tools. It keeps no session, so every call is authenticated.
+
+A tool's function name and docstring are the name and description that clients and their models see.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,7 +23,7 @@ from vouchline.schemas.values import dump, show
 from vouchline.serving.access import Caller
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import LONGEST_WAIT, NotFound, message_of
-from vouchline.serving.json_schemas import OBJECT, TEXT, WHOLE, Schema, Shapes, either
+from vouchline.serving.json_schemas import INTEGER, OBJECT, STRING, Schema, SchemaSet, any_of
 from vouchline.serving.service import Service
 
 _Context = ServerRequestContext[Any, Request]
@@ -31,37 +34,50 @@ _INSTRUCTIONS = (
 
 
 class _Tool(NamedTuple):
+    """One MCP tool."""
+
     run: Callable[..., Awaitable[JsonRecord]]
-    """Its name and docstring are the tool's. It takes the caller, and then the arguments."""
-    arguments: dict[str, Schema | Callable[[Shapes], Schema]]
-    """The service checks those that are made of the app's types, and hides sensitive values in what it says."""
+    """It takes the caller, and then the arguments."""
+    arguments: dict[str, Schema | Callable[[SchemaSet], Schema]]
+    """The schema of each argument, or for one that depends on the app's types, a function that builds it."""
     for_reviewers: bool = False
     reads_only: bool = False
 
-    def schema(self, shapes: Shapes | None) -> Schema:
-        made = {
-            name: (one(shapes) if shapes else OBJECT) if callable(one) else one for name, one in self.arguments.items()
-        }
-        required = [name for name, one in made.items() if "default" not in one]
-        schema = OBJECT | {"properties": made, "required": required, "additionalProperties": False}
-        return schema | ({"$defs": shapes.named} if shapes and shapes.named else {})
-
     def listed(self) -> types.Tool:
+        """The tool as `tools/list` describes it."""
+        schemas = SchemaSet("#/$defs/")
+        schema = _input_schema({name: one(schemas) if callable(one) else one for name, one in self.arguments.items()})
+        if schemas.named:
+            schema["$defs"] = schemas.named
         return types.Tool(
             name=self.run.__name__,
             description=self.run.__doc__,
-            input_schema=self.schema(Shapes("#/$defs/")),
+            input_schema=schema,
             annotations=types.ToolAnnotations(read_only_hint=self.reads_only),
         )
 
-    def completed(self, given: JsonRecord) -> JsonRecord:
-        for error in Draft202012Validator(schema := self.schema(None)).iter_errors(given):
-            wrong = f"{error.path[0]} must have {error.validator} {error.validator_value}" if error.path else None
-            raise InvalidEvent(wrong or error.message)
-        return {name: given.get(name, one.get("default")) for name, one in schema["properties"].items()}
+    def validated(self, given: JsonRecord) -> JsonRecord:
+        """Check a call's arguments, and fill in the defaults. Raises `InvalidEvent` for the first that is wrong.
+
+        An argument of the app's types need only be an object here. The service checks it, and unlike jsonschema
+        keeps sensitive values out of its errors.
+        """
+        properties = {name: OBJECT if callable(one) else one for name, one in self.arguments.items()}
+        error = next(Draft202012Validator(_input_schema(properties)).iter_errors(given), None)
+        if error is None:
+            return {name: given.get(name, one.get("default")) for name, one in properties.items()}
+        if error.path:
+            raise InvalidEvent(f"{error.path[0]} must have {error.validator} {error.validator_value}")
+        raise InvalidEvent(error.message)
+
+
+def _input_schema(properties: dict[str, Schema]) -> Schema:
+    required = [name for name, schema in properties.items() if "default" not in schema]
+    return OBJECT | {"properties": properties, "required": required, "additionalProperties": False}
 
 
 def _wait(seconds: int) -> Schema:
+    """The schema of a `wait` argument with this default."""
     return {"type": "number", "minimum": 0, "maximum": LONGEST_WAIT, "default": seconds, "description": "In seconds"}
 
 
@@ -69,17 +85,20 @@ def _pending(id: str) -> JsonRecord:
     return {"id": id, "pending": True}
 
 
-def _asking(service: Service) -> list[_Tool]:
-    desk, words = service.desk, service.messages
+def _client_tools(service: Service) -> list[_Tool]:
+    """The tools that every caller may use."""
+    backend = service.backend
+    messages = service.messages
 
     async def ask(_: Caller, event: JsonRecord, wait: float) -> JsonRecord:
         """Decide an event, and wait for its decision. A repeat gets that of the first."""
-        sent, decision = await desk.ask(dump(event), wait)
+        sent, decision = await backend.ask(dump(event), wait)
         return decision or _pending(sent.id)
 
     async def submit(_: Caller, event: JsonRecord) -> JsonRecord:
         """Send an event, and look its decision up later."""
-        return _pending((await desk.submit(dump(event))).id)
+        sent = await backend.submit(dump(event))
+        return _pending(sent.id)
 
     async def look_up(_: Caller, id: str) -> JsonRecord:
         """The latest revision of the decision for an event's id, or for a case."""
@@ -96,16 +115,20 @@ def _asking(service: Service) -> list[_Tool]:
         found = await asyncio.to_thread(service.solved, decision) if decision else _pending(id)
         return {name: value for name, value in found.items() if name != "drawing"}
 
-    return [
-        _Tool(ask, {"event": lambda shapes: shapes.event(desk.app), "wait": _wait(30)}),
-        _Tool(submit, {"event": lambda shapes: shapes.event(desk.app)}),
-        _Tool(look_up, {"id": TEXT}, reads_only=True),
-        *([_Tool(ask_text, {"message": lambda shapes: shapes.message(words.app), "wait": _wait(30)})] if words else []),
-        _Tool(solve, {"problem": Shapes.problem, "wait": _wait(300)}),
+    tools = [
+        _Tool(ask, {"event": lambda schemas: schemas.event(backend.app), "wait": _wait(30)}),
+        _Tool(submit, {"event": lambda schemas: schemas.event(backend.app)}),
+        _Tool(look_up, {"id": STRING}, reads_only=True),
     ]
+    if messages:
+        tools.append(_Tool(ask_text, {"message": lambda schemas: schemas.message(messages.app), "wait": _wait(30)}))
+    tools.append(_Tool(solve, {"problem": SchemaSet.problem, "wait": _wait(300)}))
+    return tools
 
 
-def _reviewing(service: Service) -> list[_Tool]:
+def _reviewer_tools(service: Service) -> list[_Tool]:
+    """The tools that only reviewers see and may use."""
+
     async def list_reviews(_: Caller, limit: float, skip: float) -> JsonRecord:
         """The open reviews, oldest first."""
         return service.reviews(int(limit), int(skip))
@@ -114,14 +137,14 @@ def _reviewing(service: Service) -> list[_Tool]:
         """Rule on an open question. It is recorded in the caller's name, and only the first ruling counts."""
         return await service.rule(case, ruling, caller.name) or _pending(case)
 
-    def rulings(shapes: Shapes) -> Schema:
-        return either(*(shapes.ruling(desk.app) for desk in service.reviewed))
+    def rulings(schemas: SchemaSet) -> Schema:
+        return any_of(*(schemas.ruling(backend.app) for backend in service.reviewed))
 
-    limit = WHOLE | {"minimum": 1, "maximum": 500, "default": 20}
-    skip = WHOLE | {"minimum": 0, "maximum": 100_000, "default": 0}
+    limit = INTEGER | {"minimum": 1, "maximum": 500, "default": 20}
+    skip = INTEGER | {"minimum": 0, "maximum": 100_000, "default": 0}
     return [
         _Tool(list_reviews, {"limit": limit, "skip": skip}, for_reviewers=True, reads_only=True),
-        _Tool(rule, {"case": TEXT, "ruling": rulings}, for_reviewers=True),
+        _Tool(rule, {"case": STRING, "ruling": rulings}, for_reviewers=True),
     ]
 
 
@@ -131,30 +154,33 @@ def _caller(context: _Context) -> Caller:
     return caller
 
 
-def door(service: Service) -> StreamableHTTPSessionManager:
-    """It must stand behind `Access`, which names the caller and checks Host and Origin."""
-    tools = {tool.run.__name__: tool for tool in (*_asking(service), *_reviewing(service))}
+def session_manager(service: Service) -> StreamableHTTPSessionManager:
+    """Build the MCP server. It must run behind `AccessMiddleware`, which names the caller and checks the origin."""
+    tools = {tool.run.__name__: tool for tool in (*_client_tools(service), *_reviewer_tools(service))}
 
-    async def listing(context: _Context, _: Any) -> types.ListToolsResult:
-        reviews = _caller(context).reviews
-        return types.ListToolsResult(tools=[one.listed() for one in tools.values() if reviews or not one.for_reviewers])
+    async def list_tools(context: _Context, _: Any) -> types.ListToolsResult:
+        is_reviewer = _caller(context).reviews
+        visible = [tool for tool in tools.values() if is_reviewer or not tool.for_reviewers]
+        return types.ListToolsResult(tools=[tool.listed() for tool in visible])
 
-    async def call(context: _Context, asked: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if (tool := tools.get(asked.name)) is None:
-                raise NotFound(f"there is no tool {show(asked.name)}")
+            tool = tools.get(params.name)
+            if tool is None:
+                raise NotFound(f"there is no tool {show(params.name)}")
             if tool.for_reviewers and not _caller(context).reviews:
                 raise VouchlineError("this takes a reviewer's token")
-            found = await tool.run(_caller(context), **tool.completed(read_object(to_json(asked.arguments or {}))))
+            arguments = tool.validated(read_object(to_json(params.arguments or {})))
+            found = await tool.run(_caller(context), **arguments)
         except (VouchlineError, KafkaException) as error:
             return types.CallToolResult(content=[types.TextContent(text=message_of(error))], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=dump(found).decode())], structured_content=found)
 
     server: Server[Any] = Server(
-        service.desk.app.name,
+        service.backend.app.name,
         version=version("vouchline"),
         instructions=_INSTRUCTIONS,
-        on_list_tools=listing,
-        on_call_tool=call,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
     )
     return StreamableHTTPSessionManager(server, json_response=True, stateless=True)

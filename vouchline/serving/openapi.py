@@ -1,12 +1,23 @@
 """The OpenAPI description of the routes, and the AsyncAPI description of the topics."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.avro import published
 from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import MAX_BYTES
-from vouchline.serving.json_schemas import OBJECT, TEXT, WHOLE, YES_NO, Schema, Shapes, either, fields, many, record
+from vouchline.serving.json_schemas import (
+    BOOLEAN,
+    INTEGER,
+    OBJECT,
+    STRING,
+    Schema,
+    SchemaSet,
+    any_of,
+    array_of,
+    object_of,
+    record,
+)
 from vouchline.serving.service import Service
 from vouchline.streams.kafka.topics import SETTINGS, names_of
 
@@ -22,62 +33,91 @@ _MEANINGS = {
     429: "Too many requests are waiting; nothing was sent",
     503: "Kafka does not answer, or the topics have not been read yet",
 }
-_SENDING = (202, 409, 413, 422, 429, 503)
+_SENDING = (202, 409, 413, 422, 429, 503)  # the statuses of a route that sends a record
 _ALWAYS_JSON = ("dead", "drift", "calibration", "checkpoints", "erasures", "knowledge", "runs")
 
 
-def _operations(service: Service, shapes: Shapes) -> dict[str, tuple[Schema | None, Schema | None, tuple[int, ...]]]:
-    """By route: its body, its result, and its other statuses."""
-    app, words = service.desk.app, service.messages.app if service.messages else None
-    apps, event = [desk.app for desk in service.desks], shapes.event(app)
-    decision, status = either(*map(shapes.decision, apps)), fields(status=TEXT)
-    review = either(*(shapes.review(desk.app) for desk in service.reviewed))
-    ruling = either(*(shapes.ruling(desk.app) for desk in service.reviewed))
-    in_words = (shapes.message(words), shapes.decision(words), _SENDING) if words else (OBJECT, None, (404, 413, 422))
-    letter = fields(letter=TEXT, kind=TEXT, at=TEXT, reason=TEXT, origin=OBJECT, size=WHOLE, text=TEXT)
-    case = fields(case=TEXT, replay=OBJECT, revisions=many(decision), stages=many(OBJECT), story={}, texts=OBJECT)
-    about = fields(name=TEXT, version=TEXT, questions=OBJECT, caller=OBJECT, kafka=YES_NO, messages=YES_NO)
+class _Operation(NamedTuple):
+    """What one route takes and gives."""
+
+    body: Schema | None = None
+    result: Schema | None = None
+    """The body of its 200 response, if it has one."""
+    statuses: tuple[int, ...] = ()
+    """Its other statuses, apart from those of authentication."""
+
+
+_UNDESCRIBED = _Operation(result=OBJECT, statuses=(404, 422))
+
+
+def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
+    """The operations, by the name of their route's function."""
+    app = service.backend.app
+    event = schemas.event(app)
+    decision = any_of(*(schemas.decision(backend.app) for backend in service.backends))
+    review = any_of(*(schemas.review(backend.app) for backend in service.reviewed))
+    ruling = any_of(*(schemas.ruling(backend.app) for backend in service.reviewed))
+    ask_text = _Operation(OBJECT, None, (404, 413, 422))
+    if service.messages:
+        ask_text = _Operation(schemas.message(service.messages.app), schemas.decision(service.messages.app), _SENDING)
+    status = object_of(status=STRING)
+    letter = object_of(letter=STRING, kind=STRING, at=STRING, reason=STRING, origin=OBJECT, size=INTEGER, text=STRING)
+    case = object_of(
+        case=STRING, replay=OBJECT, revisions=array_of(decision), stages=array_of(OBJECT), story={}, texts=OBJECT
+    )
+    about = object_of(name=STRING, version=STRING, questions=OBJECT, caller=OBJECT, kafka=BOOLEAN, messages=BOOLEAN)
+    watch = object_of(calibration=array_of(record("calibration")), drift=array_of(record("drift")))
     return {
-        "ask": (event, shapes.decision(app), _SENDING),
-        "submit": (event, None, _SENDING),
-        "ask_text": in_words,
-        "solve": (shapes.problem(), shapes.solved(), _SENDING),
-        "decision": (None, decision, (404,)),
-        "about": (None, about, ()),
-        "topics": (None, OBJECT, ()),
-        "decisions": (None, fields(decisions=many(decision)), (422,)),
-        "reviews": (None, fields(open=WHOLE, reviews=many(review)), (422,)),
-        "rule": (ruling, decision, (404, *_SENDING)),
-        "case": (None, case, (404, 409, 503)),
-        "flips": (None, OBJECT, (404, 409, 503)),
-        "receipt": (None, OBJECT, (404, 409, 503)),
-        "watch": (None, fields(calibration=many(record("calibration")), drift=many(record("drift"))), ()),
-        "dead": (None, fields(count=WHOLE, letters=many(letter)), (422,)),
-        "redrive": (None, None, (202, 404, 409, 503)),
-        "health": (None, status, ()),
-        "ready": (None, status, (503,)),
+        "ask": _Operation(event, schemas.decision(app), _SENDING),
+        "submit": _Operation(event, None, _SENDING),
+        "ask_text": ask_text,
+        "solve": _Operation(schemas.problem(), schemas.solved(), _SENDING),
+        "decision": _Operation(result=decision, statuses=(404,)),
+        "about": _Operation(result=about),
+        "topics": _Operation(result=OBJECT),
+        "decisions": _Operation(result=object_of(decisions=array_of(decision)), statuses=(422,)),
+        "reviews": _Operation(result=object_of(open=INTEGER, reviews=array_of(review)), statuses=(422,)),
+        "rule": _Operation(ruling, decision, (404, *_SENDING)),
+        "case": _Operation(result=case, statuses=(404, 409, 503)),
+        "flips": _Operation(result=OBJECT, statuses=(404, 409, 503)),
+        "receipt": _Operation(result=OBJECT, statuses=(404, 409, 503)),
+        "watch": _Operation(result=watch),
+        "dead": _Operation(result=object_of(count=INTEGER, letters=array_of(letter)), statuses=(422,)),
+        "redrive": _Operation(statuses=(202, 404, 409, 503)),
+        "health": _Operation(result=status),
+        "ready": _Operation(result=status, statuses=(503,)),
     }
 
 
-def openapi(outline: dict[str, Any], service: Service, signs_in: bool) -> dict[str, Any]:
-    """Fills in FastAPI's outline, which knows no body: they are read raw, so that a door is as strict as a topic."""
-    operations = _operations(service, shapes := Shapes())
-    pending, refusal = shapes.name("Pending", fields(id=TEXT)), shapes.name("Refusal", fields(detail=TEXT))
+def openapi(outline: dict[str, Any], service: Service, needs_token: bool) -> dict[str, Any]:
+    """Complete the `outline` that FastAPI generates, with request bodies, responses and security.
+
+    FastAPI does not know the bodies, because the routes read them raw, to be exactly as strict as a topic is.
+    """
+    schemas = SchemaSet()
+    operations = _operations(service, schemas)
+    pending = schemas.name("Pending", object_of(id=STRING))
+    refusal = schemas.name("Refusal", object_of(detail=STRING))
     for operation in (one for methods in outline["paths"].values() for one in methods.values()):
-        body, result, statuses = operations.get(operation["operationId"], (None, OBJECT, (404, 422)))
+        body, result, statuses = operations.get(operation["operationId"], _UNDESCRIBED)
         if body:
             operation["requestBody"] = {"required": True, **_content(body)}
         if "probes" in operation.get("tags", ()):
             operation["security"] = []
         else:
             statuses += (401, 403)
-        results = ({200: result} if result else {}) | {one: pending if one == 202 else refusal for one in statuses}
+        bodies = {status: pending if status == 202 else refusal for status in statuses}
+        if result:
+            bodies[200] = result
         operation["responses"] = {
-            str(one): {"description": _MEANINGS[one], **_content(results[one])} for one in sorted(results)
+            str(status): {"description": _MEANINGS[status], **_content(bodies[status])} for status in sorted(bodies)
         }
+    security: list[dict[str, Any]] = [{"token": []}]
+    if not needs_token:
+        security.append({})  # OpenAPI's way to say that it is optional
     return outline | {
-        "security": [{"token": []}] + [{}] * (not signs_in),
-        "components": {"schemas": shapes.named, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": security,
+        "components": {"schemas": schemas.named, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
 
 
@@ -86,11 +126,15 @@ def _content(schema: Schema) -> dict[str, Any]:
 
 
 def asyncapi(service: Service) -> dict[str, Any]:
-    """It names no server, as a caller's way to Kafka need not be this process's."""
-    shapes, app, channels, operations = Shapes(), service.desk.app, {}, {}
-    for one in (desk.app for desk in service.reviewed):
-        for short, messages in _messages(one, shapes).items():
-            name, cleanup = f"{one.name}.{short}", SETTINGS[short]["cleanup.policy"].split(",")
+    """The AsyncAPI document of the app's public topics. It names no server: callers may reach Kafka another way."""
+    schemas = SchemaSet()
+    app = service.backend.app
+    channels = {}
+    operations = {}
+    for one in (backend.app for backend in service.reviewed):
+        for short, messages in _messages(one, schemas).items():
+            name = f"{one.name}.{short}"
+            cleanup = SETTINGS[short]["cleanup.policy"].split(",")
             binding = {"kafka": {"topicConfiguration": {"cleanup.policy": cleanup}}}
             channels[name] = {"address": names_of(one)[short], "messages": messages, "bindings": binding}
             action = "receive" if short in ("events", "labels", "knowledge") else "send"
@@ -100,41 +144,46 @@ def asyncapi(service: Service) -> dict[str, Any]:
         "info": {"title": app.name, "version": app.version},
         "channels": channels,
         "operations": operations,
-        "components": {"schemas": shapes.named},
+        "components": {"schemas": schemas.named},
     }
 
 
-def _messages(app: CompiledApp, shapes: Shapes) -> dict[str, dict[str, Any]]:
+def _messages(app: CompiledApp, schemas: SchemaSet) -> dict[str, dict[str, Any]]:
     """By public topic, the forms that a record on it may take."""
 
     def output(name: str, schema: Schema) -> dict[str, Any]:
-        return {name: _avro(published(name).source) if app.output == "avro" else _json(schema)}
+        return {name: _avro_message(published(name).source) if app.output == "avro" else _json_message(schema)}
 
-    event = _json(shapes.event(app))
+    event = _json_message(schemas.event(app))
     if envelope := app.event.envelope:
         event["description"] = f"Bare, or in a {envelope} envelope"
-    written = {f"avro{number}": _avro(_as_written(schema)) for number, schema in enumerate(app.avro_schemas)}
-    anything: dict[str, dict[str, Schema]] = {"knowledge": {"value": {}}, "run": {"result": {}}}
-    plain = {short: FORMAT_OF[short] for short in _ALWAYS_JSON}
+    avro_events = {
+        f"avro{number}": _avro_message(_as_written(schema)) for number, schema in enumerate(app.avro_schemas)
+    }
+    # These fields of these formats may hold any JSON value.
+    untyped: dict[str, dict[str, Schema]] = {"knowledge": {"value": {}}, "run": {"result": {}}}
+    json_formats = {short: FORMAT_OF[short] for short in _ALWAYS_JSON}
     return {
-        "events": {"event": event, **written},
-        "decisions": output("decision", shapes.decision(app)),
-        "reviews": output("review", shapes.review(app)),
-        "labels": {"label": _json(shapes.label(app)), "avro": _avro(published("label").source)},
-        "trace": {name: _avro(published(name).source) for name in ("link", "values")},
-        **{short: {name: _json(record(name, **anything.get(name, {})))} for short, name in plain.items()},
+        "events": {"event": event, **avro_events},
+        "decisions": output("decision", schemas.decision(app)),
+        "reviews": output("review", schemas.review(app)),
+        "labels": {"label": _json_message(schemas.label(app)), "avro": _avro_message(published("label").source)},
+        "trace": {name: _avro_message(published(name).source) for name in ("link", "values")},
+        **{short: {name: _json_message(record(name, **untyped.get(name, {})))} for short, name in json_formats.items()},
     }
 
 
-def _json(schema: Schema) -> dict[str, Any]:
+def _json_message(schema: Schema) -> dict[str, Any]:
     return {"contentType": "application/json", "payload": schema}
 
 
-def _avro(schema: Any) -> dict[str, Any]:
+def _avro_message(schema: Any) -> dict[str, Any]:
     payload = {"schemaFormat": "application/vnd.apache.avro+json;version=1.9.0", "schema": schema}
     return {"contentType": "application/octet-stream", "payload": payload}
 
 
 def _as_written(parsed: Any) -> Any:
-    """Without fastavro's own notes."""
-    return {key: held for key, held in parsed.items() if key[:2] != "__"} if isinstance(parsed, dict) else parsed
+    """A parsed Avro schema without the keys that fastavro adds to it."""
+    if not isinstance(parsed, dict):
+        return parsed
+    return {key: value for key, value in parsed.items() if not key.startswith("__")}

@@ -1,10 +1,10 @@
-"""Opening the desks, and listening."""
+"""Opens an app's backends, and runs the HTTP server in a thread."""
 
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from threading import Thread
-from typing import Any
+from typing import NamedTuple
 
 import uvicorn
 
@@ -22,41 +22,63 @@ from vouchline.sinks.prometheus.exporter import is_loopback
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import names_of
 
-_CONNECTIONS = 1024
+_MAX_CONNECTIONS = 1024
+
+
+class RunningServer(NamedTuple):
+    address: str
+    """Its base URL."""
+    thread: Thread
 
 
 def service_of(app: App, reader: Reader | None, unmasked: bool = False) -> Service:
-    """Problems go through Kafka if the solver has its topics there."""
+    """Open the backends: on Kafka if there is a `reader`, and otherwise in this process.
 
-    def desk(one: AppRuntime, streamed: bool = True) -> Backend:
-        return KafkaBackend(one, reader) if reader and streamed else InProcessBackend(one)
+    The solver's backend is on Kafka only if the solver's topics exist there.
+    """
 
-    shared = bool(reader and names_of(compiled(solver.app))["events"] in reader.admin.list_topics(timeout=10).topics)
-    own, for_messages = desk(runtime(app)), runtime(app).for_messages
-    solving = own if app.model is solver.Problem else desk(runtime(solver.solver()), shared)
-    return Service(own, desk(for_messages) if for_messages else None, solving, unmasked)
+    def open_backend(of: AppRuntime, on_kafka: bool = True) -> Backend:
+        return KafkaBackend(of, reader) if reader and on_kafka else InProcessBackend(of)
+
+    solver_events = names_of(compiled(solver.app))["events"]
+    solver_on_kafka = bool(reader and solver_events in reader.admin.list_topics(timeout=10).topics)
+    backend = open_backend(runtime(app))
+    for_messages = runtime(app).for_messages
+    solving = backend if app.model is solver.Problem else open_backend(runtime(solver.solver()), solver_on_kafka)
+    messages = open_backend(for_messages) if for_messages else None
+    return Service(backend, messages, solving, unmasked)
 
 
 @contextmanager
-def serving(
-    app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False
-) -> Iterator[tuple[str, Thread]]:
-    """Its address, and the thread that it runs in."""
-    if not (tokens := tokens_from_environment()) and not is_loopback(host):
+def serving(app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False) -> Iterator[RunningServer]:
+    """Serve an app until the block ends. Port 0 picks a free one.
+
+    Raises `VouchlineError` if it cannot listen, or if `host` is beyond loopback and no tokens are set.
+    """
+    tokens = tokens_from_environment()
+    if not tokens and not is_loopback(host):
         raise VouchlineError(f"{host} is beyond loopback, so callers must sign in; set {REVIEWERS}=NAME=TOKEN,...")
+    is_ipv6 = ":" in host
     try:
-        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise VouchlineError(f"cannot listen on {host}:{port} ({error}); name another with --port") from None
-    with listening, closing(service_of(app, reader, unmasked)) as service:
-        limits: dict[str, Any] = {"limit_concurrency": _CONNECTIONS, "timeout_graceful_shutdown": 3}
-        routes = api(service, tokens)
-        server = uvicorn.Server(
-            uvicorn.Config(routes, log_config=None, access_log=False, server_header=False, ws="none", **limits)
+    with listener, closing(service_of(app, reader, unmasked)) as service:
+        config = uvicorn.Config(
+            api(service, tokens),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            ws="none",
+            limit_concurrency=_MAX_CONNECTIONS,
+            timeout_graceful_shutdown=3,
         )
-        (thread := Thread(target=server.run, args=([listening],), name="http", daemon=True)).start()
+        server = uvicorn.Server(config)
+        thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        thread.start()
+        url_host = f"[{host}]" if is_ipv6 else host
         try:
-            yield f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}", thread
+            yield RunningServer(f"http://{url_host}:{listener.getsockname()[1]}", thread)
         finally:
             server.should_exit = True
             thread.join(15)

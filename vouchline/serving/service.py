@@ -1,4 +1,4 @@
-"""The operations that HTTP and MCP both offer, on the desks of an app, its messages and the solver."""
+"""The operations that the HTTP and MCP interfaces share, on an app, its free messages and the solver."""
 
 from base64 import b64decode
 from dataclasses import dataclass
@@ -19,47 +19,55 @@ from vouchline.sinks.render.quotes import highlighted
 from vouchline.sinks.render.solution import page
 from vouchline.solver import solution_of
 
-_POINTS = 600
+_CHART_POINTS = 600  # the most calibration records, and the most drift records, that `watch` returns
 
 
 @dataclass(frozen=True)
 class Service:
-    desk: Backend
+    """What one server offers. Its methods return JSON values, and raise `VouchlineError` for a bad request."""
+
+    backend: Backend
+    """The backend of the app itself."""
     messages: Backend | None
-    """Of the app that `for_messages` made."""
+    """The backend of the app that `for_messages` made, if there is one."""
     solver: Backend
     unmasked: bool = False
+    """Whether reviewers see sensitive values."""
 
     @property
     def reviewed(self) -> list[Backend]:
-        """The desks whose cases reviewers see."""
-        return [self.desk, self.messages] if self.messages else [self.desk]
+        """The backends whose cases are listed for reviewers."""
+        return [self.backend, self.messages] if self.messages else [self.backend]
 
     @property
-    def desks(self) -> list[Backend]:
+    def backends(self) -> list[Backend]:
         return [*self.reviewed, self.solver]
 
     def close(self) -> None:
-        for desk in self.desks:
-            desk.close()
+        for backend in self.backends:
+            backend.close()
 
-    def desk_of(self, case: str) -> Backend:
-        return next(
-            (desk for desk in self.desks if desk.index.revisions(case) or desk.index.get("reviews", case)), self.desk
-        )
+    def backend_of(self, case: str) -> Backend:
+        """The backend that knows a case, or else the app's own."""
+        for backend in self.backends:
+            if backend.index.revisions(case) or backend.index.get("reviews", case):
+                return backend
+        return self.backend
 
     async def ask_text(self, message: dict[str, Any], seconds: float) -> tuple[str, JsonRecord | None]:
+        """Send a free message. Returns its id, and its decision if that comes within `seconds`."""
         if self.messages is None:
-            raise NotFound(f"{self.desk.app.name} takes no free messages; declare that with app.for_messages(...)")
+            raise NotFound(f"{self.backend.app.name} takes no free messages; declare that with app.for_messages(...)")
         sent, decision = await self.messages.ask(dump({"id": fresh().hex()} | unrounded(message)), seconds)
         return sent.id, decision
 
     async def solve(self, problem: dict[str, Any], seconds: float) -> tuple[str, JsonRecord | None]:
+        """Send a problem to the solver. Returns its new id, and its decision if that comes within `seconds`."""
         sent, decision = await self.solver.ask(dump(problem | {"id": fresh().hex()}), seconds)
         return sent.id, decision
 
     def solved(self, decision: JsonRecord) -> JsonRecord:
-        """With each of the model's attempts, and the solution as a page that runs no script."""
+        """The solution in a decision, with each of the model's attempts and an HTML drawing that has no script."""
         solution = solution_of(Decision.of(decision, self.solver.app.plan.types))
         rounds = explain.explain(self.solver.trace(decision["case"])).models["solution"]["rounds"]
         attempts = [
@@ -74,81 +82,99 @@ class Service:
         }
 
     async def rule(self, case: str, ruling: dict[str, Any], by: str) -> JsonRecord | None:
+        """Record a reviewer's ruling. Returns the new revision, or None if the workers have not made it yet."""
         if ruling.keys() != {"question", "value"} or not isinstance(ruling["question"], str):
             raise InvalidEvent("a ruling has a question and a value, and no more; who makes it comes from the token")
-        return await self.desk_of(case).rule(case, ruling["question"], ruling["value"], by)
+        return await self.backend_of(case).rule(case, ruling["question"], ruling["value"], by)
 
     def decision(self, name: str) -> JsonRecord:
-        """The latest revision of a case, or else of the latest case with this id."""
-        for look in (Index.revisions, Index.with_id):
-            for desk in self.desks:
-                if found := look(desk.index, name):
+        """The latest revision of the case of this name, or else of the latest case whose event has this id."""
+        for look_up in (Index.revisions, Index.with_id):
+            for backend in self.backends:
+                if found := look_up(backend.index, name):
                     return found[-1]
         raise NotFound(f"there is no recent decision {show(name)}")
 
     def decisions(self, search: str, limit: int, skip: int) -> JsonRecord:
-        """Newest first."""
-        found = [one for desk in self.reviewed for one in desk.index.newest(search, limit + skip)]
+        """A page of the decisions that match `search`, newest first."""
+        found = [one for backend in self.reviewed for one in backend.index.newest(search, limit + skip)]
         found.sort(key=lambda decision: decision["at"], reverse=True)
         return {"decisions": found[skip : skip + limit]}
 
     def reviews(self, limit: int, skip: int) -> JsonRecord:
-        """Oldest first."""
-        desks = self.reviewed
-        found = [self._masked(desk, one) for desk in desks for one in desk.index.oldest("reviews", limit + skip)]
+        """A page of the open reviews, oldest first, and how many are open."""
+        backends = self.reviewed
+        found = [
+            self._masked(backend, one) for backend in backends for one in backend.index.oldest("reviews", limit + skip)
+        ]
         found.sort(key=lambda review: review["at"])
-        return {"open": sum(desk.index.count("reviews") for desk in desks), "reviews": found[skip : skip + limit]}
+        return {
+            "open": sum(backend.index.count("reviews") for backend in backends),
+            "reviews": found[skip : skip + limit],
+        }
 
-    def _masked(self, desk: Backend, review: JsonRecord) -> JsonRecord:
-        pipeline, event = desk.app.pipeline, review["event"]
+    def _masked(self, backend: Backend, review: JsonRecord) -> JsonRecord:
+        """A review with its sensitive values hidden, in the event and in the candidate answers."""
+        pipeline = backend.app.pipeline
+        event = review["event"]
         if self.unmasked or not pipeline.plan.mask.names:
             return review
         mask = Mask(pipeline.reader.hidden)
         questions = {
-            q: held | {"candidates": mask.within(event, held["candidates"])} for q, held in review["questions"].items()
+            name: question | {"candidates": mask.within(event, question["candidates"])}
+            for name, question in review["questions"].items()
         }
         return review | {"event": mask.over(event, event), "questions": questions}
 
     def case(self, case: str) -> JsonRecord:
-        """Its chain stage by stage, what replay finds, and what it rests on if its values can be trusted."""
-        desk = self.desk_of(case)
-        logged = desk.logged(case)  # first, or it could have a link that is newer than the trace
-        trace, revisions, present = desk.trace(case), desk.index.revisions(case), desk.app.manifest
+        """A case's trace stage by stage and what replay finds. `story` explains it, unless its trace cannot be read."""
+        backend = self.backend_of(case)
+        logged = backend.logged(case)  # read first, or the notary could have a link that the trace lacks
+        trace = backend.trace(case)
+        revisions = backend.index.revisions(case)
+        manifest = backend.app.manifest
         published = {str(one["revision"]): dump(one) for one in revisions}
-        finding = examine(Stored(trace, published, logged=logged), desk.runtime.replay)
+        finding = examine(Stored(trace, published, logged=logged), backend.runtime.replay)
         found = {
             "case": case,
             "replay": plain(finding),
             "revisions": revisions,
-            "stages": explain.stages(trace, self.unmasked, present),
+            "stages": explain.stages(trace, self.unmasked, manifest),
         }
         try:
-            story = explain.explain(trace, self.unmasked, present)
+            story = explain.explain(trace, self.unmasked, manifest)
         except VouchlineError:
             return found | {"story": None, "texts": {}}
         texts = {source: [one._asdict() for one in stretches] for source, stretches in highlighted(story).items()}
         return found | {"story": plain(story), "texts": texts}
 
     def flips(self, case: str) -> JsonRecord:
-        desk = self.desk_of(case)
-        found: JsonRecord = plain(desk.runtime.explain(desk.trace(case), self.unmasked).flips)
+        """By question, the smallest changes to a case's event that would change the answer."""
+        backend = self.backend_of(case)
+        found: JsonRecord = plain(backend.runtime.explain(backend.trace(case), self.unmasked).flips)
         return found
 
     def watch(self) -> JsonRecord:
-        index = self.desk.index
-        return {"calibration": index.spread("calibration", _POINTS), "drift": index.spread("drift", _POINTS)}
+        """The calibration records and drift alarms, thinned out for a chart."""
+        index = self.backend.index
+        return {
+            "calibration": index.spread("calibration", _CHART_POINTS),
+            "drift": index.spread("drift", _CHART_POINTS),
+        }
 
     def dead(self, limit: int, skip: int) -> JsonRecord:
-        # Bytes that cannot be read cannot be masked in part.
-        hidden = self.desk.app.plan.mask.names and not self.unmasked
+        """A page of the dead letters that have not been re-driven, oldest first, and how many there are."""
+        # A dead letter may not parse, so its sensitive fields cannot be picked out, and all its text is masked.
+        hidden = self.backend.app.plan.mask.names and not self.unmasked
         letters = [
             {name: one[name] for name in ("letter", "kind", "at", "reason", "origin", "size")}
             | {"text": MASK if hidden else clip(b64decode(one["value"] or "").decode(errors="replace"), 2000)}
-            for one in self.desk.index.oldest("dead", limit, skip)
+            for one in self.backend.index.oldest("dead", limit, skip)
         ]
-        return {"count": self.desk.index.count("dead"), "letters": letters}
+        return {"count": self.backend.index.count("dead"), "letters": letters}
 
     def redrive(self, letter: str) -> None:
-        if (found := self.desk.index.get("dead", letter)) is None:
+        """Send a dead letter through the app again."""
+        if (found := self.backend.index.get("dead", letter)) is None:
             raise NotFound(f"there is no dead letter {show(letter)}")
-        self.desk.redrive(found)
+        self.backend.redrive(found)

@@ -1,8 +1,9 @@
-// Calls to the server, with the token where it wants one.
+// Requests to the server. If it asks for a token, the user is asked to sign in, and the request is repeated.
 
 const TOKEN = "vouchline.token";
 let signingIn = null;
 
+/** A request that failed. `status` is 0 if the server did not answer. */
 export class Refused extends Error {
   constructor(status, message) {
     super(message);
@@ -10,16 +11,20 @@ export class Refused extends Error {
   }
 }
 
-/** A number that JavaScript would respell: a 20-digit account must not be shown rounded, nor 1.0 be ruled as 1. */
-class Spelt extends Number {
+/** A number that keeps its JSON text: a 20-digit account must not be shown rounded, nor 1.0 be sent back as 1. */
+class ExactNumber extends Number {
   constructor(source) {
     super(source);
     this.toJSON = () => JSON.rawJSON(source);
   }
 }
 
-const exactly = (_, value, context) =>
-  typeof value === "number" && context && context.source !== String(value) ? new Spelt(context.source) : value;
+function parseExactly(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const wouldChange = typeof value === "number" && context && context.source !== String(value);
+    return wouldChange ? new ExactNumber(context.source) : value;
+  });
+}
 
 export const signedIn = () => sessionStorage.getItem(TOKEN) !== null;
 
@@ -28,16 +33,20 @@ export function signOut() {
   location.reload();
 }
 
+/** Shows the sign-in dialog, and resolves once a token is entered. Concurrent requests share one dialog. */
 function signIn() {
   const dialog = document.getElementById("sign-in");
   const input = dialog.querySelector("input");
   signingIn ??= new Promise((resolve) => {
     dialog.querySelector(".bad").hidden = !signedIn();
-    dialog.onclose = () => signingIn && !dialog.open && dialog.showModal();
+    dialog.onclose = () => {
+      if (signingIn && !dialog.open) dialog.showModal(); // it cannot be dismissed
+    };
     dialog.onsubmit = (event) => {
       event.preventDefault();
       sessionStorage.setItem(TOKEN, input.value.trim());
-      [input.value, signingIn] = ["", null];
+      input.value = "";
+      signingIn = null;
       dialog.close();
       resolve();
     };
@@ -46,7 +55,7 @@ function signIn() {
   return signingIn;
 }
 
-/** Paths are relative, so that a proxy may put the console under a prefix. */
+/** Fetches a path, or throws `Refused`. Paths are relative, so that a proxy may put the console under a prefix. */
 export async function call(path, options = {}) {
   const token = sessionStorage.getItem(TOKEN);
   const headers = { ...options.headers, ...(token && { authorization: `Bearer ${token}` }) };
@@ -66,12 +75,12 @@ export async function get(path, query) {
   const response = await call(query ? `${path}?${new URLSearchParams(query)}` : path, {
     signal: AbortSignal.timeout(60_000),
   });
-  return JSON.parse(await response.text(), exactly);
+  return parseExactly(await response.text());
 }
 
-/** Null where the server took it, and has no result yet. */
+/** Posts JSON and returns the result, or null if the server accepted it but has no result yet. */
 export async function post(path, body) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   const response = await call(path, options);
-  return response.status === 202 ? null : JSON.parse(await response.text(), exactly);
+  return response.status === 202 ? null : parseExactly(await response.text());
 }

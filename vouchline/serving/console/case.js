@@ -1,9 +1,10 @@
-// One case: what replay finds, its answers, what they rest on, what would flip them, and its chain.
+// The page of one case: what replay finds, its answers, what they rest on, what would flip them, and its chain.
 
 import { call, get } from "./api.js";
 import { badge, bullets, card, failure, fill, h, loading, pairs, say, table } from "./dom.js";
 import { clock, gist, input, json, percent, result, show, source, verdict } from "./values.js";
 
+// By the status that replay finds: a colour, a title and advice.
 const FINDINGS = {
   ok: ["green", "Replay agrees", "Every hash holds, and the case comes out the same when it is run again."],
   altered: ["alarm", "This trace was altered", "Do not rely on the values below."],
@@ -55,11 +56,12 @@ function restsOn([question, grounds]) {
   ];
 }
 
-/** Of a long text, only the words that differ, and a few around them. */
+/** Shows how a long text changed: the words that differ, and a few around them. */
 function edit(was, now) {
   const [before, after] = [was, now].map((text) => text.split(/(?<=\s)/));
   const shortest = Math.min(before.length, after.length);
-  let [head, tail] = [0, 0];
+  let head = 0; // how many words are the same at the start
+  let tail = 0; // and at the end
   while (head < shortest && before[head] === after[head]) head++;
   while (head + tail < shortest && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
   const [removed, added] = [before, after].map((words) => words.slice(head, words.length - tail).join(""));
@@ -89,7 +91,7 @@ function flipsOf(question, found) {
   return h("p.soft", `${question}: ${why}.`);
 }
 
-/** A payload's sections, each as names and values. */
+/** Shows a stage's payload as names and values. The name `suspect` is marked as altered. */
 function payloadOf(payload, suspect) {
   const brief = (value) => {
     const text = show(value);

@@ -1,11 +1,17 @@
-// Shares over time as SVG, drawn at the width that they are shown at, so that their text keeps its size.
+// SVG charts of shares over time. Each is drawn at the width it is shown at, so that its text is not scaled.
 
 import { fill, h, svg } from "./dom.js";
 import { clock, percent } from "./values.js";
 
-const [LEFT, RIGHT, TOP, BOTTOM] = [44, 10, 10, 22];
+// The margins, in pixels.
+const LEFT = 44;
+const RIGHT = 10;
+const TOP = 10;
+const BOTTOM = 22;
+
 const timeOf = (record) => +new Date(record.at);
 
+/** The time axis: a function from a time to its x, and the tick labels. */
 function frame(width, height, [start, end]) {
   const x = (at) => LEFT + ((width - LEFT - RIGHT) * (at - start)) / (end - start);
   const count = Math.max(1, Math.floor(width / 190));
@@ -19,27 +25,31 @@ function frame(width, height, [start, end]) {
   };
   const ticks = Array.from({ length: count + 1 }, (_, place) => {
     const at = start + ((end - start) * place) / count;
-    const anchor = place === 0 ? "start" : place === count ? "end" : "middle";
+    let anchor = "middle";
+    if (place === 0) anchor = "start";
+    else if (place === count) anchor = "end";
     return svg("text", { x: x(at), y: height - 5, "text-anchor": anchor }, new Date(at).toLocaleString([], format));
   });
   return { x, ticks };
 }
 
+/** A round distance between grid lines, such that four of them reach `most`. */
 function gridStep(most) {
   const size = 10 ** Math.floor(Math.log10(most / 4));
   return [1, 2, 2.5, 5, 10].map((times) => times * size).find((step) => step * 4 >= most);
 }
 
-/** A gap in the data is a gap in the line. A lone point shows as a dot. */
+/** The SVG path of one series. A gap in the data is a gap in the line, and a lone point shows as a dot. */
 function line(records, key, x, y) {
-  const piece = (one, place) =>
-    one[key] == null
-      ? ""
-      : `${records[place - 1]?.[key] == null ? "M" : "L"}${x(timeOf(one)).toFixed(1)} ${y(one[key]).toFixed(1)}h0`;
+  const piece = (one, place) => {
+    if (one[key] == null) return "";
+    const command = records[place - 1]?.[key] == null ? "M" : "L";
+    return `${command}${x(timeOf(one)).toFixed(1)} ${y(one[key]).toFixed(1)}h0`;
+  };
   return records.map(piece).join("");
 }
 
-/** Each of `series` is [key, label, class]. `span` is the time axis, and `tones` colours the records' states. */
+/** A line chart. Each of `series` is [key, label, class], `span` is the time axis, and `tones` colours the states. */
 export function chart({ title, records, series, alarms, span, most, width, height, tones }) {
   const { x, ticks } = frame(width, height, span);
   const step = gridStep(most);
@@ -60,7 +70,8 @@ export function chart({ title, records, series, alarms, span, most, width, heigh
       { d: `M${x(timeOf(one))} ${TOP}V${floor}` },
       svg("title", `Drift in ${one.name}: ${one.what}`),
     );
-  const [legend, cursor] = [h("figcaption"), svg("path.cursor")];
+  const legend = h("figcaption");
+  const cursor = svg("path.cursor");
 
   function readOut(record) {
     cursor.setAttribute("d", record ? `M${x(timeOf(record))} ${TOP}V${floor}` : "");
@@ -104,7 +115,7 @@ export function chart({ title, records, series, alarms, span, most, width, heigh
   return h("figure", legend, drawing, states);
 }
 
-/** Each alarm as a stroke from the share before to the share after. */
+/** A chart of drift alarms, each as a stroke from the share before to the share after. */
 export function shifts({ alarms, span, width }) {
   const height = 130;
   const { x, ticks } = frame(width, height, span);

@@ -1,4 +1,4 @@
-// The dead letters, oldest first, and sending one round again.
+// The page that lists the dead letters, oldest first, and re-drives them.
 
 import { get, post } from "./api.js";
 import { badge, empty, failure, fill, h, loading, refill, say, step } from "./dom.js";
@@ -7,15 +7,18 @@ import { clock, counted } from "./values.js";
 const PAGE = 50;
 
 export function dead({ root, app, keys, every }) {
-  const [problem, count, list] = [h("div"), h("span.soft"), h("div.stack", loading())];
+  const problem = h("div");
+  const count = h("span.soft");
+  const list = h("div.stack", loading());
   const earlier = h("button", { onclick: () => turn(-PAGE) }, "Older");
   const later = h("button", { onclick: () => turn(PAGE) }, "Newer");
   const pages = h("div.actions", { hidden: true }, earlier, later);
   const sending = new Set();
-  let [skip, latest] = [0, 0];
+  let skip = 0;
+  let latest = 0; // the number of the last request, so that a slower, earlier response is ignored
 
   async function redrive(event, letter) {
-    // The second click of a double one may land on the letter that has moved up.
+    // The second click of a double click could land on the next letter, once that has moved up.
     if (event.detail > 1 || sending.has(letter)) return;
     sending.add(letter);
     event.currentTarget.disabled = true;
@@ -57,7 +60,9 @@ export function dead({ root, app, keys, every }) {
         : "With no broker, a bad event is refused to its sender.";
       refill(list, found.letters.length ? found.letters.map(row) : empty("No dead letters", why));
       fill(count, found.count > 0 && `${counted(found.count, "letter")}, oldest first`);
-      [pages.hidden, earlier.disabled, later.disabled] = [found.count <= PAGE, !skip, skip + PAGE >= found.count];
+      pages.hidden = found.count <= PAGE;
+      earlier.disabled = !skip;
+      later.disabled = skip + PAGE >= found.count;
       fill(problem);
     } catch (error) {
       refill(problem, failure(error));

@@ -1,4 +1,4 @@
-// The newest decisions as they come, with search.
+// The page that lists the newest decisions as they arrive, with search.
 
 import { get } from "./api.js";
 import { badge, empty, failure, fill, h, loading, refill, step } from "./dom.js";
@@ -30,11 +30,15 @@ export function decisions({ root, argument, keys, every }) {
     placeholder: "Id, answer or reason",
     "aria-label": hint,
   });
-  const [problem, rows] = [h("div"), h("div.card.rows", loading())];
+  const problem = h("div");
+  const rows = h("div.card.rows", loading());
   const live = h("button.live", { onclick: pause });
   const newer = h("button", { disabled: true, onclick: () => turn(-PAGE) }, "Newer");
   const older = h("button", { disabled: true, onclick: () => turn(PAGE) }, "Older");
-  let [paused, skip, latest, typing] = [false, 0, 0, null];
+  let paused = false;
+  let skip = 0;
+  let latest = 0; // the number of the last request, so that a slower, earlier response is ignored
+  let typing = null; // the timer that searches once the user stops typing
 
   async function load() {
     const mine = ++latest;
@@ -45,7 +49,8 @@ export function decisions({ root, argument, keys, every }) {
         ? empty("No decision matches", "Each word must stand in the id, the case, an answer or a reason.")
         : empty("No decisions yet", "They appear here as events are decided.");
       refill(rows, found.length ? found.slice(0, PAGE).map(row) : nothing);
-      [newer.disabled, older.disabled] = [!skip, found.length <= PAGE];
+      newer.disabled = !skip;
+      older.disabled = found.length <= PAGE;
       fill(problem);
     } catch (error) {
       if (mine !== latest) return;
@@ -54,7 +59,7 @@ export function decisions({ root, argument, keys, every }) {
     }
   }
 
-  /** Rows must not move from under someone who is about to open one. */
+  /** Whether the list may refresh, which the button shows. It does not while a row is focused or pointed at. */
   function isLive() {
     const aimedAt =
       rows.querySelector(".row:focus") || (matchMedia("(hover: hover)").matches && rows.querySelector(".row:hover"));
@@ -64,7 +69,8 @@ export function decisions({ root, argument, keys, every }) {
   }
 
   function pause() {
-    [paused, skip] = [isLive(), 0];
+    paused = isLive();
+    skip = 0;
     if (rows.contains(document.activeElement)) document.activeElement.blur();
     if (isLive()) load();
   }
@@ -80,7 +86,11 @@ export function decisions({ root, argument, keys, every }) {
     clearTimeout(typing);
     typing = setTimeout(() => turn(-skip), 200);
   });
-  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), step(rows, 1)));
+  search.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    step(rows, 1);
+  });
   fill(root, h("header", h("h1", "Decisions"), search, live), problem, rows, h("div.actions", newer, older));
   keys([
     { keys: ["/"], does: "Search", run: () => search.select() },

@@ -1,4 +1,4 @@
-// Building the page. A child that is no node becomes a text node, so nothing here can parse markup.
+// Helpers that build DOM elements. Any child that is not a node becomes a text node, so data is never read as markup.
 
 const nodes = (children) =>
   children
@@ -18,17 +18,21 @@ function build(create, selector, rest) {
   return fill(element, rest);
 }
 
-/** `h("a.row", {href}, "text", node)`. Data goes through `show` first: an object would be taken for attributes. */
+/**
+ * Makes an element, as in `h("a.row", {href}, "text", node)`. Children that are null, false or "" are left out.
+ * Pass data through `show` first, because a plain object would be taken for the attributes.
+ */
 export const h = (selector, ...rest) => build((tag) => document.createElement(tag), selector, rest);
 export const svg = (selector, ...rest) =>
   build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
 
+/** Replaces an element's children, and returns the element. */
 export function fill(element, ...children) {
   element.replaceChildren(...nodes(children));
   return element;
 }
 
-/** Like `fill`, for what is redrawn on a timer: focus, and selected text if nothing changed, stay where they are. */
+/** Like `fill`, for what is redrawn on a timer. It keeps the focus, and touches nothing if the content is the same. */
 export function refill(element, ...children) {
   const next = fill(element.cloneNode(), children);
   if (next.isEqualNode(element)) return;
@@ -85,9 +89,18 @@ export const table = (header, rows) =>
     ),
   );
 
+/** A form that calls `submit` instead of loading another page. */
+export function form(submit, ...children) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit();
+  };
+  return h("form", { onsubmit }, children);
+}
+
 let fading;
 
-/** A line that outlives the page that it is about. */
+/** Shows a notice for a few seconds. It stays when the user goes to another page. */
 export function say(tone, ...children) {
   const place = document.getElementById("said");
   fill(place, h("div.notice", { class: tone }, h("span", children)));

@@ -1,4 +1,6 @@
-// The keyboard, and the overlay that lists it. A binding is {keys, label, does, run, repeats}.
+// Keyboard shortcuts, and the overlay that lists them.
+// A binding is {keys, label, does, run, repeats}. `label` and `does` are shown in the overlay, and `repeats` lets
+// a held key run it again.
 
 import { fill, h } from "./dom.js";
 
@@ -14,10 +16,11 @@ const EVERYWHERE = [
 ];
 const overlay = document.getElementById("help");
 let bindings = [];
-let goingUntil = 0;
+let prefixExpires = 0; // after "g", the next key picks a page
 
-export function bind(ofPage) {
-  bindings = ofPage;
+/** Sets the bindings of the open page. */
+export function bind(pageBindings) {
+  bindings = pageBindings;
 }
 
 function help() {
@@ -34,13 +37,22 @@ function pressed(event) {
   // A held Enter would press whichever button or form has the focus next.
   if (event.repeat && key === "Enter" && !target.matches("textarea")) return event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (document.querySelector("dialog[open]")) return key === "?" && !event.repeat && overlay.close();
-  if (target.matches("input:not([type=checkbox]), textarea, select")) return key === "Escape" && target.blur();
+  if (document.querySelector("dialog[open]")) {
+    if (key === "?" && !event.repeat) overlay.close();
+    return;
+  }
+  if (target.matches("input:not([type=checkbox]), textarea, select")) {
+    if (key === "Escape") target.blur();
+    return;
+  }
   if (key === "Enter" && target.matches("a, button, summary")) return;
 
-  const going = event.timeStamp < goingUntil;
-  goingUntil = key === "g" ? event.timeStamp + 1500 : 0;
-  if (going) return PAGES.has(key) && location.assign(`#/${PAGES.get(key)}`);
+  const followsPrefix = event.timeStamp < prefixExpires;
+  prefixExpires = key === "g" ? event.timeStamp + 1500 : 0;
+  if (followsPrefix) {
+    if (PAGES.has(key)) location.assign(`#/${PAGES.get(key)}`);
+    return;
+  }
 
   const binding = [...bindings, ...EVERYWHERE].find((one) => one.keys?.includes(key));
   if (!binding) return;
@@ -50,4 +62,6 @@ function pressed(event) {
 
 document.addEventListener("keydown", pressed);
 document.getElementById("show-help").addEventListener("click", help);
-overlay.addEventListener("click", (event) => event.target.matches("dialog, button") && overlay.close());
+overlay.addEventListener("click", (event) => {
+  if (event.target.matches("dialog, button")) overlay.close();
+});

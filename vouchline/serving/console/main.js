@@ -1,4 +1,4 @@
-// The frame: which page is open, who is signed in, and whether the server is ready.
+// The console's entry point: it routes to a page, and shows who is signed in and whether the server is ready.
 // A page is a function of {root, app, argument, keys, every, signal}. Its timers end when it is left.
 
 import { get, signedIn, signOut } from "./api.js";
@@ -16,19 +16,22 @@ const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 let leaving = new AbortController();
 
-/** Runs `look` now, and again that long after each end, while the tab is in sight. */
-async function every(milliseconds, look, signal) {
+/** Runs `poll` now, and again after each pause while the tab is visible, until `signal` is aborted. */
+async function every(milliseconds, poll, signal) {
   for (let first = true; !signal?.aborted; first = false) {
-    if (first || !document.hidden) await look().catch(reportError);
+    if (first || !document.hidden) await poll().catch(reportError);
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
 }
 
+/** Opens the page that the address names, as in #/case/NAME. */
 function route(app) {
   const [, named, argument = ""] = location.hash.split("/");
-  const name = PAGES.has(named) ? named : app.caller.reviews ? "review" : "solve";
+  const home = app.caller.reviews ? "review" : "solve";
+  const name = PAGES.has(named) ? named : home;
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   for (const link of document.querySelectorAll("nav a")) {
     link.hidden = !app.caller.reviews && link.hash !== "#/solve";
     link.ariaCurrent = link.hash === `#/${name === "case" ? "decisions" : name}` ? "page" : null;
@@ -46,7 +49,7 @@ function route(app) {
     );
   }
   try {
-    const page = { root, app, signal, keys: bind, every: (pause, look) => every(pause, look, signal) };
+    const page = { root, app, signal, keys: bind, every: (pause, poll) => every(pause, poll, signal) };
     PAGES.get(name)({ ...page, argument: decodeURIComponent(argument) });
   } catch (error) {
     fill(root, failure(error));

@@ -1,4 +1,4 @@
-// How each promise stands, and the drift alarms, over time.
+// The page that charts each promise's error and coverage, and the drift alarms, over time.
 
 import { get } from "./api.js";
 import { chart, shifts } from "./chart.js";
@@ -23,6 +23,7 @@ const SHARES = [
   ["novel_share", "unfamiliar", "amber thin"],
 ];
 
+/** The card of one promise, from its calibration records. */
 function standing(records, drift, drawn) {
   const last = records.at(-1);
   const alarms = drift.filter((one) => one.kind === "field" || one.name === last.question);
@@ -69,14 +70,18 @@ function alarmsOf(alarms, drawn) {
 }
 
 export function promise({ root, app, every, signal }) {
-  const [problem, cards] = [h("div"), h("div.stack", loading())];
-  let [found, drawnAs] = [null, ""];
+  const problem = h("div");
+  const cards = h("div.stack", loading());
+  let found = null;
+  let lastDrawn = "";
 
   function draw() {
     if (!found) return;
     const { calibration, drift } = found;
     const stale = calibration.filter((one) => new Date(one.expires) < Date.now()).length;
-    if (drawnAs === (drawnAs = json([found, stale, cards.clientWidth]))) return;
+    const content = json([found, stale, cards.clientWidth]);
+    if (content === lastDrawn) return;
+    lastDrawn = content;
     if (!calibration.length && !drift.length) {
       const why = app.kafka
         ? "The windows role publishes these, once a window has closed."

@@ -1,4 +1,4 @@
-// The review queue, oldest first, with one open question on show.
+// The review page: the queue, oldest first, and the open question that the reviewer is looking at.
 
 import { get, post } from "./api.js";
 import { badge, bullets, card, empty, failure, fill, h, loading, refill, say, table } from "./dom.js";
@@ -6,16 +6,17 @@ import { rulingForm } from "./ruling.js";
 import { age, caseAddress, counted, gist, input, percent, result, who } from "./values.js";
 
 const LISTED = 100;
-// Longer than a double press, and than a keyboard's delay before it repeats.
+// How long a new case ignores rulings: longer than a double press, and than a keyboard's delay before it repeats.
 const SETTLING = 700;
-// The queue can lag behind a ruling. What is still open after this long comes back.
+// How long a question is hidden after a ruling, since the queue can lag. If it is still open then, it comes back.
 const HIDDEN_FOR = 60_000;
 // How long a ruling waits for the quotes and the replay. An old case can take long to find.
 const REPLAY_WAIT = 2000;
 
-const settled = new Map();
+const settled = new Map(); // when each recent ruling was sent, by the item's key
 let lastShown = null;
 
+/** Sets the number of open cases in the navigation bar. */
 export function showWaiting(count) {
   fill(document.getElementById("waiting"), count.toLocaleString("en")).hidden = !count;
 }
@@ -28,7 +29,7 @@ const itemsOf = (review) =>
     held,
   }));
 
-/** In a few words. A reason that only lists what a rule read does not say why the question is open. */
+/** Why a question is open, in a few words. Reasons that only list what a rule read are skipped. */
 function why({ audit, reasons }) {
   const reason = reasons.findLast((one) => !/^\w+ = /.test(one)) ?? reasons.at(-1) ?? "";
   return audit != null ? "audit" : reason.split(": ").at(-1);
@@ -44,6 +45,7 @@ function grounds({ held }) {
   ];
 }
 
+/** The card of the facts and checks that were computed for a case. */
 function established(story) {
   const parts = Object.values(story?.parts ?? {}).filter((part) => part.ran && !/reading|rule|model/.test(part.kind));
   const row = (part) => [
@@ -55,9 +57,14 @@ function established(story) {
 }
 
 export function review({ root, app, keys, every, signal }) {
-  const [problem, heading, rows, stage] = [h("div"), h("h2", "Queue"), h("div.rows"), h("div.stage", loading())];
+  const problem = h("div");
+  const heading = h("h2", "Queue");
+  const rows = h("div.rows");
+  const stage = h("div.stage", loading());
   const queue = h("aside.card", { hidden: true }, heading, rows);
-  let [items, open, shown] = [[], 0, null];
+  let items = []; // one for each open question
+  let open = 0; // how many cases are open
+  let shown = null; // the view of the selected item
 
   function drawQueue() {
     const row = (item) =>
@@ -69,7 +76,10 @@ export function review({ root, app, keys, every, signal }) {
           tabindex: -1,
           "aria-current": item.key === shown?.item.key && "true",
           onmousedown: (event) => event.preventDefault(), // the focus stays off it, or Enter would pick it again
-          onclick: (event) => (event.preventDefault(), select(item)),
+          onclick: (event) => {
+            event.preventDefault();
+            select(item);
+          },
         },
         h("b", item.review.id),
         age(item.review.at),
@@ -93,9 +103,12 @@ export function review({ root, app, keys, every, signal }) {
     scrollTo(0, 0);
   }
 
+  /** Draws an item with its ruling form, and returns the state of that view. */
   function present(item) {
     const { review, question } = item;
-    const [given, warning, refusal] = [h("div.given", input(review.event)), h("div"), h("div")];
+    const given = h("div.given", input(review.event));
+    const warning = h("div");
+    const refusal = h("div");
     const form = rulingForm(app.questions[question], item.held, (value) => rule(view, value));
     const view = { item, form, warning, refusal, loaded: false, sending: false, timer: null };
     const title = h(
@@ -115,14 +128,19 @@ export function review({ root, app, keys, every, signal }) {
     const side = h("div.stack", asked);
     fill(stage, title, warning, card("Input", given), side);
     form.element.ariaDisabled = "true";
-    // Someone who holds `j` passes cases that nobody needs replayed.
+    // Wait a moment, so that holding `j` does not replay every case that it passes.
     setTimeout(() => shown === view && inspect(view, given, side), 60);
     return view;
   }
 
+  /** Has the server replay the case, and adds its quotes, facts and any warning to the view. */
   async function inspect(view, given, side) {
     const { review } = view.item;
-    const loaded = () => view.loaded || ((view.loaded = true), settle(view));
+    const loaded = () => {
+      if (view.loaded) return;
+      view.loaded = true;
+      settle(view);
+    };
     setTimeout(loaded, REPLAY_WAIT);
     try {
       const { texts, replay, story } = await get(`cases/${encodeURIComponent(review.case)}`);
@@ -137,7 +155,7 @@ export function review({ root, app, keys, every, signal }) {
     loaded();
   }
 
-  /** A case takes a ruling only after a moment on show in which none was tried. */
+  /** Enables the form after a pause with no attempt to rule, so that a repeated key cannot rule on an unseen case. */
   function settle(view) {
     clearTimeout(view.timer);
     view.form.element.ariaDisabled = "true";
@@ -157,7 +175,8 @@ export function review({ root, app, keys, every, signal }) {
       else say("amber", link, ": your ruling is on the topic, and no worker has taken it yet.");
     } catch (error) {
       if (error.status !== 409) {
-        [view.sending, view.form.element.ariaDisabled] = [false, null];
+        view.sending = false;
+        view.form.element.ariaDisabled = null;
         return shown === view && !signal.aborted
           ? fill(view.refusal, failure(error))
           : say("red", link, `: ${error.message}`);
@@ -168,19 +187,22 @@ export function review({ root, app, keys, every, signal }) {
     if (signal.aborted) return;
     const place = items.findIndex((item) => item.key === key);
     items = items.filter((item) => item.key !== key);
-    if (place >= 0 && !items.some((item) => item.review.case === review.case))
-      showWaiting((open = Math.max(open - 1, 0)));
+    if (place >= 0 && !items.some((item) => item.review.case === review.case)) {
+      open = Math.max(open - 1, 0);
+      showWaiting(open);
+    }
     if (shown?.item.key === key) select(items[place] ?? items[0]);
     else drawQueue();
   }
 
-  /** The question on show stays there, even once another reviewer has closed it: a key may be on its way down. */
-  function take(found) {
+  /** Takes a new queue. The shown question stays even if another reviewer closed it: a key may be about to hit it. */
+  function updateQueue(found) {
     for (const [key, at] of settled) if (Date.now() - at > HIDDEN_FOR) settled.delete(key);
     const place = items.findIndex((item) => item.key === shown?.item.key);
     const byCase = found.reviews.map((review) => itemsOf(review).filter((item) => !settled.has(item.key)));
     items = byCase.flat();
-    showWaiting((open = found.open - byCase.filter((left) => !left.length).length));
+    open = found.open - byCase.filter((left) => !left.length).length;
+    showWaiting(open);
     if (!shown) return select(items.find((item) => item.key === lastShown) ?? items[0]);
     if (!items.some((item) => item.key === shown.item.key)) {
       items.splice(place, 0, { ...shown.item, closed: !shown.sending });
@@ -214,7 +236,7 @@ export function review({ root, app, keys, every, signal }) {
   every(2000, async () => {
     try {
       const found = await get("reviews", { limit: LISTED });
-      if (!signal.aborted) take(found);
+      if (!signal.aborted) updateQueue(found);
       fill(problem);
     } catch (error) {
       refill(problem, failure(error));

@@ -1,6 +1,8 @@
-// The controls for a ruling, by the kind of answer. A form is {element, press(key), enter(), quote?(text)}.
+// The controls with which a reviewer rules, for each kind of answer.
+// A control is {element, press(key), enter(), quote(text)}. The functions handle a digit key, Enter and selected text,
+// and each may be absent. A control calls `rule(value)` when the reviewer has chosen.
 
-import { fill, h } from "./dom.js";
+import { fill, form, h } from "./dom.js";
 import { gist, json } from "./values.js";
 
 const MOST_KEYS = 9;
@@ -12,11 +14,7 @@ const distinct = (values) => [...new Map(values.map((value) => [json(value), val
 const keyed = (place) => place < MOST_KEYS && h("kbd", { "aria-hidden": "true" }, place + 1);
 const submit = () => h("button.primary", "Rule");
 
-function formOf(send, ...children) {
-  return h("form", { onsubmit: (event) => (event.preventDefault(), send()) }, children);
-}
-
-/** What is not allowed keeps its place, so that a key means the same from case to case. */
+/** A button and a digit key for each value. A value that is not allowed is only disabled, so no key shifts. */
 function oneKey(values, allowed, rule) {
   const buttons = values.map((value, place) => {
     const barred = allowed !== null && !among(allowed, value);
@@ -27,6 +25,7 @@ function oneKey(values, allowed, rule) {
   return { element: [values.length > 0 && h("div.options", buttons), note], press: (key) => buttons[key - 1]?.click() };
 }
 
+/** A text field. `read` turns its text into a value, or throws an error that is shown to the reviewer. */
 function typed(hint, read, rule, options = []) {
   const attributes = { required: true, placeholder: hint, "aria-label": hint, autocomplete: "off", list: "options" };
   const field = h("input", { ...attributes, oninput: () => field.setCustomValidity("") });
@@ -45,7 +44,7 @@ function typed(hint, read, rule, options = []) {
     { id: "options" },
     options.map((option) => h("option", { value: gist(option) })),
   );
-  return { element: formOf(send, field, listed, submit()), enter: () => field.focus(), field };
+  return { element: form(send, field, listed, submit()), enter: () => field.focus(), field };
 }
 
 function written(text) {
@@ -53,6 +52,7 @@ function written(text) {
   return text;
 }
 
+/** A text field that picks one of many options by a part of its name. */
 function oneOf(options, rule) {
   const read = (text) => {
     const exact = options.filter((option) => gist(option) === text);
@@ -67,8 +67,13 @@ function oneOf(options, rule) {
 }
 
 function span(rule) {
-  const made = typed("A quote: type it, or select it in the input", written, rule);
-  return { ...made, quote: (text) => text && ((made.field.value = text), made.field.focus()) };
+  const control = typed("A quote: type it, or select it in the input", written, rule);
+  const quote = (text) => {
+    if (!text) return;
+    control.field.value = text;
+    control.field.focus();
+  };
+  return { ...control, quote };
 }
 
 function estimate(rule) {
@@ -79,7 +84,7 @@ function estimate(rule) {
     const [value, low, high] = fields.map((field) => Number(field.value || fields[0].value));
     rule({ value, low, high });
   };
-  return { element: formOf(send, fields, submit()), enter: () => fields[0].focus() };
+  return { element: form(send, fields, submit()), enter: () => fields[0].focus() };
 }
 
 /** Several labels, or with `top` a ranking in the order of ticking. */
@@ -116,17 +121,18 @@ function several({ options, top }, rule) {
   return { element, press: (key) => buttons[key - 1]?.click(), enter: () => send.click() };
 }
 
-function parts(question, { allowed, candidates, shortlist }, rule) {
+/** The controls that suit a question's kind, and what its hard checks allow. */
+function controlsFor(question, { allowed, candidates, shortlist }, rule) {
   const { kind, options } = question;
   const single = ["choice", "yes/no", "scale"].includes(kind);
   if (allowed?.length === 0) return [{ element: h("p.soft", "The hard checks leave no answer.") }];
   if (single && options.length <= MOST_KEYS) return [oneKey(options, allowed, rule)];
   if (allowed) return [allowed.length <= MOST_KEYS ? oneKey(allowed, null, rule) : oneOf(allowed, rule)];
 
-  const silent = question.optional &&
-    !single && { element: h("button", { onclick: () => rule(NOT_STATED) }, "Not stated") };
-  if (kind === "labels" || kind === "ranking") return [several(question, rule), silent];
-  // A masked candidate would be ruled as its mask.
+  const needsNotStated = question.optional && !single; // a single choice has it among its options
+  const notStated = needsNotStated && { element: h("button", { onclick: () => rule(NOT_STATED) }, "Not stated") };
+  if (kind === "labels" || kind === "ranking") return [several(question, rule), notStated];
+  // A masked candidate is not offered, because the ruling would be the mask itself.
   const likely = distinct([...candidates.map((one) => one.value), ...(shortlist ?? [])]);
   const offered = oneKey(
     likely.filter((one) => one != null && !json(one).includes(MASK)).slice(0, MOST_KEYS),
@@ -134,25 +140,26 @@ function parts(question, { allowed, candidates, shortlist }, rule) {
     rule,
   );
   if (single) return [offered, oneOf(options, rule)];
-  if (kind === "span") return [offered, span(rule), silent];
-  if (kind === "estimate") return [offered, estimate(rule), silent];
+  if (kind === "span") return [offered, span(rule), notStated];
+  if (kind === "estimate") return [offered, estimate(rule), notStated];
   return [
     offered,
     kind === "text" ? typed("Your answer", written, rule) : typed("The answer as JSON", JSON.parse, rule),
-    silent,
+    notStated,
   ];
 }
 
+/** All the controls for an open question, as one. `held` is the question's entry in the review. */
 export function rulingForm(question, held, rule) {
-  const made = question
-    ? parts(question, held, rule)
+  const controls = question
+    ? controlsFor(question, held, rule)
     : [{ element: h("p.soft", "The app no longer has this question.") }];
-  const form = Object.assign({ press() {}, enter() {} }, ...made);
+  const combined = Object.assign({ press() {}, enter() {} }, ...controls);
   return {
-    ...form,
+    ...combined,
     element: h(
       "div.ruling",
-      made.map((part) => part.element),
+      controls.map((control) => control.element),
     ),
   };
 }

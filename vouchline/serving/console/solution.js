@@ -1,4 +1,4 @@
-// What the solver found: a table, a schedule or a graph; or the conflict; and each attempt on the way.
+// Draws a solver's result as a table, a schedule, a graph or a conflict, followed by each of the model's attempts.
 
 import { badge, card, h, svg, table } from "./dom.js";
 import { caseAddress, counted, show } from "./values.js";
@@ -30,7 +30,7 @@ function inOrder(names) {
   return names.every((name) => day(name) >= 0) ? names.toSorted((one, other) => day(one) - day(other)) : names;
 }
 
-/** Where each variable is a pair, it is a schedule: one a row, the other a column. */
+/** A solution as a table. If every variable is a pair, it is a schedule, with the pair as row and column. */
 function grid(rows, assigns) {
   if (!rows.length) return h("p.soft", "Nothing is chosen.");
   if (!assigns)
@@ -58,7 +58,8 @@ function graph({ assignment, edges }) {
   const values = new Map(Object.entries(assignment).map(([name, value]) => [name, term(value)]));
   const joined = edges.filter((edge) => edge.every((name) => values.has(name)));
   if (!joined.length) return null;
-  const [radius, tone] = [Math.max(110, 9 * values.size), colouring(values.values())];
+  const radius = Math.max(110, 9 * values.size);
+  const tone = colouring(values.values());
   const turn = (place) => (2 * Math.PI * place) / values.size;
   const at = new Map(
     [...values.keys()].map((name, place) => [name, [radius * Math.sin(turn(place)), -radius * Math.cos(turn(place))]]),
@@ -113,10 +114,12 @@ function attempt({ objection, draft }, place, all) {
   return h("li", title, objection && h("p.lines", objection.slice(1).join("\n")), code);
 }
 
-export function solution(found, reviews, asking) {
+/** The cards of a result. `asking` is the form for the solver's questions, if it has any. */
+export function solution(found, isReviewer, asking) {
   const [title, tone] = STATUSES[found.status];
   const assigns = Object.keys(found.assignment).length > 0;
-  const proof = found.optimal === null ? "" : found.optimal ? ", proved optimal" : ", not proved optimal";
+  let proof = "";
+  if (found.optimal !== null) proof = found.optimal ? ", proved optimal" : ", not proved optimal";
   const tried = found.rounds.length > 1 || found.rounds.some((one) => one.draft);
   return [
     h(
@@ -124,7 +127,7 @@ export function solution(found, reviews, asking) {
       h(
         "header",
         h("h2", { class: tone }, title),
-        reviews && h("a", { href: caseAddress(found.case) }, "Open its chain"),
+        isReviewer && h("a", { href: caseAddress(found.case) }, "Open its chain"),
       ),
       found.cost.length > 0 && h("p", `At a cost of ${found.cost.join(", ")}${proof}.`),
       found.message && h("p.lines", found.message),

@@ -1,7 +1,7 @@
-// Typing a problem or a program, and answering the solver's questions.
+// The page on which a user types a problem or a program, and answers the solver's questions.
 
 import { post } from "./api.js";
-import { empty, failure, fill, h, loading } from "./dom.js";
+import { empty, failure, fill, form, h, loading } from "./dom.js";
 import { solution } from "./solution.js";
 
 const WAIT = 900;
@@ -27,9 +27,9 @@ edge(sa,nsw; sa,vic; qld,nsw; nsw,vic).
 };
 
 // Made once and kept, so that a problem and its pending answer survive a look at another page.
-let desk = null;
+let editor = null;
 
-function makeDesk(app) {
+function makeEditor(app) {
   const drafts = { text: "", program: "" };
   const field = h("textarea", { rows: 14, required: true, "aria-label": "Problem" });
   const unique = h("input", { type: "checkbox" });
@@ -50,7 +50,8 @@ function makeDesk(app) {
   let kind = "text";
 
   function choose(next) {
-    [drafts[kind], kind] = [field.value, next];
+    drafts[kind] = field.value;
+    kind = next;
     Object.assign(field, {
       value: drafts[kind],
       placeholder: KINDS[kind].hint,
@@ -60,21 +61,21 @@ function makeDesk(app) {
     for (const tab of tabs) tab.ariaPressed = String(tab.value === kind);
   }
 
-  function form(submit, ...children) {
-    const made = h("form", { onsubmit: (event) => (event.preventDefault(), submit()) }, children);
-    made.addEventListener(
-      "keydown",
-      (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && made.requestSubmit(),
-    );
-    return made;
+  /** A form that Ctrl+Enter submits too. */
+  function shortcutForm(submit, ...children) {
+    const element = form(submit, children);
+    element.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element.requestSubmit();
+    });
+    return element;
   }
 
-  /** Every answer follows the first problem, and goes with its question, since the solver sees only the texts. */
+  /** A form for the solver's questions. Each answer is sent with its question, since the solver sees only the text. */
   function questions(found, problem) {
     const fields = found.questions.map(() => h("input", { required: true, autocomplete: "off" }));
     const text = () => found.questions.map((question, place) => `${question} ${fields[place].value}`).join("\n");
     const answer = () => ask({ text: text(), unique: problem.unique, follows: problem.follows ?? found.id });
-    return form(
+    return shortcutForm(
       answer,
       found.questions.map((question, place) => h("label", question, fields[place])),
       h("button.primary", "Answer"),
@@ -102,7 +103,7 @@ function makeDesk(app) {
   }
 
   choose(kind);
-  const asking = form(
+  const asking = shortcutForm(
     () => ask({ [kind]: field.value, unique: unique.checked }),
     h("div.actions", h("div.tabs", tabs), example),
     field,
@@ -112,10 +113,10 @@ function makeDesk(app) {
 }
 
 export function solve({ root, app, keys }) {
-  desk ??= makeDesk(app);
-  fill(root, h("header", h("h1", "Solve")), desk.element);
+  editor ??= makeEditor(app);
+  fill(root, h("header", h("h1", "Solve")), editor.element);
   keys([
-    { keys: ["/"], does: "Type a problem", run: () => desk.field.focus() },
+    { keys: ["/"], does: "Type a problem", run: () => editor.field.focus() },
     { label: "Ctrl Enter", does: "Solve it" },
   ]);
 }

@@ -1,4 +1,4 @@
-// Values, times, answers and events, as a person reads them.
+// Formats values, times, answers and events for display.
 
 import { badge, h, pairs } from "./dom.js";
 
@@ -49,23 +49,36 @@ export function gist(value) {
 }
 
 /** What one part of the catalog gave. A reading or a model wraps its value in a proposal. */
-export const result = ({ ran, failure, value }) =>
-  ran ? (failure ?? gist(value?.by ? value.value : value)) : "did not run";
-
-export function verdict(answer) {
-  if (answer.status === "abstain") return badge("for a person", "amber");
-  const tone =
-    answer.by === "human" ? "violet" : answer.status === "forced" ? "slate" : answer.by === "s2" ? "teal" : "blue";
-  return badge(gist(answer.value), tone);
+export function result({ ran, failure, value }) {
+  if (!ran) return "did not run";
+  return failure ?? gist(value?.by ? value.value : value);
 }
 
-export const source = (answer) =>
-  answer.status === "forced" ? "forced by a hard check" : answer.by ? `by ${who(answer.by)}` : "";
+function toneOf(answer) {
+  if (answer.by === "human") return "violet";
+  if (answer.status === "forced") return "slate";
+  return answer.by === "s2" ? "teal" : "blue";
+}
+
+/** An answer as a badge, coloured by who gave it. */
+export function verdict(answer) {
+  if (answer.status === "abstain") return badge("for a person", "amber");
+  return badge(gist(answer.value), toneOf(answer));
+}
+
+/** Who or what gave an answer, in words. */
+export function source(answer) {
+  if (answer.status === "forced") return "forced by a hard check";
+  return answer.by ? `by ${who(answer.by)}` : "";
+}
 
 const marked = ({ text, cited_by }) =>
   cited_by.length ? h("mark", { title: `Quoted for ${cited_by.join(", ")}` }, text) : text;
 
-/** The event's fields, then its long texts. The server cuts `texts`, since it counts characters as Python does. */
+/**
+ * Shows an event: its short fields, then its long texts with their quotes marked.
+ * The server has split `texts` at the quotes, because their offsets count characters as Python does.
+ */
 export function input(event, texts = {}) {
   const quoted = new Map(Object.entries(texts));
   const fields = Object.entries(event).filter(([name]) => !quoted.has(name));
@@ -75,14 +88,11 @@ export function input(event, texts = {}) {
   ]);
   const isLong = ([, text]) => text.length > 60 || text.includes("\n");
   const block = (name, content) => h("figure", h("figcaption", name), h("pre.text", content));
-  const whole = (name) =>
-    typeof event[name] === "string" &&
-    event[name] !==
-      quoted
-        .get(name)
-        .map((one) => one.text)
-        .join("") &&
-    h("details", h("summary", `All of ${name}`), h("pre.text", event[name]));
+  const whole = (name) => {
+    const shown = quoted.get(name).map((one) => one.text);
+    const isShortened = typeof event[name] === "string" && event[name] !== shown.join("");
+    return isShortened && h("details", h("summary", `All of ${name}`), h("pre.text", event[name]));
+  };
   return [
     pairs(spelt.filter((field) => !isLong(field))),
     [...quoted].map(([name, stretches]) => [block(name, stretches.map(marked)), whole(name)]),

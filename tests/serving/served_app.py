@@ -1,4 +1,4 @@
-"""An app behind its doors, and the people who come to them."""
+"""A small app, served over HTTP and MCP, with a client for each of its callers."""
 
 import os
 import threading
