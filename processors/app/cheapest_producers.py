@@ -61,10 +61,10 @@ def _limits(catalog: Catalog) -> Iterator[Limit]:
 
     for question in catalog.questions.values():
         for quota in question.quotas:
-            yield from ((some_producer(fact), -1) for fact in quota.reads if fact in parts)
+            yield from (Limit(some_producer(fact), -1) for fact in quota.reads if fact in parts)
     for name, part in parts.items():
         if part.kind in _ALWAYS_RUN:
-            yield {index[name]: -1}, -1
+            yield Limit({index[name]: -1}, -1)
         for parameter in part.signature().parameters:
             if parameter.name in parts:  # if the part runs, so does a producer of what it reads
-                yield {index[name]: 1, **some_producer(parameter.name)}, 0
+                yield Limit({index[name]: 1, **some_producer(parameter.name)}, 0)

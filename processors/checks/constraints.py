@@ -98,7 +98,7 @@ def _forbidden(plan: Plan, case: Case, constraint: str, options: Sequence[_Optio
     """For each combination of options that breaks the constraint, a limit that keeps the solver from choosing it."""
     for places in product(*(_places_of(question.name, options) for question in plan.constraints[constraint])):
         if _breach(plan, case, constraint, {options[place].question: options[place].value for place in places}):
-            yield dict.fromkeys(places, 1), len(places) - 1
+            yield Limit(dict.fromkeys(places, 1), len(places) - 1)
 
 
 def _change_answer(case: Case, option: _Option, broken: Sequence[str]) -> None:

@@ -52,6 +52,7 @@ def _passages(text: str) -> list[Span]:
 
 
 def _compute(text: str) -> PassageFeatures:
+    """Split a text into passages, and build their feature matrix."""
     spans = _passages(text)
     words_by_passage = [terms(text[start:end]) for start, end in spans]
     words = list(chain(*words_by_passage))

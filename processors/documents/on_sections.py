@@ -28,6 +28,8 @@ _GAP = "\n\n"
 
 
 class _Narrowed(NamedTuple):
+    """A row as the inner decider gets it."""
+
     row: Row
     """The row, with its text replaced by the best sections."""
     sections: list[Span]
@@ -109,6 +111,7 @@ class OnSections:
         ]
 
     def _narrowed(self, task: Task, row: Row) -> _Narrowed:
+        """Retrieve a row's best sections. During a fit the result is kept in the task's memo."""
         source = _source(task)
         text = row[source]
         if not text:

@@ -64,6 +64,7 @@ class Chat:
     temperature: float = 0
 
     def __post_init__(self) -> None:
+        """Raise `CatalogError` for the first setting that is not valid."""
         # The messages quote no value, because a secret key may have been passed in the wrong argument.
         is_pair = isinstance(self.prices, tuple | list) and len(self.prices) == 2
         for holds, rule in (

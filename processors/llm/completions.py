@@ -75,6 +75,8 @@ class _Completion(BaseModel):
 
 
 class _FailedAttempt(NamedTuple):
+    """Why one request gave no completion."""
+
     detail: str
     retry_after: float | None = 0.0
     """The least number of seconds to wait before another attempt, or None if a retry would not help."""

@@ -111,6 +111,7 @@ class Network:
 
     @cached_property
     def _loaded(self) -> _LoadedModel:
+        """The ONNX session and the tokenizer, loaded on first use."""
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer

@@ -63,6 +63,7 @@ class Neighbours:
             self._put(row, last_name, self._points[self._size], self._classes[self._size])
 
     def _put(self, row: int, name: str, point: Floats, label: int) -> None:
+        """Write a named point into a row."""
         self._points[row] = point
         self._classes[row] = label
         self._norms[row] = point @ point

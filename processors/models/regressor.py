@@ -116,6 +116,7 @@ class Regressor:
         return [self._estimate(state, row) for row in standardised]
 
     def _estimate(self, state: _RegressorState, row: Floats) -> Proposal:
+        """The proposal for one standardised row, rounded to 8 digits."""
         if (np.abs(row) > 2 * np.abs(state.x).max(0) + 1).any():
             return Proposal(failure=Objection("declined", "an input lies far outside the examples"))
         shift, spread = _nearby_errors(state.x, state.errors, row)

@@ -46,9 +46,11 @@ class _Condition(NamedTuple):
     operand: Any
 
     def holds(self, facts: Row) -> bool:
+        """Whether it holds for a row that `_testable` has prepared."""
         return _TESTS[self.test](facts.get(self.name), self.operand)
 
     def in_words(self) -> str:
+        """The condition as a reason shows it."""
         operand = repr(self.operand).removesuffix(".0") if isinstance(self.operand, float) else self.operand
         if self.test.endswith("word"):
             return f'{self.name} {self.test} "{operand}"'
@@ -65,6 +67,8 @@ class _StoredRule(TypedDict):
 
 
 class _LearnedRule(NamedTuple):
+    """A rule that is ready to use: if all its conditions hold, its proposal is the answer."""
+
     conditions: list[_Condition]
     proposal: Proposal
 

@@ -40,7 +40,7 @@ def certified(promise: Promise, outcomes: Iterable[tuple[Flags, Flags]]) -> int:
     return count
 
 
-def fewest(promise: Promise) -> int:
+def calibration_cases_needed(promise: Promise) -> int:
     """How many calibration cases it takes to certify the promise, even for a model that makes no mistake."""
     if promise.kind == "max_error":
         return math.ceil(math.log(DELTA) / math.log(1 - promise.limit))

@@ -36,7 +36,7 @@ class Promise:
         return min(6 * self.limit, 0.5) if self.kind == "max_error" else 0.5
 
 
-def cautious(error: float, unfamiliar: float, caution: float) -> float:
+def case_risk(error: float, unfamiliar: float, caution: float) -> float:
     """A case's risk, from its predicted `error` and the chance that it is `unfamiliar`.
 
     An answer to an unfamiliar input counts as wrong, weighted by `caution`.
@@ -44,13 +44,13 @@ def cautious(error: float, unfamiliar: float, caution: float) -> float:
     return min(caution * unfamiliar + (1 - unfamiliar) * error, 1.0)
 
 
-class Gate:
+class RiskGate:
     """Admits an answer if its risk is under a threshold, which rises after safe answers and falls after risky ones.
 
     Over any n answers (for `max_risk`, any n cases) the admitted risk is at most `target·n + ceiling / STEP`,
     because the threshold falls by `STEP` times each excess, and stays between 0 and the ceiling.
 
-    For each case, call `meet` once and then `admit`. Pass a saved `state` to resume.
+    For each case, call `observe` once and then `admit`. Pass a saved `state` to resume.
     """
 
     def __init__(self, promise: Promise, state: Sequence[float] | None = None) -> None:
@@ -67,7 +67,7 @@ class Gate:
         """The threshold, then the probability of each of `SHARES`. This is what is stored."""
         return [self.threshold, *self._belief]
 
-    def meet(self, novelty: float | None) -> float:
+    def observe(self, novelty: float | None) -> float:
         """Count a new case, and return the chance that it is unfamiliar, given the cases before it.
 
         `novelty` is the likelihood ratio of unfamiliar to familiar. It updates the belief by Bayes' rule.

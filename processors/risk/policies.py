@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vouchline.processors.risk.bounds import Flags, certified, fewest
+from vouchline.processors.risk.bounds import Flags, calibration_cases_needed, certified
 from vouchline.processors.risk.gate import Promise
 
 Mode = Literal["person", "agreement", "slow"]
@@ -71,7 +71,7 @@ class Trials:
         flags = np.array([(t.wrong, t.slow_answered, t.slow_wrong, t.agreed) for t in trials], bool).reshape(-1, 4)
         self.wrong, self.slow_answered, self.slow_wrong, self.agreed = flags.T
 
-    def handed(self, limit: float, slice: str) -> Flags:
+    def handed_over(self, limit: float, slice: str) -> Flags:
         """The cases of a slice that System 1 hands over at this limit."""
         flags: Flags = (self.risk > limit) & (self.slice == slice)
         return flags
@@ -79,7 +79,7 @@ class Trials:
     def taken(self, limit: float, slice: str, mode: Mode) -> Flags:
         """The slice's cases that the slow path answers in this mode."""
         accepted = {"person": False, "agreement": self.agreed, "slow": True}[mode]
-        flags: Flags = self.handed(limit, slice) & self.slow_answered & accepted
+        flags: Flags = self.handed_over(limit, slice) & self.slow_answered & accepted
         return flags
 
     def outcome(self, policy: Policy) -> tuple[Flags, Flags]:
@@ -107,7 +107,7 @@ def choose(promise: Promise, tuning: Trials, calibration: Trials, floor: float) 
         ordered = _without_detours(ordered, tuning, promise.limit * len(tuning.risk))
     else:
         # Testing stops at the first failure, and a policy that answers too few cases fails even with no mistake.
-        least_share = fewest(promise) / max(len(calibration.risk), 1)
+        least_share = calibration_cases_needed(promise) / max(len(calibration.risk), 1)
         ordered = [policy for policy in ordered if tuning.outcome(policy)[0].mean() >= least_share] or ordered[-1:]
     count = certified(promise, map(calibration.outcome, ordered))
     return ordered[count - 1] if count else None
@@ -165,7 +165,7 @@ def _fast_tally(tuning: Trials, limit: float) -> _Tally:
 def _slow_tally(tuning: Trials, limit: float, slice: str, mode: Mode) -> _Tally:
     taken = tuning.taken(limit, slice, mode)
     wrong = tuning.slow_wrong[taken].sum() + 0.5  # half a mistake more, so that a small slice does not look perfect
-    return _Tally(float(taken.sum()), wrong, float(tuning.handed(limit, slice).sum()))
+    return _Tally(float(taken.sum()), wrong, float(tuning.handed_over(limit, slice).sum()))
 
 
 def slow_risks(policy: Policy, trials: Trials) -> dict[str, list[float | None]]:

@@ -4,17 +4,24 @@ The problem holds only numbers, never program text, so clingo can safely run in 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-
-Limit = tuple[Mapping[int, int], int]
-"""How much each item uses, by its index, and the most that the chosen items may use together. Both may be negative."""
+from typing import NamedTuple
 
 _CONFLICTS = 50_000  # a bound on the search that does not depend on the machine's speed
+
+
+class Limit(NamedTuple):
+    """A linear constraint on the chosen items. Any of its numbers may be negative."""
+
+    uses: Mapping[int, int]
+    """How much each item uses, by its index."""
+    most: int
+    """The most that the chosen items may use together."""
 
 
 def one_of(items: Iterable[int]) -> list[Limit]:
     """The limits under which exactly one of the items is chosen."""
     uses = dict.fromkeys(items, 1)
-    return [(uses, 1), (dict.fromkeys(uses, -1), -1)]
+    return [Limit(uses, 1), Limit(dict.fromkeys(uses, -1), -1)]
 
 
 def choose(worths: Sequence[int], limits: Iterable[Limit], seconds: float = 5) -> set[int] | None:

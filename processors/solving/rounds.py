@@ -121,6 +121,7 @@ class SolverRound:
         return Solution(**outcome, message=message)
 
     def _write_and_run(self) -> Solution | Objection:
+        """Have the model write a program for a problem in words, and solve it."""
         if self._text == MASK:
             return Objection("declined", f"{self._solver.problem} is sensitive, so no model may read it")
         if not 0 < len(self._text.strip()) <= MAX_CHARACTERS:

@@ -75,9 +75,11 @@ class Solver:
 
     @property
     def fingerprint(self) -> str:
+        """A digest of `terms` and, if there is a language model, of that and its prompts."""
         return fingerprint_of("clingo", self.terms, self.chat and (self.chat.fingerprint, self.instructions, WORDING))
 
     def warm(self) -> None:
+        """Do the language model's slow imports ahead of the first case."""
         if self.chat:
             load_dspy()
 

@@ -40,6 +40,8 @@ class Core(NamedTuple, Generic[_Member]):
 
 
 class _Statement(NamedTuple):
+    """One statement of a constraint, with the variables that its body binds."""
+
     constraint: int
     """The index of the constraint that it belongs to."""
     tree: AST
@@ -137,6 +139,7 @@ def _variables(body: Sequence[AST]) -> Iterator[str]:
 
 
 def _variables_under(node: Any) -> Iterator[str]:
+    """The names of the variables in a syntax tree."""
     if node.ast_type is ASTType.Pool:  # its alternatives need not bind the same variables
         return
     if node.ast_type is ASTType.Variable and node.name != "_":

@@ -30,7 +30,7 @@ from vouchline.processors.learning.question_model import (
 from vouchline.processors.learning.risk_estimates import risk_inputs, risk_of, strangeness
 from vouchline.processors.protocols.decider import Spent, train, trains
 from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, concur, is_right, lead, slice_of
-from vouchline.processors.risk.bounds import conformal_cut, fewest
+from vouchline.processors.risk.bounds import calibration_cases_needed, conformal_cut
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 from vouchline.processors.stages.repair import run_slow_rounds
@@ -148,7 +148,7 @@ class Fitting:
         promise = self.question.learning.promise
         if not self.trains:
             return 2 * count // 3
-        return max(count // 5, min(2 * count // 5, 5 * fewest(promise) if promise else 0))
+        return max(count // 5, min(2 * count // 5, 5 * calibration_cases_needed(promise) if promise else 0))
 
     def _train(self, examples: Sequence[Labelled]) -> tuple[dict[str, Any], QuestionModel]:
         learning = self.question.learning
@@ -181,7 +181,7 @@ class Fitting:
         promise = self.question.learning.promise
         assert promise
         floor = 0.0  # the slow path is tried only on cases with a higher risk
-        if self.question.learning.slow and len(self.calibration) >= fewest(promise):
+        if self.question.learning.slow and len(self.calibration) >= calibration_cases_needed(promise):
             floor = promise.limit / 2
             cases = [(draft, tried) for tried in self.tuning] + [(self.model, tried) for tried in self.calibration]
             self._ask_slow_path(cases, floor)

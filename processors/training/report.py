@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from vouchline.processors.cases.model_runs import spent_on
 from vouchline.processors.protocols.proposals import failure_of
-from vouchline.processors.risk.bounds import DELTA, fewest
-from vouchline.processors.risk.gate import Gate, Promise, cautious
+from vouchline.processors.risk.bounds import DELTA, calibration_cases_needed
+from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
 from vouchline.processors.risk.policies import Policy
 from vouchline.processors.training.fit_question import Fitting
 from vouchline.schemas.values import clip
@@ -58,11 +58,10 @@ def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -
         title += f" for {learning.per} = {group}"
     count = len(trials.risk)
     if policy is None:
-        cause = (
-            "there are too few examples" if count < fewest(promise) else "the model errs too often for so few examples"
-        )
+        needed = calibration_cases_needed(promise)
+        cause = "there are too few examples" if count < needed else "the model errs too often for so few examples"
         yield f"{title} cannot be promised: {cause}. A person gets every case."
-        yield f"  There are {count:,} to calibrate on, and even a model that never errs needs {fewest(promise):,}."
+        yield f"  There are {count:,} to calibrate on, and even a model that never errs needs {needed:,}."
         return
     answered, wrong = trials.outcome(policy)
     error = wrong.sum() / max(answered.sum(), 1)
@@ -71,16 +70,16 @@ def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None) -
     gated = f" ({_through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" if learning.adapt else ""
     yield f"  {alone.mean():6.1%}  risk up to {policy.limit:.2g}: System 1{gated}"
     for slice in sorted(set(trials.slice[~alone].tolist())):
-        share = trials.handed(policy.limit, slice).mean()
+        share = trials.handed_over(policy.limit, slice).mean()
         yield f"  {share:6.1%}  {slice}: {_WHO[policy.routes.get(slice, 'person')]}"
 
 
 def _through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> int:
     """How many of the group's calibration cases System 1 would answer if they came as a stream."""
-    gate = Gate(promise)
+    gate = RiskGate(promise)
     passed = 0
     for tried in fit.within(group, fit.calibration):
-        risk = cautious(tried.risk, gate.meet(tried.record.get("novelty")), fit.question.learning.caution)
+        risk = case_risk(tried.risk, gate.observe(tried.record.get("novelty")), fit.question.learning.caution)
         if tried.trial.risk <= policy.limit and gate.admit(risk):
             passed += 1
     return passed

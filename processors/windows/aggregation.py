@@ -147,6 +147,7 @@ class Aggregation:
         return outputs
 
     def _add_to_window(self, start: int, end: int, tally: Counts) -> None:
+        """Add a summary's counts to their window, or count its cases as late if that has closed."""
         state = self.hopping
         if self._has_closed(end):
             state.late = state.late._replace(total=state.late.total + tally["cases"])

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 from scipy.special import bdtrc, bdtri
 
-from vouchline.processors.risk.bounds import DELTA, fewest
+from vouchline.processors.risk.bounds import DELTA, calibration_cases_needed
 from vouchline.processors.risk.gate import Promise
 from vouchline.processors.windows.summaries import Counts, merge
 
@@ -236,11 +236,16 @@ class Calibration(BaseModel):
         }
 
     def _state(self, labels: int, wrong: int) -> str:
+        """The promise's state in one word, given the labels at the current step and how many are wrong."""
         if self.stopped:
             return "stopped"
         if self.step < _NO_THRESHOLD or wrong > max(self._allowed_error * labels, 1):
             return "at risk"
-        return "holding" if labels >= fewest(Promise("max_error", self._allowed_error)) else "too little data"
+        return (
+            "holding"
+            if labels >= calibration_cases_needed(Promise("max_error", self._allowed_error))
+            else "too little data"
+        )
 
 
 def _cumulative_labels(counts: Counts) -> list[_LabelCount]:

@@ -43,6 +43,8 @@ class Move(NamedTuple):
 
 
 class BlockMove(NamedTuple):
+    """A move that `Shares` found."""
+
     move: Move
     start: int
     """When the block that shows it began."""

@@ -7,7 +7,7 @@ import pytest
 from tests.apps import KNOWN, TOPICS, fit_topics, messages, values
 from vouchline import Client
 from vouchline.processors.app.app import compiled
-from vouchline.processors.risk.gate import Gate, Promise
+from vouchline.processors.risk.gate import Promise, RiskGate
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader
@@ -39,11 +39,11 @@ def test_every_case_meets_the_state_that_the_one_before_left_through_kills_and_a
 
     # The recorded beliefs must form one line from a new gate's: none met twice, none skipped.
     promise = Promise("max_error", 0.05)
-    met, left = Counter(), Counter([tuple(Gate(promise).state[1:])])
+    met, left = Counter(), Counter([tuple(RiskGate(promise).state[1:])])
     for heard in (story.models["topic"] for story in stories(app)):
-        gate = Gate(promise, heard["gates"][0]["state"])
+        gate = RiskGate(promise, heard["gates"][0]["state"])
         met[tuple(gate.state[1:])] += 1
-        gate.meet(heard["proposal"]["novelty"])
+        gate.observe(heard["proposal"]["novelty"])
         left[tuple(gate.state[1:])] += 1
     assert len(met) > 400
     assert met <= left

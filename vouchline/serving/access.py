@@ -42,6 +42,8 @@ class Caller:
 
 
 class _Refusal(NamedTuple):
+    """Why a request is turned away before it reaches a route."""
+
     status: int
     detail: str
 

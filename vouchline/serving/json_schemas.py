@@ -100,6 +100,7 @@ class SchemaSet:
         return schema
 
     def event(self, app: CompiledApp) -> Schema:
+        """An event of the app."""
         return self.name(f"{app.name}-event", self._model(app.model, app.name))
 
     def message(self, app: CompiledApp) -> Schema:
@@ -121,6 +122,7 @@ class SchemaSet:
         return self.name("Solved", _with_properties(self._model(Solution, "vouchline"), **more))
 
     def decision(self, app: CompiledApp) -> Schema:
+        """A decision of the app, with each answer typed by its question."""
         answer = record("decision")["properties"]["answers"]["additionalProperties"]
         answer = _with_properties(
             answer, status={"enum": ["ok", "forced", "abstain"]}, by={"enum": ["s1", "s2", "human", None]}
@@ -132,6 +134,7 @@ class SchemaSet:
         return self.name(f"{app.name}-decision", record("decision", answers=object_of(**answers)))
 
     def review(self, app: CompiledApp) -> Schema:
+        """An open review of the app."""
         question = record("review")["properties"]["questions"]["additionalProperties"]
         question = _with_properties(
             question, candidates=array_of(_with_properties(question["properties"]["candidates"]["items"], value={}))
@@ -140,10 +143,12 @@ class SchemaSet:
         return self.name(f"{app.name}-review", record("review", questions=questions, event=OBJECT))
 
     def ruling(self, app: CompiledApp) -> Schema:
+        """A reviewer's request to rule: one of the app's questions, and a value of its type."""
         each = [object_of(question={"const": name}, value=self._label(kind)) for name, kind in app.plan.types.items()]
         return self.name(f"{app.name}-ruling", any_of(*(one | {"additionalProperties": False} for one in each)))
 
     def label(self, app: CompiledApp) -> Schema:
+        """A record on the app's labels topic."""
         value = any_of(*map(self._label, app.plan.types.values()), _NULL)
         return self.name(f"{app.name}-label", record("label", question={"enum": [*app.plan.types]}, value=value))
 

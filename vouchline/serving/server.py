@@ -26,6 +26,8 @@ _MAX_CONNECTIONS = 1024
 
 
 class RunningServer(NamedTuple):
+    """A server that is listening, and the thread that runs it."""
+
     address: str
     """Its base URL."""
     thread: Thread

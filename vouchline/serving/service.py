@@ -41,6 +41,7 @@ class Service:
 
     @property
     def backends(self) -> list[Backend]:
+        """All the backends, the solver's included."""
         return [*self.reviewed, self.solver]
 
     def close(self) -> None:

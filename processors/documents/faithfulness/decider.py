@@ -107,6 +107,7 @@ class Unsupported:
         ]
 
     def _require_suitable(self, task: Task) -> None:
+        """Raise unless the question is yes/no, reads both texts, and cites no other text than the claim."""
         if task.options != (False, True):
             raise CatalogError(f"Unsupported answers True or False; make {task.question} a bool question")
         for name in (self._claim, self._source):

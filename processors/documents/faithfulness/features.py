@@ -109,6 +109,7 @@ class SourceIndex:
         return [self._compare_sentence(claim, span) for span in sentences(claim)]
 
     def _compare_sentence(self, claim: str, span: Span) -> SentenceFeatures:
+        """The features of one sentence. Changing them needs a new `_VERSION` in decider.py."""
         text = folded(claim[slice(*span)])
         words = _WORD.findall(text)
         stems = _stems(text)

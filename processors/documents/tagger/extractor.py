@@ -79,6 +79,7 @@ class _TrainedTagger:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of every part of the state."""
         parts = sorted(self._state.items())
         return fingerprint_of(
             "tagger", [(name, sha256(np.asarray(part).tobytes()).hexdigest()) for name, part in parts]

@@ -59,6 +59,7 @@ class _TokenForms(NamedTuple):
 
 
 def _character_class(character: str) -> str:
+    """The character that stands for this one in a shape: 9 for a digit, A or a for a letter, or else itself."""
     if character.isdigit():
         return "9"
     if character.isupper():
@@ -107,8 +108,11 @@ class Tokens:
 
     def columns(self, places: Array) -> Iterator[Array]:
         """Yield the feature columns of the tokens at `places`. Columns that share a name form a bag of words."""
-        before, after, line = self.before[places], self.after[places], self.line[places]
-        kind, stem = self.kind[places], self.stem[places]
+        before = self.before[places]
+        after = self.after[places]
+        line = self.line[places]
+        kind = self.kind[places]
+        stem = self.stem[places]
         yield feature("word", self.word[places])
         yield feature("shape", self.shape[places])
         yield feature("stem", stem)

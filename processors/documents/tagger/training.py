@@ -142,6 +142,7 @@ class _Objective:
         )
         loss, slope, none_slope = self._loss(scores - none)
 
+        # Pass each candidate's slope back to its tokens. A pool is a range, so it is added as a running sum.
         def gathered(places: Array, amounts: Array) -> Array:
             return np.bincount(places, amounts, len(as_first) + 1)
 

@@ -78,7 +78,7 @@ def _solver_choice(claims: Sequence[Claim], used: dict[bytes, int], seconds: flo
     for key, amounts in uses.items():
         room = max(lowest_limit[key] - used[key], 0)
         if sum(amounts.values()) > room:
-            limits.append((amounts, room))
+            limits.append(Limit(amounts, room))
     if len(claims) < 2 or any(sum(amounts.values()) >= _LARGEST_SUM for amounts, _ in limits):
         return None
     scale = _WORTH_STEPS / (max(claim.worth for claim in claims) or 1)

@@ -26,7 +26,7 @@ from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, failure_of, lead, slice_of
-from vouchline.processors.risk.gate import Gate, Promise, cautious
+from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
 
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
 _NO_ORDER = CalibrationOrder(version="", stopped=False, threshold=None, stale=False)
@@ -46,7 +46,7 @@ class GateDecision:
         self._verdict = case.verdicts[question.name]
         # System 1 has no part in an answer that a solver finds, so its reasons are left out.
         self._reasons: reasons.Reasons = [] if question.type.is_solved else list(self._verdict.reasons)
-        self._gate: Gate | None = None
+        self._gate: RiskGate | None = None
         self._unfamiliar = 0.0
         self._visit: GateVisit = {}
 
@@ -59,7 +59,7 @@ class GateDecision:
             self._judge_slow_path(self._run.referral, self._run.rounds or [])
         else:
             if self._gate:
-                self._unfamiliar = self._gate.meet(self._s1.get("novelty"))
+                self._unfamiliar = self._gate.observe(self._s1.get("novelty"))
             if promise:
                 self._run.arrival = GateArrival(group_of(self._question, self._case), self._unfamiliar)
             if self._verdict.status != "forced":
@@ -73,7 +73,7 @@ class GateDecision:
             self._visit["calibration"] = order
             self._run.calibration = order["version"]
         if self._learning.adapt:
-            self._gate = Gate(promise, self._context.gate(self._question, self._case))
+            self._gate = RiskGate(promise, self._context.gate(self._question, self._case))
             self._visit["state"] = self._gate.state
 
     def _judge_system_1(self) -> None:
@@ -130,7 +130,7 @@ class GateDecision:
 
     def _adjusted(self, error: float) -> float:
         """A risk that holds for familiar inputs, raised by the chance that this input is unfamiliar."""
-        return cautious(error, self._unfamiliar, self._learning.caution)
+        return case_risk(error, self._unfamiliar, self._learning.caution)
 
     def _try_to_answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
         """Returns whether the proposal settles the question. `error` is its risk on a familiar input.

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from vouchline.processors.risk.bounds import certified, conformal_cut, fewest
-from vouchline.processors.risk.gate import Gate, Promise
+from vouchline.processors.risk.bounds import calibration_cases_needed, certified, conformal_cut
+from vouchline.processors.risk.gate import Promise, RiskGate
 from vouchline.processors.risk.policies import Trial, Trials, choose
 
 DELTA = 0.05
@@ -108,7 +108,7 @@ def test_a_chosen_policy_keeps_max_risk_though_the_model_flatters_itself(slow, l
 )
 def test_a_flawless_model_needs_the_fewest_cases_and_no_more(promise, count):
     flawless = [certified(promise, [(np.ones(n, bool), np.zeros(n, bool))]) for n in (count - 1, count)]
-    assert (fewest(promise), flawless) == (count, [0, 1])
+    assert (calibration_cases_needed(promise), flawless) == (count, [0, 1])
 
 
 @pytest.mark.parametrize("count", [9, 25, 199])
@@ -131,9 +131,9 @@ MOVES = st.lists(st.tuples(st.none() | st.floats(0, 1), st.integers(1, 120)), ma
 @given(st.sampled_from(["max_error", "max_risk"]), st.floats(0.001, 0.5), MOVES)
 def test_the_gate_admits_no_more_than_its_budget_over_any_stretch(kind, limit, moves):
     promise = Promise(kind, limit)
-    gate, excess = Gate(promise), [0.0]
+    gate, excess = RiskGate(promise), [0.0]
     for risk in (risk for risk, times in moves for _ in range(times)):
-        gate.meet(None)
+        gate.observe(None)
         risk = gate.threshold if risk is None else risk
         if gate.admit(risk):
             excess.append(risk - 0.8 * limit)
@@ -144,7 +144,7 @@ def test_the_gate_admits_no_more_than_its_budget_over_any_stretch(kind, limit, m
 
 
 def test_the_gate_spends_nearly_all_of_its_budget():
-    gate = Gate(Promise("max_error", 0.05))
+    gate = RiskGate(Promise("max_error", 0.05))
     admitted = [risk for risk in np.random.default_rng(6).uniform(0, 0.2, 5000) if gate.admit(risk)]
     assert np.mean(admitted) == pytest.approx(0.04, abs=2.6 / len(admitted))
     assert len(admitted) > 0.95 * 2000  # the best choice is all risks up to 0.08
@@ -152,16 +152,16 @@ def test_the_gate_spends_nearly_all_of_its_budget():
 
 @pytest.mark.parametrize("share", [0.03, 0.5])
 def test_the_gate_finds_the_share_of_unfamiliar_inputs(share):
-    random, gate = np.random.default_rng(7), Gate(MAX_ERROR)
+    random, gate = np.random.default_rng(7), RiskGate(MAX_ERROR)
     for sign in random.normal(3.0 * (random.random(1500) < share)):
-        gate.meet(math.exp(3 * sign - 4.5))  # the density of N(3, 1) over that of N(0, 1)
-    assert gate.meet(1.0) == pytest.approx(share, abs=0.02 + share / 10)
+        gate.observe(math.exp(3 * sign - 4.5))  # the density of N(3, 1) over that of N(0, 1)
+    assert gate.observe(1.0) == pytest.approx(share, abs=0.02 + share / 10)
 
 
 @given(st.lists(st.tuples(st.floats(1e-6, 1e6), st.floats(0, 1)), max_size=20))
 def test_a_gate_goes_on_from_its_state_to_the_same_bits(cases):
-    kept, state = Gate(MAX_RISK), None
+    kept, state = RiskGate(MAX_RISK), None
     for novelty, risk in cases:
-        resumed = Gate(MAX_RISK, state)
-        assert (resumed.meet(novelty), resumed.admit(risk)) == (kept.meet(novelty), kept.admit(risk))
+        resumed = RiskGate(MAX_RISK, state)
+        assert (resumed.observe(novelty), resumed.admit(risk)) == (kept.observe(novelty), kept.admit(risk))
         state = resumed.state
