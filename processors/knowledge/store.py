@@ -28,7 +28,7 @@ class KnowledgeStorage:
 
 @stable_name("Knowledge")
 class Knowledge:
-    """What an app knows from outside its events: facts, goals and gates, each with its source.
+    """What an app knows from outside its events: facts, goals and blocks, each with its source.
 
     `App.knowledge` lives in this process, and `Client.knowledge` on the app's topic. An item stands until it, or a
     premise of it, is retracted. See docs/guides/use-knowledge.md.
@@ -54,10 +54,10 @@ class Knowledge:
         Args:
             name: What is known, such as "iban".
             value: Anything that has a JSON form.
-            about: Of what it is known, such as a vendor. For a gate, the tool or action to close, or "*" for all.
+            about: Of what it is known, such as a vendor. For a block, the tool or action to forbid, or "*" for all.
             source: "outcome", "person", "specification" or "derived".
             by: Which outcome, person or specification, or the rule by which it was derived.
-            kind: "fact", "goal" or "gate".
+            kind: "fact", "goal", or "gate" for a block.
             premises: For a derived item, the ids of the items that it follows from.
 
         Returns:
@@ -115,7 +115,7 @@ class Knowledge:
         Args:
             name: Only those of this name.
             about: Only those about this.
-            kind: Only facts, goals or gates.
+            kind: Only items of this kind: "fact", "goal" or "gate".
 
         Returns:
             The items by id, sorted by id.
