@@ -7,8 +7,10 @@ import json
 import re
 from hashlib import sha256
 from importlib.resources import files
+from unittest.mock import patch
 
 import pytest
+from pydantic._internal._generics import GenericTypesCache
 
 from tests.fixtures.record_golden import GOLDEN, STORIES, played, read, stored
 
@@ -24,7 +26,12 @@ ON_BLAS = {"fitted_models"}
 def story(request, tmp_path_factory):
     """What the release recorded, and the same story as this code plays it."""
     golden = read(GOLDEN / f"{request.param}.jsonl")
-    with played(request.param, tmp_path_factory.mktemp("story"), golden) as recorder:
+    # pydantic keeps one class for `Quote[Decimal]`, in the module that first names it, and that module is hashed.
+    # So a story starts with no such classes, as an app in a process of its own does.
+    with (
+        patch("pydantic._internal._generics._GENERIC_TYPES_CACHE", GenericTypesCache()),
+        played(request.param, tmp_path_factory.mktemp("story"), golden) as recorder,
+    ):
         pass
     return golden, recorder
 
