@@ -18,8 +18,8 @@ WARM_UP, BACKLOG, RATE, SECONDS, ROUNDS, PORT = 20_000, 150_000, 1000, 15, 3, 19
 
 _WITHOUT = """
 from vouchline.processors.windows.summaries import Summary
-from vouchline.streams.runtime.progress import Progress
-Summary.written = Summary.decided = Progress.look = Progress.committed = lambda *_: None
+from vouchline.streams.runtime.progress import WorkerProgress
+Summary.written = Summary.decided = WorkerProgress.look = WorkerProgress.committed = lambda *_: None
 """
 
 

@@ -143,7 +143,6 @@ def has_docstring(thing):
     return len((ast.get_docstring(definition) or "").split()) >= 3
 
 
-@pytest.mark.xfail(strict=False, reason="some public names have no docstring")
 def test_each_public_name_has_a_docstring():
     lacking = {thing.__qualname__ for _, thing in documentable() if not has_docstring(thing)}
     assert not lacking, " ".join(sorted(lacking))

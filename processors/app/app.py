@@ -21,7 +21,7 @@ from vouchline.processors.catalog.planner import make_plan
 from vouchline.processors.drivers.stored_cases import rule_on
 from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, EventSpec
 from vouchline.processors.engine.pipeline import Pipeline
-from vouchline.processors.introspection.type_hints import Fit, fit
+from vouchline.processors.introspection.type_hints import TypeFit, fit
 from vouchline.processors.training.examples import Example, ExampleReader
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.envelopes import OPENERS, Envelope
@@ -91,7 +91,7 @@ class App(Declarations):
         for argument, field in (("id", id), ("key", key), ("time", time), ("subject", subject)):
             if field is not None:
                 self._require_field(field, f"{argument}=")
-        if time and fit(model.model_fields[time].annotation, datetime | date) is Fit.NO:
+        if time and fit(model.model_fields[time].annotation, datetime | date) is TypeFit.NO:
             raise CatalogError(f"time= names {time}, which must be a datetime or a date")
         if envelope not in (None, *OPENERS) or output not in ("json", "avro"):
             raise CatalogError(f"envelope= is one of {', '.join(OPENERS)}, and output= is json or avro")
@@ -102,7 +102,7 @@ class App(Declarations):
             raise CatalogError(f"sensitive= names {self._event.id}, which every decision carries as its id")
         self._horizon = positive(horizon, "horizon=") // timedelta(milliseconds=1)
         if window is None:
-            by_day = time and fit(model.model_fields[time].annotation, datetime) is Fit.NO
+            by_day = time and fit(model.model_fields[time].annotation, datetime) is TypeFit.NO
             window = timedelta(days=1) if by_day else timedelta(minutes=1)
         self._window = positive(window, "window=") // timedelta(milliseconds=1)
         if self._window < 1000:
@@ -315,7 +315,7 @@ class App(Declarations):
 
 def runtime(app: App) -> AppRuntime:
     """The app as it runs in this process. It is no method, because every method of `App` is public for good."""
-    return app._runtime
+    return app._runtime  # noqa: SLF001
 
 
 def compiled(app: App) -> CompiledApp:

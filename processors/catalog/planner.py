@@ -11,7 +11,7 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.catalog.result_types import fallback_type, require_answers, result_type
 from vouchline.processors.catalog.specs import Catalog, QuestionSpec
 from vouchline.processors.catalog.steps import Step, wire
-from vouchline.processors.introspection.type_hints import Fit, fit
+from vouchline.processors.introspection.type_hints import TypeFit, fit
 from vouchline.processors.protocols.decider import InputKind
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.schemas.errors import CatalogError
@@ -194,7 +194,7 @@ class _Planner:
                     raise CatalogError(f"the limit of {spec.name} names {read}, which is no field and no fact")
                 names.append(read)
         if spec.source:
-            if spec.source not in self._hints or fit(self._hints[spec.source], str | None) is Fit.NO:
+            if spec.source not in self._hints or fit(self._hints[spec.source], str | None) is TypeFit.NO:
                 raise CatalogError(f"the question {spec.name} cites {spec.source}, which is no field or fact of text")
             names.append(spec.source)
         elif spec.type.is_quote:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from vouchline.processors.catalog.parts import Part
 from vouchline.processors.catalog.specs import QuestionSpec
-from vouchline.processors.introspection.type_hints import NONE, Fit, fit, members, spell
+from vouchline.processors.introspection.type_hints import NONE, TypeFit, fit, members, spell
 from vouchline.schemas.answers import AnswerType, answer_type
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.quotes import Cited, NotStated
@@ -15,7 +15,7 @@ def result_type(part: Part) -> Any:
     """The type that a part's result is held to. For an answer it is Any, as the check stage judges those."""
     declared = (part.replaces or part).return_hint()
     if part.kind in ("check", "hard check", "constraint"):
-        if fit(declared, bool) is Fit.NO:
+        if fit(declared, bool) is TypeFit.NO:
             raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
         return bool
     return Any if part.kind in ("rule", "model", "otherwise") else declared
@@ -24,7 +24,7 @@ def result_type(part: Part) -> Any:
 def fallback_type(fallback: Part, part: Part, hints: Mapping[str, Any]) -> Any:
     """The type that a fallback of `part` is held to. Raises CatalogError if it cannot give what `part` does."""
     given, wanted = hints[fallback.name], hints[part.name]
-    if fit(given, wanted) is Fit.NO:
+    if fit(given, wanted) is TypeFit.NO:
         raise CatalogError(f"{fallback} returns {spell(given)}, but {part.name} is of type {spell(wanted)}")
     return given if wanted is Any else wanted
 

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from vouchline.processors.catalog.parts import Part
-from vouchline.processors.introspection.type_hints import IMMUTABLE, Fit, ValueType, fit, immutable, spell
+from vouchline.processors.introspection.type_hints import IMMUTABLE, TypeFit, ValueType, fit, immutable, spell
 from vouchline.schemas.errors import Abstain, CatalogError
 from vouchline.schemas.values import AS_IS
 
@@ -83,9 +83,9 @@ def _is_read(part: Part, parameter: Parameter, hints: Mapping[str, Any]) -> bool
 def _guard(part: Part, name: str, given: Any, wanted: Any) -> Callable[[Any], Any] | None:
     """The check or copy that a value needs on its way into `part`, if any. Raises CatalogError if it can never fit."""
     fits = fit(given, wanted)
-    if fits is Fit.NO:
+    if fits is TypeFit.NO:
         raise CatalogError(f"{part} takes {name}: {spell(wanted)}, but {name} is of type {spell(given)}")
-    if fits is Fit.YES:
+    if fits is TypeFit.YES:
         return None if immutable(given) else _own_copy
     expected = ValueType(wanted)
 

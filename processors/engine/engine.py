@@ -96,9 +96,9 @@ class Engine:
 
         `on_unpacked` is called before the slow path is asked, for a driver that times the two apart.
         """
-        case, is_foreign = self._unpack(parked)
+        case, must_restart = self._unpack(parked)
         on_unpacked()
-        if is_foreign:
+        if must_restart:
             return self.return_unrepaired(parked)
         context = LiveContext(self.models, _NotHeld(), self.app.horizon, self.clock)
         self.app.pipeline.run([case], ["repair"], context)
@@ -169,14 +169,14 @@ class Engine:
 
     def _resume(self, step: EngineStep, parked: CaseInput, cases: dict[Leg, list[Admitted]]) -> None:
         try:
-            case, is_foreign = self._unpack(parked)
+            case, must_restart = self._unpack(parked)
         except InvalidEvent as error:  # the app's model has changed, and refuses the event
             self._give_up(parked, str(error), step.effects)
         else:
-            cases[self._router.resumed_case(parked.stop, restart=is_foreign)].append(Admitted(case, parked.record))
+            cases[self._router.resumed_case(parked.stop, restart=must_restart)].append(Admitted(case, parked.record))
 
     def _unpack(self, parked: CaseInput) -> tuple[Case, bool]:
-        """The case, and whether another catalog began it."""
+        """The case, and whether it must start again from extraction, as when another catalog began it."""
         if isinstance(parked.case, bytes):
             return case_codec.unpack(self.app.pipeline, parked.case)
         return parked.case, False

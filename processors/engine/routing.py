@@ -36,7 +36,7 @@ class Router:
         self.new_case = self._leg(0, at_gate=self._has_gate and isinstance(partitioning, SinglePartition))
 
     def resumed_case(self, stop: Stop, restart: bool) -> Leg:
-        """The leg of a case that waited at `stop`. One that another catalog began must `restart` from extraction."""
+        """The leg of a case that waited at `stop`. With `restart`, it begins again from extraction."""
         return self._leg(0 if restart else _FIRST_STAGE[stop], at_gate=stop == "gate")
 
     def _leg(self, start: int, at_gate: bool) -> Leg:

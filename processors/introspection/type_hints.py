@@ -17,7 +17,7 @@ NONE = type(None)
 IMMUTABLE = frozenset({NONE, bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta, UUID})
 
 
-class Fit(IntEnum):
+class TypeFit(IntEnum):
     NO = 0
     MAYBE = 1
     """Only the value can tell."""
@@ -44,13 +44,13 @@ def members(hint: Any) -> list[Any]:
     return [hint]
 
 
-def fit(given: Any, wanted: Any) -> Fit:
+def fit(given: Any, wanted: Any) -> TypeFit:
     """None where no None is wanted is a lacking input at run time, not a mistake in the app."""
     fits = []
     for one in members(given):
         best = max(_fit(one, other) for other in members(wanted))
-        fits.append(max(best, Fit.MAYBE) if one is NONE and len(members(given)) > 1 else best)
-    return min(*fits, Fit.MAYBE if given != wanted and _constrained(wanted) else Fit.YES)
+        fits.append(max(best, TypeFit.MAYBE) if one is NONE and len(members(given)) > 1 else best)
+    return min(*fits, TypeFit.MAYBE if given != wanted and _constrained(wanted) else TypeFit.YES)
 
 
 def _constrained(hint: Any) -> bool:
@@ -59,28 +59,28 @@ def _constrained(hint: Any) -> bool:
     return get_origin(hint) is Annotated
 
 
-def _fit(given: Any, wanted: Any) -> Fit:
+def _fit(given: Any, wanted: Any) -> TypeFit:
     if wanted in (Any, object) or given == wanted:
-        return Fit.YES
+        return TypeFit.YES
     if get_origin(given) is Literal:
         if get_origin(wanted) is Literal:
-            return Fit.YES if set(get_args(given)) <= set(get_args(wanted)) else Fit.NO
+            return TypeFit.YES if set(get_args(given)) <= set(get_args(wanted)) else TypeFit.NO
         return min(_fit(type(option), wanted) for option in get_args(given))
     if given in (Any, object):
-        return Fit.MAYBE
+        return TypeFit.MAYBE
     if get_origin(wanted) is Literal:
-        return Fit.MAYBE if given in map(type, get_args(wanted)) else Fit.NO
+        return TypeFit.MAYBE if given in map(type, get_args(wanted)) else TypeFit.NO
     if (given, wanted) in ((int, float), (datetime, date)):
-        return Fit.YES if given is int else Fit.NO  # a datetime cannot be compared with a date
+        return TypeFit.YES if given is int else TypeFit.NO  # a datetime cannot be compared with a date
     try:
         if not issubclass(get_origin(given) or given, get_origin(wanted) or wanted):
-            return Fit.NO
+            return TypeFit.NO
     except TypeError:
-        return Fit.MAYBE
+        return TypeFit.MAYBE
     inner, inner_wanted = ([a for a in get_args(hint) if a is not ...] for hint in (given, wanted))
     if len(inner) != len(inner_wanted):
-        return Fit.MAYBE if inner_wanted else Fit.YES
-    return min(map(fit, inner, inner_wanted), default=Fit.YES)
+        return TypeFit.MAYBE if inner_wanted else TypeFit.YES
+    return min(map(fit, inner, inner_wanted), default=TypeFit.YES)
 
 
 def immutable(hint: Any) -> bool:

@@ -137,7 +137,7 @@ class Knowledge:
 
 def storage_of(knowledge: Knowledge) -> KnowledgeStorage:
     """For drivers. It is no method, because every method of `Knowledge` is public for good."""
-    return knowledge._storage
+    return knowledge._storage  # noqa: SLF001
 
 
 def _disagree(items: Iterable[Item]) -> bool:

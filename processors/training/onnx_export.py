@@ -36,7 +36,7 @@ _SAMPLE_QUESTION = "What is the total?"
 _SAMPLE_TEXT = "Acme Ltd billed 1,250.00 on 3 May 2026, to be paid within thirty days. "
 
 
-class Checkpoint(NamedTuple):
+class TorchCheckpoint(NamedTuple):
     """A torch model in memory, with its tokenizer."""
 
     model: Any
@@ -45,7 +45,7 @@ class Checkpoint(NamedTuple):
     """`span`, `cross-encoder` or `encoder`."""
 
 
-def load_checkpoint(source: str, kind: str | None, new_head: bool = False) -> Checkpoint:
+def load_checkpoint(source: str, kind: str | None, new_head: bool = False) -> TorchCheckpoint:
     """Load a model by its hub name or folder. No pickle is read, and none of the checkpoint's code is run.
 
     With no `kind`, its config says which it is. Raises VouchlineError if it cannot be loaded, or if it lacks weights
@@ -73,10 +73,10 @@ def load_checkpoint(source: str, kind: str | None, new_head: bool = False) -> Ch
         raise VouchlineError(f"{source} is no trained {kind} model, as it lacks {missing[0]}; tune it first")
     if tokenizer.get_vocab_size() <= len(tokenizer.get_added_tokens_decoder()):  # only special tokens
         raise VouchlineError(f"{source} has no tokenizer; put its tokenizer.json there")
-    return Checkpoint(model, tokenizer, kind)
+    return TorchCheckpoint(model, tokenizer, kind)
 
 
-def export_checkpoint(checkpoint: Checkpoint, folder: Path) -> float:
+def export_checkpoint(checkpoint: TorchCheckpoint, folder: Path) -> float:
     """Write model.onnx, tokenizer.json and config.json, and return the graph's largest difference from torch.
 
     Raises VouchlineError, and keeps none of them, if that difference is more than rounding.
@@ -118,7 +118,7 @@ def _kind_of(config: Any) -> str:
     return "encoder"
 
 
-def _sample_inputs(checkpoint: Checkpoint, rows: int, length: int) -> dict[str, Any]:
+def _sample_inputs(checkpoint: TorchCheckpoint, rows: int, length: int) -> dict[str, Any]:
     """A batch of so many different rows of `length` tokens each."""
     tokenizer = checkpoint.tokenizer
     tokenizer.no_padding()
@@ -129,7 +129,7 @@ def _sample_inputs(checkpoint: Checkpoint, rows: int, length: int) -> dict[str, 
     return model_inputs(checkpoint.model, ids, types)
 
 
-def _write_graph(checkpoint: Checkpoint, path: Path) -> None:
+def _write_graph(checkpoint: TorchCheckpoint, path: Path) -> None:
     """Trace the model into an ONNX graph that takes any number of rows of any length."""
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -153,7 +153,7 @@ def _write_graph(checkpoint: Checkpoint, path: Path) -> None:
         raise VouchlineError(f"torch cannot export a {architecture}: {_first_line(error)}") from error
 
 
-def _compare(checkpoint: Checkpoint, network: Network, inputs: dict[str, Any]) -> float:
+def _compare(checkpoint: TorchCheckpoint, network: Network, inputs: dict[str, Any]) -> float:
     """The largest difference between the graph's outputs and torch's. Raises VouchlineError if it is too large."""
     with torch.no_grad():
         torch_outputs = checkpoint.model(**inputs)

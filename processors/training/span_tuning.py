@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from vouchline.processors.documents.targets import Target
-from vouchline.processors.training.onnx_export import Checkpoint, load_checkpoint, model_inputs
+from vouchline.processors.training.onnx_export import TorchCheckpoint, load_checkpoint, model_inputs
 from vouchline.schemas.errors import VouchlineError
 from vouchline.terminal.progress import progress
 
@@ -23,15 +23,15 @@ _BATCH_SIZE = 8
 log = logging.getLogger("vouchline")
 
 
-def load_base(source: str, seed: int) -> Checkpoint:
+def load_base(source: str, seed: int) -> TorchCheckpoint:
     """Load the model to start from. One that has no head for spans gets a random one."""
     torch.manual_seed(seed)
     return load_checkpoint(source, "span", new_head=True)
 
 
 def tune(
-    base: Checkpoint, targets: Sequence[Target], epochs: int, rate: float | None, rank: int | None, seed: int
-) -> Checkpoint:
+    base: TorchCheckpoint, targets: Sequence[Target], epochs: int, rate: float | None, rank: int | None, seed: int
+) -> TorchCheckpoint:
     """Train the model on the targets, and return it. Raises VouchlineError if the loss diverges.
 
     With a `rank`, only LoRA adapters and the head learn. The adapters are merged in, so the result runs no slower.

@@ -35,7 +35,7 @@ _CALIBRATION_FIELDS = (
 _WRITE_INTERVAL = 1.0
 
 
-class Meter:
+class PrometheusMeter:
     """Records the metrics of the worker named `worker`, such as `pipeline-0`, and writes them into `folder`.
 
     Metrics are named, and their labels are ordered, as in `FAMILIES`. With no folder, nothing is written.

@@ -181,4 +181,4 @@ class Client:
 
 def connection_of(client: Client) -> AppConnection:
     """What the client is built on. It is no method, because every method of `Client` is public for good."""
-    return client._kafka
+    return client._kafka  # noqa: SLF001

@@ -70,7 +70,8 @@ class PipelineRole:
         self.least_batch = MAX_CONCURRENCY if plan.timeouts else 1
         self.most_batch = MODEL_BATCH if plan.has_models else MAX_BATCH
         model_calls = self.least_batch * (len(plan.learned) + len(plan.extractions))
-        self.io_timeout = plan.timeouts + _MODEL_SECONDS * model_calls
+        # A part may wait for a thread as long as it may then run.
+        self.io_timeout = 2 * plan.timeouts + _MODEL_SECONDS * model_calls
 
     def refresh(self) -> None:
         for sync in self._syncs:

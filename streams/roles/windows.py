@@ -169,12 +169,12 @@ async def _write(table: Any, values: Mapping[str, bytes | None]) -> None:
 
 def _read_committed_only() -> None:
     """Faust has no setting for it, short of its own transactions."""
-    create = AIOKafkaConsumerThread._create_worker_consumer
+    create = AIOKafkaConsumerThread._create_worker_consumer  # noqa: SLF001
 
     def committed_only(*arguments: Any) -> Any:
         consumer = create(*arguments)
-        assert consumer._isolation_level
-        consumer._isolation_level = "read_committed"
+        assert consumer._isolation_level  # noqa: SLF001
+        consumer._isolation_level = "read_committed"  # noqa: SLF001
         return consumer
 
-    AIOKafkaConsumerThread._create_worker_consumer = committed_only
+    AIOKafkaConsumerThread._create_worker_consumer = committed_only  # noqa: SLF001

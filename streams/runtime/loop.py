@@ -17,7 +17,7 @@ from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.kafka.transaction import TIMEOUT_MS, Aborted, Transactions
 from vouchline.streams.runtime.batch_size import BatchSizer
 from vouchline.streams.runtime.poison_pill import MAX_BATCH, Isolation
-from vouchline.streams.runtime.progress import Progress
+from vouchline.streams.runtime.progress import WorkerProgress
 from vouchline.streams.runtime.role import Meter, Role
 from vouchline.streams.runtime.watchdog import watchdog
 from vouchline.streams.state.rocksdb import RocksStore
@@ -46,7 +46,7 @@ class TransactionalLoop:
         self._role = role
         self._store = store
         self._isolation = isolation
-        self._progress = Progress(topics, meter)
+        self._progress = WorkerProgress(topics, meter)
         self._transactions = Transactions(reader.connection, identity, topics, role.changelog)
         opening = Batch(store.entry, frozenset())
         role.begin(opening)

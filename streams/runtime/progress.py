@@ -16,7 +16,7 @@ _EVERY = 500
 _COUNTED = {"dead": "dead_letters", "_skips": "skips", "_joined": "labels"}
 
 
-class Progress:
+class WorkerProgress:
     def __init__(self, topics: Topics, meter: Meter) -> None:
         self._topics, self._meter, self._looked = topics, meter, 0
         self._short = {name: short for short, name in topics.names.items()}

@@ -20,7 +20,7 @@ from vouchline.commands.operate import METRICS_PORT
 from vouchline.processors.app.loading import load_app
 from vouchline.sinks.prometheus.exporter import TOKEN, Metrics, serving
 from vouchline.sinks.prometheus.families import FAMILIES
-from vouchline.sinks.prometheus.recorder import Meter
+from vouchline.sinks.prometheus.recorder import PrometheusMeter
 
 ROOT = DEPLOY.parent
 DASHBOARDS = sorted(DEPLOY.glob("grafana/dashboards/*.json"))
@@ -154,5 +154,5 @@ def test_the_probes_tell_a_worker_that_is_down_from_one_that_is_up(tmp_path, mon
     with serving(Metrics("shop", tmp_path, lambda: {"sink-0": (os.getpid(), 0)}), "127.0.0.1", 0) as port:
         command = [sys.executable, flag, code.replace(str(METRICS_PORT), str(port))]
         assert subprocess.call(command) == 1
-        Meter(tmp_path, "shop", "sink-0").beat()
+        PrometheusMeter(tmp_path, "shop", "sink-0").beat()
         assert subprocess.call(command) == 0

@@ -8,7 +8,7 @@ import pytest
 
 from tests.deployment import eventually
 from tests.kafka import reader_of
-from tests.serving.doors import described, opened
+from tests.serving.served_app import described, opened
 from vouchline import Client
 
 ORDERS = """

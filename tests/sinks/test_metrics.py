@@ -22,9 +22,9 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.sinks.prometheus import exporter as exporter_module
 from vouchline.sinks.prometheus.exporter import TOKEN, Metrics, serving
 from vouchline.sinks.prometheus.families import FAMILIES
-from vouchline.sinks.prometheus.recorder import Meter
+from vouchline.sinks.prometheus.recorder import PrometheusMeter
 from vouchline.streams.kafka.topics import Topics, names_of
-from vouchline.streams.runtime.progress import Progress
+from vouchline.streams.runtime.progress import WorkerProgress
 
 CALIBRATION = {"question": "team", "group": "de", "state": "at risk", "expires": "1970-01-02T00:00:00Z", "limit": 0.05}
 CALIBRATION |= {"error": 0.06, "bound": 0.09, "threshold": 0.025, "supported": 0.0125, "coverage": 0.7, "labels": 150}
@@ -36,7 +36,10 @@ class Exporter:
 
     def __init__(self, folder):
         self.file, self.workers = folder / "pipeline-0.prom", {"pipeline-0": (os.getpid(), 0)}
-        self.meter, self.metrics = Meter(folder, "shop", "pipeline-0"), Metrics("shop", folder, lambda: self.workers)
+        self.meter, self.metrics = (
+            PrometheusMeter(folder, "shop", "pipeline-0"),
+            Metrics("shop", folder, lambda: self.workers),
+        )
         self.server, self.port = ExitStack(), None
 
     def get(self, path, token=None):
@@ -137,7 +140,7 @@ def test_a_calibration_replaces_the_last_and_what_it_lacks_is_absent(exporter):
 
 def test_aborts_are_counted_and_the_lag_of_lost_partitions_is_dropped(exporter, monkeypatch):
     monkeypatch.setattr("vouchline.streams.runtime.progress._EVERY", 0)
-    progress = Progress(Topics(names_of(compiled(refunds.app)), 2, 1000), exporter.meter)
+    progress = WorkerProgress(Topics(names_of(compiled(refunds.app)), 2, 1000), exporter.meter)
     lags = {("refunds.events", 0): 5, ("refunds.events", 1): 2, ("refunds._gate", 0): 9}
     progress.aborted(True)
     progress.look([], SimpleNamespace(lags=lambda: lags))

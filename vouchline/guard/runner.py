@@ -200,7 +200,7 @@ class Runner:
 
 def verdicts_of(runner: Runner) -> Verdicts:
     """Where the runner gets its verdicts. It is no method, because every method of `Runner` is public for good."""
-    return runner._verdicts
+    return runner._verdicts  # noqa: SLF001
 
 
 def _outcome(run: Run, decision: Decision) -> Outcome:

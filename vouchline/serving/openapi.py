@@ -72,7 +72,13 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "submit": _Operation(event, None, _SENDING),
         "ask_text": ask_text,
         "solve": _Operation(schemas.problem(), schemas.solved(), _SENDING),
-        "decision": _Operation(result=decision, statuses=(404,)),
+        "decision": _Operation(
+            result=decision,
+            statuses=(
+                404,
+                409,
+            ),
+        ),
         "about": _Operation(result=about),
         "topics": _Operation(result=OBJECT),
         "decisions": _Operation(result=object_of(decisions=array_of(decision)), statuses=(422,)),

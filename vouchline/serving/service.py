@@ -13,7 +13,7 @@ from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.records import Decision
 from vouchline.schemas.strict_json import unrounded
 from vouchline.schemas.values import clip, dump, plain, show
-from vouchline.serving.backend.index import Index, JsonRecord
+from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, NotFound
 from vouchline.sinks.render.quotes import highlighted
 from vouchline.sinks.render.solution import page
@@ -90,10 +90,12 @@ class Service:
 
     def decision(self, name: str) -> JsonRecord:
         """The latest revision of the case of this name, or else of the latest case whose event has this id."""
-        for look_up in (Index.revisions, Index.with_id):
-            for backend in self.backends:
-                if found := look_up(backend.index, name):
-                    return found[-1]
+        for backend in self.backends:
+            if revisions := backend.index.revisions(name):
+                return revisions[-1]
+        for backend in self.backends:
+            if latest := backend.latest_with_id(name):
+                return latest
         raise NotFound(f"there is no recent decision {show(name)}")
 
     def decisions(self, search: str, limit: int, skip: int) -> JsonRecord:

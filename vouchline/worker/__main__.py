@@ -18,7 +18,7 @@ from vouchline.processors.app.app import compiled
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.errors import Unavailable, VouchlineError
-from vouchline.sinks.prometheus.recorder import Meter
+from vouchline.sinks.prometheus.recorder import PrometheusMeter
 from vouchline.streams.kafka.connection import explained
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics, prepare
@@ -81,7 +81,7 @@ def _serve_parent(spec: WorkerSpec, parent: Parent) -> None:
 def _run_role(spec: WorkerSpec, stopping: threading.Event) -> None:
     app, reader = compiled(load_app(spec.address)), Reader(spec.connection)
     topics = prepare(reader, app, optional=needed_topics(app.plan, [spec.role]))
-    meter = Meter(spec.meters, app.name, spec.name)
+    meter = PrometheusMeter(spec.meters, app.name, spec.name)
     if spec.role != SINK:  # otherwise a missing permission would show only at the first dead letter, say
         reader.require("Read", topics.names.values())
         reader.require("Write", topics.written)
@@ -98,7 +98,12 @@ def _run_role(spec: WorkerSpec, stopping: threading.Event) -> None:
 
 
 def _run_transactional(
-    spec: WorkerSpec, app: CompiledApp, reader: Reader, topics: Topics, meter: Meter, stopping: threading.Event
+    spec: WorkerSpec,
+    app: CompiledApp,
+    reader: Reader,
+    topics: Topics,
+    meter: PrometheusMeter,
+    stopping: threading.Event,
 ) -> None:
     """Run one of the exactly-once roles: the stages, repair or the notary."""
     if "dispatch" in ROLES.get(spec.role, ()):

@@ -15,7 +15,7 @@ from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.sinks.duckdb.database import Store, opened, wal_of
 from vouchline.sinks.duckdb.errors import StoreLocked, StoreUnusable, StoreUnwritable
 from vouchline.sinks.duckdb.loader import TOPICS, Load
-from vouchline.sinks.prometheus.recorder import Meter
+from vouchline.sinks.prometheus.recorder import PrometheusMeter
 from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader, sources_of
 from vouchline.streams.kafka.reader import Reader, deleted
 from vouchline.streams.kafka.schema_registry import registry_at
@@ -29,7 +29,7 @@ _RECORD_OVERHEAD = 200
 log = logging.getLogger("vouchline")
 
 
-def sink(app: CompiledApp, reader: Reader, store: Path, meter: Meter, stopping: Event) -> None:
+def sink(app: CompiledApp, reader: Reader, store: Path, meter: PrometheusMeter, stopping: Event) -> None:
     """Load the app's topics into the file `store` until `stopping` is set.
 
     It raises Unavailable, to be restarted, for trouble that may pass, such as a full disk. If the file is damaged or
@@ -71,7 +71,7 @@ def _file_state(store: Path) -> list[object]:
 class _Sink:
     """Reads the topics from the offsets that the file holds. It opens the file only for the moment of each load."""
 
-    def __init__(self, app: CompiledApp, reader: Reader, path: Path, meter: Meter, stopping: Event) -> None:
+    def __init__(self, app: CompiledApp, reader: Reader, path: Path, meter: PrometheusMeter, stopping: Event) -> None:
         self._app = app.name
         self._reader = reader
         self._path = path

@@ -246,7 +246,7 @@ class GuardApp(App):
 
 def tools_of(guard: GuardApp) -> Mapping[str, Tool]:
     """A read-only view of a guard's tools, by name. It is no method, as every method of a guard is public for good."""
-    return MappingProxyType(guard._tools)
+    return MappingProxyType(guard._tools)  # noqa: SLF001
 
 
 def _forced(otherwise: Otherwise) -> str | None:

@@ -12,7 +12,7 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.terminal.progress import progress
 
 if TYPE_CHECKING:
-    from vouchline.processors.training.onnx_export import Checkpoint
+    from vouchline.processors.training.onnx_export import TorchCheckpoint
 
 
 def export(arguments: Namespace) -> int:
@@ -26,7 +26,7 @@ def export(arguments: Namespace) -> int:
     return OK
 
 
-def export_and_report(checkpoint: "Checkpoint", folder: Path) -> None:
+def export_and_report(checkpoint: "TorchCheckpoint", folder: Path) -> None:
     """Export a loaded checkpoint, and print how far the graph's output is from torch's."""
     from vouchline.processors.training.onnx_export import export_checkpoint
 
