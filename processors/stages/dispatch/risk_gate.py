@@ -25,7 +25,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.learning.question_model import group_of
-from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, failure_of, lead, slice_of
+from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, lead, slice_of
 from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
 
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
@@ -84,8 +84,8 @@ class GateDecision:
         if slice == "near tie":
             self._reasons.append(reasons.NearTie())
         if self._promise and "unfit" in s1:
-            failure = failure_of(s1)
-            if not (failure and failure.detail == s1["unfit"]):  # an untrained model has given this reason itself
+            # An untrained model gives this reason itself, and a decider that wraps one may add words of its own.
+            if s1["unfit"] not in str(self._verdict.reasons[0]):
                 self._reasons.append(s1["unfit"])
         elif slice in ("unsure", "unfamiliar"):
             if self._promise and s1["risk"] > s1["limit"]:

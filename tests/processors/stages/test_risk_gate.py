@@ -5,6 +5,7 @@ from tests.processors.learning.scripted import Absent, Quick, Slow, answer, desk
 from vouchline.deciders import Objection, Proposal, Spent
 
 ROWS = [*examples(400, novelty=0.01), *examples(200, 0.6, novelty=0.01)]
+NOT_FITTED = "it has not been fitted; run `vouchline fit`"
 
 
 def fitted(**options):
@@ -44,6 +45,21 @@ def test_a_fault_of_the_model_is_an_abstention_with_its_reason(propose, reason):
     decider.propose = propose
     given = answer(desk(using=decider)[0])
     assert given.status == "abstain" and reason in given.reasons[-1]
+
+
+@pytest.mark.parametrize(
+    ("detail", "further"),
+    [
+        (NOT_FITTED, []),
+        (f"its inner model declined: {NOT_FITTED}", []),
+        ("no idea", [NOT_FITTED]),
+    ],
+)
+def test_the_lack_of_a_fit_is_said_once_even_if_the_model_says_it_among_other_words(detail, further):
+    decider = Quick()
+    decider.propose = lambda task, rows: [Proposal(failure=Objection("declined", detail))]
+    given = answer(desk(max_error=0.05, using=decider)[0])
+    assert given.reasons == [f"quick gave no answer (declined): {detail}", *further]
 
 
 def test_a_row_that_breaks_the_model_costs_no_other_row_its_answer():
