@@ -197,9 +197,8 @@ def _columns(header: list[str], model: type[BaseModel], where: str, hidden: Coll
     if twice := [column.name for column in known.values() if names.count(column.name) > 1]:
         raise VouchlineError(f"{where}: two columns stand for {twice[0]}")
     if lacking := sorted({column.name for column in known.values() if column.required} - set(names)):
-        shown = (
-            title if not hidden or _folded(title) in known else MASK for title in header
-        )  # the first row may be data
+        # The first row may be data, so an unknown title could be a sensitive value.
+        shown = (title if not hidden or _folded(title) in known else MASK for title in header)
         found = clip(", ".join(map(show, shown)))
         problem = f"the header has no column for {', '.join(lacking)}"
         raise VouchlineError(f"{where}: {problem}; it must be the first row, which reads {found}")

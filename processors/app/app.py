@@ -262,6 +262,7 @@ class App(Declarations):
 
         Raises:
             InvalidEvent: There is no such learned question, or `value` is no answer to it.
+            VouchlineError: A fact that the model reads did not finish when it was computed again.
         """
         self._runtime.teach(decision, question, value)
 
@@ -285,6 +286,9 @@ class App(Declarations):
 
         Returns:
             The explanation. It has such changes only if this version of the app decided the case.
+
+        Raises:
+            VouchlineError: The trace is incomplete, or its values were altered or erased.
         """
         return self._runtime.explain(trace, unmasked)
 

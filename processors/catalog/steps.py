@@ -33,7 +33,7 @@ class Step:
     exact: type | None
     """A type of result that needs neither checking nor converting, if there is one."""
     takes_text: bool
-    """Whether an ASCII string as its result needs neither. Other strings may have no UTF-8 form."""
+    """Whether a result that is an ASCII string can be recorded as it is. Other strings may have no UTF-8 form."""
     fallbacks: tuple[str, ...]
 
     @property

@@ -182,4 +182,4 @@ class WhatIfContext(ReplayContext):
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         """A claim that was never made is taken as granted."""
-        return [*self._stored("limits", question), QuotaOutcome(full=[], among=0)][: len(claims)]
+        return self._stored_outcomes(question, claims, default=QuotaOutcome(full=[], among=0))

@@ -126,4 +126,12 @@ class ReplayContext:
 
     def allocate_quota(self, question: PlannedQuestion, claims: Sequence[Claim]) -> list[QuotaOutcome]:
         """A claim that the trace does not hold is refused."""
-        return [*self._stored("limits", question), QuotaOutcome(full=[""], among=0)][: len(claims)]
+        return self._stored_outcomes(question, claims, default=QuotaOutcome(full=[""], among=0))
+
+    def _stored_outcomes(
+        self, question: PlannedQuestion, claims: Sequence[Claim], default: QuotaOutcome
+    ) -> list[QuotaOutcome]:
+        """The stored outcome of the case's claim, or else the `default`. One case makes at most one claim."""
+        if not claims:
+            return []
+        return self._stored("limits", question)[:1] or [default]

@@ -39,7 +39,8 @@ def judge(plan: Plan, cases: Sequence[Case], _context: StageContext) -> None:
                 verdict = resolve_failed_checks(plan, question, case)
             if question.cites and verdict.status == "ok":
                 verdict, has_bad_quote = _judge_evidence(plan, question, case, verdict)
-                bad_quotes += has_bad_quote
+                if has_bad_quote:
+                    bad_quotes += 1
             if question.on_answer and verdict.status != "abstain":
                 verdict = _after_answer_checks(verdict, objection(plan, question, case, verdict.value, payload))
             case.verdicts[question.name] = verdict

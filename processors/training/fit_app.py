@@ -165,6 +165,7 @@ def _train_extractors(
 def _incumbent(home: Path) -> bytes | None:
     """The model file that is in use. A damaged one counts as none, so that it can be replaced."""
     with suppress(FileNotFoundError, VouchlineError):
-        read_artifact(artifact := home.read_bytes())
+        artifact = home.read_bytes()
+        read_artifact(artifact)  # which raises if it is damaged
         return artifact
     return None

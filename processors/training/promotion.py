@@ -39,7 +39,7 @@ def promotion_checks(
 ) -> Iterator[PromotionCheck]:
     """Check a new model file against its promises, and against the `incumbent` one.
 
-    The `rows` must be prepared. Only those on which neither model was trained are used.
+    The `rows` must be prepared. Those on which either model was trained are left out, unless that leaves none.
     """
     new = ModelRegistry(pipeline.plan, pipeline.manifest)
     old = ModelRegistry(pipeline.plan, pipeline.manifest)

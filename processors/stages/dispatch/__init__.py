@@ -55,7 +55,7 @@ def _write_answers(plan: Plan, case: Case) -> None:
         texts = list(map(str, reasons))
         if plan.mask.names:
             texts = plan.mask.within(case.facts, texts)
-        reasons[:] = texts  # a review is made from the verdict, and must show the same
+        reasons[:] = texts  # the verdict may be packed with the case, so it keeps no unmasked reason
         answered = status != "abstain"
         case.answers[name] = {
             "value": value,
