@@ -1,1 +1,1 @@
-"""Kafka: topics, the transactional runner, state, the client and the local broker."""
+"""Kafka: topics, the transactional loop, state, the client and the local broker."""

@@ -28,6 +28,7 @@ PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
 
 
 def vouchline(*arguments, stdin=b"", **options):
+    """Run a command in a process of its own. The result's `json()` parses each line of its output."""
     done = subprocess.run([*VOUCHLINE, *map(str, arguments)], input=stdin, capture_output=True, timeout=200, **options)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     done.json = lambda: [json.loads(line) for line in done.stdout.splitlines()]
@@ -36,8 +37,10 @@ def vouchline(*arguments, stdin=b"", **options):
 
 def here(*arguments):
     """Like `vouchline`, in this process."""
-    out, err, handlers = TextIOWrapper(BytesIO()), StringIO(), logging.getLogger("vouchline").handlers
-    handlers.append(handler := logging.StreamHandler(err))
+    out, err = TextIOWrapper(BytesIO()), StringIO()
+    handler = logging.StreamHandler(err)
+    handlers = logging.getLogger("vouchline").handlers
+    handlers.append(handler)
     try:
         with patch("sys.__stdout__", out), redirect_stderr(err), patch("signal.signal"):
             status = main(list(map(str, arguments)))
@@ -50,6 +53,7 @@ def here(*arguments):
 
 
 def eventually(condition, seconds=PATIENCE):
+    """Call `condition` until it returns something true, and return that. Fails after `seconds`."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -58,6 +62,8 @@ def eventually(condition, seconds=PATIENCE):
 
 
 class Run:
+    """A command that stays in the foreground, such as `vouchline run`. Its output goes to the file `log`."""
+
     def __init__(self, command, log):
         self.log = log
         with log.open("wb") as out:
@@ -71,21 +77,24 @@ class Run:
 
     @property
     def metrics(self):
-        """The address that it serves them at."""
+        """The host and port at which it serves its metrics."""
         return re.search(r"metrics at http://(\S+)/metrics", self.log.read_text())[1]
 
     def await_log(self, pattern, times=1):
+        """Wait until the log has matched a regular expression so many times."""
         eventually(lambda: len(re.findall(pattern, self.log.read_text())) >= times)
         return self
 
     def stop(self):
+        """Ask it to stop, and return its exit status."""
         self.process.terminate()
         return self.process.wait(60)
 
     def kill(self):
+        """Kill it with all its descendants, as a crash of the machine would."""
         if self.process.poll() is None:
             supervisor = psutil.Process(self.process.pid)
-            supervisor.suspend()
+            supervisor.suspend()  # so that it starts no worker again meanwhile
             for process in [*supervisor.children(recursive=True), supervisor]:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
@@ -93,59 +102,74 @@ class Run:
 
 
 class Deployment:
-    """NAME in the source stands for a name that no other app on the broker has."""
+    """An app's source in a file, and the means to run it, feed it and read its topics.
+
+    NAME in the source is replaced by `name`, or by a name that no other app on the broker has.
+    """
 
     def __init__(self, source, directory, bootstrap, name=None):
         directory.mkdir(parents=True)
-        self.name, self.directory, self.bootstrap = name or f"app{os.urandom(4).hex()}", directory, bootstrap
+        self.name = name or f"app{os.urandom(4).hex()}"
+        self.directory = directory
+        self.bootstrap = bootstrap
         self.file = directory / f"{self.name}.py"
         self.file.write_text(source.replace("NAME", repr(self.name)))
         self.address = f"{self.file}:app"
         (directory / "client.properties").write_text("session.timeout.ms=6000\n")
         self._kafka = ["--bootstrap", bootstrap, "--kafka-config", str(directory / "client.properties")]
         self._client = {"bootstrap.servers": bootstrap, "log_level": 0}
-        self._runs, self._readers, self._producer = [], {}, None
+        self._runs = []
+        self._readers = {}
+        self._producer = None
 
     def load(self):
         return load_app(self.address)
 
     def edit(self, old, new):
+        """Replace a text in the app's source."""
         assert old in self.file.read_text()
         self.file.write_text(self.file.read_text().replace(old, new))
 
     def command(self, name, *arguments, **options):
-        """In this process, which saves a start, unless it has `options` for one of its own."""
+        """Run a command on the app: in this process, which is faster, or with `options` in a subprocess."""
         if options:
             return vouchline(name, self.address, *arguments, *self._kafka, **options)
-        return here(name, self.address, *arguments, *self._kafka * (name not in _OFFLINE))
+        kafka = [] if name in _OFFLINE else self._kafka
+        return here(name, self.address, *arguments, *kafka)
 
     def create_topics(self, partitions=None, optional=()):
         prepare(Reader(Connection(self.bootstrap)), compiled(self.load()), partitions, optional)
         return self
 
     def run(self, *flags, state="state", skip=("windows", "sink")):
-        """Most tests have no use for the roles in `skip`, which are slow to start."""
+        """Start `vouchline run`, and wait for its first worker. The roles in `skip` are slow to start."""
         command = [*VOUCHLINE, "run", self.address, *self._kafka, "--state-dir", self.directory / state]
         command += ["--metrics", "0", *(f"--skip={role}" for role in skip if role not in flags), *flags]
         self._runs.append(Run(command, self.directory / f"run{len(self._runs)}.log"))
         return self._runs[-1].await_log(": ready")
 
     def produce(self, *values, topic="events", **options):
+        """Send each value, a dict as JSON, and wait until the broker has them. `options` go to the producer."""
         settings = {"enable.idempotence": True, "message.max.bytes": 4 << 20, "retry.backoff.ms": 10}
         self._producer = self._producer or Producer(self._client | settings)
         failures = []
+
+        def delivered(error, _message):
+            if error:
+                failures.append(error)
+
         for value in values:
             raw = json.dumps(value) if isinstance(value, dict) else value
-            delivered = lambda error, _: error and failures.append(error)  # noqa: E731
             self._producer.produce(self.topic(topic), raw, on_delivery=delivered, **options)
         assert self._producer.flush(120) == 0
         assert not failures
 
     def topic(self, short):
+        """The full name of one of the app's topics. A name with a dot is full already."""
         return short if "." in short else f"{self.name}.{short}"
 
     def messages(self, topic, count=0):
-        """All that is committed, once there are at least `count`."""
+        """All committed messages of a topic, once there are at least `count`."""
         if topic not in self._readers:
             settings = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
             settings |= {"fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
@@ -170,17 +194,27 @@ class Deployment:
         return list(seen)
 
     def read(self, topic="decisions", count=0):
+        """Like `messages`, but the values as parsed JSON. A tombstone is None."""
         return [message.value() and json.loads(message.value()) for message in self.messages(topic, count)]
 
     def skips(self, count):
+        """The reason of each skip, once there are at least `count`."""
         self.messages("_skips", count)
         return [skip["reason"] for skip in self.command("tail", "--topic", "skips", "--no-follow").json()]
 
     def audit(self, command="replay"):
-        """How many cases have each status."""
+        """How many cases have each status, by `replay` or `verify`."""
         return self.command(command, "--json").json()[-1]["statuses"]
 
+    def reconnect(self):
+        """Use new clients from here on, which know of partitions that were added, and read from the start."""
+        for consumer, _, _ in self._readers.values():
+            consumer.close()
+        self._readers = {}
+        self._producer = None
+
     def close(self):
+        """Kill all that was started, and print the logs, which pytest shows if the test failed."""
         for run in self._runs:
             run.kill()
             print(f"--- {run.log.name}\n{run.log.read_text()[-6000:]}")

@@ -15,6 +15,7 @@ def reader_of(app):
 
 
 def configure(app, short, settings):
+    """Change settings of one of the app's topics."""
     entries = [
         ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET) for name, value in settings.items()
     ]
@@ -26,11 +27,13 @@ def configure(app, short, settings):
 
 
 def compact(app):
+    """Have the broker compact the trace now."""
     reader = reader_of(app)
     assert "trace" in compaction.compact(reader, prepare(reader, compiled(app.load())), app.name, 100)
 
 
 def delete(app, *shorts):
+    """Delete topics, and wait until they are gone."""
     admin, names = reader_of(app).admin, [app.topic(short) for short in shorts]
     for future in admin.delete_topics(names).values():
         future.result()
@@ -50,7 +53,7 @@ def recreate(app, *shorts, keep=lambda record: False):
 
 
 def holders(marker, *folders, pattern="**/*"):
-    """The files that have these bytes."""
+    """The files in these folders that contain the text `marker`."""
 
     def has(file):
         try:
@@ -62,15 +65,17 @@ def holders(marker, *folders, pattern="**/*"):
 
 
 def topics_holding(marker, broker, app):
+    """The short names of the app's topics whose files on the broker's disk contain the text `marker`."""
     files = holders(marker, broker.log.parent / "data", pattern=f"{app.name}.*/*.log*")
     return {file.parent.name.partition(".")[2].rpartition("-")[0] for file in files}
 
 
 def notarised(app, leaves):
-    """The export, once it covers so many links."""
+    """The output of `vouchline checkpoint`, once it covers so many links."""
 
     def export():
         done = app.command("checkpoint")
-        return done.returncode == 0 and sum(one["size"] for one in done.json()) >= leaves and done.stdout
+        covered = done.returncode == 0 and sum(one["size"] for one in done.json()) >= leaves
+        return done.stdout if covered else None
 
     return eventually(export)

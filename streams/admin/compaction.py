@@ -17,10 +17,15 @@ from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, Topics
 from vouchline.streams.kafka.transaction import one_off
 
 HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_lessons", "knowledge", "runs")
+"""The compacted topics that hold users' values, which only compaction removes from the broker's disks."""
+
 DEADLINE = "max.compaction.lag.ms"
-_HASTE = {DEADLINE: "1001", "min.compaction.lag.ms": "0", "file.delete.delay.ms": "0"}
-_KAFKAS_OWN = {"min.compaction.lag.ms": 0, "file.delete.delay.ms": 60_000}
-_ROLL_EVERY = 600.0
+
+_HASTENED = {DEADLINE: "1001", "min.compaction.lag.ms": "0", "file.delete.delay.ms": "0"}
+"""Settings under which Kafka compacts within seconds. The odd deadline marks them as ours."""
+
+_KAFKA_DEFAULTS = {"min.compaction.lag.ms": 0, "file.delete.delay.ms": 60_000}
+_ROLL_SECONDS = 600.0
 
 log = logging.getLogger("vouchline")
 
@@ -29,12 +34,11 @@ def settings_of(reader: Reader, topics: Topics, shorts: Sequence[str]) -> dict[s
     """The settings of those of these topics that exist. They are empty where we may not read them."""
     resources = {short: ConfigResource("topic", topics[short]) for short in _existing(reader, topics, shorts)}
     described = reader.admin.describe_configs(list(resources.values()), request_timeout=REQUEST_TIMEOUT)
-    return {
-        short: {}
-        if described[one].exception()
-        else {name: entry.value for name, entry in described[one].result().items()}
-        for short, one in resources.items()
-    }
+    settings: dict[str, dict[str, str]] = {}
+    for short, resource in resources.items():
+        entries = {} if described[resource].exception() else described[resource].result()
+        settings[short] = {name: entry.value for name, entry in entries.items()}
+    return settings
 
 
 def _existing(reader: Reader, topics: Topics, shorts: Sequence[str]) -> list[str]:
@@ -43,74 +47,81 @@ def _existing(reader: Reader, topics: Topics, shorts: Sequence[str]) -> list[str
     return [short for short in shorts if short not in OPTIONAL or topics[short] in existing]
 
 
-def _places(reader: Reader, topics: Topics) -> list[TopicPartitionKey]:
+def _partitions_holding_values(reader: Reader, topics: Topics) -> list[TopicPartitionKey]:
     return [place for short in _existing(reader, topics, HOLDING_VALUES) for place in reader.places(topics[short])]
 
 
 def keep_rolling(connection: Connection, topics: Topics, app: str) -> None:
-    """On a partition where nothing is written, the deadline would never come."""
+    """Start a thread that has Kafka close due segments every few minutes.
+
+    Without it, a partition to which nothing is written would never be compacted, whatever its deadline.
+    """
 
     def roll() -> None:
-        time.sleep(_ROLL_EVERY / 10)
+        time.sleep(_ROLL_SECONDS / 10)
         while True:
-            with suppress(VouchlineError, KafkaException):  # the workers tell of a broker that is away
-                one_off(connection, topics, f"{app}.roll").roll(_places(Reader(connection), topics))
-            time.sleep(_ROLL_EVERY)
+            with suppress(VouchlineError, KafkaException):  # the workers report a broker that is down
+                places = _partitions_holding_values(Reader(connection), topics)
+                one_off(connection, topics, f"{app}.roll").roll(places)
+            time.sleep(_ROLL_SECONDS)
 
     threading.Thread(target=roll, daemon=True).start()
 
 
 def compact(reader: Reader, topics: Topics, app: str, seconds: float) -> set[str]:
-    """Returns the topics on which compaction has passed all that was written before the call.
+    """Have Kafka compact the topics that hold values now, and wait up to `seconds` for it.
 
-    It drops aborted records too, so one that is gone shows how far it has come.
+    Returns the short names of those on which compaction has passed all that was written before the call. To see
+    that, it writes an aborted record to each partition as a marker, and waits for compaction to drop it.
     """
-    transactions, deadline = one_off(reader.connection, topics, f"{app}.roll"), time.monotonic() + seconds
+    transactions = one_off(reader.connection, topics, f"{app}.roll")
+    deadline = time.monotonic() + seconds
     with _hastened(reader, topics) as hastened:
-        places = _places(reader, topics)
-        marks = transactions.roll(places)
-        while hastened and marks and time.monotonic() < deadline:
-            time.sleep(1.1)
-            transactions.roll(marks)
-            marks = reader.holding(marks)
-    compacted = {topic for topic, _ in places} - {topic for topic, _ in marks}
+        places = _partitions_holding_values(reader, topics)
+        markers = transactions.roll(places)
+        while hastened and markers and time.monotonic() < deadline:
+            time.sleep(1.1)  # just over the hastened deadline
+            transactions.roll(markers)
+            markers = reader.holding(markers)
+    compacted = {topic for topic, _ in places} - {topic for topic, _ in markers}
     return {short for short in HOLDING_VALUES if topics[short] in compacted}
 
 
 @contextmanager
 def _hastened(reader: Reader, topics: Topics) -> Iterator[bool]:
-    """Settings that a killed or concurrent command has left hastened go back to the app's defaults."""
-    usual = {
-        short: found
-        if found.get(DEADLINE, _HASTE[DEADLINE]) != _HASTE[DEADLINE]
-        else {**_KAFKAS_OWN, **SETTINGS[short]}
-        for short, found in settings_of(reader, topics, HOLDING_VALUES).items()
-    }
+    """Hasten compaction within the block, and then put the settings back. Yields whether the broker allowed it."""
+    usual: dict[str, Mapping[str, object]] = {}
+    for short, settings in settings_of(reader, topics, HOLDING_VALUES).items():
+        if settings.get(DEADLINE) in (None, _HASTENED[DEADLINE]):
+            # They are unreadable, or a killed or concurrent command has left them hastened.
+            usual[short] = {**_KAFKA_DEFAULTS, **SETTINGS[short]}
+        else:
+            usual[short] = settings
     problem = None
     try:
-        if problem := _alter(reader, topics, dict.fromkeys(usual, _HASTE)):
+        problem = _alter(reader, topics, dict.fromkeys(usual, _HASTENED))
+        if problem:
             log.warning("compaction cannot be hastened: %s", problem)
         yield not problem
     finally:
-        if _alter(reader, topics, usual) and not problem:
+        problem_restoring = _alter(reader, topics, usual)
+        if problem_restoring and not problem:
             log.error("the topics' compaction settings could not be put back; `vouchline erase --finish` tries again")
 
 
 def _alter(reader: Reader, topics: Topics, settings: Mapping[str, Mapping[str, object]]) -> str | None:
-    problem = None
-    resources = [
-        ConfigResource(
-            "topic",
-            topics[short],
-            incremental_configs=[
-                ConfigEntry(n, str(own[n]), incremental_operation=AlterConfigOpType.SET) for n in _HASTE
-            ],
-        )
-        for short, own in settings.items()
-    ]
+    """Set those of each topic's `settings` that hastening changes. Returns the first problem, if there is one."""
+    resources = []
+    for short, values in settings.items():
+        entries = [
+            ConfigEntry(name, str(values[name]), incremental_operation=AlterConfigOpType.SET) for name in _HASTENED
+        ]
+        resources.append(ConfigResource("topic", topics[short], incremental_configs=entries))
+    problems = []
     for resource, future in reader.admin.incremental_alter_configs(resources).items():
-        if isinstance(error := future.exception(), KafkaException):
-            problem = problem or (
-                str(Denied("AlterConfigs", "Topic", resource.name)) if refused(error) else explained(error)
-            )
-    return problem
+        error = future.exception()
+        if refused(error):
+            problems.append(str(Denied("AlterConfigs", "Topic", resource.name)))
+        elif isinstance(error, KafkaException):
+            problems.append(explained(error))
+    return problems[0] if problems else None

@@ -1,10 +1,11 @@
 """Erasing cases from an app's topics, and from its workers' state."""
 
+import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import TopicPartition
 
@@ -22,95 +23,123 @@ from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.kafka.transaction import one_off
 
-_AT_ONCE = 1000
-_NO_RECORD = KafkaRecord("", 0, 0, 0, None, None, {})
+_CHUNK_SIZE = 1000
+_NO_RECORD = KafkaRecord("", 0, 0, 0, None, None, {})  # a parcel carries a user's record, and an order has none
+_Item = TypeVar("_Item")
 
 
-def _in_lots(items: Sequence[Any]) -> list[Sequence[Any]]:
-    return [items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE)]
+def _chunks(items: Sequence[_Item]) -> list[Sequence[_Item]]:
+    return [items[start : start + _CHUNK_SIZE] for start in range(0, len(items), _CHUNK_SIZE)]
 
 
 class Eraser:
+    """The writes of an erasure or an archiving. Creating one raises Denied if a topic may not be written."""
+
     def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
-        self._reader, self._topics, self._app = reader, topics, app
         reader.require("Write", topics.written)
-        self._sent: dict[int, int] = {}
+        self._reader = reader
+        self._topics = topics
+        self._app = app
+        self._last_order: dict[int, int] = {}  # its offset, by partition of the inbox
 
     def order(self, orders: Iterable[tuple[str, ErasureOrder]]) -> None:
-        """Only the worker that holds a partition may change its state. Each hears, and so cleans its disk."""
-        by_home: dict[int, list[ErasureOrder]] = defaultdict(list)
+        """Send each order to the worker that holds the state of its key, as only that worker may change it.
+
+        A partition that has had no order yet gets an empty one, on which its worker still cleans its disk.
+        """
+        by_partition: dict[int, list[ErasureOrder]] = defaultdict(list)
         for key, order in orders:
-            by_home[self._topics.partition_for(key)].append(order)
-        producer, failures = self._reader.connection.producer({}), []
+            by_partition[self._topics.partition_for(key)].append(order)
+        producer = self._reader.connection.producer({})
+        inbox = self._topics["_inbox"]
+        failures = []
 
         def delivered(error: object, message: Any) -> None:
-            failures.extend([error] if error else [])
-            self._sent[message.partition()] = message.offset()
+            if error:
+                failures.append(error)
+            self._last_order[message.partition()] = message.offset()
 
-        for home in range(self._topics.partitions):
-            for some in _in_lots(by_home[home]) or [[]] * (home not in self._sent):
-                producer.produce(
-                    self._topics["_inbox"], parcel("erasure", _NO_RECORD, dump(some)), None, home, delivered
-                )
-        if producer.flush(3 * REQUEST_TIMEOUT) or failures:
-            raise Unavailable(f"the order to erase did not reach {self._topics['_inbox']}")
+        for partition in range(self._topics.partitions):
+            chunks = _chunks(by_partition[partition])
+            if not chunks and partition not in self._last_order:
+                chunks = [[]]
+            for chunk in chunks:
+                producer.produce(inbox, parcel("erasure", _NO_RECORD, dump(chunk)), None, partition, delivered)
+        undelivered = producer.flush(3 * REQUEST_TIMEOUT)
+        if undelivered or failures:
+            raise Unavailable(f"the order to erase did not reach {inbox}")
 
     def obeyed(self, seconds: float) -> bool:
-        """Whether the workers carry out the orders within so long."""
+        """Wait up to `seconds` for the workers to commit every order sent so far. Returns whether they have."""
         deadline = time.monotonic() + seconds
-        places = [TopicPartition(self._topics["_inbox"], home) for home in self._sent]
+        places = [TopicPartition(self._topics["_inbox"], partition) for partition in self._last_order]
         with (
             needing("Describe", self._app),
             closing(self._reader.connection.consumer({"group.id": self._app})) as group,
         ):
-            while any(at.offset <= self._sent[at.partition] for at in group.committed(places, 3 * REQUEST_TIMEOUT)):
+            while True:
+                committed = group.committed(places, 3 * REQUEST_TIMEOUT)
+                if all(place.offset > self._last_order[place.partition] for place in committed):
+                    return True
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.1)
-        return True
 
     def tombstone(
         self, traces: Sequence[Trace], cases: Sequence[str], letters: Sequence[str], heading: dict[str, Any]
     ) -> None:
-        """Each lot goes in one transaction with its record on the erasures topic."""
-        topics, transactions = self._topics, one_off(self._reader.connection, self._topics, f"{self._app}.erase")
-        by_case, reviews = {trace.case: trace for trace in traces}, self._reader.latest(topics["reviews"])
-        lessons = defaultdict(list)
-        if self._reader.existing([topics["_lessons"]]):
-            for key in self._reader.latest(topics["_lessons"]):
-                lessons[key.partition(b"/")[0]].append(key)
+        """Write tombstones over the values of these cases, and over these dead letters.
 
-        results = defaultdict(list)
-        for run in self._reader.whole(topics["runs"]):
+        `traces` are those of the cases that are still on the trace topic. Each chunk is one transaction, with a record
+        on the erasures topic that has the fields of `heading` and names what the chunk erased.
+        """
+        transactions = one_off(self._reader.connection, self._topics, f"{self._app}.erase")
+        of_case = self._tombstones_by_case(traces, cases)
+        numbers = itertools.count()
+
+        def commit(tombstones: list[Outgoing], erased_cases: Sequence[str], erased_letters: Sequence[str]) -> None:
+            key = f"{heading['erasure']}/{next(numbers)}".encode()
+            record = dump({"format": FORMAT, **heading, "cases": erased_cases, "letters": erased_letters})
+            transactions.commit([*tombstones, (self._topics["erasures"], record, key, 0, None)])
+
+        for chunk in _chunks(cases):
+            commit([tombstone for case in chunk for tombstone in of_case[case]], chunk, [])
+        for chunk in _chunks(letters):
+            commit([self._topics.tombstone("dead", letter) for letter in chunk], [], chunk)
+
+    def _tombstones_by_case(self, traces: Sequence[Trace], cases: Sequence[str]) -> dict[str, list[Outgoing]]:
+        """For each case, tombstones for its trace values, its lessons, its guarded calls' results and its review."""
+        reader, topics = self._reader, self._topics
+        tombstones: dict[str, list[Outgoing]] = {case: [] for case in cases}
+
+        def add(case: str, short: str, key: bytes, partition: int) -> None:
+            if case in tombstones:
+                tombstones[case].append((topics[short], None, key, partition, None))
+
+        for trace in traces:
+            for values_key in chain.values_keys(trace):
+                add(trace.case, "trace", values_key.encode(), chain.partition_of(trace.case))
+        if reader.existing([topics["_lessons"]]):
+            for key in reader.latest(topics["_lessons"]):
+                add(key.partition(b"/")[0].decode(errors="replace"), "_lessons", key, 0)
+        for run in reader.whole(topics["runs"]):
             if run.value and run.key and run.key.endswith(b"/result"):
-                results[parse(run.value)["case"]].append(run.key)
-
-        def of_case(case: str) -> Iterator[Outgoing]:
-            for key in chain.values_keys(by_case[case]) if case in by_case else ():
-                yield topics["trace"], None, key.encode(), chain.partition_of(case), None
-            yield from ((topics["_lessons"], None, key, 0, None) for key in lessons[case.encode()])
-            yield from ((topics["runs"], None, key, 0, None) for key in results[case])
-            yield from [topics.tombstone("reviews", case)] * (case.encode() in reviews)
-
-        lots: list[Any] = [*((some, []) for some in _in_lots(cases)), *(([], some) for some in _in_lots(letters))]
-        for number, (some_cases, some_letters) in enumerate(lots):
-            record = dump({"format": FORMAT, **heading, "cases": some_cases, "letters": some_letters})
-            transactions.commit(
-                [
-                    *(tombstone for case in some_cases for tombstone in of_case(case)),
-                    *(topics.tombstone("dead", letter) for letter in some_letters),
-                    (topics["erasures"], record, f"{heading['erasure']}/{number}".encode(), 0, None),
-                ]
-            )
+                add(parse(run.value)["case"], "runs", run.key, 0)
+        reviews = reader.latest(topics["reviews"])
+        for case in tombstones:
+            if case.encode() in reviews:
+                tombstones[case].append(topics.tombstone("reviews", case))
+        return tombstones
 
     def expire(self, traces: Sequence[Trace], file: str) -> None:
-        """Take whole cases off the trace, and leave the name of the file that has them."""
+        """Take whole cases off the trace topic, and leave for each the name of the archive `file` that has it."""
         transactions = one_off(self._reader.connection, self._topics, f"{self._app}.archive")
-        for some in _in_lots(traces):
-            transactions.commit(
-                (self._topics["trace"], value, key.encode(), chain.partition_of(trace.case), None)
-                for trace in some
-                for key, value in (
-                    dict.fromkeys(trace.records) | {f"{trace.case}/{chain.ARCHIVED}": file.encode()}
-                ).items()
-            )
+        topic = self._topics["trace"]
+        for chunk in _chunks(traces):
+            records: list[Outgoing] = []
+            for trace in chunk:
+                values: dict[str, bytes | None] = dict.fromkeys(trace.records)
+                values[f"{trace.case}/{chain.ARCHIVED}"] = file.encode()
+                partition = chain.partition_of(trace.case)
+                records += [(topic, value, key.encode(), partition, None) for key, value in values.items()]
+            transactions.commit(records)

@@ -11,53 +11,72 @@ from vouchline.streams.kafka.topics import MODEL_TOPICS, Topics, prepare_named
 from vouchline.streams.kafka.transaction import one_off
 
 CURRENT = b"current"
-_PIECE = 500_000
-_REMEMBERED = 100
+"""The key of the record that names the model in use. Its bytes are in pieces, under the keys `version/N`."""
+
+_PIECE_BYTES = 500_000
+_VERSIONS_REMEMBERED = 100
 
 
 class NotPromoted(VouchlineError):
-    """The model has failed a gate."""
+    """The model has failed a promotion check."""
 
 
 def piece_keys(model: dict[str, Any]) -> list[bytes]:
-    return [f"{model['version']}/{number}".encode() for number in range(model["pieces"])]
+    """The keys of the pieces of the model that a `CURRENT` record names."""
+    return [_piece_key(model["version"], number) for number in range(model["pieces"])]
+
+
+def _piece_key(version: str, number: int) -> bytes:
+    return f"{version}/{number}".encode()
 
 
 class Published:
-    """The topic of models, as it is now."""
+    """An app's topic of models, as it was when this was created. An absent topic has no model."""
 
     def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
-        self._reader, self._topics, self._app = reader, topics, app
+        self._reader = reader
+        self._topics = topics
+        self._app = app
         self._stored = reader.latest(topics["_models"]) if reader.existing([topics["_models"]]) else {}
-        self._model: dict[str, Any] | None = parse(self._stored.get(CURRENT, b"null"))
-        self.versions: list[str] = [*self._model["earlier"], self._model["version"]] if self._model else []
-        """Those that have been in use, the present one last."""
+        self._current: dict[str, Any] | None = parse(self._stored.get(CURRENT, b"null"))
+        self.versions: list[str] = [*self._current["earlier"], self._current["version"]] if self._current else []
+        """The versions that have been in use, the current one last."""
 
     def artifact(self, back: int = 0) -> bytes | None:
-        """The present model, or with 1 the one before it."""
-        version, pieces = [None, None, *self.versions][-1 - back], list[bytes]()
-        while piece := self._stored.get(f"{version}/{len(pieces)}".encode()):
+        """The current model, or with `back=1` the one before it. None if the topic does not have it whole."""
+        if back >= len(self.versions):
+            return None
+        version = self.versions[-1 - back]
+        pieces: list[bytes] = []
+        while piece := self._stored.get(_piece_key(version, len(pieces))):
             pieces.append(piece)
-        return b"".join(pieces) if version_of(b"".join(pieces)) == version else None
+        artifact = b"".join(pieces)
+        return artifact if version_of(artifact) == version else None
 
     def replace(self, artifact: bytes, force: bool = False) -> None:
-        """One transaction writes it, and drops all others but the one that it replaces."""
+        """Make `artifact` the current model, and drop all others but the one that it replaces, in one transaction.
+
+        Raises NotPromoted if it has failed a promotion check, unless `force` is set.
+        """
         from vouchline.processors.training.promotion import refusals  # only an app that learns pays for scipy
 
         version = version_of(artifact)
-        if self.versions[-1:] == [version]:
+        if self.versions and self.versions[-1] == version:
             return
-        if not force and (refused := refusals(artifact, replacing=bool(self.versions))):
+        refused = [] if force else refusals(artifact, replacing=bool(self.versions))
+        if refused:
             raise NotPromoted(f"the model {version[:12]} is not promoted: {refused[0]}")
+
         topics = prepare_named(self._reader, self._app, self._topics.names, None, MODEL_TOPICS)
-        size = min(_PIECE, topics.max_bytes // 2)
+        size = min(_PIECE_BYTES, topics.max_bytes // 2)
         pieces = [artifact[start : start + size] for start in range(0, len(artifact), size)]
         model = {"format": FORMAT, "version": version, "pieces": len(pieces), "at": iso(now())}
         records: dict[bytes, bytes | None] = dict(zip(piece_keys(model), pieces, strict=True))
-        records[CURRENT] = dump(model | {"earlier": self.versions[-_REMEMBERED:]})
-        records |= dict.fromkeys(
-            self._stored.keys() - records.keys() - set(piece_keys(self._model) if self._model else ())
-        )
-        self._reader.require("Write", [self._topics["_models"]])
-        transactions = one_off(self._reader.connection, self._topics, f"{self._app}.publish")
-        transactions.commit((self._topics["_models"], value, key, 0, None) for key, value in records.items())
+        records[CURRENT] = dump(model | {"earlier": self.versions[-_VERSIONS_REMEMBERED:]})
+        kept_for_rollback = piece_keys(self._current) if self._current else []
+        for key in self._stored.keys() - records.keys() - set(kept_for_rollback):
+            records[key] = None
+
+        self._reader.require("Write", [topics["_models"]])
+        transactions = one_off(self._reader.connection, topics, f"{self._app}.publish")
+        transactions.commit((topics["_models"], value, key, 0, None) for key, value in records.items())

@@ -18,41 +18,51 @@ from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.schema_registry import registry_at
 from vouchline.streams.kafka.topics import names_of
 
-_IN_FLIGHT = 100_000
+_MAX_IN_FLIGHT = 100_000  # undecided cases that `arriving` remembers
+_VERSION_LENGTH = 64  # of a SHA-256 in hex. The catalogs topic has other keys too
 
 
 class CaseReader:
-    """`starts` are the offsets up to which the caller has a copy, from which it passes what is `known`."""
+    """Reads the trace, decisions and catalogs topics.
+
+    A caller that has its own copy of them up to the offsets `starts` passes what that copy has as `known`, and only
+    the rest is read.
+    """
 
     def __init__(self, reader: Reader, app: CompiledApp, starts: Mapping[TopicPartitionKey, int] | None = None) -> None:
-        self._reader, self._app, self._names, self._starts = reader, app, names_of(app), starts or {}
-        self._places = reader.places(self._names["trace"])
+        self._reader = reader
+        self._app = app
+        self._names = names_of(app)
+        self._starts = starts or {}
+        self._trace_partitions = reader.places(self._names["trace"])
         self._framer = Framer("decision", self._names["decisions"], False, registry_at(reader.connection.registry))
 
     def pieces(self) -> Iterator[Piece]:
-        """The trace, as it is now."""
-        return _pieces(self._rest(self._places), PieceKind.TRACE)
+        """Every record that the trace topic has now."""
+        return _pieces(self._from_starts(self._trace_partitions))
 
     def cases_of(self, event_id: str, known: Iterable[Trace] = ()) -> list[str]:
-        """The cases of the events with this id. A case's own id stands for itself."""
+        """The cases of the events with this id, or itself if it is a case's id. Raises VouchlineError for none."""
         if chain.is_case(event_id):
             return [event_id]
-        needle, cases = b'"id":' + dump(event_id), dict.fromkeys(trace.case for trace in known)
+        needle = b'"id":' + dump(event_id)  # so that few records need parsing
+        cases = dict.fromkeys(trace.case for trace in known)
         for case, _, key, value in self.pieces():
             if value and needle in value and key.endswith("/v0"):
                 with suppress(ValueError, LookupError):
-                    if parse(chain.read_values(value)[1][0])["id"] == event_id:
+                    _salt, payloads = chain.read_values(value)
+                    if parse(payloads[0])["id"] == event_id:
                         cases[case] = None
         if not cases:
             raise VouchlineError(f"{self._names['trace']} has no case with the id {show(event_id)}")
         return list(cases)
 
     def traces(self, cases: Sequence[str], known: Iterable[Trace] = ()) -> list[Trace]:
+        """The trace of each case. It reads their partitions whole. Raises VouchlineError for an unknown case."""
         traces = {case: Trace(case, {}) for case in cases} | {trace.case: trace for trace in known}
-        partitions = {chain.partition_of(case) for case in cases if chain.is_case(case)}
-        for case, _, key, value in _pieces(
-            self._rest(at for at in self._places if at[1] in partitions), PieceKind.TRACE
-        ):
+        wanted = {chain.partition_of(case) for case in cases if chain.is_case(case)}
+        places = [(topic, partition) for topic, partition in self._trace_partitions if partition in wanted]
+        for case, _, key, value in _pieces(self._from_starts(places)):
             if trace := traces.get(case):
                 trace.records[key] = value
         manifests = self.manifests()
@@ -63,26 +73,29 @@ class CaseReader:
         return list(traces.values())
 
     def everything(self, others: Iterable[Piece] = (), manifests: Mapping[str, bytes] = {}) -> Iterator[Stored]:
-        """Every case, also while workers are adding more. `others` are an archive's, or the notary's."""
+        """Every case with its decisions, also while workers add more. `others` are an archive's or the notary's."""
         known = dict(manifests)
-        return grouped(chained(others, self._with_decisions(known)), known)
+        return grouped(chained(others, self._trace_and_decisions(known)), known)
 
     def replayed(self, replay: Callable[[Trace, list[ChainEntry]], Finding]) -> Iterator[Finding]:
         """The finding on every case. `replay` runs one again."""
         return (examine(stored, replay) for stored in self.everything())
 
-    def _with_decisions(self, manifests: dict[str, bytes]) -> Iterator[Piece]:
-        reader, decisions = self._reader, self._reader.places(self._names["decisions"])
+    def _trace_and_decisions(self, manifests: dict[str, bytes]) -> Iterator[Piece]:
+        """Both topics, in an order in which a running app leaves no case half read. Then it fills `manifests`."""
+        reader = self._reader
+        decisions = reader.places(self._names["decisions"])
         # 1. The trace. All that was committed with it is then on the decisions topic, unless that has lost its start.
-        first, complete = reader.ends(self._places), not any(reader.beginnings(decisions).values())
-        yield from _pieces(reader.between({}, first), PieceKind.DUE if complete else PieceKind.TRACE)
+        first_ends = reader.ends(self._trace_partitions)
+        has_all_decisions = not any(reader.beginnings(decisions).values())
+        yield from _pieces(reader.between({}, first_ends), PieceKind.DUE if has_all_decisions else PieceKind.TRACE)
         # 2. The decisions. All that was committed with them is then on the trace.
         yield from map(self._decision, reader.between({}, reader.ends(decisions)))
-        second = reader.ends(self._places)
-        yield from _pieces(reader.between(first, second), PieceKind.TRACE)
+        second_ends = reader.ends(self._trace_partitions)
+        yield from _pieces(reader.between(first_ends, second_ends))
         # 3. That may have ended between a case's values and their links. Take those links, and nothing newer.
         newer = set()
-        for case, kind, key, value in _pieces(reader.between(second, reader.ends(self._places)), PieceKind.TRACE):
+        for case, kind, key, value in _pieces(reader.between(second_ends, reader.ends(self._trace_partitions))):
             if "/v" in key:
                 newer.add(case)
             elif case not in newer:
@@ -90,47 +103,54 @@ class CaseReader:
         manifests |= self.manifests()
 
     def _decision(self, record: KafkaRecord) -> Piece:
+        """A record of the decisions topic. An unreadable one gets a case of its own, which no chain vouches for."""
         value = record.value or b""
         if self._app.output == "avro" and not self._reader.connection.registry and value.startswith(b"\0"):
             raise VouchlineError("the decisions are in Confluent's framing; name their schema registry with --registry")
-        try:
+        with suppress(InvalidEvent, ValueError, LookupError, TypeError, AttributeError):
             decision = self._framer.decode(value)
-            if (type(decision["case"]), type(decision["revision"])) != (str, int):
-                raise TypeError
-            return decision["case"], PieceKind.DECISION, record.place, dump(decision)
-        except (InvalidEvent, ValueError, LookupError, TypeError, AttributeError):
-            return record.place, PieceKind.DECISION, record.place, b'{"revision":0}'  # one that no chain vouches for
+            if type(decision["case"]) is str and type(decision["revision"]) is int:
+                return decision["case"], PieceKind.DECISION, record.place, dump(decision)
+        return record.place, PieceKind.DECISION, record.place, b'{"revision":0}'
 
     def arriving(self) -> Iterator[Trace]:
         """Each case that begins from now on, once it is dispatched."""
-        starts, manifests = self._reader.ends(self._places), self.manifests()
-        return self._dispatched(self._reader.follow(self._names["trace"], None, starts), manifests)
+        starts = self._reader.ends(self._trace_partitions)
+        return self._dispatched(self._reader.follow(self._names["trace"], None, starts), self.manifests())
 
     def _dispatched(self, records: Iterable[KafkaRecord], manifests: dict[str, bytes]) -> Iterator[Trace]:
-        begun: dict[str, Trace] = {}
-        for case, _, key, value in _pieces(records, PieceKind.TRACE):
-            if value and key.endswith("/v0"):
-                begun[case] = Trace(case, {}, manifests)
-                begun.pop(next(iter(begun)) if len(begun) > _IN_FLIGHT else "", None)
-            if value and case in begun:
-                begun[case].records[key] = value
-                with suppress(ValueError):
-                    if (link := chain.read_link(value)).stage == "dispatch":
-                        manifests |= {} if link.version.hex() in manifests else self.manifests()
-                        yield begun.pop(case)
+        """Collect each case's records from its first values on, and yield it at its dispatch link."""
+        in_flight: dict[str, Trace] = {}
+        for case, _, key, value in _pieces(records):
+            if not value:
+                continue
+            if key.endswith("/v0"):
+                in_flight[case] = Trace(case, {}, manifests)
+                if len(in_flight) > _MAX_IN_FLIGHT:
+                    del in_flight[next(iter(in_flight))]  # the oldest
+            if case not in in_flight:
+                continue
+            in_flight[case].records[key] = value
+            with suppress(ValueError):  # from a record that is no link
+                link = chain.read_link(value)
+                if link.stage == "dispatch":
+                    if link.version.hex() not in manifests:
+                        manifests |= self.manifests()
+                    yield in_flight.pop(case)
 
     def manifests(self) -> dict[str, bytes]:
-        records = self._rest(self._reader.places(self._names["_catalogs"]))
-        latest = {key: value for _, _, key, value in _pieces(records, PieceKind.TRACE)}
-        return {
-            version: manifest for version, manifest in latest.items() if manifest is not None and len(version) == 64
-        }
+        """The manifest of each catalog, by its version."""
+        records = self._from_starts(self._reader.places(self._names["_catalogs"]))
+        latest = {key: value for _, _, key, value in _pieces(records)}
+        return {key: value for key, value in latest.items() if value is not None and len(key) == _VERSION_LENGTH}
 
-    def _rest(self, places: Iterable[TopicPartitionKey]) -> Iterator[KafkaRecord]:
+    def _from_starts(self, places: Iterable[TopicPartitionKey]) -> Iterator[KafkaRecord]:
+        """The records of these partitions that the caller has no copy of."""
         return self._reader.between(self._starts, self._reader.ends(places))
 
 
-def _pieces(records: Iterable[KafkaRecord], kind: int) -> Iterator[Piece]:
+def _pieces(records: Iterable[KafkaRecord], kind: int = PieceKind.TRACE) -> Iterator[Piece]:
+    """Records whose keys start with a case's id, as pieces."""
     for record in records:
         key = (record.key or b"").decode(errors="replace")
         yield key.partition("/")[0], kind, key, record.value

@@ -16,15 +16,18 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.kafka.layout import read_layout
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 
-_CATCHING_UP = 10.0
+_WAIT_SECONDS = 10.0  # for the notary to cover a new case
 
 
 class MerkleLogReader:
+    """Reads the notary's log of each trace partition. `names` are the app's topics, by their short names."""
+
     def __init__(self, reader: Reader, names: Mapping[str, str]) -> None:
-        self._reader, self._names = reader, names
+        self._reader = reader
+        self._names = names
 
     def checkpoints(self) -> list[Checkpoint]:
-        """The latest of each partition."""
+        """The latest checkpoint of each partition."""
         try:
             found = map(Checkpoint.model_validate_json, self._reader.latest(self._names["checkpoints"]).values())
             return sorted(found, key=lambda checkpoint: checkpoint.partition)
@@ -45,51 +48,67 @@ class MerkleLogReader:
         raise VouchlineError(f"the topic {leaves} was deleted, and the notary's logs with it")
 
     def records(self, places: Iterable[TopicPartitionKey] | None = None) -> Iterator[Leaves]:
-        """Up to where the logs end now. A record that cannot be read has no leaves."""
+        """The records of the logs, or of these partitions of them, up to where they end now."""
         if places is None:
             places = self._reader.places(self._names["_leaves"]) if self.has_logs() else []
         ends = self._reader.ends(places)
         return (_leaves(record.partition, record.value) for record in self._reader.between({}, ends))
 
-    def _of(self, checkpoint: Checkpoint) -> Iterator[bytes]:
+    def _leaves_under(self, checkpoint: Checkpoint) -> Iterator[bytes]:
+        """The leaves that a checkpoint covers, in order."""
         records = self.records([(self._names["_leaves"], checkpoint.partition)])
         return islice((link for record in records for link in record.links), checkpoint.size)
 
     def export(self, earlier: Iterable[Checkpoint] = ()) -> list[Checkpoint]:
         """The latest checkpoints, each with the proof that it continues the last of `earlier`."""
-        latest, sizes = self.checkpoints(), {one.partition: one.size for one in sorted(earlier, key=lambda c: c.size)}
+        latest = self.checkpoints()
+        sizes = {one.partition: one.size for one in sorted(earlier, key=lambda checkpoint: checkpoint.size)}
         if not latest or len(latest) < latest[0].partitions:
             raise VouchlineError("the notary has not signed every partition yet; `vouchline keygen`, then `run`")
-        return [self._continuing(one, sizes.get(one.partition, 0)) for one in latest]
+        return [self._with_consistency_proof(one, sizes.get(one.partition, 0)) for one in latest]
 
-    def _continuing(self, checkpoint: Checkpoint, earlier: int) -> Checkpoint:
+    def _with_consistency_proof(self, checkpoint: Checkpoint, earlier: int) -> Checkpoint:
+        """The checkpoint with the proof that it extends the log of `earlier` leaves, where one is needed."""
         if not 0 < earlier < checkpoint.size:
             return checkpoint
-        proof = merkle.prove(merkle.consistency_spans(earlier, checkpoint.size), self._of(checkpoint))
+        proof = merkle.prove(merkle.consistency_spans(earlier, checkpoint.size), self._leaves_under(checkpoint))
         return checkpoint.model_copy(update={"consistency": {earlier: [node.hex() for node in proof]}})
 
     def receipt(self, trace: Trace, kept: Iterable[Checkpoint] = ()) -> Receipt:
-        """Under the largest of the `kept` checkpoints, or else under the latest, for which it waits a moment."""
+        """A proof that the last link of a case is in the log. Raises VouchlineError if no checkpoint covers it.
+
+        It uses the largest of the `kept` checkpoints. With none it uses the latest, and waits a moment for the notary.
+        """
         try:
-            last = trace.records[f"{trace.case}/{len(read_chain(trace)) - 1}"]
+            last_link = trace.records[f"{trace.case}/{len(read_chain(trace)) - 1}"]
         except Broken as broken:
             raise VouchlineError(str(broken.finding)) from None
-        deadline, partition = time.monotonic() + _CATCHING_UP, chain.partition_of(trace.case)
+        partition = chain.partition_of(trace.case)
+        deadline = time.monotonic() + _WAIT_SECONDS
         while True:
-            own = [one for one in kept or self.export() if one.partition == partition]
-            if not own:
+            candidates = [one for one in kept or self.export() if one.partition == partition]
+            if not candidates:
                 raise VouchlineError(f"no checkpoint is of partition {partition}; are they another app's?")
-            checkpoint = max(own, key=lambda one: one.size)
-            index = next((place for place, leaf in enumerate(self._of(checkpoint)) if leaf == last), None)
+            checkpoint = max(candidates, key=lambda one: one.size)
+            index = self._index_of(last_link, checkpoint)
             if index is not None:
-                proof = merkle.prove(merkle.inclusion_spans(index, checkpoint.size), self._of(checkpoint))
+                proof = merkle.prove(merkle.inclusion_spans(index, checkpoint.size), self._leaves_under(checkpoint))
                 return Receipt.of(trace, index, proof, checkpoint)
-            if kept or time.monotonic() > deadline:
-                raise VouchlineError(f"{checkpoint} does not cover {trace.case}" + "; is the notary up?" * (not kept))
+            if kept:
+                raise VouchlineError(f"{checkpoint} does not cover {trace.case}")
+            if time.monotonic() > deadline:
+                raise VouchlineError(f"{checkpoint} does not cover {trace.case}; is the notary up?")
             time.sleep(0.5)
+
+    def _index_of(self, link: bytes | None, checkpoint: Checkpoint) -> int | None:
+        for index, leaf in enumerate(self._leaves_under(checkpoint)):
+            if leaf == link:
+                return index
+        return None
 
 
 def _leaves(partition: int, value: bytes | None) -> Leaves:
+    """A record of a log. One that cannot be read has no leaves."""
     try:
         return Leaves(partition, **avro.published("leaves").decode(value or b""))
     except ValueError:

@@ -15,14 +15,14 @@ from vouchline.streams.kafka.schema_registry import registry_at
 
 
 def view(app: CompiledApp, topic: str, registry_url: str | None) -> Callable[[KafkaRecord], Any]:
-    """`topic` is its short name."""
+    """A function that gives a record of the topic with this short name as JSON. It marks one that is unreadable."""
     registry = registry_at(registry_url)
     unframe = Unframer(app.avro_schemas, registry)
-    name = FORMAT_OF.get(topic) or FORMAT_OF.get(f"_{topic}")
-    framer = Framer(name, topic, False, registry) if name else None
+    schema = FORMAT_OF.get(topic) or FORMAT_OF.get(f"_{topic}")  # the events topic has the app's own
+    framer = Framer(schema, topic, False, registry) if schema else None
 
     def shown(record: KafkaRecord) -> Any:
-        key = record.key and record.key.decode(errors="backslashreplace")
+        key = record.key.decode(errors="backslashreplace") if record.key is not None else None
         if record.value is None:
             return {"key": key, "deleted": True}
         try:
@@ -38,7 +38,9 @@ def view(app: CompiledApp, topic: str, registry_url: str | None) -> Callable[[Ka
 
 
 def _trace_record(value: bytes) -> dict[str, Any]:
+    """A record of the trace topic: either the values of some links, or one link."""
     if value.startswith(avro.published("values").header):
         salt, payloads = chain.read_values(value)
         return {"salt": salt.hex(), "payloads": [parse(payload) for payload in payloads]}
-    return {name: v.hex() if isinstance(v, bytes) else v for name, v in chain.read_link(value)._asdict().items()}
+    link = chain.read_link(value)._asdict()
+    return {name: field.hex() if isinstance(field, bytes) else field for name, field in link.items()}

@@ -9,39 +9,49 @@ from confluent_kafka import TopicPartition
 from vouchline.schemas.records import KafkaRecord
 from vouchline.streams.consumer.priority import PriorityConsumer
 
-MAX_RECORDS, MAX_BYTES = 5000, 32 << 20
+MAX_RECORDS = 5000
+MAX_BYTES = 32 << 20
 
 
 class BatchingConsumer(PriorityConsumer):
-    """What it holds is not committed, so a crash loses none of it."""
+    """Holds the records of `topic` for `seconds`, or until there are too many, and then hands them out together.
+
+    What it holds is not committed, so a crash loses none of it. `arguments` are those of `PriorityConsumer`.
+    """
 
     def __init__(self, topic: str, seconds: float, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._topic, self._seconds = topic, seconds
-        self._drop()
+        self._topic = topic
+        self._seconds = seconds
+        self._clear_held()
 
-    def _drop(self) -> None:
-        self._held, self._bytes, self._since = list[KafkaRecord](), 0, 0.0
+    def _clear_held(self) -> None:
+        self._held: list[KafkaRecord] = []
+        self._held_bytes = 0
+        self._held_since = 0.0
 
     def take(self, count: int) -> list[KafkaRecord]:
-        others = []
+        """Up to `count` records of other topics, and all the held ones if they are due."""
+        records = []
         for record in super().take(count):
             if record.topic != self._topic:
-                others.append(record)
-            else:
-                self._held.append(record)
-                self._bytes, self._since = self._bytes + len(record.value or b""), self._since or time.monotonic()
-        due = time.monotonic() - self._since >= self._seconds
-        if due or len(self._held) >= MAX_RECORDS or self._bytes >= MAX_BYTES:
-            others += self._held
-            self._drop()
-        return others
+                records.append(record)
+                continue
+            if not self._held:
+                self._held_since = time.monotonic()
+            self._held.append(record)
+            self._held_bytes += len(record.value or b"")
+        due = time.monotonic() - self._held_since >= self._seconds
+        if due or len(self._held) >= MAX_RECORDS or self._held_bytes >= MAX_BYTES:
+            records += self._held
+            self._clear_held()
+        return records
 
-    def _settle(self, partitions: list[TopicPartition]) -> None:
-        super()._settle(partitions)
-        self._drop()  # a new assignment is read from what is committed
+    def _start_reading(self, partitions: list[TopicPartition]) -> None:
+        super()._start_reading(partitions)
+        self._clear_held()
 
     def rewind(self, records: Sequence[KafkaRecord]) -> None:
         super().rewind(records)
         if any(record.topic == self._topic for record in records):
-            self._drop()
+            self._clear_held()

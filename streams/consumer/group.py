@@ -1,4 +1,4 @@
-"""A worker's place in its app's consumer group: the partitions that it holds, and where it is in each."""
+"""A worker's consumer in its app's group: the partitions that it is assigned, and its offset in each."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -15,11 +15,17 @@ from vouchline.streams.kafka.reader import Reader, TopicPartitionKey, record_of
 from vouchline.streams.kafka.topics import OPTIONAL, Topics
 
 LINGER = 0.01
+"""The seconds that a consumer waits for a batch to fill."""
+
 log = logging.getLogger("vouchline")
 
 
 class GroupConsumer:
-    """`took_over` hears of each new assignment before any record of it is handed out."""
+    """Hands out records from the committed offsets on. It commits nothing itself: the caller's transaction does.
+
+    `on_assigned` is called with the partitions of each new assignment, before any record of it is handed out.
+    Some of the `subscriptions` may be optional topics that do not exist yet.
+    """
 
     def __init__(
         self,
@@ -28,7 +34,7 @@ class GroupConsumer:
         group: str,
         identity: str,
         subscriptions: Sequence[str],
-        took_over: Callable[[list[TopicPartitionKey]], None],
+        on_assigned: Callable[[list[TopicPartitionKey]], None],
     ) -> None:
         self._consumer = reader.connection.consumer(
             {
@@ -36,58 +42,76 @@ class GroupConsumer:
                 "group.instance.id": identity,  # a restarted worker has its partitions back at once
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",  # the only one that keeps topics co-partitioned
-                "auto.offset.reset": "error",  # the client would pass over deleted records without a word
-                "error_cb": self._report,
+                "auto.offset.reset": "error",  # otherwise the client would skip deleted records silently
+                "error_cb": self._handle_error,
             }
         )
-        self._took_over, self.linger = took_over, LINGER
-        self._group, self._bookmarks = group, OffsetBackup(reader, topics, group)
+        self._group = group
+        self._on_assigned = on_assigned
+        self._backup = OffsetBackup(reader, topics, group)
         self._optional = {topics[short] for short in OPTIONAL}
-        self._assigned: list[TopicPartition] | None = None
+        self._new_assignment: list[TopicPartition] | None = None
         self._starts: dict[TopicPartitionKey, int] = {}
         self._out_of_range: set[TopicPartitionKey] = set()
+        self.linger = LINGER
         self.committed: dict[TopicPartitionKey, int] = {}
-        """The next offset of each partition held. Negative until the group has one from which it can be read."""
+        """The committed offset of each assigned partition. It is negative while the group has none that is usable."""
         self.generation: Any = None
-        """The group as it was when the last records were taken."""
-        self._consumer.subscribe(list(subscriptions), self._gained, self._lost, self._lost)
+        """The group's metadata as of this assignment. A transaction sends it with its offsets, to be fenced."""
+        self._consumer.subscribe(list(subscriptions), self._assigned, self._revoked, self._revoked)
 
-    def _gained(self, _consumer: object, partitions: list[TopicPartition]) -> None:
-        self._assigned = partitions
+    def _assigned(self, _consumer: object, partitions: list[TopicPartition]) -> None:
+        self._new_assignment = partitions
 
-    def _lost(self, _consumer: object, _partitions: object) -> None:
-        self._assigned = []
+    def _revoked(self, _consumer: object, _partitions: object) -> None:
+        self._new_assignment = []
 
     def take(self, count: int) -> list[KafkaRecord]:
+        """Up to `count` records. There are none if a rebalance happened during the call."""
         records = []
         for message in self._consumer.consume(count, self.linger):
-            if not (error := message.error()):
+            error = message.error()
+            if not error:
                 records.append(record_of(message))
-            elif error.code() != KafkaError._AUTO_OFFSET_RESET:
-                self._report(error, message.topic())
-            # With no offset it tells of a log that was cut short, unless the group merely has none yet.
-            elif message.offset() is not None or self.committed.get(record_of(message)[:2], -1) >= 0:
-                self._out_of_range.add(record_of(message)[:2])
-        if self._assigned is None and not self._out_of_range:
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                self._note_out_of_range(message)
+            else:
+                self._handle_error(error, message.topic())
+        if self._new_assignment is None and not self._out_of_range:
             return records
-        if self._assigned:
-            # Taken once per assignment: a later one could be of a generation in which the partitions are another's.
-            self.generation = self._consumer.consumer_group_metadata()
+
         # Records of this call may be from before the rebalance or after it, so all are read again.
-        self._settle([TopicPartition(*place) for place in self.committed] if self._assigned is None else self._assigned)
+        partitions = self._new_assignment
+        if partitions is None:
+            partitions = [TopicPartition(*place) for place in self.committed]
+        elif partitions:
+            # Taken once per assignment: later, it could be of a generation in which the partitions are another's.
+            self.generation = self._consumer.consumer_group_metadata()
+        self._start_reading(partitions)
         return []
 
-    def _settle(self, partitions: list[TopicPartition]) -> None:
-        out_of_range, self._out_of_range, self._assigned, self.committed = self._out_of_range, set(), None, {}
-        if partitions:
-            committed = self._fetch(partitions)
-            starts = self._starts = self._bookmarks.resume(committed, out_of_range & committed.keys())
-            self.committed = {place: at if at == starts[place] else OFFSET_INVALID for place, at in committed.items()}
-            self._consumer.assign([TopicPartition(*place, start) for place, start in starts.items()])
-            self._took_over(list(self.committed))
+    def _note_out_of_range(self, message: Any) -> None:
+        """An error without an offset means that the log was truncated, unless the group has no offset yet."""
+        place = message.topic(), message.partition()
+        if message.offset() is not None or self.committed.get(place, OFFSET_INVALID) >= 0:
+            self._out_of_range.add(place)
 
-    def _fetch(self, partitions: list[TopicPartition]) -> dict[TopicPartitionKey, int]:
-        """This waits for the outcome of a transaction that the last owner left open."""
+    def _start_reading(self, partitions: list[TopicPartition]) -> None:
+        """Read `partitions` from their committed offsets. A subclass also drops the records that it has buffered."""
+        out_of_range = self._out_of_range
+        self._out_of_range = set()
+        self._new_assignment = None
+        self.committed = {}
+        if partitions:
+            committed = self._fetch_committed(partitions)
+            self._starts = self._backup.resume(committed, out_of_range & committed.keys())
+            for place, offset in committed.items():
+                self.committed[place] = offset if offset == self._starts[place] else OFFSET_INVALID
+            self._consumer.assign([TopicPartition(*place, start) for place, start in self._starts.items()])
+            self._on_assigned(list(self.committed))
+
+    def _fetch_committed(self, partitions: list[TopicPartition]) -> dict[TopicPartitionKey, int]:
+        """The group's offsets. The call waits for the outcome of a transaction that the last owner left open."""
         with needing("Read", self._group):
             found = self._consumer.committed(partitions, 3 * REQUEST_TIMEOUT)
         for one in found:
@@ -96,33 +120,42 @@ class GroupConsumer:
         return {(one.topic, one.partition): one.offset for one in found}
 
     def noted(self, offsets: Mapping[TopicPartitionKey, int], batch: Batch) -> dict[TopicPartitionKey, int]:
-        """The offsets to commit with `batch`, which gets a copy. They include each start that the group lacks."""
-        first = {place: self._starts[place] for place, offset in self.committed.items() if offset < 0}
-        self._bookmarks.note(offsets := {**first, **offsets}, first, batch)
-        return offsets
+        """The offsets to commit with `batch`, to which their backup is added.
 
-    def _next(self, place: TopicPartitionKey) -> int:
+        They are `offsets`, and the start of each partition for which the group has no usable offset.
+        """
+        uncommitted = {place: self._starts[place] for place, offset in self.committed.items() if offset < 0}
+        to_commit = {**uncommitted, **offsets}
+        self._backup.add_to(batch, to_commit, uncommitted)
+        return to_commit
+
+    def _next_offset(self, place: TopicPartitionKey) -> int:
+        """The offset of the first record that is not committed."""
         return self._starts[place] if self.committed[place] < 0 else self.committed[place]
 
     def rewind(self, records: Sequence[KafkaRecord]) -> None:
         """Read the partitions of `records` again from what is committed."""
         for place in {(record.topic, record.partition) for record in records} & self.committed.keys():
-            self._consumer.seek(TopicPartition(*place, self._next(place)))
+            self._consumer.seek(TopicPartition(*place, self._next_offset(place)))
 
     def lags(self) -> dict[TopicPartitionKey, int]:
-        """As of the last fetch. A partition of which nothing is known yet is left out."""
+        """Each partition's lag, as of the last fetch. A partition that has not been fetched yet is left out."""
         lags = {}
-        for at in self._consumer.position([TopicPartition(*place) for place in self.committed]):
-            low, high = self._consumer.get_watermark_offsets(at, cached=True)
+        for position in self._consumer.position([TopicPartition(*place) for place in self.committed]):
+            place = position.topic, position.partition
+            low, high = self._consumer.get_watermark_offsets(position, cached=True)
             if high >= 0:
-                lags[at.topic, at.partition] = max(high - max(at.offset, self._next((at.topic, at.partition)), low), 0)
+                reached = max(position.offset, self._next_offset(place), low)
+                lags[place] = max(high - reached, 0)
         return lags
 
     def leave(self) -> None:
+        """Leave the group, so that other workers get the partitions at once."""
         self._consumer.unsubscribe()  # closing alone would keep a static member's partitions reserved
         self._consumer.close()
 
-    def _report(self, error: KafkaError, topic: str | None = None) -> None:
+    def _handle_error(self, error: KafkaError, topic: str | None = None) -> None:
+        """Raise a refused permission or a fatal error, and log any other."""
         if kind := refused(error):
             raise Denied("Read", kind, topic or self._group)
         if error.fatal() or error.code() == KafkaError._FATAL:  # a consumer's comes as a message, without the flag

@@ -19,7 +19,10 @@ _REFUSALS = {
 
 
 class Denied(VouchlineError):
-    """`operation` and `kind` are spelled as in Kafka's ACLs."""
+    """The Kafka user lacks a permission.
+
+    `operation` and `kind` are spelled as in Kafka's ACLs. `otherwise` is what the user can do instead of granting it.
+    """
 
     def __init__(self, operation: str, kind: str, name: str | None, otherwise: str = "") -> None:
         advice = f", or {otherwise}" if otherwise else "; docs/guides/secure-kafka.md lists what is needed"
@@ -27,13 +30,14 @@ class Denied(VouchlineError):
 
 
 def refused(error: Any) -> str | None:
-    """The kind of resource, if this error or exception is over a permission."""
+    """The kind of resource that a Kafka error or exception refuses access to. None for any other error."""
     error = error.args[0] if isinstance(error, KafkaException) else error
     return _REFUSALS.get(error.code()) if isinstance(error, KafkaError) else None
 
 
 @contextmanager
 def needing(operation: str, name: str) -> Iterator[None]:
+    """Turn a refusal within the block into Denied, for this operation on the resource `name`."""
     try:
         yield
     except KafkaException as error:
@@ -48,20 +52,23 @@ def require(admin: AdminClient, operation: str, topics: Iterable[str]) -> None:
         asked = TopicCollection(names)
         described = admin.describe_topics(asked, include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT)
         for topic in names:
-            _judge(described[topic], operation, "Topic", topic)
+            _raise_if_denied(described[topic], operation, "Topic", topic)
 
 
 def require_group(admin: AdminClient, group: str) -> None:
+    """Raises Denied if the broker says that it would not let this user join `group`."""
     deadline = time.monotonic() + REQUEST_TIMEOUT
     while time.monotonic() < deadline:
         described = admin.describe_consumer_groups([group], include_authorized_operations=True, request_timeout=2)
-        _judge(described[group], "Read", "Group", group)
+        _raise_if_denied(described[group], "Read", "Group", group)
         if not described[group].exception():
             return
         time.sleep(0.1)  # a new cluster has no coordinator yet
 
 
-def _judge(future: Any, operation: str, kind: str, name: str) -> None:
-    allowed = None if future.exception() else future.result().authorized_operations
-    if refused(future.exception()) or (allowed and AclOperation[operation.upper()] not in allowed):
+def _raise_if_denied(future: Any, operation: str, kind: str, name: str) -> None:
+    """Raise Denied if a describe request was refused, or if its list of allowed operations lacks `operation`."""
+    error = future.exception()
+    allowed = None if error else future.result().authorized_operations
+    if refused(error) or (allowed and AclOperation[operation.upper()] not in allowed):
         raise Denied(operation, kind, name)

@@ -14,6 +14,7 @@ Source = tuple[str, str, int]
 
 
 def sources_of(reader: Reader, topics: Iterable[str]) -> set[Source]:
+    """All partitions of these topics, which must exist."""
     described = reader.admin.describe_topics(TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT)
     found = []
     for name, future in described.items():
@@ -23,52 +24,68 @@ def sources_of(reader: Reader, topics: Iterable[str]) -> set[Source]:
 
 
 def starts_of(sources: Iterable[Source], offsets: Mapping[Source, int]) -> dict[TopicPartitionKey, int]:
+    """Where to read each source from: its entry in `offsets`, or else 0."""
     return {(topic, partition): offsets.get((topic, id, partition), 0) for topic, id, partition in sources}
 
 
 class ExternalOffsetReader:
-    """Unless it is `prompt`, because somebody waits for these records, its fetches are few and large."""
+    """Reads `sources` from `offsets` on. The caller stores the offsets that it reaches.
+
+    Its fetches are few and large, unless it is `prompt` because somebody is waiting for the records.
+    """
 
     def __init__(
         self, reader: Reader, sources: set[Source], offsets: Mapping[Source, int], prompt: bool = False
     ) -> None:
-        self._reader, self._sources, self._next = reader, sources, starts_of(sources, offsets)
+        self._reader = reader
+        self._sources = sources
+        self._next = starts_of(sources, offsets)
         self._linger = 0.01 if prompt else 0.1
         self.gaps: list[tuple[TopicPartitionKey, range]] = []
-        """What Kafka deleted before it was read. It is for the caller to empty."""
+        """The offsets that Kafka deleted before they were read. The caller empties the list."""
         self._skip_deleted({(topic, partition) for topic, _, partition in sources & offsets.keys()})
         settings = {"enable.partition.eof": True, "auto.offset.reset": "error"}
         self._consumer = reader.consumer(self._next, settings | {"fetch.wait.max.ms": 20 if prompt else 250})
 
     def _skip_deleted(self, begun: Container[TopicPartitionKey]) -> None:
+        """Move on to where each log begins. That is a gap only in the partitions whose reading had `begun`."""
         for place, low in self._reader.beginnings(self._next).items():
             if low > self._next[place]:
-                self.gaps += [(place, range(self._next[place], low))] * (place in begun)
+                if place in begun:
+                    self.gaps.append((place, range(self._next[place], low)))
                 self._next[place] = low
 
     def poll(self) -> Iterator[KafkaRecord]:
-        """What comes within a moment."""
+        """The records that arrive within a fraction of a second."""
         messages = self._consumer.consume(500, self._linger)
-        if astray := [one for one in messages if one.error() and one.error().code() == KafkaError._AUTO_OFFSET_RESET]:
-            messages = [one for one in messages if one not in astray]
+        out_of_range = [one for one in messages if one.error() and one.error().code() == KafkaError._AUTO_OFFSET_RESET]
+        if out_of_range:
+            messages = [one for one in messages if one not in out_of_range]
         for message in checked(messages):
-            if message.error():
+            if message.error():  # the end of a partition
                 self._next[message.topic(), message.partition()] = message.offset()  # past transactions' markers
             else:
                 record = record_of(message)
                 self._next[record.topic, record.partition] = record.offset + 1
                 yield record
-        if astray:
-            ends = self._reader.ends((one.topic(), one.partition()) for one in astray)
-            self._next |= {place: 0 for place, end in ends.items() if end < self._next[place]}  # it is another log
-            self._skip_deleted(self._next)
-            assign(self._consumer, self._next)
+        if out_of_range:
+            self._recover((one.topic(), one.partition()) for one in out_of_range)
+
+    def _recover(self, places: Iterable[TopicPartitionKey]) -> None:
+        """Go on reading after the broker has refused the offsets of these partitions."""
+        for place, end in self._reader.ends(places).items():
+            if end < self._next[place]:  # the log was replaced by a shorter one
+                self._next[place] = 0
+        self._skip_deleted(self._next)
+        assign(self._consumer, self._next)
 
     @property
     def offsets(self) -> dict[Source, int]:
+        """The next offset to read from each source."""
         return {(topic, id, partition): self._next[topic, partition] for topic, id, partition in self._sources}
 
     def lags(self) -> dict[str, int]:
+        """How many offsets are left to read, by topic."""
         lags = dict.fromkeys((topic for topic, _ in self._next), 0)
         for place, end in self._reader.ends(self._next).items():
             lags[place[0]] += max(end - self._next[place], 0)

@@ -26,13 +26,16 @@ TopicPartitionKey = tuple[str, int]
 CASE_HEADER = "vouchline_case"
 """On the skip of a repeated event, this header has the case of the event's first sending."""
 _KEPT_HEADERS = frozenset({"traceparent", "tracestate", "ce_id", CASE_HEADER})
-GIVE_UP = 75.0  # outlasts another producer's open transaction, at Kafka's default timeout
+
+GIVE_UP = 75.0
+"""The seconds of silence after which a read fails. They outlast an open transaction, at Kafka's default timeout."""
 
 
 def record_of(message: Any) -> KafkaRecord:
+    """The client's message as a record, with only the headers that we use."""
     try:
         headers = message.headers()
-    except (UnicodeError, SystemError):  # the client decodes header names, and gives up on them all
+    except (UnicodeError, SystemError):  # one header name that is not UTF-8 makes the client fail on them all
         headers = None
     kept = {name: value for name, value in headers if value and name in _KEPT_HEADERS} if headers else {}
     place = message.topic(), message.partition(), message.offset()
@@ -40,28 +43,32 @@ def record_of(message: Any) -> KafkaRecord:
 
 
 def assign(consumer: Any, starts: Mapping[TopicPartitionKey, int]) -> None:
-    """A client that does not know a partition's leader yet would wait half a second before it looks again."""
+    """Have `consumer` read these partitions from these offsets."""
+    # A client that does not know a partition's leader yet would wait half a second before it looks again.
     for topic in {topic for topic, _ in starts}:
         consumer.list_topics(topic, REQUEST_TIMEOUT)
     consumer.assign([TopicPartition(*place, start) for place, start in starts.items()])
 
 
 def checked(messages: list[Any]) -> list[Any]:
-    """The records and end-of-partition marks. An error among them is raised, but for a refusal of the reader's
-    group, which it never joins."""
-    return [message for message in messages if not message.error() or _is_end(message)]
+    """The records and end-of-partition marks among `messages`. An error among them is raised."""
+    return [message for message in messages if not message.error() or _is_end_or_raise(message)]
 
 
-def _is_end(message: Any) -> bool:
+def _is_end_or_raise(message: Any) -> bool:
+    """Whether an error message is an end-of-partition mark. False for an error that can be ignored."""
     error = message.error()
+    if error.code() == KafkaError._PARTITION_EOF:
+        return True
     if refused(error) == "Topic":
         raise Denied("Read", "Topic", message.topic())
-    if error.code() != KafkaError._PARTITION_EOF and not refused(error):
-        raise KafkaException(error)
-    return not refused(error)
+    if refused(error):  # the reader's group, which it never joins
+        return False
+    raise KafkaException(error)
 
 
 def deleted(place: TopicPartitionKey, gap: range) -> str:
+    """The message for offsets that retention removed before they were read."""
     return (
         f"Kafka deleted offsets {gap[0]} to {gap[-1]} of {place[0]}, partition {place[1]}, before they were read; "
         "raise the topic's retention"
@@ -69,16 +76,22 @@ def deleted(place: TopicPartitionKey, gap: range) -> str:
 
 
 class Reader:
+    """Reads topics and their offsets. Creating one raises Unavailable if the broker cannot be reached."""
+
     def __init__(self, connection: Connection) -> None:
-        self.connection, self.admin = connection, connection.admin()
+        self.connection = connection
+        self.admin = connection.admin()
 
     def require(self, operation: str, topics: Iterable[str]) -> None:
+        """Raises Denied if the broker says that it would refuse this operation on one of `topics`."""
         require(self.admin, operation, topics)
 
     def consumer(self, starts: Mapping[TopicPartitionKey, int], settings: Mapping[str, Any] = {}) -> Any:
-        """One that reads from `starts`. The client insists on a group, which is named beside the topics."""
-        topic = min(starts)[0]
-        consumer = self.connection.consumer({"group.id": f"{topic.rsplit('.', 1)[0]}.reader", **settings})
+        """A new consumer that reads from `starts`."""
+        # The client insists on a group. It gets the topics' prefix, so that the app's ACLs cover it.
+        topic, _ = min(starts)
+        prefix = topic.rsplit(".", 1)[0]
+        consumer = self.connection.consumer({"group.id": f"{prefix}.reader", **settings})
         assign(consumer, starts)
         return consumer
 
@@ -97,6 +110,7 @@ class Reader:
         return found
 
     def places(self, topic: str) -> list[TopicPartitionKey]:
+        """The partitions of `topic`. Raises VouchlineError if it does not exist or may not be seen."""
         found = self.admin.list_topics(timeout=REQUEST_TIMEOUT).topics
         if topic not in found:
             self.require("Describe", [topic])
@@ -110,10 +124,11 @@ class Reader:
         return self._offsets(places, OffsetSpec.latest())
 
     def beginnings(self, places: Iterable[TopicPartitionKey]) -> dict[TopicPartitionKey, int]:
+        """The low watermarks."""
         return self._offsets(places, OffsetSpec.earliest())
 
     def since(self, places: Iterable[TopicPartitionKey], at: int) -> dict[TopicPartitionKey, int]:
-        """Where the records from this time on begin."""
+        """The first offsets with a timestamp of `at` or later. It is 0 where no record is so recent."""
         return {place: max(offset, 0) for place, offset in self._offsets(places, OffsetSpec.for_timestamp(at)).items()}
 
     def _offsets(self, places: Iterable[TopicPartitionKey], which: Any) -> dict[TopicPartitionKey, int]:
@@ -129,44 +144,49 @@ class Reader:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
-                self.admin.list_topics(timeout=REQUEST_TIMEOUT)  # or it would keep asking the leader that it knew
+                self.admin.list_topics(timeout=REQUEST_TIMEOUT)  # refreshes the client's idea of the leaders
         return {}
 
     def whole(self, topic: str) -> Iterator[KafkaRecord]:
-        """All that the topic holds now."""
+        """All committed records that the topic holds now."""
         return self.between({}, self.ends(self.places(topic)))
 
     def latest(self, topic: str) -> dict[bytes, bytes]:
-        """A compacted topic as it will be once compacted."""
+        """The last value of each key of a compacted topic, without the keys that have a tombstone."""
         values = {record.key: record.value for record in self.whole(topic)}
         return {key: value for key, value in values.items() if key is not None and value is not None}
 
     def between(
         self, starts: Mapping[TopicPartitionKey, int], ends: Mapping[TopicPartitionKey, int]
     ) -> Iterator[KafkaRecord]:
-        """The records before `ends`. It waits for the outcome of transactions that began before them."""
+        """The committed records from `starts` (by default the beginning) up to, but not including, `ends`.
+
+        It waits for the outcome of transactions that began before `ends`.
+        """
         unread = {place: end for place, end in ends.items() if end > starts.get(place, 0)}
         if not unread:
             return
         with closing(self._messages(unread, starts, GIVE_UP)) as messages:
             for message in messages:
-                place, offset = (message.topic(), message.partition()), message.offset()
-                if place in unread and offset >= unread[place]:
+                place = message.topic(), message.partition()
+                if place in unread and message.offset() >= unread[place]:
                     del unread[place]
                     if not unread:
                         return
                 elif place in unread and not message.error():
                     yield record_of(message)
-        raise Unavailable(f"{next(iter(unread))[0]} could not be read to its end: the broker has stopped answering")
+        topic, _ = next(iter(unread))
+        raise Unavailable(f"{topic} could not be read to its end: the broker has stopped answering")
 
     def holding(self, offsets: Mapping[TopicPartitionKey, int]) -> dict[TopicPartitionKey, int]:
-        """Those of `offsets` at which the log still has a record, be it an aborted one."""
-        unread, held = dict(offsets), {}
-        with closing(
-            self._messages(unread, offsets, REQUEST_TIMEOUT, {"isolation.level": "read_uncommitted"})
-        ) as messages:
+        """Those of `offsets` at which the log still has a record, even an aborted one, or could not be read."""
+        unread = dict(offsets)
+        held = {}
+        uncommitted = {"isolation.level": "read_uncommitted"}
+        with closing(self._messages(unread, offsets, REQUEST_TIMEOUT, uncommitted)) as messages:
             for message in messages:
-                if unread.pop(place := (message.topic(), message.partition()), None) == message.offset():
+                place = message.topic(), message.partition()
+                if unread.pop(place, None) == message.offset():
                     held[place] = message.offset()
                 if not unread:
                     break
@@ -175,7 +195,7 @@ class Reader:
     def follow(
         self, topic: str, idle: float | None = None, starts: Mapping[TopicPartitionKey, int] = {}
     ) -> Iterator[KafkaRecord]:
-        """The topic from its start and as it grows, until nothing has come for `idle` seconds."""
+        """The topic from `starts` (by default the beginning) and as it grows, until `idle` seconds of silence."""
         with closing(self._messages(self.places(topic), starts, idle)) as messages:
             yield from (record_of(message) for message in messages if not message.error())
 
@@ -184,13 +204,13 @@ class Reader:
         places: Iterable[TopicPartitionKey],
         starts: Mapping[TopicPartitionKey, int],
         idle: float | None,
-        more: Mapping[str, str] = {},
+        settings: Mapping[str, str] = {},
     ) -> Any:
-        """Records and end-of-partition marks."""
+        """The client's records and end-of-partition marks, until nothing has come for `idle` seconds."""
         starts = {place: starts.get(place, OFFSET_BEGINNING) for place in places}
-        with closing(self.consumer(starts, {"enable.partition.eof": True, **more})) as consumer:
-            heard = time.monotonic()
-            while idle is None or time.monotonic() - heard < idle:
+        with closing(self.consumer(starts, {"enable.partition.eof": True, **settings})) as consumer:
+            last_message = time.monotonic()
+            while idle is None or time.monotonic() - last_message < idle:
                 if messages := checked(consumer.consume(1000, 0.02)):
                     yield from messages
-                    heard = time.monotonic()
+                    last_message = time.monotonic()

@@ -10,14 +10,17 @@ import fastavro
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.framing import Registry
 
-_NO_SUCH_SCHEMA = 40403
+_NO_SUCH_SCHEMA = (40400, 40403)  # the registry's error codes
 
 
 def registry_at(url: str | None) -> Registry | None:
-    return _Confluent(url) if url else None
+    """The schema registry at `url`, or None without one."""
+    return _ConfluentRegistry(url) if url else None
 
 
-class _Confluent:
+class _ConfluentRegistry:
+    """A client of the registry, which remembers the schemas that it has fetched."""
+
     def __init__(self, url: str) -> None:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -30,6 +33,7 @@ class _Confluent:
         self._schemas: dict[int, Any] = {}
 
     def schema(self, number: int) -> Any:
+        """The parsed schema with this id. Raises InvalidEvent if the registry has none, or it is not Avro."""
         if number not in self._schemas:
             with _asking(f"for the schema {number}"):
                 found = self._client.get_schema(number)
@@ -43,11 +47,13 @@ class _Confluent:
         return self._schemas[number]
 
     def _referenced(self, schema: Any) -> Iterator[Any]:
+        """The texts of the schemas that `schema` refers to, each after those that it needs itself."""
         for reference in schema.references or ():
             inner = self._client.get_version(reference.subject, reference.version).schema
             yield from (*self._referenced(inner), inner.schema_str)
 
     def register(self, subject: str, schema: Any) -> int:
+        """Register a schema under `subject`, and return its id."""
         from confluent_kafka.schema_registry import Schema
 
         with _asking(f"to register {subject}"):
@@ -56,10 +62,10 @@ class _Confluent:
 
 @contextmanager
 def _asking(what: str) -> Iterator[None]:
-    """Only the registry's own word that a schema is unknown is held against an event."""
+    """Translate the errors of a request. Only an unknown schema is the event's fault; all else is tried again."""
     try:
         yield
     except Exception as error:
-        if getattr(error, "error_code", None) in (_NO_SUCH_SCHEMA, 40400):
+        if getattr(error, "error_code", None) in _NO_SUCH_SCHEMA:
             raise InvalidEvent(f"the registry was asked {what}, and has none") from None
         raise Unavailable(f"the schema registry, asked {what}, failed: {error}") from None

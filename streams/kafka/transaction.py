@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from vouchline.schemas.errors import Unavailable
 from vouchline.streams.kafka.acl_errors import needing
@@ -22,7 +22,10 @@ class Aborted(Unavailable):
 
 
 class Transactions:
-    """Creating one fences any earlier producer with this identity, and aborts what that left open."""
+    """A transactional producer. `changelog` is the topic that state changes go to.
+
+    Creating one fences any earlier producer with this `identity`, and aborts what that left open.
+    """
 
     def __init__(self, connection: Connection, identity: str, topics: Topics, changelog: str = "") -> None:
         self._changelog = changelog
@@ -50,11 +53,13 @@ class Transactions:
         offsets: Mapping[TopicPartitionKey, int] = {},
         group: Any = None,
     ) -> dict[int, int]:
-        """Returns the next changelog offset of each partition that changed.
+        """Write `records`, the state `changes` and the consumer's `offsets` in one transaction.
 
+        `group` is the consumer group's metadata. Returns the next changelog offset of each partition that changed.
         Raises Aborted, or a KafkaException after which the outcome is unknown and the process must end.
         """
-        producer, reached = self._producer, dict[int, int]()
+        producer = self._producer
+        reached: dict[int, int] = {}
         records = list(records)  # making them may fail or take long, which must not happen in an open transaction
         try:
             producer.begin_transaction()
@@ -68,19 +73,23 @@ class Transactions:
                 _retry(producer.send_offsets_to_transaction, positions, group)
             _retry(producer.commit_transaction)
         except KafkaException as error:
-            if not error.args[0].txn_requires_abort() and error.args[0].code() != error.args[0]._STATE:
+            cause: KafkaError = error.args[0]
+            if not cause.txn_requires_abort() and cause.code() != KafkaError._STATE:
                 raise
             _retry(producer.abort_transaction)
             raise Aborted(f"a transaction was aborted: {explained(error)}") from None
         return reached
 
     def roll(self, places: Iterable[TopicPartitionKey]) -> dict[TopicPartitionKey, int]:
-        """Put an aborted record on each, which no reader sees. Only a record makes Kafka close a segment that is
-        due, and compaction never touches an open one. Returns their offsets."""
+        """Write an aborted record, which no reader sees, to each partition. Returns the offsets of those records.
+
+        Compaction never touches an open segment, and only a new record makes Kafka close one that is due.
+        """
         offsets: dict[TopicPartitionKey, int] = {}
 
         def delivered(error: object, message: Any) -> None:
-            offsets.update({} if error else {(message.topic(), message.partition()): message.offset()})
+            if not error:
+                offsets[message.topic(), message.partition()] = message.offset()
 
         self._producer.begin_transaction()
         for topic, partition in places:
@@ -92,6 +101,8 @@ class Transactions:
     def _write(
         self, records: Iterable[Outgoing], changes: Mapping[int, Mapping[bytes, bytes | None]], reached: dict[int, int]
     ) -> None:
+        """Produce the records and the changes. `reached` gets each changelog partition's next offset on delivery."""
+
         def delivered(_error: object, message: Any) -> None:
             reached[message.partition()] = (message.offset() or 0) + 1
 
@@ -110,11 +121,12 @@ class Transactions:
 
 
 def one_off(connection: Connection, topics: Topics, purpose: str) -> Transactions:
-    """For a command, which fences nobody. `purpose` starts with the app's name."""
+    """A producer for a command. Its id is random, so it fences nobody. `purpose` starts with the app's name."""
     return Transactions(connection, f"{purpose}.{os.urandom(4).hex()}.0", topics)
 
 
 def _retry(call: Callable[..., None], *arguments: Any) -> None:
+    """Make a call of the producer's, with a timeout, and repeat it if its error is retriable."""
     for attempt in range(1, _TRIES + 1):
         try:
             return call(*arguments, REQUEST_TIMEOUT)

@@ -16,14 +16,19 @@ from vouchline.terminal.progress import progress
 
 
 class Jar(NamedTuple):
+    """One line of `jars.sha256`."""
+
     sha256: str
     coordinates: str
+    """Maven's `group:artifact:version`."""
 
     @property
     def name(self) -> str:
-        return "-".join(self.coordinates.split(":")[1:]) + ".jar"
+        _group, artifact, version = self.coordinates.split(":")
+        return f"{artifact}-{version}.jar"
 
     def is_at(self, path: Path) -> bool:
+        """Whether the file at `path` is this jar, whole."""
         return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
 
 
@@ -31,6 +36,7 @@ JARS = [Jar(*line.split()) for line in (files(__package__) / "jars.sha256").read
 
 
 def class_path(directory: Path, jars: list[Jar] = JARS) -> list[Path]:
+    """The paths of the jars in `directory`. Missing or damaged ones are fetched, by one process at a time."""
     directory.mkdir(parents=True, exist_ok=True)
     with (directory / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -46,6 +52,7 @@ def class_path(directory: Path, jars: list[Jar] = JARS) -> list[Path]:
 
 
 def _fetch(jar: Jar, directory: Path) -> None:
+    """Download a jar into `directory`, in up to three tries. Raises VouchlineError if none gives the right bytes."""
     group, name, version = jar.coordinates.split(":")
     problem = ""
     for _ in range(3):

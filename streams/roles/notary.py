@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from vouchline.processors.engine.inputs import TimerInput
 from vouchline.processors.state.partitioned import StateEntry
@@ -23,12 +23,14 @@ from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.runtime.worker_spec import KEY_VARIABLE
 
-_TREE = b"tree"
-_LINK_BYTES = 256
+_STATE_KEY = b"tree"
+_LINK_BYTES = 256  # at most
+_RECORD_BYTES = 500_000  # of the links in one record of the log
 log = logging.getLogger("vouchline")
 
 
 def read_signer(app: str, file: Path) -> Signer:
+    """The notary's key: from the environment if it is there, and otherwise from `file`."""
     if text := os.environ.get(KEY_VARIABLE):
         return Signer.of(text, app, KEY_VARIABLE)
     try:
@@ -37,33 +39,57 @@ def read_signer(app: str, file: Path) -> Signer:
         raise VouchlineError(f"cannot read the key {file}: {error.strerror}; `vouchline keygen` makes one") from None
 
 
+@dataclass
+class _LogState:
+    """What the notary stores of one partition's log. The field names are stored too."""
+
+    size: int = 0
+    peaks: list[str] = field(default_factory=list)
+    """The roots of the tree's complete subtrees, in hex. They are all that appending needs."""
+    next: int = 0
+    """The offset on the trace of the first record that is not logged yet."""
+    source: str | None = None
+    """The id of the trace topic that this offset belongs to."""
+    key: str | None = None
+    """The public key of the last checkpoint."""
+
+
 class Notary:
-    least_batch, most_batch, io_timeout, batch_window, gated, runs_user_code, linger = (
-        10_000,
-        10_000,
-        0.0,
-        0.0,
-        False,
-        False,
-        0.5,
-    )
+    """The `Role` of the notary. It reads the trace in a consumer group of its own."""
+
+    least_batch = 10_000
+    most_batch = 10_000
+    io_timeout = 0.0
+    batch_window = 0.0
+    gated = False
+    runs_user_code = False
+    linger = 0.5
     pool: Pool | None = None
 
     def __init__(self, app: str, topics: Topics, reader: Reader, key: Path) -> None:
-        self._app, self._topics, self._reader, self._file = app, topics, reader, key
-        self._signer, self._source = read_signer(app, key), self._trace_id()
-        self.group, self.version, self.changelog = f"{app}.notary", "", topics["_trees"]
+        self._app = app
+        self._topics = topics
+        self._reader = reader
+        self._key_file = key
+        self._signer = read_signer(app, key)
+        self._trace_id = self._read_trace_id()
+        self.group = f"{app}.notary"
+        self.version = ""
+        self.changelog = topics["_trees"]
         self.subscriptions: Sequence[str] = [topics["trace"]]
         self.state_owners: Sequence[TopicPartitionKey] = [
             (topics["trace"], partition) for partition in range(topics.partitions)
         ]
 
-    def _trace_id(self) -> str:
-        return min(sources_of(self._reader, [self._topics["trace"]]))[1]
+    def _read_trace_id(self) -> str:
+        _topic, topic_id, _partition = min(sources_of(self._reader, [self._topics["trace"]]))
+        return topic_id
 
     def refresh(self) -> None:
-        with suppress(VouchlineError):  # it goes on with the key that it has
-            if (signer := read_signer(self._app, self._file)) != self._signer:
+        """Take up a new key. If none can be read, it goes on with the one that it has."""
+        with suppress(VouchlineError):
+            signer = read_signer(self._app, self._key_file)
+            if signer != self._signer:
                 log.info("signing with the key %s", signer.key[:12])
                 self._signer = signer
 
@@ -71,47 +97,60 @@ class Notary:
         pass
 
     def idle(self, quiet: Mapping[TopicPartitionKey, int], batch: Batch) -> None:
-        """An empty log is signed too, and each again by a new key."""
+        """Sign each log that the current key has not signed yet, even an empty one."""
         for partition in batch.owned:
-            if (state := self._state(partition, batch))["key"] != self._signer.key:
+            state = _read_state(partition, batch)
+            if state.key != self._signer.key:
                 self._append(partition, state, [], batch)
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
+        """Append the links among `records` to the logs of their partitions."""
         for partition in batch.owned:
-            state, own = self._state(partition, batch), [one for one in records if one.partition == partition]
-            if own and own[0].offset < state["next"]:
-                # Kafka has forgotten the group's offsets, or the trace is another topic of the same name.
-                self._source = self._trace_id()
-                own = [one for one in own if one.offset >= state["next"] or state["source"] != self._source]
-            if own:
-                links = [record.value for record in own if record.value and _is_link(record.value)]
-                self._append(partition, state | {"next": own[-1].offset + 1, "source": self._source}, links, batch)
+            state = _read_state(partition, batch)
+            new = [record for record in records if record.partition == partition]
+            if new and new[0].offset < state.next:
+                # Either Kafka has forgotten the group's offsets, or the trace is another topic of the same name.
+                self._trace_id = self._read_trace_id()
+                if state.source == self._trace_id:
+                    new = [record for record in new if record.offset >= state.next]
+            if new:
+                state.next = new[-1].offset + 1
+                state.source = self._trace_id
+                links = [record.value for record in new if record.value and _is_link(record.value)]
+                self._append(partition, state, links, batch)
 
-    def _state(self, partition: int, batch: Batch) -> dict[str, Any]:
-        stored = batch.read(partition, _TREE)
-        return parse(stored.value) if stored else {"size": 0, "peaks": [], "next": 0, "source": None, "key": None}
-
-    def _append(self, partition: int, state: dict[str, Any], links: list[bytes], batch: Batch) -> None:
-        tree = Tree(state["size"], map(bytes.fromhex, state["peaks"]))
-        step = min(self._topics.max_bytes, 500_000) // _LINK_BYTES
-        for some in (links[start : start + step] for start in range(0, len(links), step)):
-            value = avro.published("leaves").encode({"first": tree.size, "links": some})
+    def _append(self, partition: int, state: _LogState, links: list[bytes], batch: Batch) -> None:
+        """Add to the batch the new leaves, a signed checkpoint, and the state that follows."""
+        tree = Tree(state.size, map(bytes.fromhex, state.peaks))
+        per_record = min(self._topics.max_bytes, _RECORD_BYTES) // _LINK_BYTES
+        for start in range(0, len(links), per_record):
+            leaves = links[start : start + per_record]
+            value = avro.published("leaves").encode({"first": tree.size, "links": leaves})
             batch.records.append((self._topics["_leaves"], value, None, partition, None))
-            tree.extend(some)
+            tree.extend(leaves)
         checkpoint = self._signer.checkpoint(partition, self._topics.partitions, tree, batch.at)
         batch.records.append((self._topics["checkpoints"], dump(checkpoint), str(partition).encode(), 0, None))
-        state |= {"size": tree.size, "peaks": [peak.hex() for peak in tree.peaks], "key": checkpoint.key}
-        batch.change(partition, {_TREE: StateEntry(dump(state), NEVER)})
+        state.size = tree.size
+        state.peaks = [peak.hex() for peak in tree.peaks]
+        state.key = checkpoint.key
+        batch.change(partition, {_STATE_KEY: StateEntry(dump(asdict(state)), NEVER)})
 
     def dead_letter(self, record: KafkaRecord, reason: str, batch: Batch) -> None:
+        """A log that lacked a link would be worthless, so the record is tried again instead."""
         raise Unavailable(f"the notary passes over no record, and cannot take {record.place}: {reason}")
 
     def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
         pass
 
 
+def _read_state(partition: int, batch: Batch) -> _LogState:
+    stored = batch.read(partition, _STATE_KEY)
+    return _LogState(**parse(stored.value)) if stored else _LogState()
+
+
 def _is_link(value: bytes) -> bool:
     try:
-        return bool(chain.read_link(value))
+        chain.read_link(value)
     except ValueError:
         return False
+    return True

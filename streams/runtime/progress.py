@@ -1,4 +1,4 @@
-"""How far a runner is: what it has committed, how far it lags, and which partitions are quiet."""
+"""A worker's progress: what it has committed, how far it lags, and which partitions are quiet."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,45 +12,59 @@ from vouchline.streams.kafka.reader import TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.runtime.role import Meter
 
-_EVERY = 500
-_COUNTED = {"dead": "dead_letters", "_skips": "skips", "_joined": "labels"}
+_LAG_INTERVAL_MS = 500
+_COUNTER_OF = {"dead": "dead_letters", "_skips": "skips", "_joined": "labels"}
+"""The metric that counts the records written to each of these topics."""
 
 
 class WorkerProgress:
+    """Reports a worker's commits and lag to its meter, and knows since when each partition has been caught up."""
+
     def __init__(self, topics: Topics, meter: Meter) -> None:
-        self._topics, self._meter, self._looked = topics, meter, 0
-        self._short = {name: short for short, name in topics.names.items()}
-        self._since: dict[TopicPartitionKey, int] = {}
-        for name in ("commits", "aborts", *_COUNTED.values()):
-            meter.add(name, 0)
+        self._topics = topics
+        self._meter = meter
+        self._short_names = {name: short for short, name in topics.names.items()}
+        self._measured_at = 0
+        self._quiet_since: dict[TopicPartitionKey, int] = {}
+        for name in ("commits", "aborts", *_COUNTER_OF.values()):
+            meter.add(name, 0)  # so that the series exists before its first event
 
     @property
     def quiet(self) -> dict[TopicPartitionKey, int]:
-        return {place: self._looked - since for place, since in self._since.items()}
+        """For how many milliseconds each partition without lag has had nothing to read."""
+        return {place: self._measured_at - since for place, since in self._quiet_since.items()}
 
-    def look(self, records: Sequence[KafkaRecord], member: GroupConsumer) -> None:
+    def look(self, records: Sequence[KafkaRecord], consumer: GroupConsumer) -> None:
+        """Note the records that were just taken, and measure the lag if that is due."""
         for place in set(map(itemgetter(0, 1), records)):
-            self._since.pop(place, None)
-        if (clock := now()) - self._looked >= _EVERY:
-            self._looked, lags = clock, member.lags()
-            self._since = {place: self._since.get(place, clock) for place, lag in lags.items() if not lag}
-            self._meter.forget("lag")
-            for (topic, _), lag in lags.items():
-                self._meter.add("lag", lag, self._short[topic])
-                self._meter.add("records", 0, self._short[topic])
-            self._meter.beat()
+            self._quiet_since.pop(place, None)
+        clock = now()
+        if clock - self._measured_at < _LAG_INTERVAL_MS:
+            return
+        self._measured_at = clock
+        lags = consumer.lags()
+        self._quiet_since = {place: self._quiet_since.get(place, clock) for place, lag in lags.items() if not lag}
+        self._meter.forget("lag")
+        for (topic, _), lag in lags.items():
+            self._meter.add("lag", lag, self._short_names[topic])
+            self._meter.add("records", 0, self._short_names[topic])
+        self._meter.beat()
 
     def aborted(self, count: int) -> None:
         self._meter.add("aborts", count)
 
     def committed(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
+        """Count a committed batch: the `records` that it consumed, and what it wrote."""
         self._meter.add("commits", 1)
         for topic, count in Counter(map(itemgetter(0), records)).items():
-            self._meter.add("records", count, self._short[topic])
-        written = list(map(itemgetter(0), batch.records))
-        for short, name in _COUNTED.items():
-            self._meter.add(name, written.count(self._topics[short]))
-        place = -1
-        for _ in range(written.count(self._topics["_summaries"])):
-            place = written.index(self._topics["_summaries"], place + 1)
-            self._meter.summary(parse(batch.records[place][1] or b""))
+            self._meter.add("records", count, self._short_names[topic])
+        # A batch has thousands of records, and list.count and list.index are much faster than a loop over them.
+        topics_written = list(map(itemgetter(0), batch.records))
+        for short, name in _COUNTER_OF.items():
+            self._meter.add(name, topics_written.count(self._topics[short]))
+        summaries = self._topics["_summaries"]
+        index = -1
+        for _ in range(topics_written.count(summaries)):
+            index = topics_written.index(summaries, index + 1)
+            _topic, summary, *_rest = batch.records[index]
+            self._meter.summary(parse(summary or b""))

@@ -13,14 +13,15 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.runtime.watchdog import ending
 from vouchline.streams.runtime.worker_spec import EXIT_FATAL, SINGLETON_ROLES, WINDOWS, WorkerSpec
 
-_GRACE = 15.0
-_STEADY = 10.0  # a worker that lived this long is started again at once
+_STOP_SECONDS = 15.0  # after which a worker that was asked to stop is killed
+_STEADY_SECONDS = 10.0  # a worker that lived this long is started again at once
 _LONGEST_PAUSE = 4.0  # under the session timeout, so that its partitions wait for it
 
 log = logging.getLogger("vouchline")
 
 
 def jobs_for(app: str, common: WorkerSpec, roles: Sequence[str], workers: int) -> list[WorkerSpec]:
+    """The spec of each worker: `workers` for each role, but one for a singleton role. Each has a new identity."""
     run = os.urandom(4).hex()
     return [
         replace(common, role=role, identity=f"{app}.{role}.{run}.{slot}")
@@ -31,56 +32,74 @@ def jobs_for(app: str, common: WorkerSpec, roles: Sequence[str], workers: int) -
 
 @dataclass
 class _Slot:
-    job: WorkerSpec
+    """One worker, through all its restarts."""
+
+    spec: WorkerSpec
     process: subprocess.Popen[bytes] | None = None
-    since: float = 0.0
-    """When it started, or may start again."""
+    started_at: float = 0.0
+    next_start: float = 0.0
     pause: float = 0.0
+    """The seconds before its last restart. They grow while it keeps failing."""
     restarts: int = 0
 
 
 class Supervisor:
-    def __init__(self, jobs: Sequence[WorkerSpec]) -> None:
-        self._slots = [_Slot(job) for job in jobs]
+    """Starts a process for each spec, and starts it again whenever it ends."""
+
+    def __init__(self, specs: Sequence[WorkerSpec]) -> None:
+        self._slots = [_Slot(spec) for spec in specs]
 
     @property
     def processes(self) -> list[subprocess.Popen[bytes]]:
         return [slot.process for slot in self._slots if slot.process]
 
     def workers(self) -> dict[str, tuple[int | None, int]]:
-        """By name, each one's process and how often it was started again."""
-        return {s.job.name: (process.pid if (process := s.process) else None, s.restarts) for s in self._slots}
+        """By each worker's name, its process id (None while it is down) and how often it was restarted."""
+        workers = {}
+        for slot in self._slots:
+            process = slot.process  # read once, as another thread calls this
+            workers[slot.spec.name] = (process.pid if process else None, slot.restarts)
+        return workers
 
     def run(self, stopping: Event) -> None:
+        """Supervise until `stopping` is set, then stop the workers. Raises VouchlineError if one cannot work."""
         try:
             while not stopping.is_set():
                 for slot in self._slots:
-                    self._tend(slot, time.monotonic())
+                    self._check(slot, time.monotonic())
                 time.sleep(0.05)
         finally:
             self._stop()
 
-    def _tend(self, slot: _Slot, clock: float) -> None:
-        if slot.process is None and clock >= slot.since:
-            slot.process, slot.since = slot.job.start(), clock
-            log.info("%s started as process %d", slot.job.name, slot.process.pid)
+    def _check(self, slot: _Slot, clock: float) -> None:
+        if slot.process is None and clock >= slot.next_start:
+            slot.process = slot.spec.start()
+            slot.started_at = clock
+            log.info("%s started as process %d", slot.spec.name, slot.process.pid)
         elif slot.process and slot.process.poll() is not None:
-            with slot.process as ended:
+            with slot.process as ended:  # closes its pipe
                 slot.process = None
-            if ended.returncode == EXIT_FATAL and slot.job.role == WINDOWS and self._slots[1:]:
-                log.error("%s cannot work, for the reason above; deciding goes on without it", slot.job.name)
-                slot.since = math.inf
-                return
-            if ended.returncode == EXIT_FATAL:
-                raise VouchlineError(f"{slot.job.name} cannot work, for the reason above")
-            slot.pause = 0 if clock - slot.since > _STEADY else min(2 * slot.pause + 0.1, _LONGEST_PAUSE)
-            slot.since, slot.restarts = clock + slot.pause, slot.restarts + 1
-            log.warning("%s ended (%s); starting it again", slot.job.name, ending(ended.returncode))
+            self._plan_restart(slot, ended.returncode, clock)
+
+    def _plan_restart(self, slot: _Slot, status: int, clock: float) -> None:
+        if status == EXIT_FATAL:
+            if slot.spec.role != WINDOWS or len(self._slots) == 1:
+                raise VouchlineError(f"{slot.spec.name} cannot work, for the reason above")
+            log.error("%s cannot work, for the reason above; deciding goes on without it", slot.spec.name)
+            slot.next_start = math.inf
+            return
+        if clock - slot.started_at > _STEADY_SECONDS:
+            slot.pause = 0
+        else:
+            slot.pause = min(2 * slot.pause + 0.1, _LONGEST_PAUSE)
+        slot.next_start = clock + slot.pause
+        slot.restarts += 1
+        log.warning("%s ended (%s); starting it again", slot.spec.name, ending(status))
 
     def _stop(self) -> None:
         for process in self.processes:
             process.terminate()
-        deadline = time.monotonic() + _GRACE
+        deadline = time.monotonic() + _STOP_SECONDS
         for process in self.processes:
             with process:
                 try:

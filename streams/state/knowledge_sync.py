@@ -1,4 +1,4 @@
-"""Knowledge that follows an app's topic, and writes to it."""
+"""Keeping a `Knowledge` in step with an app's knowledge topic, in both directions."""
 
 import logging
 import threading
@@ -24,21 +24,29 @@ log = logging.getLogger("vouchline")
 
 
 class KnowledgeSync:
-    """Where it is `fresh`, each read first catches up with the topic. A worker polls between batches instead."""
+    """Fills `knowledge` from the topic, and has what it is told written there.
+
+    With `fresh`, each read of it first catches up with the topic. A worker calls `refresh` between batches instead.
+    """
 
     def __init__(self, knowledge: Knowledge, reader: Reader, topics: Topics, app: str, fresh: bool) -> None:
-        self._storage, self._reader, self._topics, self._app = storage_of(knowledge), reader, topics, app
-        self._tail, self._turn = TopicTailer(reader, topics["knowledge"]), threading.RLock()
+        self._storage = storage_of(knowledge)
+        self._reader = reader
+        self._topics = topics
+        self._app = app
+        self._tail = TopicTailer(reader, topics["knowledge"])
+        self._lock = threading.RLock()
         self._storage.write = self._write
         if fresh:
             self._storage.catch_up = self._catch_up
         self._catch_up()
 
     def refresh(self) -> None:
+        """Apply what has arrived since the last call, without waiting."""
         self._storage.index.apply(list(_changes(self._tail.poll())))
 
     def _catch_up(self) -> None:
-        with self._turn:
+        with self._lock:
             self._storage.index.apply(list(_changes(self._tail.catch_up())))
 
     @cached_property
@@ -47,15 +55,18 @@ class KnowledgeSync:
         return one_off(self._reader.connection, self._topics, f"{self._app}.knowledge")
 
     def _write(self, changes: Sequence[Change]) -> None:
+        """Commit the changes in one transaction, and read them back."""
         values = {id.encode(): dump(item) if item else None for id, item in changes}
-        if (largest := max((len(value or b"") for value in values.values()), default=0)) > MAX_BYTES:
+        largest = max((len(value or b"") for value in values.values()), default=0)
+        if largest > MAX_BYTES:
             raise too_large(largest)
-        with self._turn:
+        with self._lock:
             self._transactions.commit((self._topics["knowledge"], value, key, 0, None) for key, value in values.items())
             self._catch_up()
 
 
 def _changes(records: Iterable[KafkaRecord]) -> Iterator[Change]:
+    """The change that each record makes. One that cannot be read retracts its key, as compaction will."""
     for record in records:
         id = (record.key or b"").decode(errors="backslashreplace")
         try:
@@ -63,4 +74,4 @@ def _changes(records: Iterable[KafkaRecord]) -> Iterator[Change]:
         except (InvalidEvent, ValidationError) as error:
             why = describe(error, ["value", "about"]) if isinstance(error, ValidationError) else error
             log.warning("%s is no item of knowledge: %s", record.place, why)
-            yield id, None  # compaction will drop what it replaces
+            yield id, None

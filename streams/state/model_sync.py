@@ -1,4 +1,4 @@
-"""Keeping a worker's models up with the app's topics of models and lessons. Every worker reads both whole."""
+"""Keeping a worker's models up to date with the app's topics of models and lessons. Each worker reads both whole."""
 
 import logging
 from collections.abc import Iterable
@@ -19,23 +19,29 @@ log = logging.getLogger("vouchline")
 
 
 class ModelSync:
-    """`slow` says whether this worker asks the slow path, and not System 1."""
+    """Loads each published model into `models`, and teaches it each lesson. Creating one catches up with both topics.
+
+    `slow` says which deciders to warm up: those of the slow path, or else those of System 1.
+    """
 
     def __init__(self, reader: Reader, topics: Topics, models: ModelRegistry, slow: bool) -> None:
-        self._lessons, self._models, self._slow = topics["_lessons"], models, slow
-        self._stored: dict[bytes, bytes] = {}
-        ends = reader.ends([(topics["_models"], 0), (self._lessons, 0)])
-        self._take(reader.between({}, ends))
+        self._lessons_topic = topics["_lessons"]
+        self._models = models
+        self._slow = slow
+        self._stored: dict[bytes, bytes] = {}  # the records of the models topic that are not yet loaded
+        ends = reader.ends([(topics["_models"], 0), (self._lessons_topic, 0)])
+        self._apply(reader.between({}, ends))
         models.warm(slow)
         self._consumer = reader.consumer({place: end or OFFSET_BEGINNING for place, end in ends.items()})
 
     def refresh(self) -> None:
-        self._take(record_of(message) for message in self._consumer.consume(1000, 0) if not message.error())
+        """Apply what has arrived since the last call, without waiting."""
+        self._apply(record_of(message) for message in self._consumer.consume(1000, 0) if not message.error())
 
-    def _take(self, records: Iterable[KafkaRecord]) -> None:
+    def _apply(self, records: Iterable[KafkaRecord]) -> None:
         for record in records:
             try:
-                if record.topic == self._lessons:
+                if record.topic == self._lessons_topic:
                     self._learn(record)
                 elif record.value is None:
                     self._stored.pop(record.key or b"", None)
@@ -47,12 +53,16 @@ class ModelSync:
             self._switch(self._stored.pop(CURRENT))
 
     def _learn(self, record: KafkaRecord) -> None:
+        """Teach a lesson, or take it back if the record is a tombstone. Raises ValueError if it is neither."""
         case, question = (record.key or b"").decode().split("/", 1)
-        found = record.value and avro.published("lesson").decode(record.value)
-        lesson = Lesson(parse(found["row"]), found["answer"], parse(found["digest"])) if found else None
+        lesson = None
+        if record.value:
+            fields = avro.published("lesson").decode(record.value)
+            lesson = Lesson(parse(fields["row"]), fields["answer"], parse(fields["digest"]))
         self._models.teach(question, case, lesson)
 
     def _switch(self, current: bytes) -> None:
+        """Load the model that a `CURRENT` record names. One that cannot be used is logged, and the worker goes on."""
         try:
             model = parse(current)
             artifact = b"".join(self._stored.pop(key, b"") for key in piece_keys(model))

@@ -49,7 +49,7 @@ def test_partitions_added_to_every_topic_of_a_running_app_lose_nothing(deploy):
     done(admin.create_partitions([NewPartitions(app.topic(short), 5) for short in SETTINGS]))
     reader = reader_of(app)
     eventually(lambda: all(len(reader.places(app.topic(short))) == 5 for short in SETTINGS))
-    app._producer, app._readers = None, {}
+    app.reconnect()
     app.produce(*payments(0, 20, note="unsure"), *payments(20, 40), partition=4)
     ruling = {"question": "outcome", "value": "pay"}
     app.produce(*({"id": f"p{n}", **ruling} for n in range(20)), topic="labels", partition=3)
