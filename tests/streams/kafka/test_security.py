@@ -13,7 +13,7 @@ from tests.deployment import VOUCHLINE, Deployment, Run, eventually, here
 from tests.secured import PASSWORD, SecuredBroker
 from vouchline.streams.kafka.topics import SETTINGS
 
-PAGE = (Path(__file__).parents[2] / "docs/guides/secure-kafka.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/guides/secure-kafka.md").read_text()
 ROWS = re.findall(r"^\| (\w+) \| (\w+) \| `(APP\S*)` \| (.+) \|$", PAGE, re.MULTILINE)
 TICKETS = """
 from datetime import timedelta
