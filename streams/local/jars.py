@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import logging
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import NamedTuple
 import jgo
 
 from vouchline.schemas.errors import VouchlineError
-from vouchline.terminal.progress import progress
+from vouchline.terminal.progress import is_terminal, progress
+
+_FETCHING = "Fetching Apache Kafka, once"
 
 
 class Jar(NamedTuple):
@@ -42,8 +45,10 @@ def class_path(directory: Path, jars: list[Jar] = JARS) -> list[Path]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if missing := [jar for jar in jars if not jar.is_at(directory / jar.name)]:
             logging.getLogger("jgo").setLevel(logging.ERROR)
+            if not is_terminal():  # where no progress is shown, a download must still not be silent
+                print(_FETCHING, file=sys.stderr)
             with (
-                progress("Fetching Apache Kafka, once", "jars", len(missing)) as fetching,
+                progress(_FETCHING, "jars", len(missing)) as fetching,
                 ThreadPoolExecutor(4) as pool,
             ):
                 for _ in pool.map(lambda jar: _fetch(jar, directory), missing):
