@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 from hashlib import sha256
-from itertools import combinations, islice
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +12,10 @@ from vouchline.schemas.events import Event
 from vouchline.schemas.values import canonical, dump
 
 _FLAT = frozenset({str, int, bool, date, datetime, float, type(None)})
-_MOST_MODELS_TRIED = 512
+_FEWEST_TRIES, _BYTES_TRIED = 3, 8000
+
+_Path = tuple[str, ...]
+"""The names that lead to a field. The items of a list share a path, as they share a model."""
 
 
 def digest_of_bytes(event: Event) -> str:
@@ -29,25 +32,27 @@ def digest_of_fields(event: Event) -> str:
 def digests_under_earlier_models(event: Event) -> Iterator[str]:
     """What `digest_of_fields` would have been before the model gained some of the fields that `event` leaves out.
 
-    It tries the fewest added fields first, and gives up after `_MOST_MODELS_TRIED`.
+    Every conflict pays for all of these, so a large event gets only the likeliest few.
     """
-    model = event.model
-    omitted = list(_omitted_fields(model, ()))
-    if not omitted:
-        return
-    yield _digest(_without(model, (), set(omitted)))
-    added = (some for count in range(1, len(omitted)) for some in combinations(reversed(omitted), count))
-    for some in islice(added, _MOST_MODELS_TRIED):
-        yield _digest(_without(model, (), set(some)))
+    omitted = list(_omitted_fields(event.model, ()))
+    tries = max(_FEWEST_TRIES, _BYTES_TRIED // len(event.sent))
+    for added in islice(_likely_additions(omitted), tries):
+        yield _digest(_without(event.model, (), set(added)))
+
+
+def _likely_additions(omitted: list[_Path]) -> Iterator[list[_Path]]:
+    """Which fields a deploy may have added: the last, all of them, the last few, or any one."""
+    if omitted:
+        yield omitted[-1:]
+    if len(omitted) > 1:
+        yield omitted
+    yield from (omitted[-count:] for count in range(2, len(omitted)))
+    yield from ([path] for path in reversed(omitted[:-1]))
 
 
 def _digest(fields: dict[str, Any]) -> str:
     is_flat = _FLAT.issuperset(map(type, fields.values()))
     return sha256(dump(fields) if is_flat else canonical(fields)).hexdigest()[:32]
-
-
-_Path = tuple[str, ...]
-"""The names that lead to a field. The items of a list share a path, as they share a model."""
 
 
 def _omitted_fields(model: BaseModel, path: _Path) -> dict[_Path, None]:

@@ -30,7 +30,7 @@ class Event(NamedTuple):
     generated: bool
     """Whether a default factory filled in a field."""
     sent: bytes
-    """Its JSON as it was sent, as a rule without the envelope."""
+    """Its JSON as it was sent. The envelope is left out, unless that would round a number."""
 
 
 _FLAT = frozenset({*_NEED_NO_VETTING, float, type(None)})
@@ -155,7 +155,7 @@ class EventReader:
             model: BaseModel = self.model.__pydantic_validator__.validate_json(raw)
         except ValidationError as error:
             why = describe(error, self.hidden)  # another field, or its validator, may repeat a hidden value
-            raise InvalidEvent(Mask(self.hidden).within(parse(raw), why) if self.hidden else why) from None
+            raise InvalidEvent(Mask(self.hidden).in_value(parse(raw), why) if self.hidden else why) from None
         except Exception as error:
             shown = type(error).__name__ if self.hidden else repr(error)
             raise InvalidEvent(f"a validator of {self.model.__name__} raised {shown}") from error

@@ -28,39 +28,39 @@ class Mask:
 
     def __init__(self, names: Iterable[str] = (), reads: Mapping[str, Iterable[str]] = {}) -> None:
         self.names = frozenset(names)
-        self.resting = set(self.names)
+        self.dependents = set(self.names)
         """The sensitive names, and all the parts that depend on them."""
-        while more := {name for name in reads.keys() - self.resting if not self.resting.isdisjoint(reads[name])}:
-            self.resting |= more
+        while more := {name for name in reads.keys() - self.dependents if not self.dependents.isdisjoint(reads[name])}:
+            self.dependents |= more
 
-    def said(self, facts: Mapping[str, Any], name: str) -> str:
+    def show_fact(self, facts: Mapping[str, Any], name: str) -> str:
         """A fact as "name = value", for a reason."""
         if not self.names:
             return f"{name} = {show(facts[name])}"
         value = None if name in self.names else plain(facts[name])
-        hidden = self.over(facts, {name: value})[name]
+        hidden = self.by_name(facts, {name: value})[name]
         if hidden == MASK:
             return f"{name} = {MASK}"
         return f"{name} = {show(facts[name] if hidden == value else hidden)}"
 
-    def unsaid(self, reason: str) -> str:
+    def in_old_reason(self, reason: str) -> str:
         """Mask a reason that was written with no mask. It goes by names, as a trace may spell a value another way."""
         for name in sorted(self.names):
             reason = re.sub(rf"\b({re.escape(name)} = ){_AS_SAID}", rf"\1{MASK}", reason)
         return reason
 
-    def over(self, facts: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    def by_name(self, facts: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
         """Mask JSON values, given by the name of their field or fact.
 
         A number that equals a sensitive one is masked only in a part that depends on something sensitive.
         """
         secrets = self._secrets(facts)
         return {
-            name: MASK if name in self.names else _without(value, secrets, name in self.resting)
+            name: MASK if name in self.names else _without(value, secrets, name in self.dependents)
             for name, value in values.items()
         }
 
-    def within(self, facts: Mapping[str, Any], value: Any) -> Any:
+    def in_value(self, facts: Mapping[str, Any], value: Any) -> Any:
         """A JSON value, with each sensitive value that occurs in its text replaced."""
         return _without(value, self._secrets(facts), numbers=False)
 

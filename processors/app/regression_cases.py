@@ -134,7 +134,7 @@ class Regression:
             value = kind.compared_part(value, wanted)
             if not kind.meets(value, wanted):
                 if not kind.options:
-                    value, wanted = self._plan.mask.within(case.facts, [value, wanted])
+                    value, wanted = self._plan.mask.in_value(case.facts, [value, wanted])
                 yield f"{question} is {_shown(value)}, and should be {_shown(wanted)} ({'; '.join(reasons)})"
         reasons = [reason for answer in case.answers.values() for reason in answer["reasons"]]
         for text in expected.because:
@@ -189,13 +189,13 @@ class Regression:
             return False
 
         for name, failure in failures_from_text(case.failed).items():
-            case.failed[name] = mask.within(facts, str(failure.masked() if name in mask.resting else failure))
+            case.failed[name] = mask.in_value(facts, str(failure.masked() if name in mask.dependents else failure))
         for values in (case.event, case.given or {}):
-            values |= mask.over(facts, {name: value for name, value in values.items() if name not in sensitive})
+            values |= mask.by_name(facts, {name: value for name, value in values.items() if name not in sensitive})
             if not all(replace_value(values, name) for name in sorted(values.keys() & sensitive)):
                 return False
         texts = [value for name, value in case.expect.items() if not self._plan.types[name].options]
-        return answers_are_unchanged() and mask.within(facts, texts) == texts
+        return answers_are_unchanged() and mask.in_value(facts, texts) == texts
 
 
 def _placeholder(value: Any, typed: Any) -> Any:

@@ -147,9 +147,10 @@ class Selection:
         for case, event_id, key, _ in self.found.values():
             if case not in self.cases:
                 continue
+            links_seen = links.get(case, 0)
             for row in (id_row(event_id), case_row(event_id, case)):
-                yield event_id, {"key": row_key(row).hex(), "case": case, "links": links.get(case, 0)}
-            yield key, {"key": row_key(key_row(event_id, key)).hex(), "seen": True}
+                yield event_id, {"key": row_key(row).hex(), "case": case, "links": links_seen}
+            yield key, {"key": row_key(key_row(event_id, key)).hex(), "case": case, "links": links_seen, "seen": True}
             for name, field in histories:
                 yield key, {"key": history_key(name, field, key).hex(), "mark": mark_of(event_id)}
         if self._app.subject == self._app.event.key:

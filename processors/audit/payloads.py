@@ -48,16 +48,16 @@ def masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any
     def masked_text(text: str) -> Any:
         """A reason spells a value out if it was written before the value was declared sensitive."""
         for part, failure in failures.items():
-            if part in mask.resting:
+            if part in mask.dependents:
                 text = text.replace(str(failure), str(failure.masked()))
-        return mask.within(facts, mask.unsaid(text))
+        return mask.in_value(facts, mask.in_old_reason(text))
 
     def masked_proposal(proposal: dict[str, Any]) -> dict[str, Any]:
-        return {key: mask.within(facts, value) for key, value in proposal.items()}
+        return {key: mask.in_value(facts, value) for key, value in proposal.items()}
 
     for payload in payloads:
         for section in payload.keys() & {"event", "facts", "proposals"}:
-            payload[section] = mask.over(facts, payload[section])
+            payload[section] = mask.by_name(facts, payload[section])
         payload["failed"] = {part: masked_text(text) for part, text in payload.get("failed", {}).items()}
         for proposal in payload.get("models", {}).values():
             proposal.update(masked_proposal(proposal))
@@ -67,8 +67,8 @@ def masked(payloads: list[dict[str, Any]], names: set[str], parts: dict[str, Any
                 if one["objection"]:
                     one["objection"] = [masked_text(text) for text in one["objection"]]
         for answer in payload.get("answers", {}).values():
-            answer["value"] = mask.within(facts, answer["value"])
+            answer["value"] = mask.in_value(facts, answer["value"])
             answer["reasons"] = [masked_text(reason) for reason in answer["reasons"]]
             for quote in answer.get("evidence", ()):
-                quote["text"] = MASK if quote["of"] in names else mask.within(facts, quote["text"])
+                quote["text"] = MASK if quote["of"] in names else mask.in_value(facts, quote["text"])
     return payloads

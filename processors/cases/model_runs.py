@@ -64,6 +64,8 @@ class QuotaOutcome(TypedDict):
     """The names of the counters that had no room. If there are none, the claim was granted."""
     among: int
     """How many claims were considered together."""
+    expired: NotRequired[bool]
+    """Set if a count that it needs may have expired. The claim is then neither granted nor refused."""
 
 
 class Candidate(TypedDict):

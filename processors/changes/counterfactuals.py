@@ -111,12 +111,12 @@ class _Search:
         for axis, steps in moves.items():
             was, now = axis.value(0), axis.value(steps)
             if not unmasked:
-                was, now = (MASK, MASK) if axis.field in mask.names else mask.within(facts, [was, now])
+                was, now = (MASK, MASK) if axis.field in mask.names else mask.in_value(facts, [was, now])
                 if axis.ordered and self._is_compared_with_a_secret(axis.field):
                     now = MASK
             changes.append(Change(axis.name, was, now))
         answer = self._answer(moves)
-        return WhatIf(changes, answer if unmasked else mask.within(facts, answer))
+        return WhatIf(changes, answer if unmasked else mask.in_value(facts, answer))
 
     def _answer(self, moves: Moves) -> Any:
         """The answer after these moves. `ABSENT` if it is unknown, or the event is no longer valid."""
@@ -163,4 +163,4 @@ class _Search:
     def _is_compared_with_a_secret(self, field: str) -> bool:
         """If so, the value at which the answer flips may be the sensitive one, as a balance is for an amount."""
         reads = {step.name: step.reads for step in self._steps}
-        return not Mask([field], reads).resting.isdisjoint(self._rerun.pipeline.plan.mask.resting)
+        return not Mask([field], reads).dependents.isdisjoint(self._rerun.pipeline.plan.mask.dependents)

@@ -88,7 +88,7 @@ class Differ:
         def flip(question: str, part: str, kind: FlipKind, now: Any, reasons: list[str]) -> Flip:
             last = stored.last_answers[question]
             values = [stored.answers[question]["value"], now, last["value"] if last["by"] == "human" else None]
-            was, now, ruled = self._plan.mask.within(stored.payloads[0]["event"] | stored.results, values)
+            was, now, ruled = self._plan.mask.in_value(stored.payloads[0]["event"] | stored.results, values)
             return Flip(trace.case, stored.payloads[0]["id"], question, part, kind, was, now, reasons, ruled)
 
         try:

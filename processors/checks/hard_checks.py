@@ -107,4 +107,4 @@ def why_unmet(plan: Plan, case: Case, check: str) -> Reason:
     """The reason to give for a hard check or constraint that ran and did not return True."""
     if check not in case.facts or check in case.failed:
         return why_not(plan, case, check)
-    return CheckFailed(check, ", ".join([plan.mask.said(case.facts, name) for name in plan.steps[check].reads]))
+    return CheckFailed(check, ", ".join([plan.mask.show_fact(case.facts, name) for name in plan.steps[check].reads]))

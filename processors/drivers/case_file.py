@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,9 @@ class CaseFile:
 
     def __init__(self, path: Path | None = None, more_tables: str = "") -> None:
         self.lock = threading.RLock()
+        """Held for a whole transaction."""
+        self._statement_lock = threading.Lock()
+        self._after_commit: list[Callable[[], None]] = []
         try:
             if path:
                 path.touch(0o600)
@@ -45,7 +48,12 @@ class CaseFile:
             raise VouchlineError(f"cannot use {path} as a journal: {error}") from None
 
     def query(self, sql: str, *values: Any) -> list[Any]:
+        """Run one statement. It waits for another thread's transaction, so that it does not become a part of it."""
         with self.lock:
+            return self._execute(sql, *values)
+
+    def _execute(self, sql: str, *values: Any) -> list[Any]:
+        with self._statement_lock:
             return self._db.execute(sql, values).fetchall()
 
     @contextmanager
@@ -55,9 +63,21 @@ class CaseFile:
             if self._db.in_transaction:
                 yield
                 return
-            self._db.execute("begin immediate")
-            with self._db:  # which commits, or rolls back
+            self._execute("begin immediate")
+            callbacks: list[Callable[[], None]] = []
+            self._after_commit = callbacks
+            try:
                 yield
+                self._execute("commit")
+            finally:
+                if self._db.in_transaction:
+                    self._execute("rollback")
+            for callback in callbacks:
+                callback()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called once the present transaction is committed, and not if it is rolled back."""
+        self._after_commit.append(callback)
 
     def read(self, partition: int, key: bytes) -> StateEntry | None:
         rows = self.query("select value, expires from state where key = ?", key)
@@ -75,25 +95,28 @@ class CaseFile:
             else:
                 self.query("replace into state values (?, ?, ?)", key, entry.value, entry.expires)
         for case, event_id, records in effects.traces:
-            for name, value in records.items():
-                self.query("replace into trace values (?, ?, ?, ?)", name, case, event_id, value)
+            with self._statement_lock:  # so that `trace` never sees a part of them
+                for name, value in records.items():
+                    write = "replace" if value is None else "insert"  # only an erasure may overwrite a record
+                    self._db.execute(f"{write} into trace values (?, ?, ?, ?)", (name, case, event_id, value))
         if effects.traces:
             self.query("insert or ignore into catalogs values (?, ?)", app.version, app.manifest)
 
     def traces(self, event_id: str | None = None) -> list[Trace]:
         """The traces of the cases with this id, or all of them."""
-        return self._traces("event_id = ?", event_id) if event_id else self._traces("true")
+        with self.lock:
+            return self._traces("event_id = ?", event_id) if event_id else self._traces("true")
 
     def trace(self, case: str) -> Trace | None:
+        """The trace of a case. It does not wait for a transaction, in which the app's code may be running."""
         return next(iter(self._traces(_OF_CASE, case)), None)
 
     def drop_trace(self, case: str) -> None:
         self.query(f"delete from trace where {_OF_CASE}", case)
 
     def _traces(self, condition: str, *values: str) -> list[Trace]:
-        with self.lock:
-            rows = self.query(f"select case_id, key, value from trace where {condition} order by rowid", *values)
-            manifests = dict(self.query("select version, manifest from catalogs")) if rows else {}
+        rows = self._execute(f"select case_id, key, value from trace where {condition} order by rowid", *values)
+        manifests = dict(self._execute("select version, manifest from catalogs")) if rows else {}
         found: dict[str, Trace] = {}
         for case, key, value in rows:
             found.setdefault(case, Trace(case, {}, manifests)).records[key] = value

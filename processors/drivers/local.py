@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from vouchline.processors.drivers.case_file import CaseFile
 from vouchline.processors.engine.effects import Effects
@@ -58,19 +59,21 @@ class LocalDriver:
     def _commit(self, first: Effects, inputs: Sequence[Input]) -> list[Effects]:
         """Apply `first`, handle `inputs`, and follow every hand-over but those to the slow path."""
         steps = [first]
-        with self._file.lock:
-            with self._file.transaction():
-                self._file.apply(first, self._engine.app)
-                pending = [*inputs, *_handed_on(first)]
-                while pending:
-                    steps.append(self._engine.step(pending, self._file))
-                    self._file.apply(steps[-1], self._engine.app)
-                    pending = _handed_on(steps[-1])
-            for effects in steps:
-                for case, question, lesson in effects.lessons:
-                    self._engine.models.teach(question, case, lesson)
-                self._listener(effects)
+        with self._file.transaction():
+            self._file.apply(first, self._engine.app)
+            pending = [*inputs, *_handed_on(first)]
+            while pending:
+                steps.append(self._engine.step(pending, self._file))
+                self._file.apply(steps[-1], self._engine.app)
+                pending = _handed_on(steps[-1])
+            self._file.after_commit(partial(self._announce, tuple(steps)))
         return steps
+
+    def _announce(self, steps: Sequence[Effects]) -> None:
+        for effects in steps:
+            for case, question, lesson in effects.lessons:
+                self._engine.models.teach(question, case, lesson)
+            self._listener(effects)
 
 
 def waiting_for_repair(steps: Sequence[Effects]) -> list[CaseInput]:

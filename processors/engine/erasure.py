@@ -6,6 +6,8 @@ from vouchline.processors.engine.records import CaseEntry, ErasureOrder, IndexRo
 from vouchline.processors.engine.repeats import ERASED, Seen
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.state.partitioned import SCRUB, PendingState, StateEntry
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.record_json import RecordJson, record_from_json
 from vouchline.schemas.values import dump, parse
 
 _SCRUB_KEPT = 2 * 86_400_000
@@ -28,7 +30,7 @@ def erase(step: EngineStep, erasure: ErasureInput) -> None:
 def _erase_from_history(state: PendingState, key: bytes, stored: StateEntry, mark: str | None) -> None:
     history = parse(stored.value)
     history["entries"] = [[time, own, value] for time, own, value in history["entries"] if mark not in (None, own)]
-    if history["entries"]:
+    if history["entries"] or (mark and history["dropped"] is not None):  # the key's other events may have been dropped
         state.put(key, dump(history), stored.expires)
     else:
         state.delete(key)
@@ -42,14 +44,24 @@ def _erase_from_index(
     if "entry" in row and row["entry"]["case"] == order.get("case"):
         _undo_labels(step, row.pop("entry"), order["links"])
         expires = min(expires, step.now + step.app.horizon)  # an open review kept the row for ever
-    row.pop("waiting", None)
     if order.get("seen") and "seen" in row:
         # The digests have no salt, so the event could be guessed from them.
         row["seen"] = [ERASED, Seen(*row["seen"]).until]
+    if others := [label for label in row.pop("waiting", ()) if _is_for_another_case(step, label, order)]:
+        row["waiting"] = others
     if row.keys() - {"until"}:
         state.put(key, dump(row), expires)
     else:
         state.delete(key)
+
+
+def _is_for_another_case(step: EngineStep, waiting: RecordJson, order: ErasureOrder) -> bool:
+    """Whether a waiting label names a case that this order does not erase. Other keys' events may have the same id."""
+    try:
+        named = step.decoder.label(record_from_json(waiting).value or b"").case
+    except InvalidEvent:
+        return False
+    return named is not None and "case" in order and named != order["case"]
 
 
 def _undo_labels(step: EngineStep, entry: CaseEntry, links_seen: int) -> None:

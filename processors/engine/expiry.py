@@ -2,7 +2,9 @@
 
 from vouchline.processors.engine.effects import DeadLetter, Effects
 from vouchline.processors.engine.inputs import TimerInput
-from vouchline.processors.state.partitioned import PendingState, StateEntry
+from vouchline.processors.stages.dispatch.quota_allocation import note_expired_count
+from vouchline.processors.stages.extraction.history import note_expired_history
+from vouchline.processors.state.partitioned import SCRUB, PendingState, StateEntry
 from vouchline.schemas.record_json import record_from_json
 from vouchline.schemas.values import parse
 
@@ -17,8 +19,15 @@ def fire_timer(state: PendingState, timer: TimerInput, effects: Effects) -> None
 
 
 def expire(state: PendingState, key: bytes, entry: StateEntry, effects: Effects) -> None:
-    """Delete an entry. The labels that were waiting in it become dead letters."""
+    """Delete an entry. The labels that were waiting in it become dead letters.
+
+    A history or a count leaves a note, by which an event that comes too late for it is told from a new key's first.
+    """
     state.delete(key)
+    if key == SCRUB:
+        return
+    note_expired_history(entry.value, state)
+    note_expired_count(entry.value, entry.expires, state)
     if b'"waiting"' in entry.value:  # most entries need no parsing
         for label in parse(entry.value).get("waiting", ()):
             effects.dead_letters.append(DeadLetter(record_from_json(label), "label", NO_CASE_CAME))

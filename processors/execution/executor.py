@@ -190,6 +190,6 @@ def why_not(plan: Plan, case: Case, name: str) -> PartFailed:
     root, failure = name, case.failed[name]
     while failure.kind is FailureKind.LACKS_INPUT and failure.subject in case.failed:
         root, failure = failure.subject, case.failed[failure.subject]
-    if root in plan.mask.resting:
+    if root in plan.mask.dependents:
         failure = failure.masked()
     return PartFailed(plan.steps[name].part.label, failure, None if root == name else root)

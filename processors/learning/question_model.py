@@ -124,7 +124,7 @@ class QuestionModel:
         risk = risk_of(record, fitted["weights"])
         record["fit"] = fitted["version"]
         record["risk"] = risk
-        record["taught"] = len(self._taught or self._new_answers)
+        record["taught"] = len(self._taught) if self._taught else len(self._new_answers)
         record["strange"] = sum(cut is not None and -strangeness(record, risk) < cut for cut in fitted["usual"])
 
         cut_if_sure, cut_if_unsure = fitted["cuts"]
@@ -171,9 +171,9 @@ class QuestionModel:
         row, mask = case.trace_values[self._question.rule.name], self._question.mask
         if not (mask.names and self.slow and is_remote(self.slow)):
             return task, row
-        feedback = [(value, Objection(why.kind, mask.within(case.facts, why.detail))) for value, why in task.feedback]
+        feedback = [(value, Objection(why.kind, mask.in_value(case.facts, why.detail))) for value, why in task.feedback]
         task = replace(task, feedback=tuple(feedback))
-        masked = mask.over(case.facts, row)
+        masked = mask.by_name(case.facts, row)
         if getattr(self.slow, "masks", False):  # it needs the true row, and sends only the masked one
             return replace(task, masked=masked), row
         hidden_numbers = [name for name, value in masked.items() if value == MASK and task.inputs[name] == "number"]

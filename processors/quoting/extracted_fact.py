@@ -63,7 +63,7 @@ class Extraction:
         """Run the extractors on a case's text. Returns their proposal as the trace records it."""
         chain = self.chain if self.chain.pure else facts[CONTEXT].chain(self)
         text = facts[chain.source] or ""
-        shown = mask.within(facts, text) if chain.remote and mask.names else text
+        shown = mask.in_value(facts, text) if chain.remote and mask.names else text
         if shown == text:
             shown = text  # the chain knows an unmasked text by its identity
         return dict(record_of(chain.read(text, shown, chain.wanted), ""))

@@ -64,7 +64,7 @@ def _judge_proposal(plan: Plan, question: PlannedQuestion, case: Case) -> Verdic
         return verdict_on_proposal(question, case.model_runs[question.name].proposal)
     inputs: Reasons = []
     for name in rule.reads:
-        inputs.append(plan.mask.said(facts, name))
+        inputs.append(plan.mask.show_fact(facts, name))
     if question.searches:
         return _first_candidate_to_pass(plan, question, case, inputs)
     given = facts[rule.name]

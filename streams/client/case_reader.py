@@ -25,8 +25,8 @@ _VERSION_LENGTH = 64  # of a SHA-256 in hex. The catalogs topic has other keys t
 class CaseReader:
     """Reads the trace, decisions and catalogs topics.
 
-    A caller that has its own copy of them up to the offsets `starts` passes what that copy has as `known`, and only
-    the rest is read.
+    A caller that has its own copy of the trace up to the offsets `starts` passes what that copy has as `known`, and
+    only the rest is read.
     """
 
     def __init__(self, reader: Reader, app: CompiledApp, starts: Mapping[TopicPartitionKey, int] | None = None) -> None:
@@ -139,8 +139,8 @@ class CaseReader:
                     yield in_flight.pop(case)
 
     def manifests(self) -> dict[str, bytes]:
-        """The manifest of each catalog, by its version."""
-        records = self._from_starts(self._reader.places(self._names["_catalogs"]))
+        """The manifest of each catalog, by its version. All are read, as a new case may have an old catalog."""
+        records = self._reader.whole(self._names["_catalogs"])
         latest = {key: value for _, _, key, value in _pieces(records)}
         return {key: value for key, value in latest.items() if value is not None and len(key) == _VERSION_LENGTH}
 

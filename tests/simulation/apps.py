@@ -12,7 +12,8 @@ from vouchline.deciders import Proposal
 
 HOUR = 3_600_000
 HORIZON = WITHIN = 24 * HOUR
-BONUSES = 2
+BONUSES = 1
+"""In each day."""
 
 SMALL, WINS_BONUS, BORDERLINE, UNSURE, TOO_LARGE, DISPUTED, POISON = 5, 50, 150, 500, 2000, 9000, 666
 """The amounts. The editions differ on a borderline one, and two hard checks disagree on a disputed one."""
@@ -24,6 +25,8 @@ class Edition(NamedTuple):
     pays_below: int = 100
     has_channel: bool = False
     """Whether the model has gained a field with a default."""
+    currency: str = "EUR"
+    """The default of a field that no event gives."""
 
 
 class ProcessDied(BaseException):
@@ -59,6 +62,7 @@ class Slow:
 
 def build(edition):
     fields = {"id": str, "customer": str, "at": datetime, "amount": int, "hard": bool, "secret": str}
+    fields["currency"] = (str, edition.currency)
     model = create_model("Order", **fields, **({"channel": (str, "web")} if edition.has_channel else {}))
     key = "customer" if edition.full else None
     app = App("shop", model, key=key, time="at", subject="customer", horizon=timedelta(milliseconds=HORIZON))
@@ -82,7 +86,7 @@ def build(edition):
     if edition.full:
         app.history("past", of="secret", within=timedelta(milliseconds=WITHIN))
         app.question("earlier", str).rule(lambda past: str(len(past)))
-        bonus = app.question("bonus", bool).limit(True, to=BONUSES, otherwise=False)
+        bonus = app.question("bonus", bool).limit(True, to=BONUSES, within=timedelta(days=1), otherwise=False)
         bonus.rule(lambda amount: amount == WINS_BONUS)
         topic = app.question("topic", Literal["plain", "special"])
         topic.learn(["hard", "secret"], min_confidence=0.8, using=Quick(), slow=Slow(), audit=0)

@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from tests.simulation.apps import BONUSES, WINS_BONUS
+from tests.simulation.apps import BONUSES, HOUR, WINS_BONUS
 from tests.simulation.machine import secret_of
 from tests.simulation.reference import answer
 from vouchline.processors.audit.verify import verify
@@ -86,13 +86,20 @@ def the_answers_are_the_references(reference, seen, editions, mixed):
         if not case.erased:
             assert later == ([first | {"outcome": case.ruling}] if case.ruling else []), "a wrong ruling"
         if reference.keyed:
-            assert first["earlier"] == str(case.earlier), "a wrong history"
+            counts = (str(case.earlier), None) if case.is_too_late else (str(case.earlier),)
+            assert first["earlier"] in counts, "a wrong history"
             slow_answers = ("special", None) if mixed else ("special",)
             assert first["topic"] in (slow_answers if case.event["hard"] else ("plain",)), "a wrong topic"
-    if reference.keyed:
-        claims = sum(case.event["amount"] == WINS_BONUS for case in reference.cases)
-        granted = sum(seen.revisions[case][0]["answers"]["bonus"]["value"] for case in reference.cases)
-        assert granted == min(claims, BONUSES), "the limit is not kept"
+
+
+def the_limit_is_kept(reference, seen):
+    days = defaultdict(list)
+    for case in reference.cases:
+        if reference.keyed and case.event["amount"] == WINS_BONUS:
+            bonus = seen.revisions[case][0]["answers"]["bonus"]["value"]
+            assert bonus is not None or case.is_too_late, "a timely claim was left to a person"
+            days[case.event["at"] // (24 * HOUR)] += [] if bonus is None else [bonus]
+    assert all(sum(given) == min(len(given), BONUSES) for given in days.values()), "the limit is not kept"
 
 
 def the_open_reviews_are_the_abstentions(log, reference, seen):
@@ -125,6 +132,14 @@ def nothing_is_left_of(customer, log):
         assert not any(secret_of(customer).encode() in value for value in log.compacted(short).values()), (
             f"an erased value is still on {short}"
         )
+
+
+def no_digest_is_left(log, reference, seen):
+    """Beside an event's digests stands its case, so that shows whether they have gone."""
+    state = b"".join(log.compacted("_state").values())
+    assert not any(seen.case_id(case).encode() in state for case in reference.cases if case.erased), (
+        "an erased case is still in the state"
+    )
 
 
 def nothing_is_kept_past_its_time(log, now):

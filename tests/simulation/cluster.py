@@ -1,6 +1,7 @@
 """Topics in memory, and workers on them that run the real Kafka driver over real RocksDB stores.
 
-Only the broker is made up: a commit is atomic, and a partition has one reader. tests/streams holds Kafka to that.
+The broker is made up: a commit is atomic, and a partition has one reader. So are the loop around the driver and the
+isolation of a record that kills it. tests/streams runs the real ones on real Kafka.
 """
 
 import random
@@ -133,14 +134,21 @@ class Cluster:
             for record in records:
                 if not self._attempt(driver, summarizer, [record], batch):
                     driver.dead_letter(record, "it killed the process", batch)
-        self._commit(worker, records, batch, crash)
+        if role == "pipeline":
+            self._fire_timers(worker, records, batch, crash)
+        else:
+            self._commit(worker, records, batch, crash)
 
     def sweep(self, worker, crash=None):
         """Fire some of the timers that are due. Returns whether there were any."""
+        return self._fire_timers(worker, [], Batch(self.stores[worker].entry, self.stores[worker].owned), crash)
+
+    def _fire_timers(self, worker, records, batch, crash):
+        """They are committed with the `records` that the batch has handled."""
         store = self.stores[worker]
-        batch, due = Batch(store.entry, store.owned), store.due_timers(self.clock(), self.random.choice([1, 1000]))
+        due = store.due_timers(self.clock(), self.random.choice([1, 1000]))
         self._driver(worker, "pipeline")[0].expire(due.timers, batch)
-        self._commit(worker, [], batch, crash)
+        self._commit(worker, records, batch, crash)
         if not crash:
             store.remove_timers(due)
         return bool(due.timers)

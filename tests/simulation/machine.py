@@ -11,15 +11,17 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from tests.simulation import apps
 
+START = 1_800_000_000_000
 EXAMPLES = int(os.environ.get("SIMULATION_EXAMPLES", 0))
 """Set it to search for longer than `make test` does."""
 
 CUSTOMERS = ["ann", "bob"]
 AMOUNTS = [apps.WINS_BONUS, apps.UNSURE] * 2 + [apps.SMALL, apps.BORDERLINE, apps.TOO_LARGE, apps.DISPUTED]
 RULINGS = ["pay", "decline", "inspect"]
+HOURS = [15, 24, 1, 100]
 
 customers, amounts, rulings = map(st.sampled_from, (CUSTOMERS, AMOUNTS, RULINGS))
-hours = st.sampled_from([15, 24, 1, 100])
+hours = st.sampled_from(HOURS)
 picks = st.integers(0, 1000)
 
 
@@ -30,7 +32,7 @@ class Simulation(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.now = 1_800_000_000_000
+        self.now = START
         self._wall_clock = patch("time.time_ns", lambda: self.now * 1_000_000)
         self._wall_clock.start()
 
@@ -66,10 +68,10 @@ def pick(choices, number):
     return choices[number % len(choices)]
 
 
-def simulate(machine, shrink=True):
+def simulate(machine, examples=None, shrink=True):
     """Run it from a fixed seed. A failure prints the rules that lead to it."""
     options = settings(
-        max_examples=EXAMPLES or machine.examples,
+        max_examples=EXAMPLES or examples or machine.examples,
         stateful_step_count=50,
         derandomize=False,
         database=None,

@@ -1,6 +1,7 @@
 """An app on several partitions and workers, through all that can happen to it, beside the reference."""
 
 import json
+from functools import partial
 from unittest.mock import patch
 
 from hypothesis import strategies as st
@@ -11,7 +12,9 @@ from tests.simulation.cluster import PARTITIONS, WORKERS, Cluster
 from tests.simulation.machine import (
     AMOUNTS,
     CUSTOMERS,
+    HOURS,
     RULINGS,
+    START,
     Simulation,
     amounts,
     customers,
@@ -24,7 +27,7 @@ from tests.simulation.machine import (
 from tests.simulation.reference import Expected, Reference
 from vouchline.processors.app.app import compiled
 from vouchline.processors.audit.erasure import Selection
-from vouchline.processors.audit.grouping import Kind
+from vouchline.processors.audit.grouping import PieceKind
 from vouchline.schemas import chain
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import dump
@@ -32,8 +35,13 @@ from vouchline.streams.kafka.parcels import parcel
 from vouchline.streams.state import rocksdb
 
 workers = st.integers(0, WORKERS - 1)
-crashes = st.sampled_from([None, None, "before", "after"])
+CRASHES = [None, None, "before", "after"]
+crashes = st.sampled_from(CRASHES)
+topics = st.sampled_from([None, "special", "plain", "retract"])
 own_ids = st.integers(1, 3)
+HOURS_LATE = [0, 0, 6, -100, None, None]
+"""None dates an event at the start of the simulation, which in time is longer ago than the horizon."""
+hours_late = st.sampled_from(HOURS_LATE)
 
 
 class WatchedRocksDB:
@@ -74,15 +82,37 @@ class OnKafka(Simulation):
         self._watching.start()
         self.cluster = None
 
-    @initialize(full=st.sampled_from([True, True, False]), seed=picks)
+    @initialize(full=st.sampled_from([True, True, False]), seed=st.integers(0, 2**32))
     def start(self, full, seed):
         self.full, self.mixed = full, False
         self.cluster = Cluster(apps.Edition(full), lambda: self.now, seed)
         self.log, self.reference = self.cluster.log, Reference(keyed=full)
         self.expected, self.partition_of, self.editions = {}, {}, {}
+        self.before_new_default = set()
         self._note_editions()
-        self.send_traffic(8)
-        self.work(10, None)
+        self.send_traffic(6)
+        self.shuffle(12)
+
+    @rule(count=st.integers(1, 8))
+    def shuffle(self, count):
+        """Hypothesis turns most rules off in a run, so few features would meet. This draws from all of them."""
+        draw, flag = self.cluster.random.choice, [False, True]
+        for _ in range(count):
+            worker = draw(range(WORKERS))
+            action, *arguments = draw(
+                [
+                    *[(self.send_traffic, 3)] * 3,
+                    *[(self.work, draw([2, 6]), draw(CRASHES))] * 4,
+                    (self.move_partition, draw(range(PARTITIONS + 1)), worker),
+                    (self.pause_the_traffic, draw(HOURS)),
+                    (self.let_time_pass, draw(HOURS)),
+                    (self.deploy_with_split, draw(flag)),
+                    (draw([self.deploy_a_new_field, partial(self.deploy_a_new_default, "USD")]),),
+                    (self.deploy_a_new_rule_to_one_worker, worker, 200),
+                    (self.erase, draw(CUSTOMERS), True),
+                ]
+            )
+            action(*arguments)
 
     def close(self):
         self._watching.stop()
@@ -91,34 +121,43 @@ class OnKafka(Simulation):
 
     # What producers do
 
-    @rule(customer=customers, id=own_ids, shared=st.booleans(), amount=amounts, hard=st.booleans(), late=st.booleans())
+    @rule(customer=customers, id=own_ids, shared=st.booleans(), amount=amounts, hard=st.booleans(), late=hours_late)
     def send_event(self, customer, id, shared, amount, hard, late):
         """A `shared` id is one that other customers use too. It may be new, a repeat or a conflict."""
+        late = (self.now - START) // apps.HOUR if late is None else late
         event_id = f"order-{id}" if shared and self.full else f"{customer}-{id}"
         if len({edition.pays_below for edition in self.cluster.editions}) > 1 and amount == apps.BORDERLINE:
             amount = apps.UNSURE  # its answer would depend on the worker
         if not self.full and self.reference.remembered(event_id, customer, self.now):
             self.cluster.settle()  # with no history, an event may overtake one that is being forwarded
-        self._send(self.order(event_id, customer, amount, hard, hours_late=6 * late))
-        if shared or hard:
+        older = [case for case in self.reference.cases if case.event["id"] == event_id]
+        if older and event_id not in self.reference.ambiguous and not set(older) & set(self._recent_cases()):
+            self.cluster.settle()  # or it could overtake a label for the older case, which would then be ambiguous
+        self._send(self.order(event_id, customer, amount, hard, hours_late=late))
+        if shared or hard or late > 6:  # a review of another question may keep its case open
             self.reference.ambiguous.add(event_id)
 
     @rule(count=st.integers(2, 8))
     def send_traffic(self, count):
-        """Hypothesis favours short runs of simple values, in which few features would meet. This fills them."""
+        """Events of all kinds, with repeats and labels between them."""
         draw = self.cluster.random.choice
+        if draw([False, False, True]):
+            self.send_poison()
         for _ in range(count):
-            flags = [draw([False, False, True]) for _ in range(3)]
-            self.send_event(draw(CUSTOMERS), draw([1, 2, 3]), flags[0], draw(AMOUNTS), *flags[1:])
+            shared, hard = draw([False, False, True]), draw([False, False, True])
+            self.send_event(draw(CUSTOMERS), draw([1, 2, 3]), shared, draw(AMOUNTS), hard, draw(HOURS_LATE))
             if draw([False, True]):
                 self.send_repeat(draw(range(100)), respelt=draw([False, True]))
+            if self._published_cases() and draw([False, True]):
+                self.label_a_case(draw(range(3)), draw(RULINGS), "eve", draw([None, "special", "retract"]))
             if draw([False, False, True]):
                 self.label_an_id(draw(CUSTOMERS), draw([1, 2, 3]), draw(RULINGS), "eve", outcome=draw([False, True]))
 
     @precondition(lambda self: self._recent_cases())
     @rule(number=picks, respelt=st.booleans())
     def send_repeat(self, number, respelt):
-        self._send(pick(self._recent_cases(), number).event, respelt)
+        case = pick(self._recent_cases(), number)
+        self._send(case.event, respelt and case not in self.before_new_default)
 
     @rule()
     def send_poison(self):
@@ -136,14 +175,15 @@ class OnKafka(Simulation):
             self._produce("labels", label["id"], json.dumps(label), self.reference.label(label, self.now))
 
     @precondition(lambda self: self._published_cases())
-    @rule(number=picks, value=rulings, by=st.sampled_from(["eve", "max"]), topic=st.sampled_from([None, "special"]))
+    @rule(number=picks, value=rulings, by=st.sampled_from(["eve", "max"]), topic=topics)
     def label_a_case(self, number, value, by, topic):
         """A reviewer has seen the decision, though its index entry may still be on its way."""
         case, case_id = pick(self._published_cases(), number)
         label = {"id": case.event["id"], "case": case_id, "question": "outcome", "value": value, "by": by}
         label["kind"] = "ruling"
         if topic and self.full:
-            label |= {"question": "topic", "value": topic, "kind": "outcome"}
+            said = {"value": None, "kind": "retract"} if topic == "retract" else {"value": topic, "kind": "outcome"}
+            label |= {"question": "topic", **said}
         self._produce("labels", label["id"], json.dumps(label), self.reference.label(label, self.now, case))
 
     # What workers do, and what happens to them
@@ -169,6 +209,12 @@ class OnKafka(Simulation):
         self.cluster.restart(worker, lose_disk)
 
     @rule(hours=hours)
+    def pause_the_traffic(self, hours):
+        self.let_time_pass(hours)
+        self.check()
+        self.send_traffic(4)
+
+    @rule(hours=hours)
     def let_time_pass(self, hours):
         """No timer fires here, so the next records may well meet state that is past its time."""
         self.cluster.settle()
@@ -186,6 +232,14 @@ class OnKafka(Simulation):
         self.cluster.editions = [edition._replace(has_channel=True) for edition in self.cluster.editions]
         self._note_editions()
 
+    @rule(currency=st.sampled_from(["USD", "EUR"]))
+    def deploy_a_new_default(self, currency):
+        """From then on, only the very same bytes are sure to be a repeat."""
+        self.cluster.settle()
+        self.before_new_default = set(self.reference.cases)
+        self.cluster.editions = [edition._replace(currency=currency) for edition in self.cluster.editions]
+        self._note_editions()
+
     @rule(worker=workers, pays_below=st.sampled_from([100, 200]))
     def deploy_a_new_rule_to_one_worker(self, worker, pays_below):
         if any(case.event["amount"] == apps.BORDERLINE for case in self._recent_cases()):
@@ -201,7 +255,9 @@ class OnKafka(Simulation):
         self.cluster.settle()
         traces = checks.traces_on(self.log)
         selection = Selection(compiled(apps.deployed(self.cluster.editions[0])), [], [customer])
-        selection.search((case, Kind.TRACE, *item) for case, trace in traces.items() for item in trace.records.items())
+        selection.search(
+            (case, PieceKind.TRACE, *item) for case, trace in traces.items() for item in trace.records.items()
+        )
         for case, case_id in self._published_cases() if racing else ():
             if case.in_review and case.event["customer"] == customer:
                 label = {"id": case.event["id"], "case": case_id, "question": "outcome", "value": "decline"}
@@ -236,6 +292,8 @@ class OnKafka(Simulation):
         checks.each_record_has_one_outcome(self.log, self.expected, seen)
         checks.a_repeat_names_its_own_case(self.expected, seen)
         checks.the_answers_are_the_references(self.reference, seen, self.editions, self.mixed)
+        checks.the_limit_is_kept(self.reference, seen)
+        checks.no_digest_is_left(self.log, self.reference, seen)
         checks.the_open_reviews_are_the_abstentions(self.log, self.reference, seen)
         checks.the_lessons_are_the_true_answers(self.log, self.reference, seen)
         checks.the_local_state_is_the_changelogs(self.cluster)

@@ -25,7 +25,13 @@ class Case:
 
     @property
     def lesson(self):
-        return next((label["value"] for label in reversed(self.labels) if label["question"] == "topic"), None)
+        outcomes = [one for one in self.labels if (one["question"], one["kind"]) == ("topic", "outcome")]
+        return outcomes[-1]["value"] if outcomes else None
+
+    @property
+    def is_too_late(self):
+        """Whether its history or its day's count may have been forgotten, so that it may be left to a person."""
+        return self.event["at"] <= self.decided - HORIZON
 
 
 @dataclass(eq=False)
@@ -99,6 +105,8 @@ class Reference:
             if label["value"] not in case.rulings_allowed:
                 return "dead"
             case.ruling = label["value"]
+        own = [one for one in case.labels if (one["question"], one["by"]) == (label["question"], label["by"])]
+        case.labels = [one for one in case.labels if one not in own or "retract" not in (one["kind"], label["kind"])]
         case.labels.append(label)
         case.touched = now
         return "joined"

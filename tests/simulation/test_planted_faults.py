@@ -1,7 +1,9 @@
 """The simulation is only worth what it catches.
 
-Each test plants one fault, and runs the same search as `make test`. The check that the fault breaks must be what fails.
+Each test plants one fault, and runs the seeded search. The check that the fault breaks must be what fails.
 """
+
+from uuid import uuid4
 
 import pytest
 
@@ -10,7 +12,7 @@ from tests.simulation.on_kafka import OnKafka
 from tests.simulation.with_no_broker import WithNoBroker
 from vouchline.processors.audit.replay import run_again
 from vouchline.processors.audit.verify import read_chain
-from vouchline.processors.engine import engine, erasure, event_index, labels, repeats
+from vouchline.processors.engine import engine, erasure, event_index, expiry, labels, repeats
 from vouchline.processors.engine.expiry import expire
 from vouchline.processors.engine.inputs import TimerInput
 from vouchline.processors.engine.live_context import LiveContext
@@ -29,7 +31,7 @@ def caught(monkeypatch):
     def plant_and_simulate(owner, name, fault, by, machine=OnKafka):
         monkeypatch.setattr(owner, name, fault)
         with pytest.raises(AssertionError, match=by):
-            simulate(machine, shrink=False)
+            simulate(machine, examples=500, shrink=False)  # it stops at the first failure, which comes early
 
     return plant_and_simulate
 
@@ -76,7 +78,7 @@ def test_a_sweep_that_reads_every_entry(caught):
 
 
 def test_a_repeat_that_is_looked_up_without_its_key(caught):
-    caught(repeats, "key_row", lambda event_id, key: (event_id,), by="outcome")
+    caught(repeats, "key_row", lambda event_id, key: (event_id,), by="outcome|erased case")
 
 
 def test_a_timer_that_deletes_state_which_has_been_given_more_time(caught):
@@ -108,6 +110,22 @@ def test_a_limit_that_forgets_its_count(caught):
         return allot(MemoryStore(), claims, now=0, horizon=0)
 
     caught(LiveContext, "allocate_quota", allot_afresh, by="limit is not kept")
+
+
+def test_a_history_that_expires_without_a_note(caught):
+    caught(expiry, "note_expired_history", lambda *_: None, by="wrong history")
+
+
+def test_a_count_that_expires_without_a_note(caught):
+    caught(expiry, "note_expired_count", lambda *_: None, by="limit is not kept")
+
+
+def test_a_retraction_that_takes_nothing_back(caught):
+    caught(labels, "_is_taken_back", lambda *_: False, by="outcome|wrong")
+
+
+def test_a_repeat_that_is_not_known_by_its_bytes(caught):
+    caught(repeats, "digest_of_bytes", lambda event: uuid4().hex, by="wrong outcome")
 
 
 def test_an_erasure_that_leaves_the_history(caught):

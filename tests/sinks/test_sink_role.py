@@ -81,3 +81,14 @@ def test_explain_joins_the_store_to_the_rest_of_the_topic_and_a_new_topic_is_rea
     app.run("--only", "sink")
     app.produce(None, topic="trace", key=f"{cases['p1']}/v0", partition=chain.partition_of(cases["p1"]))
     eventually(lambda: ask(app, "select id from events") == [("p0",)])
+
+
+def test_explain_finds_a_case_that_is_newer_than_all_of_the_store(deploy):
+    app = deploy(PAYMENTS)
+    app.run()
+    sink = app.run("--only", "sink")
+    await_rows(app, "catalogs", 1)
+    sink.stop()
+    app.produce(*payments(0, 1))
+    app.read(count=1)
+    assert app.command("explain", "p0").returncode == 0

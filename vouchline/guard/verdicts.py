@@ -63,6 +63,9 @@ class FileVerdicts:
     def rule(self, label: Label) -> None:
         with self._file.transaction():
             trace = self._trace_of(label.id)
+            # Version 0.1.0 may share the file, and it writes a ruling to the trace alone.
+            if self._latest_decision(trace)[label.question].by == "human":
+                raise not_open(label.question)
             # In a journal an id has one case, so the label need not name it.
             record = local_record(dump(label.model_copy(update={"case": None})), now())
             steps = self._run(LabelInput(record, 0))

@@ -124,10 +124,10 @@ class Service:
             return review
         mask = Mask(pipeline.reader.hidden)
         questions = {
-            name: question | {"candidates": mask.within(event, question["candidates"])}
+            name: question | {"candidates": mask.in_value(event, question["candidates"])}
             for name, question in review["questions"].items()
         }
-        return review | {"event": mask.over(event, event), "questions": questions}
+        return review | {"event": mask.by_name(event, event), "questions": questions}
 
     def case(self, case: str) -> JsonRecord:
         """A case's trace stage by stage and what replay finds. `story` explains it, unless its trace cannot be read."""

@@ -54,7 +54,7 @@ def _write_answers(plan: Plan, case: Case) -> None:
     for name, (status, value, reasons, _) in case.verdicts.items():
         texts = list(map(str, reasons))
         if plan.mask.names:
-            texts = plan.mask.within(case.facts, texts)
+            texts = plan.mask.in_value(case.facts, texts)
         reasons[:] = texts  # the verdict may be packed with the case, so it keeps no unmasked reason
         answered = status != "abstain"
         case.answers[name] = {
@@ -107,5 +107,5 @@ def _masked(plan: Plan, case: Case, quote: Evidence, fact: str | None = None) ->
     """A quote is hidden whole if its text, or the `fact` that was read from it, is sensitive."""
     if quote["of"] in plan.mask.names or fact in plan.mask.names:
         return quote | {"text": MASK}
-    text: str = plan.mask.within(case.facts, quote["text"])
+    text: str = plan.mask.in_value(case.facts, quote["text"])
     return quote | {"text": text}

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from vouchline.processors.cases.model_runs import QuotaOutcome
-from vouchline.processors.execution.context import Claim
+from vouchline.processors.execution.context import Claim, QuotaCounter
 from vouchline.processors.solving.choice import Limit, choose
-from vouchline.processors.state.store import NEVER, KeyValueStore
+from vouchline.processors.state.store import NEVER, KeyValueStore, state_key
 from vouchline.schemas.values import dump, parse
 
 _WORTH_STEPS = 10_000  # clingo counts in whole numbers, so worths are scaled to this many steps
 _LARGEST_SUM = 2**31  # and its numbers have 32 bits
+
+_LAST_EXPIRY = state_key("expired counts")
 
 _Allocation = dict[int, list[str]]
 """By the place of a claim, the names of its counters that had no room. A claim with none is granted."""
@@ -22,16 +24,35 @@ def allot(
 
     A count is kept for `horizon` milliseconds after its window ends. The solver may search for `seconds`.
     """
-    keys = {counter.key for claim in claims for counter in claim.counters.values()}
-    used = {key: parse(state.get(key) or b"0") for key in keys}
-    allocation = _best_allocation(claims, used, seconds)
-    for place, claim in enumerate(claims):
-        if allocation[place]:
+    counters = {counter.key: counter for claim in claims for counter in claim.counters.values()}
+    stored = {key: state.get(key) for key in counters}
+    used = {key: parse(count or b"0") for key, count in stored.items()}
+    lost = {key for key, count in stored.items() if not count and _may_have_expired(state, counters[key], horizon)}
+    known = [place for place, claim in enumerate(claims) if lost.isdisjoint(one.key for one in claim.counters.values())]
+    allocation = _best_allocation([claims[place] for place in known], used, seconds)
+    outcomes: list[QuotaOutcome] = [{"full": [], "among": len(claims), "expired": True} for _ in claims]
+    for rank, place in enumerate(known):
+        outcomes[place] = {"full": allocation[rank], "among": len(claims)}
+        if allocation[rank]:
             continue
-        for key, _, uses, until in claim.counters.values():
+        for key, _, uses, until in claims[place].counters.values():
             used[key] += uses
             state.put(key, dump(used[key]), NEVER if until is None else max(now, until) + horizon)
-    return [{"full": allocation[place], "among": len(claims)} for place in range(len(claims))]
+    return outcomes
+
+
+def note_expired_count(value: bytes, expired: int, state: KeyValueStore) -> None:
+    """If `value` is a limit's count, remember when it `expired`, so that its absence is not read as zero."""
+    if value.isdigit():
+        state.put(_LAST_EXPIRY, dump(max(expired, int(state.get(_LAST_EXPIRY) or 0))), NEVER)
+
+
+def _may_have_expired(state: KeyValueStore, counter: QuotaCounter, horizon: int) -> bool:
+    """A count is kept for the horizon after its window's end, or longer."""
+    if counter.until is None:
+        return False
+    last_expiry = state.get(_LAST_EXPIRY)
+    return last_expiry is not None and counter.until + horizon <= int(last_expiry)
 
 
 def _best_allocation(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> _Allocation:

@@ -56,15 +56,24 @@ def apply_quotas(
             try:
                 claims[case] = _claim(plan, question, case)
             except ValueError as error:
-                reason = error.reason if isinstance(error, _NoClaim) else str(error)
-                allowed = [verdict.value] if verdict.status == "forced" else None
-                case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, reason], allowed))
+                _abstain(question, case, error.reason if isinstance(error, _NoClaim) else str(error))
     with context.lock:
         outcomes = dict(zip(claims, context.allocate_quota(question, list(claims.values())), strict=True))
     for case, outcome in outcomes.items():
-        if outcome["full"]:
+        if outcome.get("expired"):
+            _abstain(
+                question, case, LimitNotEvaluated("the event came too late, and its period's count may have expired")
+            )
+        elif outcome["full"]:
             _refuse(plan, question, case, outcome["full"])
     return outcomes
+
+
+def _abstain(question: PlannedQuestion, case: Case, reason: Reason | str) -> None:
+    """Leave a claim to a person. An answer that a hard check forced is the only one that they may give."""
+    verdict = case.verdicts[question.name]
+    allowed = [verdict.value] if verdict.status == "forced" else None
+    case.overrule(question.name, Verdict("abstain", None, [*verdict.reasons, reason], allowed))
 
 
 def _claim(plan: Plan, question: PlannedQuestion, case: Case) -> Claim:
@@ -124,7 +133,7 @@ def _key_text(value: Any) -> str:
 def _number(plan: Plan, case: Case, fact: str) -> Any:
     value = case.facts[fact]
     if not (isinstance(value, int | float | Decimal) and 0 <= value <= _LARGEST):
-        raise _NoClaim(f"{plan.mask.said(case.facts, fact)} is no number from 0 to {_LARGEST:,}")
+        raise _NoClaim(f"{plan.mask.show_fact(case.facts, fact)} is no number from 0 to {_LARGEST:,}")
     return value
 
 
@@ -133,7 +142,7 @@ def _whole(plan: Plan, case: Case, number_or_fact: int | str) -> int:
         return number_or_fact
     number = _number(plan, case, number_or_fact)
     if number != int(number):
-        raise _NoClaim(f"{plan.mask.said(case.facts, number_or_fact)} is no whole number")
+        raise _NoClaim(f"{plan.mask.show_fact(case.facts, number_or_fact)} is no whole number")
     return int(number)
 
 
@@ -145,7 +154,7 @@ def _refuse(plan: Plan, question: PlannedQuestion, case: Case, full: list[str]) 
         quota = question.quotas[min(place, len(question.quotas) - 1)]
         counted_by = reached.setdefault(quota, [])
         if fact in case.facts:
-            counted_by.append(plan.mask.said(case.facts, fact))
+            counted_by.append(plan.mask.show_fact(case.facts, fact))
     verdict = case.verdicts[question.name]
     reasons: Reasons = [quota.because or LimitReached(quota.answer, facts) for quota, facts in reached.items()]
     reasons += verdict.reasons

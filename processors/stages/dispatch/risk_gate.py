@@ -110,7 +110,8 @@ class GateDecision:
 
     def _judge_slow_path(self, referral: Referral, rounds: list[SlowRound]) -> None:
         """Accept the slow path's last proposal, or leave the question open."""
-        self._context.refund(self._question, referral.grant, spent_on(rounds))
+        if rounds:  # a case that was given up may have spent all that it was granted
+            self._context.refund(self._question, referral.grant, spent_on(rounds))
         self._unfamiliar = referral.unfamiliar
         self._reasons += [reasons.SlowPathFailed(*one.objection) for one in rounds if one.objection]
         if not rounds:

@@ -12,11 +12,14 @@ from typing import Any
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.failures import Failure, FailureKind
 from vouchline.processors.catalog.parts import History
-from vouchline.processors.state.store import KeyValueStore, state_key
+from vouchline.processors.state.store import NEVER, KeyValueStore, state_key
 from vouchline.schemas.values import dump, parse, plain
 
 MAX_ENTRIES = 1000
 """How many events a key's history holds."""
+
+_EXPIRED_UNTIL = state_key("expired histories")
+"""Under this key, each partition has the time of the newest event in any history that has expired."""
 
 _TIME, _MARK, _VALUE = range(3)  # the places in an entry, which stays a list because a history is parsed per event
 
@@ -37,8 +40,9 @@ def update_history(history: History, case: Case, state: KeyValueStore, now: int,
     Entries stay for `horizon` milliseconds beyond the window, so that an event that late still finds its past.
     """
     key = history_key(history.name, history.of, case.key)
-    stored = parse(state.get(key) or b'{"dropped":null,"entries":[]}')
     within = history.within // timedelta(milliseconds=1)
+    found = state.get(key)
+    stored = parse(found) if found else {"dropped": _maybe_expired(state, now - within - horizon), "entries": []}
     mark = mark_of(case.event_id)
     entries = [entry for entry in stored["entries"] if entry[_MARK] != mark]  # an event is not its own past
     dropped = stored["dropped"]
@@ -51,7 +55,25 @@ def update_history(history: History, case: Case, state: KeyValueStore, now: int,
     if cut:
         newest_cut = entries[cut - 1][_TIME]
         dropped = newest_cut if dropped is None else max(dropped, newest_cut)
-    state.put(key, dump({"dropped": dropped, "entries": entries[cut:]}), now + within + horizon)
+    state.put(
+        key, dump({"dropped": dropped, "entries": entries[cut:]}), max(now, entries[-1][_TIME]) + within + horizon
+    )
+
+
+def note_expired_history(value: bytes, state: KeyValueStore) -> None:
+    """If `value` is a history, remember how new its events were, so that its absence is not read as no events."""
+    if value.startswith(b'{"dropped":'):
+        stored = parse(value)
+        times = [entry[_TIME] for entry in stored["entries"]]
+        known = [time for time in (*times, stored["dropped"], _maybe_expired(state, NEVER)) if time is not None]
+        if known:
+            state.put(_EXPIRED_UNTIL, dump(max(known)), NEVER)
+
+
+def _maybe_expired(state: KeyValueStore, latest_possible: int) -> int | None:
+    """The time up to which a key that has no history may have had events. None if no history has ever expired."""
+    stored = state.get(_EXPIRED_UNTIL)
+    return min(int(stored), latest_possible) if stored else None
 
 
 def _window(

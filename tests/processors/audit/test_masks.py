@@ -323,7 +323,7 @@ def test_a_sensitive_problem_goes_to_a_person_and_to_no_model():
     ],
 )
 def test_a_value_is_found_in_text_whatever_its_case_and_spacing_unless_it_is_too_short(secret, text, masked):
-    assert Mask(["secret"]).within({"secret": secret}, text) == masked
+    assert Mask(["secret"]).in_value({"secret": secret}, text) == masked
 
 
 @pytest.mark.parametrize(("name", "message"), [("nmae", "no field and no fact"), ("id", "as its id")])

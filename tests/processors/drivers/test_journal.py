@@ -7,6 +7,8 @@ import pytest
 
 from tests.processors.systems.test_guard import call, guarding, send
 from vouchline import InvalidEvent
+from vouchline.deciders import Proposal
+from vouchline.processors.app.app import runtime
 
 
 def cautious(**terms):
@@ -45,3 +47,32 @@ def test_only_the_first_ruling_counts_and_a_refused_one_leaves_nothing(tmp_path,
             runner.rule(held, verdict, by="bo")
     assert change(journal, "select * from state") == state
     assert (runner.call(call()).status, runner.call(call()).decision.revision) == ("denied", 1)
+
+
+def test_a_ruling_that_is_only_in_the_trace_stands(tmp_path):
+    """Version 0.1.0, which may share the file, leaves the state as it was."""
+    runner = cautious().runner(journal := tmp_path / "journal")
+    held = runner.call(call())
+    state = change(journal, "select * from state")
+    runner.rule(held, "deny", by="bo")
+    with closing(sqlite3.connect(journal, isolation_level=None)) as db:
+        db.executemany("replace into state values (?, ?, ?)", state)
+    with pytest.raises(InvalidEvent, match="not open"):
+        runner.rule(held, "allow", by="cy")
+    assert runner.call(call()).status == "denied"
+
+
+def test_a_ruling_teaches_only_if_it_is_committed(tmp_path, monkeypatch):
+    class Sure:
+        fingerprint = "sure:1"
+
+        def propose(self, task, rows):
+            return [Proposal("allow", 0.5 if "bo" in row["proposal"] else 1.0) for row in rows]
+
+    guard, taught = guarding().ask_if_wanted(using=Sure(), min_confidence=0.9, audit=0), []
+    monkeypatch.setattr(runtime(guard).models, "teach", lambda question, case, lesson: taught.append(lesson.answer))
+    runner = guard.runner(tmp_path / "journal")
+    with pytest.raises(InvalidEvent, match="not open"):
+        runner.rule(runner.call(call(to="ana")), "deny", by="cy")
+    runner.rule(runner.call(call(to="bo")), "allow", by="cy")
+    assert taught == ["allow"]

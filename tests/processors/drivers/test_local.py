@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
 
@@ -60,3 +61,22 @@ def test_an_event_that_could_not_be_decided_is_not_remembered():
         with pytest.raises(InvalidEvent, match="the model is loading"):
             ask(backend, {"id": "a"})
         assert ask(backend, {"id": "a"})["answers"]["topic"]["value"] == "loan"
+
+
+def test_a_trace_can_be_read_while_the_apps_code_runs():
+    app, outcome = shop()
+    entered, released = threading.Event(), threading.Event()
+
+    @app.fact(recorded=True)
+    def looked_up(id: str) -> bool:
+        return id != "slow" or entered.set() or released.wait(60)
+
+    outcome.rule(lambda looked_up: "refund")
+    with closing(InProcessBackend(runtime(app))) as backend, ThreadPoolExecutor() as pool:
+        case = ask(backend, ORDER)["case"]
+        ask(backend, ORDER | {"id": "slow"}, seconds=0)
+        assert entered.wait(30)
+        try:
+            assert pool.submit(backend.trace, case).result(30).case == case
+        finally:
+            released.set()

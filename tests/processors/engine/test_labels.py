@@ -3,7 +3,9 @@ import pytest
 from tests.processors.building import ORDER, part, shop
 from tests.processors.engine.harness import Harness, outcome_of
 from vouchline.processors.audit.verify import verify
+from vouchline.processors.engine.event_index import id_row, row_key
 from vouchline.processors.engine.expiry import NO_CASE_CAME
+from vouchline.processors.engine.inputs import ErasureInput
 
 SEVERITY = ["decline", "inspect", "refund"]
 WEEK = 7 * 86_400_000
@@ -85,3 +87,12 @@ def test_no_ruling_goes_against_a_failed_hard_check(checks, severity, allowed):
         return bool(effects.decisions)
 
     assert list(filter(accepted, SEVERITY)) == allowed
+
+
+def test_an_erasure_keeps_the_waiting_labels_that_name_another_case():
+    engine, theirs = Harness(unsure_shop([])), "0-" + "b" * 28
+    ours = engine.send(ORDER).decisions[0].decision["case"]
+    engine.label(id="o1", question="outcome", value="refund", case=theirs)
+    engine.deliver(ErasureInput([{"key": row_key(id_row("o1")).hex(), "case": ours, "links": 4}], 0))
+    engine.now += WEEK
+    assert NO_CASE_CAME in [letter.reason for letter in engine.send(b"no event").dead_letters]

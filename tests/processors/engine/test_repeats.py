@@ -10,9 +10,11 @@ from pydantic import BaseModel, Field, create_model
 
 from tests.processors.engine.harness import Harness, outcome_of
 from vouchline import App
+from vouchline.processors.app.app import compiled
 from vouchline.processors.engine.event_index import key_row, row_key
 from vouchline.processors.engine.inputs import ErasureInput
 from vouchline.processors.engine.repeats import is_conflict
+from vouchline.schemas.event_digests import digests_under_earlier_models
 
 EVENT = {"id": "a", "customer": "ann", "amount": 5, "lines": [{"sku": "x"}, {"sku": "y"}]}
 RESPELT = b'{ "lines": [{"sku": "x"}, {"sku": "y"}], "amount": "5", "customer": "ann", "id": "a" }'
@@ -126,3 +128,9 @@ def test_the_stored_form_of_an_admitted_event_is_read():
     row = json.dumps({"seen": ["of another model", engine.now + 1000, case, digest]}).encode()
     engine.file.query("insert into state values (?, ?, ?)", row_key(key_row("a", "ann")), row, engine.now + 1000)
     assert engine.send(EVENT).skips[0].case == case
+
+
+def test_a_large_conflict_is_compared_with_only_a_few_earlier_models():
+    app = orders(**{f"optional{number}": (int, 0) for number in range(20)})
+    large = compiled(app).reader.read(json.dumps(EVENT | {"lines": [{"sku": "x"}] * 1000}).encode(), "", 0)
+    assert len(list(digests_under_earlier_models(large))) == 3

@@ -66,7 +66,7 @@ def _find_on_kafka(arguments: Namespace, app: App) -> list[Trace]:
         from vouchline.sinks.duckdb.database import opened, retry_for
 
         names = names_of(compiled(app))
-        sources = sources_of(reader, [names["trace"], names["_catalogs"]])
+        sources = sources_of(reader, [names["trace"]])
         trace_topic_id = next(topic_id for topic, topic_id, _ in sources if topic == names["trace"])
         try:
             with opened(store_file, app.name, retry_for(_STORE_WAIT_SECONDS)) as store:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,6 +58,11 @@ class Sent(NamedTuple):
     """What its decision is found by, among all with its id."""
 
 
+class _Repeat(NamedTuple):
+    case: str | None
+    """The case of the event's first sending. A skip names none if that was erased, or version 0.1.0 admitted it."""
+
+
 class Backend(ABC):
     """It sends events and labels to the engine, and waits for their outcomes to show in its `index`."""
 
@@ -68,7 +73,6 @@ class Backend(ABC):
         self.app = runtime.compiled
         self.index = Index(self.app.horizon)
         self._waiting = 0
-        self._keys_read: dict[str, str | None] = {}
         self._rulings_under_way: set[tuple[str, str]] = set()
 
     @abstractmethod
@@ -111,7 +115,12 @@ class Backend(ABC):
         """Send an event, and wait so many seconds for its decision. A repeat gets its case's latest revision."""
         async with self._waiting_place():
             sent = await asyncio.to_thread(self._vet_and_send, raw)
-            return sent, await self._until(lambda: self._outcome(sent), seconds)
+            deadline = time.monotonic() + seconds
+            outcome = await self._until(lambda: self._outcome(sent), seconds)
+            if not isinstance(outcome, _Repeat):
+                return sent, outcome
+            case = outcome.case or await self._search_case(sent, deadline)
+            return sent, await self._until(lambda: self._first_sending(sent, case), deadline - time.monotonic())
 
     def _vet_and_send(self, raw: bytes) -> Sent:
         event = self.app.reader.read(self.app.unframe(raw), fresh().hex(), now())
@@ -122,14 +131,14 @@ class Backend(ABC):
         made_up = omitted & {self.app.event.id, self.app.event.key}
         return self._send(event.json if event.generated and made_up else raw, event.id, event.key)
 
-    def _outcome(self, sent: Sent) -> JsonRecord | None:
-        """The decision for a sent event, or None if it has no outcome yet. Raises if it is a dead letter."""
+    def _outcome(self, sent: Sent) -> JsonRecord | _Repeat | None:
+        """The decision for a sent event, its skip, or None if it has no outcome yet. Raises if it is a dead letter."""
         if letter := self.index.get("refused", sent.place):
             raise Conflict(letter["reason"]) if is_conflict(letter["reason"]) else InvalidEvent(letter["reason"])
         if decided := self.index.get("decided", sent.ticket):
             return next(iter(self.index.revisions(decided["case"])), None)
         if skip := self.index.get("skipped", sent.place):
-            return self._first_sending(sent, skip["case"])
+            return _Repeat(skip["case"])
         return None
 
     def _first_sending(self, repeat: Sent, case: str | None) -> JsonRecord | None:
@@ -137,7 +146,6 @@ class Backend(ABC):
 
         The id alone does not say which case that is, since events of other keys may have the same id.
         """
-        case = case or self._search_case(repeat)
         if case and (revisions := self.index.revisions(case)):
             return revisions[-1]
         came_before = f"the id {show(repeat.id)} has come before"
@@ -148,24 +156,34 @@ class Backend(ABC):
             raise Conflict(f"{came_before}, and its case was erased")
         return None
 
-    def _search_case(self, repeat: Sent) -> str | None:
-        """The case of a repeat whose skip names none: it was erased, or version 0.1.0 admitted it."""
-        newest_first = [one["case"] for one in reversed(self.index.with_id(repeat.id))]
-        for case in dict.fromkeys([*newest_first, *self.index.dropped(repeat.id)]):
-            if self.app.event.key is None or self._key_of(case) == repeat.key:
-                return case
-        return None
+    async def _search_case(self, repeat: Sent, deadline: float) -> str | None:
+        """Find the case of a repeat by its id and key, waiting for its decision unless the id has been erased."""
+        other_keys: set[str] = set()
+
+        def unread_cases() -> list[str]:
+            newest_first = [one["case"] for one in reversed(self.index.with_id(repeat.id))]
+            cases = dict.fromkeys([*newest_first, *self.index.dropped(repeat.id)])
+            return [case for case in cases if case not in other_keys]
+
+        while True:
+            for case in unread_cases():
+                if self.app.event.key is None or await asyncio.to_thread(self._key_of, case) == repeat.key:
+                    return case
+                other_keys.add(case)
+            news = await self._until(
+                lambda: unread_cases() or self.index.get("erased ids", repeat.id), deadline - time.monotonic()
+            )
+            if not isinstance(news, list):
+                return None
 
     def _key_of(self, case: str) -> str | None:
         """The key of a stored case's event, if its trace still tells."""
-        if case not in self._keys_read:
-            self._keys_read[case] = None
-            with suppress(NotFound, Broken, InvalidEvent, ValueError):
-                opening = read_chain(self.trace(case))[0]
-                key_field = self.app.event.key or ""
-                spellings = self.app.reader.spellings(event_in(opening.payload or b""), key_field)
-                self._keys_read[case] = spellings[0] if spellings else opening.values()["id"]
-        return self._keys_read[case]
+        try:
+            opening = read_chain(self.trace(case))[0]
+            spellings = self.app.reader.spellings(event_in(opening.payload or b""), self.app.event.key or "")
+        except (NotFound, Broken, InvalidEvent, ValueError):
+            return None
+        return spellings[0] if spellings else str(opening.values()["id"])
 
     def latest_with_id(self, id: str) -> JsonRecord | None:
         """The latest revision for an event's id. Raises Conflict if events of several keys have that id."""
