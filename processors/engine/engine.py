@@ -150,7 +150,7 @@ class Engine:
                 case LabelInput():
                     receive_label(step, one)
                 case IndexInput():
-                    index_case(step, one)
+                    index_case(step, one.record, one.event_id, one.entry)
                 case ReleaseInput():
                     admit()  # an event that came before it was a repeat
                     release(step, one)
@@ -173,7 +173,7 @@ class Engine:
         except InvalidEvent as error:  # the app's model has changed, and refuses the event
             self._give_up(parked, str(error), step.effects)
         else:
-            cases[self._router.resumed_case(parked.stop, restart=must_restart)].append(Admitted(case, parked.record))
+            cases[self._router.resumed_case(parked.stop, restart=must_restart)].append((case, parked.record))
 
     def _unpack(self, parked: CaseInput) -> tuple[Case, bool]:
         """The case, and whether it must start again from extraction, as when another catalog began it."""
@@ -214,4 +214,4 @@ class Engine:
         if "review" in entry:
             entry["echo"] = record_to_json(record._replace(value=None))
             step.effects.reviews.append(ReviewChange(case.id, entry["review"], is_new=True))
-        index_case(step, IndexInput(record, case.event_id, entry))
+        index_case(step, record, case.event_id, entry)

@@ -1,7 +1,5 @@
 """The index of event ids: for each, the event that came with it, its case, and the labels that wait for it."""
 
-from typing import NamedTuple
-
 from vouchline.processors.engine.effects import Effects
 from vouchline.processors.engine.expiry import expire
 from vouchline.processors.engine.records import IndexRow
@@ -34,12 +32,6 @@ def row_key(name: RowName) -> bytes:
     return state_key(_TABLE, *name)
 
 
-class _OpenRow(NamedTuple):
-    row: IndexRow
-    key: bytes
-    stored: bytes
-
-
 class EventIndex:
     """One partition's rows during one step. Each is parsed once, changed in place, and written by `save`."""
 
@@ -49,7 +41,8 @@ class EventIndex:
         self._effects = effects
         self.until = now + horizon
         """Until when a row that is written in this step is kept."""
-        self._open: dict[RowName, _OpenRow] = {}
+        self._open: dict[RowName, tuple[IndexRow, bytes, bytes]] = {}
+        """Each row that is in use, with its key and its stored value."""
 
     def row(self, name: RowName) -> IndexRow:
         opened = self._open.get(name)
@@ -60,9 +53,10 @@ class EventIndex:
                 # Its timer is late. The outcome must not depend on that.
                 expire(self._state, key, entry, self._effects)
                 entry = None
-            opened = _OpenRow(parse(entry.value), key, entry.value) if entry else _OpenRow({}, key, _EMPTY)
+            opened = (parse(entry.value), key, entry.value) if entry else ({}, key, _EMPTY)
             self._open[name] = opened
-        return opened.row
+        row, _, _ = opened
+        return row
 
     def save(self) -> None:
         """Write the rows that have changed. One with an open review never expires."""

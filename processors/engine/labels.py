@@ -35,19 +35,19 @@ class _KnownLabel(NamedTuple):
     value: Any
 
 
-def index_case(step: EngineStep, decided: IndexInput) -> None:
+def index_case(step: EngineStep, record: KafkaRecord, event_id: str, entry: CaseEntry) -> None:
     """File a decided case under its event's id, and join the labels that were waiting for it."""
-    partition = step.partitioning.partition_for(decided.event_id)
+    partition = step.partitioning.partition_for(event_id)
     if partition not in step.state:
-        step.effects.hand_overs.append(HandOver(partition, decided))
+        step.effects.hand_overs.append(HandOver(partition, IndexInput(record, event_id, entry)))
         return
     index = step.index[partition]
-    row = index.row(id_row(decided.event_id))
+    row = index.row(id_row(event_id))
     if "entry" in row and ("review" in row["entry"] or row["until"] > step.now):
-        index.row(case_row(decided.event_id, decided.entry["case"]))["entry"] = decided.entry
+        index.row(case_row(event_id, entry["case"]))["entry"] = entry
         row["shared"] = True
     else:
-        row["entry"] = decided.entry
+        row["entry"] = entry
     row["until"] = index.until
     for waiting in row.pop("waiting", ()):
         receive_label(step, LabelInput(record_from_json(waiting), partition))

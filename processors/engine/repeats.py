@@ -36,9 +36,8 @@ class Seen(NamedTuple):
         return self.fields_digest in digests_under_earlier_models(event)
 
 
-class Admitted(NamedTuple):
-    case: Case
-    record: KafkaRecord
+Admitted = tuple[Case, KafkaRecord]
+"""A case, and the record of its event."""
 
 
 def admit_events(step: EngineStep, inputs: Sequence[EventInput]) -> list[Admitted]:
@@ -65,7 +64,7 @@ def admit_events(step: EngineStep, inputs: Sequence[EventInput]) -> list[Admitte
         if case_id:
             case = step.app.pipeline.open(event, case_id, step.state[partition], step.now)
             case.origin = place if record.topic else None
-            admitted.append(Admitted(case, record))
+            admitted.append((case, record))
     return admitted
 
 

@@ -1,6 +1,8 @@
 """All that one transaction will write: records, and changes to state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import chain
+from operator import itemgetter
 
 from vouchline.processors.state.partitioned import StateChanges, StateEntry
 from vouchline.schemas import avro
@@ -68,10 +70,26 @@ class Batch:
 
     def require_within(self, limit: int) -> None:
         """Raises InvalidEvent for a record that is too large, as the broker would fail the whole transaction."""
-        sizes = [
-            len(value or b"") + len(key or b"") + (sum(map(len, headers.values())) if headers else 0)
+        entries = chain.from_iterable(changes.values() for changes in self.changes.values())
+        largest = max(_longest(entries), self._largest_record(limit))
+        if largest > limit:
+            raise InvalidEvent(f"it leads to a record of {largest:,} bytes; the topics' limit is {limit:,}")
+
+    def _largest_record(self, limit: int) -> int:
+        """The size of the largest record, or an upper bound on it if that is within `limit`."""
+        values, keys, headers = (map(itemgetter(field), self.records) for field in (1, 2, 4))
+        bound = _longest(values) + _longest(keys) + max(map(_headers_size, filter(None, headers)), default=0)
+        if bound <= limit:  # as a rule it is, and a bound costs a third of the exact size
+            return bound
+        return max(
+            len(value or b"") + len(key or b"") + _headers_size(headers or {})
             for _, value, key, _, headers in self.records
-        ]
-        sizes += [len(entry) for entries in self.changes.values() for entry in entries.values() if entry]
-        if sizes and max(sizes) > limit:
-            raise InvalidEvent(f"it leads to a record of {max(sizes):,} bytes; the topics' limit is {limit:,}")
+        )
+
+
+def _longest(values: Iterable[bytes | None]) -> int:
+    return max(map(len, filter(None, values)), default=0)
+
+
+def _headers_size(headers: dict[str, bytes]) -> int:
+    return sum(map(len, headers.values()))
