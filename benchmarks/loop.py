@@ -11,10 +11,10 @@ from vouchline.processors.drivers.local import LocalDriver, local_record
 from vouchline.processors.engine.effects import Effects
 from vouchline.processors.engine.engine import Engine
 from vouchline.processors.engine.inputs import CalibrationInput, EventInput, LabelInput
-from vouchline.processors.engine.summary import summarize
+from vouchline.processors.engine.summary import add_to_summary
 from vouchline.processors.state.partitioned import SinglePartition
 from vouchline.processors.windows.aggregation import Aggregation, Hopping
-from vouchline.processors.windows.summaries import Summarizer
+from vouchline.processors.windows.summaries import Summarizer, Summary
 from vouchline.schemas.records import Decision
 from vouchline.schemas.values import dump, parse
 
@@ -65,7 +65,8 @@ class Loop:
         self._unsummarized.label_verdicts += effects.label_verdicts
 
     def _watch(self, effects: Effects) -> None:
-        if summary := summarize(self._summarizer, effects, self.clock):
+        add_to_summary(collected := Summary(self._summarizer), effects)
+        if summary := collected.written(self.clock):
             self.summaries.append(parse(dump(summary)))
             for topic, _, record in self._aggregation.take(len(self.summaries), self.summaries[-1]):
                 self.published[topic].append(record)

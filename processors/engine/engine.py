@@ -85,11 +85,15 @@ class Engine:
         step = EngineStep(self.app, self.models, self._decoder, self._partitioning, state, self.clock(), self._random)
         shared_state = step.state.get(self._partitioning.global_partition) or _NotHeld()
         context = LiveContext(self.models, shared_state, self.app.horizon, self.clock)
-        size = self._chunk_size(len(inputs))
-        for first in range(0, len(inputs), size):
-            for leg, cases in self._receive(step, inputs[first : first + size], context).items():
-                self._advance(step, leg, cases, context)
+        for leg, cases in self._receive(step, inputs, context).items():
+            self._advance(step, leg, cases, context)
         return step.finish()
+
+    def step_size(self, waiting: int) -> int:
+        """How many of the `waiting` inputs one step should take. A few stay in the processor's cache throughout."""
+        if self.app.plan.limited:
+            return max(waiting, 1)  # a limited answer is shared out among the cases of one step
+        return MODEL_BATCH if self.app.plan.has_models else MAX_CONCURRENCY
 
     def repair(self, parked: CaseInput, on_unpacked: Callable[[], None] = lambda: None) -> Effects:
         """Ask the slow path about one case, and send it back to the gate. Threads may call it at once.
@@ -102,7 +106,8 @@ class Engine:
             return self.return_unrepaired(parked)
         context = LiveContext(self.models, _NotHeld(), self.app.horizon, self.clock)
         self.app.pipeline.run([case], ["repair"], context)
-        effects = Effects(traces=[self._seal(case, self.clock())])
+        sealed = self.app.pipeline.seal(case, self.clock(), self._random())
+        effects = Effects(traces=[TraceWrite(case.id, case.event_id, sealed)])
         effects.hand_overs.append(HandOver(_GATE_PARTITION, CaseInput(parked.record, "gate", case)))
         return effects
 
@@ -124,12 +129,6 @@ class Engine:
             effects.hand_overs.append(HandOver(self._partitioning.partition_for(key), released))
         kind: Literal["label", "event"] = "label" if isinstance(failed, LabelInput) else "event"
         effects.dead_letters.append(DeadLetter(failed.record, kind, reason))
-
-    def _chunk_size(self, count: int) -> int:
-        """A few cases at a time stay in the processor's cache from the first stage to the last."""
-        if self.app.plan.limited:
-            return max(count, 1)  # a limited answer is shared out among all the cases of a batch
-        return MODEL_BATCH if self.app.plan.has_models else MAX_CONCURRENCY
 
     def _receive(self, step: EngineStep, inputs: Sequence[Input], context: LiveContext) -> dict[Leg, list[Admitted]]:
         """Handle all that needs no stage, and return the cases that do, by the stages that they will run."""
@@ -193,18 +192,16 @@ class Engine:
         cases = [case for case, _ in admitted]
         if leg.at_gate:
             step.effects.gate_arrivals += [case for case in cases if not case.referred]
-        self.app.pipeline.run(cases, leg.stages, context)
+        pipeline = self.app.pipeline
+        pipeline.run(cases, leg.stages, context)
         at = self.clock()
-        step.effects.traces += [self._seal(case, at) for case in cases]
         for case, record in admitted:
+            step.effects.traces.append(TraceWrite(case.id, case.event_id, pipeline.seal(case, at, self._random())))
             if stop := self._router.next_stop(leg, case):
                 partition = _GATE_PARTITION if stop == "gate" else chain.partition_of(case.id)
                 step.effects.hand_overs.append(HandOver(partition, CaseInput(record, stop, case)))
             else:
                 self._publish(step, case, record, at)
-
-    def _seal(self, case: Case, at: int) -> TraceWrite:
-        return TraceWrite(case.id, case.event_id, self.app.pipeline.seal(case, at, self._random()))
 
     def _publish(self, step: EngineStep, case: Case, record: KafkaRecord, at: int) -> None:
         pipeline = self.app.pipeline

@@ -36,7 +36,13 @@ def open_questions(case: Case) -> dict[str, OpenQuestion]:
 
 def case_entry(plan: Plan, case: Case, decision: DecisionRecord, at: int) -> CaseEntry:
     """What to keep of a decided case for its labels. If it has an open question, that includes its review."""
-    entry: CaseEntry = {"case": case.id, "values": {name: verdict.value for name, verdict in case.verdicts.items()}}
+    values, abstains = {}, False
+    for name, verdict in case.verdicts.items():
+        values[name] = verdict.value
+        abstains = abstains or verdict.status == "abstain"
+    entry: CaseEntry = {"case": case.id, "values": values}
+    if not (abstains or case.model_runs):
+        return entry
     if case.model_runs:
         # The row of a question about a document would hold that whole document, and its model takes no lessons.
         teachable = [question for question in plan.learned if question.name in case.model_runs and not question.source]

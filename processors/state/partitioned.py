@@ -50,14 +50,14 @@ class PendingState:
     """One partition's committed state, seen through the `changes` that are made to it here."""
 
     def __init__(self, committed: CommittedState, partition: int, changes: StateChanges) -> None:
-        self._committed = committed
+        self._read_committed = committed.read
         self._partition = partition
         self._changes = changes
 
     def entry(self, key: bytes) -> StateEntry | None:
         if key in self._changes:
             return self._changes[key]
-        return self._committed.read(self._partition, key)
+        return self._read_committed(self._partition, key)
 
     def get(self, key: bytes) -> bytes | None:
         entry = self.entry(key)

@@ -144,7 +144,9 @@ class Summary:
         by_window: dict[int, list[Case]] = defaultdict(list)
         reached: dict[int, int] = {}  # the latest event time on each partition
         for case, event in self._decided:
-            time = min(max(case.time, _EARLIEST), at)  # an event dated far ahead must not close the present's windows
+            time = case.time
+            if not _EARLIEST <= time <= at:  # an event dated far ahead must not close the present's windows
+                time = min(max(time, _EARLIEST), at)
             by_window[time - time % window].append(case)
             if time >= reached.get(event.partition, time):
                 reached[event.partition] = time
@@ -180,7 +182,7 @@ class Summary:
 
     def _work(self, at: int) -> Counts:
         """The counts that belong to no window: latencies, failed checks, and the slow path's rounds and costs."""
-        waits = [max(at - event.timestamp, 0) for _, event in self._decided]
+        waits = [at - event.timestamp if event.timestamp < at else 0 for _, event in self._decided]
         buckets = Counter([bisect_left(_LATENCY_BOUNDS, wait) for wait in waits])
         latency = {LATENCIES[bucket]: count for bucket, count in buckets.items()}
         questions = self._summarizer.plan.questions

@@ -60,7 +60,7 @@ class Batch:
 
     def draft(self) -> "Batch":
         """A batch that sees this one, and can be dropped or absorbed."""
-        return Batch(self.entry, self.owned)
+        return Batch(self.entry if any(self.changes.values()) else self._stored, self.owned)
 
     def absorb(self, records: list[Outgoing], changes: dict[int, dict[bytes, bytes | None]]) -> None:
         """Take over what a draft has gathered."""

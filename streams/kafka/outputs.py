@@ -35,7 +35,8 @@ class Outputs:
         trace_topic = topics["trace"]
         for case, _, written in effects.traces:
             partition = partition_of(case)
-            records += [(trace_topic, value, key.encode(), partition, None) for key, value in written.items()]
+            for key, value in written.items():
+                records.append((trace_topic, value, key.encode(), partition, None))
         records += map(self._decision, effects.decisions)
         for case, review, _ in effects.reviews:
             value = self._reviews.encode(review) if review else None

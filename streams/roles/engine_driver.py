@@ -15,8 +15,8 @@ from vouchline.processors.engine.inputs import (
     Stop,
     TimerInput,
 )
-from vouchline.processors.engine.summary import summarize
-from vouchline.processors.windows.summaries import Summarizer
+from vouchline.processors.engine.summary import add_to_summary
+from vouchline.processors.windows.summaries import Summarizer, Summary
 from vouchline.schemas.framing import Registry
 from vouchline.schemas.records import KafkaRecord
 from vouchline.streams.kafka.batch import Batch, Outgoing
@@ -37,10 +37,14 @@ class KafkaDriver:
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch, summarizer: Summarizer) -> None:
         """Give each record its outcome, and tell the windows role what happened."""
-        effects = self._engine.step([self._input(record) for record in records], batch)
-        self._outputs.write(effects, batch)
-        if summary := summarize(summarizer, effects, self._engine.clock()):
-            batch.records.append(summary_record(self._topics, summary))
+        summary = Summary(summarizer)
+        size = self._engine.step_size(len(records))
+        for first in range(0, len(records), size):
+            effects = self._engine.step([self._input(record) for record in records[first : first + size]], batch)
+            self._outputs.write(effects, batch)
+            add_to_summary(summary, effects)
+        if written := summary.written(self._engine.clock()):
+            batch.records.append(summary_record(self._topics, written))
         batch.require_within(self._topics.max_bytes)
 
     def expire(self, timers: Sequence[TimerInput], batch: Batch) -> None:
