@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from vouchline.schemas import chain
 from vouchline.schemas.errors import InvalidEvent
@@ -14,6 +14,7 @@ from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import clip, dump, iso, parse
 from vouchline.sinks.duckdb.database import Offsets, Store, tag_of
 from vouchline.sinks.duckdb.erasure import erased_in, scrub, without_erased
+from vouchline.sinks.duckdb.errors import StoreUnwritable
 
 TableRow = dict[str, Any]
 """A row by column name. A key that names no column is ignored, and a column that it lacks is null."""
@@ -197,11 +198,22 @@ def _insert(store: Store, table: str, rows: list[TableRow]) -> None:
     types = {name: str(kind) for name, kind, *_ in store.db.execute(f"from {table} limit 0").description}
     json_types = {name: "VARCHAR" if kind == "BLOB" else kind for name, kind in types.items()}
     columns = ", ".join(f"unhex({name})" if kind == "BLOB" else name for name, kind in types.items())
-    with TemporaryFile() as file:
+    with _temporary_file(store) as file:
         file.write(dump(rows))
         file.seek(0)
         source = f"read_json('/dev/fd/{file.fileno()}', columns = {json_types}, {_READ_JSON_OPTIONS})"
         store.db.execute(f"insert into {table} select {columns} from {source}")
+
+
+def _temporary_file(store: Store) -> IO[bytes]:
+    """Its errors are not the store's fault. On a full disk, Python even says that it finds no folder for the file."""
+    try:
+        return TemporaryFile()
+    except OSError as error:
+        raise StoreUnwritable(
+            f"cannot load into the store {store.path}, as no temporary file can be made ({error}). "
+            "Make room in the folder for temporary files, or name another in TMPDIR"
+        ) from None
 
 
 def _delete_keys(store: Store, table: str, keys: list[str]) -> None:

@@ -173,6 +173,21 @@ def test_a_missing_folder_is_named(tmp_path):
         load(tmp_path / "none" / "shop.duckdb")
 
 
+def test_trouble_with_temporary_files_is_not_blamed_on_the_store_and_may_pass(path, monkeypatch):
+    folder = path.parent / "temporary"
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+
+    def load():
+        with opened(path, "app", retry_for(0), write=True) as store:
+            Load(None, "").commit(store, {("topic", "id", 0): 7})
+            return store.offsets()
+
+    with pytest.raises(StoreUnwritable, match="no temporary file can be made"):
+        load()
+    folder.mkdir()
+    assert load() == {("topic", "id", 0): 7}
+
+
 def test_a_read_only_file_system_and_a_full_disk_are_told_apart(path):
     """A test cannot mount, so the first error is DuckDB's for a file that it cannot open, with the system's text."""
     read_only = duckdb.IOException(f'IO Error: Cannot open file "{path}": {os.strerror(errno.EROFS)}')
