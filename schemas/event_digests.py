@@ -30,24 +30,24 @@ def digest_of_fields(event: Event) -> str:
 
 
 def digests_under_earlier_models(event: Event) -> Iterator[str]:
-    """What `digest_of_fields` would have been before the model gained some of the fields that `event` leaves out.
+    """What `digest_of_fields` would have been before the model gained some of the fields that have their defaults.
 
     Every conflict pays for all of these, so a large event gets only the likeliest few.
     """
-    omitted = list(_omitted_fields(event.model, ()))
+    defaults = list(_default_fields(event.model, ()))
     tries = max(_FEWEST_TRIES, _BYTES_TRIED // len(event.sent))
-    for added in islice(_likely_additions(omitted), tries):
+    for added in islice(_likely_additions(defaults), tries):
         yield _digest(_without(event.model, (), set(added)))
 
 
-def _likely_additions(omitted: list[_Path]) -> Iterator[list[_Path]]:
+def _likely_additions(defaults: list[_Path]) -> Iterator[list[_Path]]:
     """Which fields a deploy may have added: the last, all of them, the last few, or any one."""
-    if omitted:
-        yield omitted[-1:]
-    if len(omitted) > 1:
-        yield omitted
-    yield from (omitted[-count:] for count in range(2, len(omitted)))
-    yield from ([path] for path in reversed(omitted[:-1]))
+    if defaults:
+        yield defaults[-1:]
+    if len(defaults) > 1:
+        yield defaults
+    yield from (defaults[-count:] for count in range(2, len(defaults)))
+    yield from ([path] for path in reversed(defaults[:-1]))
 
 
 def _digest(fields: dict[str, Any]) -> str:
@@ -55,21 +55,29 @@ def _digest(fields: dict[str, Any]) -> str:
     return sha256(dump(fields) if is_flat else canonical(fields)).hexdigest()[:32]
 
 
-def _omitted_fields(model: BaseModel, path: _Path) -> dict[_Path, None]:
-    """The fields that took their defaults, at any depth, in order."""
+def _default_fields(model: BaseModel, path: _Path) -> dict[_Path, None]:
+    """The fields that have their defaults, at any depth, in order."""
     found: dict[_Path, None] = {}
     for name, value in model.__dict__.items():
-        if name not in model.model_fields_set:
+        if _has_default(model, name):
             found[*path, name] = None
             continue
         for inner in value if isinstance(value, list | tuple) else [value]:
             if isinstance(inner, BaseModel):
-                found |= _omitted_fields(inner, (*path, name))
+                found |= _default_fields(inner, (*path, name))
     return found
 
 
+def _has_default(model: BaseModel, name: str) -> bool:
+    """Whether the field was left out, or was sent with its default, as a client that dumps the model does."""
+    if name not in model.model_fields_set:
+        return True
+    field, value = type(model).model_fields.get(name), getattr(model, name)
+    return field is not None and bool(value == field.default or (field.default_factory in (list, dict) and not value))
+
+
 def _without(value: Any, path: _Path, dropped: set[_Path]) -> Any:
-    """`value` without those of the `dropped` fields that took their defaults."""
+    """`value` without those of the `dropped` fields that have their defaults."""
     if isinstance(value, list | tuple):
         return [_without(item, path, dropped) for item in value]
     if not isinstance(value, BaseModel):
@@ -78,5 +86,5 @@ def _without(value: Any, path: _Path, dropped: set[_Path]) -> Any:
     return {
         name: _without(inner, (*path, name), dropped)
         for name, inner in fields.items()
-        if name in value.model_fields_set or (*path, name) not in dropped
+        if (*path, name) not in dropped or not _has_default(value, name)
     }

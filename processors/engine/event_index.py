@@ -5,6 +5,7 @@ from vouchline.processors.engine.expiry import expire
 from vouchline.processors.engine.records import IndexRow
 from vouchline.processors.state.partitioned import PendingState
 from vouchline.processors.state.store import NEVER, state_key
+from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import dump, parse
 
 _TABLE = "docket"
@@ -44,13 +45,17 @@ class EventIndex:
         self._open: dict[RowName, tuple[IndexRow, bytes, bytes]] = {}
         """Each row that is in use, with its key and its stored value."""
 
-    def row(self, name: RowName) -> IndexRow:
+    def has_passed(self, until: int, record: KafkaRecord) -> bool:
+        """Whether `record` came after the time `until`. How long it then waited in a backlog does not count."""
+        return until <= self._now and not 0 < record.timestamp < until
+
+    def row(self, name: RowName, record: KafkaRecord) -> IndexRow:
+        """A row as it was when `record` came."""
         opened = self._open.get(name)
         if opened is None:
             key = state_key(_TABLE, *name)
             entry = self._state.entry(key)
-            if entry and entry.expires <= self._now:
-                # Its timer is late. The outcome must not depend on that.
+            if entry and self.has_passed(entry.expires, record):  # its timer is late
                 expire(self._state, key, entry, self._effects)
                 entry = None
             opened = (parse(entry.value), key, entry.value) if entry else ({}, key, _EMPTY)

@@ -42,9 +42,9 @@ def index_case(step: EngineStep, record: KafkaRecord, event_id: str, entry: Case
         step.effects.hand_overs.append(HandOver(partition, IndexInput(record, event_id, entry)))
         return
     index = step.index[partition]
-    row = index.row(id_row(event_id))
-    if "entry" in row and ("review" in row["entry"] or row["until"] > step.now):
-        index.row(case_row(event_id, entry["case"]))["entry"] = entry
+    row = index.row(id_row(event_id), record)
+    if "entry" in row and ("review" in row["entry"] or not index.has_passed(row["until"], record)):
+        index.row(case_row(event_id, entry["case"]), record)["entry"] = entry
         row["shared"] = True
     else:
         row["entry"] = entry
@@ -65,7 +65,7 @@ def receive_label(step: EngineStep, arrived: LabelInput) -> None:
         # The first ruling wins, so a label takes the same way whichever worker holds its state.
         if partition != arrived.partition or partition not in step.state:
             step.effects.hand_overs.append(HandOver(partition, LabelInput(record, partition)))
-        elif entry := _find_case(step.index[partition], label):
+        elif entry := _find_case(step.index[partition], label, record):
             _join(step, entry, label, record)
         else:
             _wait(step.index[partition], label, record)
@@ -73,9 +73,9 @@ def receive_label(step: EngineStep, arrived: LabelInput) -> None:
         step.effects.dead_letters.append(DeadLetter(record, "label", str(error)))
 
 
-def _find_case(index: EventIndex, label: Label) -> CaseEntry | None:
+def _find_case(index: EventIndex, label: Label, record: KafkaRecord) -> CaseEntry | None:
     """The entry of the label's case, or None if that has not been decided."""
-    row = index.row(id_row(label.id))
+    row = index.row(id_row(label.id), record)
     entry = row.get("entry")
     if label.case is None:
         if row.get("shared"):
@@ -83,11 +83,11 @@ def _find_case(index: EventIndex, label: Label) -> CaseEntry | None:
         return entry
     if entry and entry["case"] == label.case:
         return entry
-    return index.row(case_row(label.id, label.case)).get("entry")
+    return index.row(case_row(label.id, label.case), record).get("entry")
 
 
 def _wait(index: EventIndex, label: Label, record: KafkaRecord) -> None:
-    waiting = index.row(id_row(label.id)).setdefault("waiting", [])
+    waiting = index.row(id_row(label.id), record).setdefault("waiting", [])
     if len(waiting) >= MAX_LABELS:
         raise InvalidEvent(f"{MAX_LABELS} labels are waiting for its id already, which is the limit")
     waiting.append(record_to_json(record))

@@ -84,8 +84,9 @@ def _read(step: EngineStep, record: KafkaRecord, place: str) -> Event | None:
 def _admit(step: EngineStep, event: Event, record: KafkaRecord, partition: int) -> str | None:
     """The id of the event's new case, or None after giving the record its skip or its dead letter."""
     index = step.index[partition]
-    row = index.row(key_row(event.id, event.key))
-    if "seen" in row and (seen := Seen(*row["seen"])).until > step.now:
+    row = index.row(key_row(event.id, event.key), record)
+    seen = Seen(*row["seen"]) if "seen" in row else None
+    if seen and not index.has_passed(seen.until, record):
         if seen.is_repeated_by(event):
             step.effects.skips.append(Skip(record, "repeat", seen.case))
         else:
@@ -100,7 +101,7 @@ def _admit(step: EngineStep, event: Event, record: KafkaRecord, partition: int) 
 def release(step: EngineStep, released: ReleaseInput) -> None:
     """Forget an event that was admitted and never decided, so that it can be re-driven."""
     index = step.index[step.partitioning.partition_for(released.key)]
-    index.row(key_row(released.event_id, released.key)).pop("seen", None)
+    index.row(key_row(released.event_id, released.key), released.record).pop("seen", None)
 
 
 def is_conflict(reason: str) -> bool:

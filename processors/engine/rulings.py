@@ -1,6 +1,7 @@
 """Applying a person's ruling on an open question, which makes the case's next revision."""
 
 import re
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from vouchline.processors.quoting.grounding import flaw, locate
 from vouchline.schemas import chain
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.records import Label
-from vouchline.schemas.values import dump, iso, show
+from vouchline.schemas.values import dump, iso, millis, show
 
 Answers = dict[str, AnswerRecord]
 
@@ -42,6 +43,7 @@ def apply_ruling(entry: CaseEntry, label: Label, at: int, salt: bytes) -> Revisi
         label = with_located_quote(entry["quoting"], label)
     answers, payload = revise(decision["answers"], label, review["questions"][label.question]["allowed"])
 
+    at = max(at, millis(datetime.fromisoformat(decision["at"])))  # another worker's clock may have dated the decision
     head, version = bytes.fromhex(decision["head"]), bytes.fromhex(decision["version"])
     trace, head = chain.append(entry["case"], entry["seq"], head, [("review", payload)], version, at, salt)
     revised: DecisionRecord = {

@@ -149,6 +149,11 @@ class GroupConsumer:
                 lags[place] = max(high - reached, 0)
         return lags
 
+    def ends(self) -> dict[TopicPartitionKey, int]:
+        """Each partition's end, as of the last fetch. It is negative for one that has not been fetched yet."""
+        watermarks = self._consumer.get_watermark_offsets
+        return {place: watermarks(TopicPartition(*place), cached=True)[1] for place in self.committed}
+
     def leave(self) -> None:
         """Leave the group, so that other workers get the partitions at once."""
         self._consumer.unsubscribe()  # closing alone would keep a static member's partitions reserved

@@ -120,7 +120,7 @@ class TransactionalLoop:
     def _fire_timers(self, batch: Batch) -> DueTimers:
         """Fire up to twice as many timers as the batch sets, so that state stays in proportion to the horizon."""
         limit = max(2 * sum(map(len, batch.changes.values())), MAX_BATCH)
-        due = self._store.due_timers(batch.at, limit)
+        due = self._store.due_timers(self._progress.read_until, limit)
         if due.timers:
             self._role.expire(due.timers, batch)
         if len(due.timers) < limit:  # otherwise more may be due, and the next sweep does not wait
@@ -129,6 +129,7 @@ class TransactionalLoop:
 
     def _on_assigned(self, places: list[TopicPartitionKey]) -> None:
         """Restore the state of a new assignment, before any record of it is handed out."""
+        self._progress.assigned()
         self._store.own(partition for partition, owner in enumerate(self._role.state_owners) if owner in places)
         if self._role.runs_user_code:
             self._isolation.quarantine(self._reader.ends(places))

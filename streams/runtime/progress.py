@@ -7,6 +7,7 @@ from operator import itemgetter
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import now, parse
 from vouchline.streams.consumer.group import GroupConsumer
+from vouchline.streams.consumer.read_time import ReadTime
 from vouchline.streams.kafka.batch import Batch
 from vouchline.streams.kafka.reader import TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
@@ -26,6 +27,7 @@ class WorkerProgress:
         self._short_names = {name: short for short, name in topics.names.items()}
         self._measured_at = 0
         self._quiet_since: dict[TopicPartitionKey, int] = {}
+        self._read_time = ReadTime()
         for name in ("commits", "aborts", *_COUNTER_OF.values()):
             meter.add(name, 0)  # so that the series exists before its first event
 
@@ -33,6 +35,15 @@ class WorkerProgress:
     def quiet(self) -> dict[TopicPartitionKey, int]:
         """For how many milliseconds each partition without lag has had nothing to read."""
         return {place: self._measured_at - since for place, since in self._quiet_since.items()}
+
+    @property
+    def read_until(self) -> int:
+        """The time up to which the worker has read all that was sent to its partitions."""
+        return self._read_time.until
+
+    def assigned(self) -> None:
+        """Note that the worker has other partitions, of whose backlog it knows nothing."""
+        self._read_time = ReadTime()
 
     def look(self, records: Sequence[KafkaRecord], consumer: GroupConsumer) -> None:
         """Note the records that were just taken, and measure the lag if that is due."""
@@ -42,7 +53,10 @@ class WorkerProgress:
         if clock - self._measured_at < _LAG_INTERVAL_MS:
             return
         self._measured_at = clock
+        ends = consumer.ends()
         lags = consumer.lags()
+        if ends and min(ends.values()) >= 0 and lags.keys() == ends.keys():
+            self._read_time.look(clock, ends, lags)
         self._quiet_since = {place: self._quiet_since.get(place, clock) for place, lag in lags.items() if not lag}
         self._meter.forget("lag")
         for (topic, _), lag in lags.items():

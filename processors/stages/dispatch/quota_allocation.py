@@ -12,6 +12,8 @@ _WORTH_STEPS = 10_000  # clingo counts in whole numbers, so worths are scaled to
 _LARGEST_SUM = 2**31  # and its numbers have 32 bits
 
 _LAST_EXPIRY = state_key("expired counts")
+_HORIZONS = state_key("horizons of counts")
+"""Under this key is, for each horizon that the app has had, the end of the latest window that was counted under it."""
 
 _Allocation = dict[int, list[str]]
 """By the place of a claim, the names of its counters that had no room. A claim with none is granted."""
@@ -38,7 +40,14 @@ def allot(
         for key, _, uses, until in claims[place].counters.values():
             used[key] += uses
             state.put(key, dump(used[key]), NEVER if until is None else max(now, until) + horizon)
+    _note_horizon(state, horizon, [counter.until for counter in counters.values() if counter.until is not None])
     return outcomes
+
+
+def _note_horizon(state: KeyValueStore, horizon: int, window_ends: list[int]) -> None:
+    horizons = parse(state.get(_HORIZONS) or b"{}")
+    if window_ends and max(window_ends) > horizons.get(str(horizon), 0):
+        state.put(_HORIZONS, dump(horizons | {str(horizon): max(window_ends)}), NEVER)
 
 
 def note_expired_count(value: bytes, expired: int, state: KeyValueStore) -> None:
@@ -48,11 +57,12 @@ def note_expired_count(value: bytes, expired: int, state: KeyValueStore) -> None
 
 
 def _may_have_expired(state: KeyValueStore, counter: QuotaCounter, horizon: int) -> bool:
-    """A count is kept for the horizon after its window's end, or longer."""
-    if counter.until is None:
-        return False
+    """After its window's end, a count is kept at least for the horizon that the app had when it was written."""
     last_expiry = state.get(_LAST_EXPIRY)
-    return last_expiry is not None and counter.until + horizon <= int(last_expiry)
+    if counter.until is None or last_expiry is None:
+        return False
+    earlier = [int(kept) for kept, latest in parse(state.get(_HORIZONS) or b"{}").items() if counter.until <= latest]
+    return counter.until + min([horizon, *earlier]) <= int(last_expiry)
 
 
 def _best_allocation(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> _Allocation:

@@ -1,7 +1,7 @@
 """A key's earlier events, read and updated in event time.
 
-A history is stored as `{"dropped": time, "entries": [[time, mark, value], ...]}`. The entries are oldest first, and
-`dropped` is the time of the newest entry that was ever removed, or null.
+A history is stored as `{"dropped": time, "entries": [[time, mark, value], ...], "of": [name, field]}`. The entries are
+oldest first, and `dropped` is the time of the newest entry that was ever removed, or null. Version 0.1.0 wrote no `of`.
 """
 
 from bisect import insort
@@ -17,9 +17,6 @@ from vouchline.schemas.values import dump, parse, plain
 
 MAX_ENTRIES = 1000
 """How many events a key's history holds."""
-
-_EXPIRED_UNTIL = state_key("expired histories")
-"""Under this key, each partition has the time of the newest event in any history that has expired."""
 
 _TIME, _MARK, _VALUE = range(3)  # the places in an entry, which stays a list because a history is parsed per event
 
@@ -42,7 +39,10 @@ def update_history(history: History, case: Case, state: KeyValueStore, now: int,
     key = history_key(history.name, history.of, case.key)
     within = history.within // timedelta(milliseconds=1)
     found = state.get(key)
-    stored = parse(found) if found else {"dropped": _maybe_expired(state, now - within - horizon), "entries": []}
+    if found:
+        stored = parse(found)
+    else:
+        stored = {"dropped": _maybe_expired(history, state, now - within - horizon), "entries": []}
     mark = mark_of(case.event_id)
     entries = [entry for entry in stored["entries"] if entry[_MARK] != mark]  # an event is not its own past
     dropped = stored["dropped"]
@@ -55,25 +55,34 @@ def update_history(history: History, case: Case, state: KeyValueStore, now: int,
     if cut:
         newest_cut = entries[cut - 1][_TIME]
         dropped = newest_cut if dropped is None else max(dropped, newest_cut)
-    state.put(
-        key, dump({"dropped": dropped, "entries": entries[cut:]}), max(now, entries[-1][_TIME]) + within + horizon
-    )
+    updated = {"dropped": dropped, "entries": entries[cut:], "of": [history.name, history.of]}
+    state.put(key, dump(updated), max(now, entries[-1][_TIME]) + within + horizon)
 
 
 def note_expired_history(value: bytes, state: KeyValueStore) -> None:
     """If `value` is a history, remember how new its events were, so that its absence is not read as no events."""
     if value.startswith(b'{"dropped":'):
         stored = parse(value)
+        note = _expiry_note(*stored.get("of", ()))
         times = [entry[_TIME] for entry in stored["entries"]]
-        known = [time for time in (*times, stored["dropped"], _maybe_expired(state, NEVER)) if time is not None]
+        known = [time for time in (*times, stored["dropped"], parse(state.get(note) or b"null")) if time is not None]
         if known:
-            state.put(_EXPIRED_UNTIL, dump(max(known)), NEVER)
+            state.put(note, dump(max(known)), NEVER)
 
 
-def _maybe_expired(state: KeyValueStore, latest_possible: int) -> int | None:
-    """The time up to which a key that has no history may have had events. None if no history has ever expired."""
-    stored = state.get(_EXPIRED_UNTIL)
-    return min(int(stored), latest_possible) if stored else None
+def _expiry_note(*history: str) -> bytes:
+    """Under this state key, each partition has the time of the newest event that expired from a history, of any key."""
+    return state_key("expired histories", *history)
+
+
+def _maybe_expired(history: History, state: KeyValueStore, kept_since: int) -> int | None:
+    """The time up to which a key that has no history may have had events. None if nothing has ever expired."""
+    times = []
+    if own := state.get(_expiry_note(history.name, history.of)):
+        times.append(int(own))
+    if unnamed := state.get(_expiry_note()):  # of what 0.1.0 stored, which may have been a shorter history
+        times.append(min(int(unnamed), kept_since))
+    return max(times, default=None)
 
 
 def _window(

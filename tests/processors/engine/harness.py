@@ -20,8 +20,8 @@ class Harness:
         self.deploy(app)
 
     def deploy(self, app):
-        engine = Engine(compiled(app), runtime(app).models, SinglePartition(), clock=lambda: self.now)
-        self.driver = LocalDriver(engine, self.file, self._heard.append)
+        self.engine = Engine(compiled(app), runtime(app).models, SinglePartition(), clock=lambda: self.now)
+        self.driver = LocalDriver(self.engine, self.file, self._heard.append)
 
     def deliver(self, given):
         self._heard.clear()

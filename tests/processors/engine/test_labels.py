@@ -37,6 +37,13 @@ def test_only_the_first_ruling_makes_a_revision_and_it_replays():
     assert (second.joined[0]["conflict"], second.decisions) == ("an earlier ruling by desk said 'inspect'", [])
 
 
+def test_a_revision_is_not_dated_before_its_decision_by_a_clock_that_is_behind():
+    engine = Harness(unsure_shop([]))
+    first = engine.send(ORDER).decisions[0].decision
+    engine.now -= 100
+    assert rule(engine, "inspect").decisions[0].decision["at"] == first["at"]
+
+
 def test_a_ruling_that_came_early_follows_the_first_decision():
     engine = Harness(unsure_shop([]))
     assert outcome_of(rule(engine, "inspect")) is None

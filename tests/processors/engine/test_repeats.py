@@ -12,7 +12,7 @@ from tests.processors.engine.harness import Harness, outcome_of
 from vouchline import App
 from vouchline.processors.app.app import compiled
 from vouchline.processors.engine.event_index import key_row, row_key
-from vouchline.processors.engine.inputs import ErasureInput
+from vouchline.processors.engine.inputs import ErasureInput, EventInput
 from vouchline.processors.engine.repeats import is_conflict
 from vouchline.schemas.event_digests import digests_under_earlier_models
 
@@ -28,9 +28,13 @@ class CountedLine(Line):
     count: int = 1
 
 
-def orders(**fields):
+def order_model(**fields):
     fields = {"id": str, "customer": str, "amount": int, "note": (str, ""), "lines": list[Line]} | fields
-    app = App("orders", create_model("Order", **fields), key="customer", horizon=timedelta(hours=1))
+    return create_model("Order", **fields)
+
+
+def orders(**fields):
+    app = App("orders", order_model(**fields), key="customer", horizon=timedelta(hours=1))
     app.question("outcome", Literal["pay"]).rule(lambda amount: "pay")
     return app
 
@@ -66,6 +70,29 @@ def test_another_spelling_is_a_repeat_after_the_model_gained_a_default(edit):
     engine.send(EVENT)
     engine.deploy(orders(**edit))
     assert outcome_of(engine.send(RESPELT)) == "repeat"
+
+
+@pytest.mark.parametrize("added", ["a field", "two fields", "a list", "a nested field"])
+def test_a_dump_of_the_model_is_a_repeat_after_the_model_gained_a_default(added):
+    engine = Harness(orders())
+    engine.send(order_model()(**EVENT).model_dump())
+    engine.deploy(orders(**ADDED[added]))
+    assert outcome_of(engine.send(order_model(**ADDED[added])(**EVENT).model_dump())) == "repeat"
+
+
+def test_a_default_in_place_of_a_value_makes_a_conflict():
+    engine = Harness(orders())
+    engine.send(EVENT | {"note": "rush"})
+    assert is_conflict(outcome_of(engine.send(EVENT | {"note": ""})))
+
+
+def test_a_repeat_that_was_sent_within_the_horizon_is_skipped_however_late_it_is_read():
+    engine = Harness(orders())
+    engine.send(EVENT)
+    engine.now += 3_599_999
+    repeat = EventInput(engine.record(EVENT), 0)
+    engine.now += 5_000_000
+    assert [skip.reason for skip in engine.engine.step([repeat], engine.file).skips] == ["repeat"]
 
 
 def test_a_value_for_an_added_field_makes_a_conflict():
