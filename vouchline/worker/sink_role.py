@@ -53,6 +53,8 @@ def sink(app: CompiledApp, reader: Reader, store: Path, meter: PrometheusMeter, 
             log.error("%s. The sink waits until the file changes; deciding goes on", error)
             while _file_state(store) == before and not stopping.wait(0.5):
                 pass  # the meter gets no heartbeat, so the sink shows as down
+            if not stopping.is_set():
+                log.info("%s has changed; the sink tries it again", store)
 
 
 def _file_state(store: Path) -> list[object]:
