@@ -139,13 +139,13 @@ def test_a_calibration_replaces_the_last_and_what_it_lacks_is_absent(exporter):
 
 
 def test_aborts_are_counted_and_the_lag_of_lost_partitions_is_dropped(exporter, monkeypatch):
-    monkeypatch.setattr("vouchline.streams.runtime.progress._EVERY", 0)
+    monkeypatch.setattr("vouchline.streams.runtime.progress._LAG_INTERVAL_MS", 0)
     progress = WorkerProgress(Topics(names_of(compiled(refunds.app)), 2, 1000), exporter.meter)
     lags = {("refunds.events", 0): 5, ("refunds.events", 1): 2, ("refunds._gate", 0): 9}
     progress.aborted(True)
-    progress.look([], SimpleNamespace(lags=lambda: lags))
+    progress.look([], SimpleNamespace(lags=lambda: lags, ends=dict))
     assert (exporter.scrape("aborts_total"), exporter.scrape("lag")) == ({(): 1}, {("events",): 7, ("_gate",): 9})
-    progress.look([], SimpleNamespace(lags=lambda: {("refunds.events", 1): 2}))
+    progress.look([], SimpleNamespace(lags=lambda: {("refunds.events", 1): 2}, ends=dict))
     assert exporter.scrape("lag") == {("events",): 2}
 
 

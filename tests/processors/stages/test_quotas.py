@@ -80,10 +80,11 @@ def test_claims_together_get_the_highest_worth_that_brute_force_finds(seed):
 def test_the_count_of_a_window_far_ahead_is_kept_until_that_window_is_over():
     class Kept(MemoryStore):
         def put(self, key, value, expires):
-            self.expires = expires
+            expiries[key] = expires
 
-    allot(state := Kept(), [Claim({"": QuotaCounter(b"key", 1, 1, 10**14)}, 1)], now=0, horizon=5)
-    assert state.expires == 10**14 + 5
+    expiries = {}
+    allot(Kept(), [Claim({"": QuotaCounter(b"key", 1, 1, 10**14)}, 1)], now=0, horizon=5)
+    assert expiries[b"key"] == 10**14 + 5
 
 
 def test_one_moment_is_one_value_in_any_zone():
