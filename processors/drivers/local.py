@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeGuard
 
 from vouchline.processors.drivers.case_file import CaseFile
 from vouchline.processors.engine.effects import Effects
@@ -79,9 +80,12 @@ class LocalDriver:
 def waiting_for_repair(steps: Sequence[Effects]) -> list[CaseInput]:
     """The cases that these steps left for `LocalDriver.repair`."""
     handed = [hand_over.input for effects in steps for hand_over in effects.hand_overs]
-    return [one for one in handed if isinstance(one, CaseInput) and one.stop == "repair"]
+    return [one for one in handed if _is_for_repair(one)]
 
 
 def _handed_on(effects: Effects) -> list[Input]:
-    handed = [hand_over.input for hand_over in effects.hand_overs]
-    return [one for one in handed if not (isinstance(one, CaseInput) and one.stop == "repair")]
+    return [hand_over.input for hand_over in effects.hand_overs if not _is_for_repair(hand_over.input)]
+
+
+def _is_for_repair(handed: Input) -> TypeGuard[CaseInput]:
+    return isinstance(handed, CaseInput) and handed.stop == "repair"

@@ -53,7 +53,7 @@ class EventIndex:
         """A row as it was when `record` came."""
         opened = self._open.get(name)
         if opened is None:
-            key = state_key(_TABLE, *name)
+            key = row_key(name)
             entry = self._state.entry(key)
             if entry and self.has_passed(entry.expires, record):  # its timer is late
                 expire(self._state, key, entry, self._effects)

@@ -186,3 +186,14 @@ class AnswerType(ABC):
     def shorthand_schemas(self) -> list[JsonSchema]:
         """The JSON Schemas of the shorter forms that the API offers for a label."""
         return []
+
+
+class WrappedValueType(AnswerType):
+    """An answer is an object around one `value`, as a quote is around its date and an estimate around its number."""
+
+    def gist(self, value: Any) -> Any:
+        return value["value"] if isinstance(value, dict) else value
+
+    def counted_as(self, value: Any) -> Any:
+        """The value may be personal data, so only its presence is counted."""
+        return self.name if isinstance(value, dict) else value

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
-from vouchline.schemas.answers.base import AnswerType, JsonSchema, ModelSchema
+from vouchline.schemas.answers.base import AnswerType, JsonSchema, ModelSchema, WrappedValueType
 from vouchline.schemas.quotes import NOT_STATED, Estimate
 from vouchline.schemas.solutions import Solution
 
@@ -28,7 +28,7 @@ class ModelObjectType(AnswerType):
         return model_schema(self.model)
 
 
-class EstimateType(ModelObjectType):
+class EstimateType(ModelObjectType, WrappedValueType):
     """Declared by `Estimate`. It is right if its interval holds the label's value."""
 
     name = "estimate"
@@ -54,13 +54,6 @@ class EstimateType(ModelObjectType):
         if isinstance(expected, dict) and expected["low"] == expected["high"]:
             return self.agrees(value, expected)
         return super().meets(value, expected)
-
-    def gist(self, value: Any) -> Any:
-        return value["value"] if isinstance(value, dict) else value
-
-    def counted_as(self, value: Any) -> Any:
-        """The number may be personal data, so only its presence is counted."""
-        return self.name if isinstance(value, dict) else value
 
     def shorthand_schemas(self) -> list[JsonSchema]:
         return [{"type": "number"}]

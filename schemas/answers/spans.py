@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from vouchline.schemas.answers.base import AnswerType, JsonSchema, ModelSchema
+from vouchline.schemas.answers.base import JsonSchema, ModelSchema, WrappedValueType
 from vouchline.schemas.quote_values import parse_as, words_of
 from vouchline.schemas.quotes import Quote
 from vouchline.schemas.values import plain, show
@@ -15,7 +15,7 @@ from vouchline.schemas.values import plain, show
 _adapter = lru_cache(TypeAdapter)
 
 
-class SpanType(AnswerType):
+class SpanType(WrappedValueType):
     """Declared by `Quote[T]`. On the wire it has the `text`, its `start` and `end`, and its `value` as a T.
 
     A label may lack the offsets, and may list under `also` further texts that are right too.
@@ -90,13 +90,6 @@ class SpanType(AnswerType):
         if isinstance(expected, dict) and "start" not in expected:
             return self.agrees(value, expected)
         return super().meets(value, expected)
-
-    def gist(self, value: Any) -> Any:
-        return value["value"] if isinstance(value, dict) else value
-
-    def counted_as(self, value: Any) -> Any:
-        """The quote may be personal data, so only its presence is counted."""
-        return self.name if isinstance(value, dict) else value
 
     def describe_proposal(self, value: Any) -> str:
         return f"proposes {show(self.gist(value))}"

@@ -29,7 +29,10 @@ def allot(
     counters = {counter.key: counter for claim in claims for counter in claim.counters.values()}
     stored = {key: state.get(key) for key in counters}
     used = {key: parse(count or b"0") for key, count in stored.items()}
-    lost = {key for key, count in stored.items() if not count and _may_have_expired(state, counters[key], horizon)}
+    horizons = parse(state.get(_HORIZONS) or b"{}")
+    last_expiry = parse(state.get(_LAST_EXPIRY) or b"null")
+    absent = [counters[key] for key, count in stored.items() if not count]
+    lost = {counter.key for counter in absent if _may_have_expired(counter, last_expiry, horizon, horizons)}
     known = [place for place, claim in enumerate(claims) if lost.isdisjoint(one.key for one in claim.counters.values())]
     allocation = _best_allocation([claims[place] for place in known], used, seconds)
     outcomes: list[QuotaOutcome] = [{"full": [], "among": len(claims), "expired": True} for _ in claims]
@@ -40,14 +43,10 @@ def allot(
         for key, _, uses, until in claims[place].counters.values():
             used[key] += uses
             state.put(key, dump(used[key]), NEVER if until is None else max(now, until) + horizon)
-    _note_horizon(state, horizon, [counter.until for counter in counters.values() if counter.until is not None])
-    return outcomes
-
-
-def _note_horizon(state: KeyValueStore, horizon: int, window_ends: list[int]) -> None:
-    horizons = parse(state.get(_HORIZONS) or b"{}")
+    window_ends = [counter.until for counter in counters.values() if counter.until is not None]
     if window_ends and max(window_ends) > horizons.get(str(horizon), 0):
         state.put(_HORIZONS, dump(horizons | {str(horizon): max(window_ends)}), NEVER)
+    return outcomes
 
 
 def note_expired_count(value: bytes, expired: int, state: KeyValueStore) -> None:
@@ -56,13 +55,12 @@ def note_expired_count(value: bytes, expired: int, state: KeyValueStore) -> None
         state.put(_LAST_EXPIRY, dump(max(expired, int(state.get(_LAST_EXPIRY) or 0))), NEVER)
 
 
-def _may_have_expired(state: KeyValueStore, counter: QuotaCounter, horizon: int) -> bool:
+def _may_have_expired(counter: QuotaCounter, last_expiry: int | None, horizon: int, horizons: dict[str, int]) -> bool:
     """After its window's end, a count is kept at least for the horizon that the app had when it was written."""
-    last_expiry = state.get(_LAST_EXPIRY)
     if counter.until is None or last_expiry is None:
         return False
-    earlier = [int(kept) for kept, latest in parse(state.get(_HORIZONS) or b"{}").items() if counter.until <= latest]
-    return counter.until + min([horizon, *earlier]) <= int(last_expiry)
+    earlier = [int(kept) for kept, latest in horizons.items() if counter.until <= latest]
+    return counter.until + min([horizon, *earlier]) <= last_expiry
 
 
 def _best_allocation(claims: Sequence[Claim], used: dict[bytes, int], seconds: float) -> _Allocation:

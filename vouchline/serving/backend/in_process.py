@@ -60,8 +60,8 @@ class InProcessBackend(Backend):
 
     def _decide(self, record: KafkaRecord) -> None:
         try:
-            for parked in waiting_for_repair(self._driver.deliver(EventInput(record, 0))):
-                self._repairers.submit(self._repair, parked)
+            if parked := waiting_for_repair(self._driver.deliver(EventInput(record, 0))):
+                self._repairers.submit(self._repair, parked[0])  # it frees the event's room when it is done
                 return
         except Exception as error:  # whoever waits must hear of it, and may send the event again
             self.index.note_refusal(record.place, iso(now()), message_of(error))
