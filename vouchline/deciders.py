@@ -11,6 +11,7 @@ from vouchline.processors.models.head import Head
 from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
 from vouchline.processors.models.self_consistency import Agreement
+from vouchline.processors.models.trees import Trees
 from vouchline.processors.protocols.decider import Decider, Objection, Proposal, Spent, Task
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "RuleList",
     "Spent",
     "Task",
+    "Trees",
     "Unsupported",
     "Vote",
     "check_decider",
