@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any, overload
 
 from pydantic import BaseModel
@@ -20,13 +21,11 @@ from vouchline.processors.catalog.timing import Retry
 from vouchline.processors.introspection.type_hints import ValueType
 from vouchline.processors.knowledge.lookups import lookup_part, value_part
 from vouchline.processors.knowledge.store import Knowledge
-from vouchline.schemas.answers import quoted_type
+from vouchline.schemas.answers import answer_type
 from vouchline.schemas.envelopes import Envelope
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.field_paths import hint_at, root_of
 from vouchline.schemas.framing import AvroSchema
-from vouchline.schemas.quotes import Estimate
-from vouchline.schemas.solutions import Solution
 from vouchline.schemas.stable_names import stable_name
 
 
@@ -56,8 +55,8 @@ class Declarations:
 
         Args:
             name: The key of its answer in each decision.
-            type: A Literal, an Enum, `bool`, `str`, `Scale[...]`, `Quote[...]`, `Estimate`, `Solution`, or a list or
-                set of a Literal or Enum. With `| NotStated`, "not stated" is an answer too.
+            type: A Literal, an Enum, `bool`, `str`, `Scale[...]`, `Quote[...]`, `Estimate`, `Solution`, a list or
+                set of a Literal or Enum, or a pydantic model. With `| NotStated`, "not stated" is an answer too.
             severity: Answers, the most severe first, to settle failed hard checks that force different ones.
             off_limits: Fields and facts that nothing this question depends on may read.
             was: Its former name, or all of them with the oldest first, so that it keeps its limits, reviews, labels
@@ -71,8 +70,6 @@ class Declarations:
         """
         if name in self._catalog_builder.questions:
             raise CatalogError(f"the question {name} is declared twice{self._catalog_builder.cells.advice}")
-        if hasattr(type, "model_fields") and type not in (Solution, Estimate) and not quoted_type(type):
-            raise CatalogError(f"the question {name} has a model as its type; use app.questions({type.__name__})")
         self._questions[name] = declare_question(self._catalog_builder, name, type, severity, off_limits, was)
         return self._questions[name]
 
@@ -87,18 +84,19 @@ class Declarations:
             was: By question, as for `question`.
 
         Returns:
-            The questions by name. Its `rule` declares one function that answers them all.
+            The questions by name. Its `rule` declares one function that answers them all, and its `learn` one model.
 
         Raises:
             CatalogError: A field's name is taken, or its type declares no answer.
         """
         if unknown := was.keys() - model.model_fields.keys():
             raise CatalogError(f"was= names {min(unknown)}, which is no field of {model.__name__}")
+        _require_answers(model)
         questions = {
             name: self.question(name, hint_of(field), off_limits=off_limits, was=was.get(name, ()))
             for name, field in model.model_fields.items()
         }
-        return Form(self._catalog_builder, model, questions)
+        return Form(self._catalog_builder, model, questions, partial(self.question, off_limits=off_limits))
 
     @overload
     def fact(self, function: Function, /) -> Function: ...
@@ -463,3 +461,12 @@ def positive(span: timedelta, where: str) -> timedelta:
     if not isinstance(span, timedelta) or span <= timedelta(0):
         raise CatalogError(f"{where} must be a positive timedelta, not {span!r}")
     return span
+
+
+def _require_answers(model: type[BaseModel]) -> None:
+    for name, field in model.model_fields.items():
+        try:
+            answer_type(hint_of(field))
+        except ValueError as error:
+            whole = f"app.question(NAME, {model.__name__}) answers with the whole object, whatever its fields"
+            raise CatalogError(f"the question {name} cannot be of type {hint_of(field)!r}: {error}; {whole}") from None

@@ -1,9 +1,10 @@
 """Questions that are declared together, as the fields of one pydantic model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
 
 from vouchline.processors.app.catalog_builder import CatalogBuilder
 from vouchline.processors.app.decorators import Function
@@ -17,7 +18,14 @@ from vouchline.schemas.stable_names import stable_name
 class Form(Mapping[str, Question]):
     """The questions that `App.questions` declared, by the names of the model's fields: `form["urgent"]`."""
 
-    def __init__(self, catalog: CatalogBuilder, model: type[BaseModel], questions: dict[str, Question]) -> None:
+    def __init__(
+        self,
+        catalog: CatalogBuilder,
+        model: type[BaseModel],
+        questions: dict[str, Question],
+        declare_question: Callable[..., Question],
+    ) -> None:
+        self._declare_question = declare_question
         self._catalog = catalog
         self._model = model
         self._questions = questions
@@ -49,6 +57,34 @@ class Form(Mapping[str, Question]):
         for name, question in self._questions.items():
             question.rule(_field_of(fact, name, self._model))
         return function
+
+    def learn(
+        self, reads: Sequence[str], *, name: str | None = None, was: str | Sequence[str] = (), **terms: Any
+    ) -> Question:
+        """Have one model answer all these questions, under one promise. See docs/guides/fill-in-a-form.md.
+
+        It declares a further question, whose answer is the whole form. That has the promise and the review, and each
+        field's question takes its answer from it.
+
+        Args:
+            reads: The fields and facts that the model sees.
+            name: The name of that question. By default it is the model's, in snake case.
+            was: As for `App.question`.
+            **terms: The other arguments of `Question.learn`.
+
+        Returns:
+            That question, on which to declare hard checks of the whole form, and the terms of its review.
+
+        Raises:
+            CatalogError: The name is taken, one of the questions has a rule already, or as for `Question.learn`.
+        """
+        name = name or to_snake(self._model.__name__)
+        if name in self._questions:
+            raise CatalogError(f"{self._model.__name__} has a field {name}, so give learn() another name=")
+        whole = self._declare_question(name, self._model, was=was).learn(reads, **terms)
+        for field, question in self._questions.items():
+            question.rule(_field_of(name, field, self._model))
+        return whole
 
 
 class _NoSuchField(CatalogError, KeyError):

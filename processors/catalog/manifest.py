@@ -145,6 +145,8 @@ def _declared(question: PlannedQuestion) -> list[Any]:
     if question.searches:
         declared.append("search")
     declared += question.type.settings
+    if question.type.form:
+        declared.append(question.type.form)
     if question.source:
         declared += [question.source, question.needs_evidence, question.evidence_exempt]
     return declared

@@ -45,8 +45,8 @@ def _can_answer(declared: Any, wanted: AnswerType) -> bool:
         return True
     if origin is NotStated:
         return wanted.optional
-    if wanted.result_class:
-        return isinstance(origin, type) and (origin is dict or issubclass(origin, wanted.result_class))
+    if result_class := wanted.result_class or wanted.form:
+        return isinstance(origin, type) and (origin is dict or issubclass(origin, result_class))
     if item_type := wanted.item_type:
         items = [member for argument in get_args(declared)[:1] for member in members(argument)]
         is_collection = origin is not str and hasattr(origin, "__iter__")

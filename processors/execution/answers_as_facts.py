@@ -14,7 +14,7 @@ def give_as_fact(plan: Plan, case: Case, name: str, value: object) -> None:
         return
     question = plan.by_name[name]
     try:
-        if not question.type.is_object:
+        if question.type.form or not question.type.is_object:
             question.type.admit(value)  # an earlier catalog may have given it
     except ValueError:
         case.failed[name] = Failure(FailureKind.TYPE_CHANGED)

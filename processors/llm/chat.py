@@ -176,10 +176,18 @@ def _output_model(signature: Any) -> type[BaseModel]:
 def _closed_schema(model: type[BaseModel]) -> dict[str, Any]:
     """The model's JSON schema, with every property required and no others allowed, as a strict server demands."""
     schema = model.model_json_schema()
-    for part in (schema, *schema.get("$defs", {}).values()):
+    for part in (*schema["properties"].values(), *schema.get("$defs", {}).values(), schema):
         if "properties" in part:
             part |= {"required": list(part["properties"]), "additionalProperties": False}
+            part["properties"] = {name: _strict(one) for name, one in part["properties"].items()}
     return schema
+
+
+def _strict(schema: dict[str, Any]) -> dict[str, Any]:
+    """A property's schema without what strict servers refuse. The prompt still has all of it."""
+    if "$ref" in schema:
+        return {"$ref": schema["$ref"]}
+    return {keyword: value for keyword, value in schema.items() if keyword not in ("default", "uniqueItems")}
 
 
 def _parse_outputs(text: str, model: type[BaseModel]) -> dict[str, Any] | Objection:

@@ -1,12 +1,14 @@
 """A language model as a decider, and as an extractor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SkipValidation
 
+from vouchline.processors.llm import forms
 from vouchline.processors.llm.calibration import note_answer
 from vouchline.processors.llm.chat import Chat, load_dspy, quoted
 from vouchline.processors.llm.logprobs import score
@@ -37,7 +39,7 @@ _WORDING = {
 class LLM:
     """A language model on an OpenAI-compatible server, as a decider or an extractor.
 
-    It waits on a service, so it can serve only on the slow path (`slow=`). The case is sent as JSON data. Of a
+    It waits on a service, so it runs on the slow path, as `using=` or `slow=`. The case is sent as JSON data. Of a
     document over 12,000 characters, only the 8 most relevant sections are sent. Confidence comes from the token
     logprobs, and is None without them. A parameter that the server refuses is left out or changed from then on.
 
@@ -115,7 +117,9 @@ class LLM:
             or a reply that cannot be read gives a proposal with a `failure`, not an exception.
         """
         output = "estimate" if task.kind.is_numeric else "answer"
-        signature = _signature(self._instructions_for(task), bool(task.feedback), output, task.source, *task.options)
+        shape = (task.kind.form or list) if task.kind.is_composite else None
+        instructions = self._instructions_for(task)
+        signature = _signature(instructions, bool(task.feedback), output, task.source, *task.options, shape=shape)
         return [self._ask(signature, task, row) for row in rows]
 
     def extract(self, wanted: Wanted, text: str) -> Reading:
@@ -141,7 +145,9 @@ class LLM:
     def _instructions_for(self, task: Task) -> str:
         """The part of the prompt that states the question and its options."""
         lines = [f"{_WORDING['question']} {task.about or task.question.replace('_', ' ')}", self.instructions]
-        if task.options:
+        if task.kind.is_composite:
+            lines += forms.describe(task)
+        elif task.options:
             lines += [_WORDING["options"], *(f"{quoted(option)}: {task.meaning(option)}" for option in task.options)]
         return "\n".join(filter(None, lines))
 
@@ -158,19 +164,20 @@ class LLM:
             return Proposal(failure=reply.failure, spent=reply.spent, sections=sections)
 
         if "estimate" in reply.outputs:
-            value = dict(reply.outputs["estimate"])
-            scores = {}
-            confidence = None
+            proposal = Proposal(dict(reply.outputs["estimate"]))
+        elif task.kind.is_composite:
+            proposal = forms.composite_proposal(task, reply.outputs["answer"], reply.logprobs)
         else:
             value = reply.outputs["answer"].value if task.options else reply.outputs["answer"]
             scores = score(reply.logprobs, "answer", value, task.options)
-            confidence = scores.get(value)
-        note_answer(self.fingerprint, confidence, reply.took_temperature)
+            proposal = Proposal(value, scores.get(value), scores)
+        if not proposal.failure:
+            note_answer(self.fingerprint, proposal.confidence, reply.took_temperature)
         evidence = [
             _quote(copied, text, sections) for copied in reply.outputs.get("evidence", ())[:3] if copied.strip()
         ]
         why = _clip_start(reply.text.strip(), 500)  # the answer comes last, after any thinking
-        return Proposal(value, confidence, scores, why=why, spent=reply.spent, evidence=evidence, sections=sections)
+        return replace(proposal, why=why, spent=reply.spent, evidence=evidence, sections=sections)
 
 
 def _clip_start(text: str, length: int) -> str:
@@ -209,10 +216,13 @@ class _Estimate(BaseModel):
 
 
 @lru_cache(maxsize=64, typed=True)
-def _signature(instructions: str, with_feedback: bool, output: str, source: str | None, *options: Any) -> Any:
+def _signature(
+    instructions: str, with_feedback: bool, output: str, source: str | None, *options: Any, shape: Any = None
+) -> Any:
     """Build the DSPy signature whose `output` is "answer", "estimate" or "quote".
 
-    The options are separate arguments so that the typed cache tells True from 1.
+    The options are separate arguments so that the typed cache tells True from 1. The `shape` of an answer is `list`
+    for several of them, or the model of a form.
     """
     dspy = load_dspy()
     input_names = ["text" if output == "quote" else "case"]
@@ -221,7 +231,9 @@ def _signature(instructions: str, with_feedback: bool, output: str, source: str 
     fields: dict[str, Any] = {name: (str, dspy.InputField(desc=_WORDING[name])) for name in input_names}
 
     # DSPy would spell out a Literal three times in each prompt, and an Enum only once.
-    answer_type = Enum("Option", {f"option{index}": one for index, one in enumerate(options)}) if options else str
+    answer_type: Any = Enum("Option", {f"option{index}": one for index, one in enumerate(options)}) if options else str
+    if shape:  # a form is validated afterwards, so that the model can be told all its errors
+        answer_type = list[answer_type] if shape is list else Annotated[shape, SkipValidation]
     output_type = _Estimate if output == "estimate" else answer_type
     description = {"desc": _WORDING[output]} if output in _WORDING else {}
     fields[output] = (output_type, dspy.OutputField(**description))

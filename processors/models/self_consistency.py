@@ -1,7 +1,7 @@
 """Self-consistency: samples one generative model several times, and answers only if enough samples agree."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ class Agreement(Ensemble):
         samples: The most samples to take, up to 25.
         need: How many samples must agree. Defaults to a majority of `samples`.
         key: Two answers agree if this function gives the same for both. By default their JSON must be equal.
+            For a form, it gets an instance of the model, and the answer is the first of the samples that agree.
 
     Raises:
         CatalogError: An argument is out of range, or `decider` is an `LLM` at temperature 0.
@@ -31,7 +32,7 @@ class Agreement(Ensemble):
     _kind = "agreement"
 
     def __init__(
-        self, decider: Decider, samples: int = 3, need: int | None = None, key: Callable[[Any], Hashable] = dump
+        self, decider: Decider, samples: int = 3, need: int | None = None, key: Callable[[Any], object] = dump
     ) -> None:
         if need is None and type(samples) is int:
             need = samples // 2 + 1
@@ -46,11 +47,9 @@ class Agreement(Ensemble):
 
     def _largest_group(self, parts: Sequence[Proposal]) -> list[Proposal]:
         """The largest group of samples that agree with each other."""
-        groups: dict[Hashable, list[Proposal]] = {}
-        for part in parts:
-            if part.failure is None:
-                groups.setdefault(self._key(part.value), []).append(part)
-        return max(groups.values(), key=len, default=[])
+        keyed = [(self._key(part.value), part) for part in parts if part.failure is None]
+        groups = ([part for other, part in keyed if other == key] for key, _ in keyed)
+        return max(groups, key=len, default=[])
 
     def _is_settled(self, parts: Sequence[Proposal]) -> bool:
         agreeing = len(self._largest_group(parts))

@@ -1,7 +1,7 @@
 """Calling a decider so that none of its faults escapes, and the record of what it proposed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from heapq import nlargest
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -33,6 +33,8 @@ class ProposalRecord(TypedDict):
     evidence: NotRequired[list[dict[str, Any]]]
     sections: NotRequired[list[list[int]]]
     parts: NotRequired[list["ProposalRecord"]]
+    lead: NotRequired[float]
+    """For a form or a list of labels, the least lead of the best option in any of its fields."""
 
     # System 1's records also hold all that dispatch needs of the fit, so neither dispatch nor replay needs the model.
     draw: NotRequired[float]
@@ -52,7 +54,15 @@ class ProposalRecord(TypedDict):
     """For each slice (see `slice_of`) that the slow path is certified to answer, its risks."""
     unfit: NotRequired[str]
     """Why no promise covers the case. A record has either this, or `limit` and `routes`."""
+    weights: NotRequired[dict[str, list[float]]]
+    """In a deferral, those by which the risk of the remote model's proposal is estimated."""
+    calibrated: NotRequired[str]
+    """In a deferral, the fingerprint of the model that the weights are for."""
 
+
+DEFERRED = "deferred"
+"""The kind of decider that stands in for a remote one, as System 1."""
+_FIELD = "field:"
 
 NEAR_TIE = 0.05
 """If the best score leads the next by less than this, the proposal is not accepted on its own."""
@@ -93,12 +103,12 @@ def _validated(proposal: Proposal, task: Task) -> Proposal:
     confidence, novelty = proposal.confidence or 0, proposal.novelty or 0
     finite = all(map(math.isfinite, [confidence, novelty, *proposal.scores.values()]))
     value = plain(proposal.value)
-    is_whole_ranking = task.kind.top and type(value) is list
+    is_list_of_options = task.kind.item_type and type(value) is list
     if not (finite and 0 <= confidence <= 1 and novelty >= 0):
         failure = Objection("unreadable", "its confidence, novelty or scores are out of range")
     elif value is None:
         failure = Objection("declined", "it gave no answer")
-    elif task.options and not is_whole_ranking and not _is_option(value, task.options):
+    elif task.options and not is_list_of_options and not _is_option(value, task.options):
         failure = Objection("no such option", f"{show(value)} is not an option")
     else:
         return proposal
@@ -139,6 +149,16 @@ def decider_kind(record: ProposalRecord) -> str:
     return record["by"].partition(":")[0]
 
 
+def is_deferral(record: ProposalRecord) -> bool:
+    """Whether System 1 only passed the case on to a remote model, whose proposal is judged in its place."""
+    return decider_kind(record) == DEFERRED
+
+
+def field_proposal(name: str, value: Any, confidence: float | None, scores: Mapping[Any, float]) -> Proposal:
+    """One of the `parts` of a proposal for a form or a list of labels."""
+    return Proposal(value, confidence, scores, by=_FIELD + name)
+
+
 def is_right(kind: AnswerType, proposal: ProposalRecord, label: Any) -> bool:
     """Whether the proposal gives the answer that the label gives."""
     try:
@@ -176,7 +196,15 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
         record["sections"] = sections
     if parts := [record_of(part, "") for part in proposal.parts]:
         record["parts"] = parts
+        if leads := _leads_of_fields(record):
+            record["lead"] = round(min(leads), 4)
     return record
+
+
+def _leads_of_fields(record: ProposalRecord) -> list[float]:
+    """Those of its own fields, or of the fields of the member whose proposal it passes on."""
+    leads = [lead(part) for part in record["parts"] if part["by"].startswith(_FIELD)]
+    return leads or [part["lead"] for part in record["parts"] if part["by"] == record["by"] and "lead" in part]
 
 
 def _storable(text: Any) -> str:
@@ -187,7 +215,7 @@ def _storable(text: Any) -> str:
 def lead(record: ProposalRecord) -> float:
     """By how much the best score leads the next."""
     scores = [score for _, score in record.get("scores", ())]
-    return float(scores[0] - scores[1]) if len(scores) > 1 else 1.0
+    return float(scores[0] - scores[1]) if len(scores) > 1 else record.get("lead", 1.0)
 
 
 def slice_of(record: ProposalRecord, passed: bool) -> str:

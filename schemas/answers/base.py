@@ -17,6 +17,25 @@ ModelSchema = Callable[[type[BaseModel]], JsonSchema]
 
 
 @dataclass(frozen=True)
+class FormField:
+    """One field of an answer that is the app's own model."""
+
+    name: str
+    key: str
+    """Its alias, or else its name."""
+    about: str
+    """Its description, or an empty string."""
+    kind: "AnswerType | None"
+    """Set if it holds one option, several, or text. Any other value is left to pydantic."""
+    nullable: bool
+    required: bool
+
+    @property
+    def wording(self) -> str:
+        return self.about or self.name.replace("_", " ")
+
+
+@dataclass(frozen=True)
 class AnswerType(ABC):
     """The answers that a question can have, and how they are validated, read, compared and described.
 
@@ -41,8 +60,8 @@ class AnswerType(ABC):
     """A model predicts a number for it, instead of choosing among options."""
     is_solved: ClassVar[bool] = False
     """A solver computes it on the slow path, from the facts as they are. There is no fast model to fit or publish."""
-    can_be_learned: ClassVar[bool] = True
-    """One proposal of a model can be a whole answer."""
+    is_composite: ClassVar[bool] = False
+    """An answer is made of several choices, as a form is of its fields and a list of its labels."""
     has_counterfactuals: ClassVar[bool] = True
     """It is worth searching for the smallest change to an event that changes the answer."""
     result_class: ClassVar[type | None] = None
@@ -76,6 +95,26 @@ class AnswerType(ABC):
     def item_type(self) -> "AnswerType | None":
         """If an answer is a list, the type of one item."""
         return None
+
+    @property
+    def form(self) -> type[BaseModel] | None:
+        """If an answer is an instance of the app's own model, that model."""
+        return None
+
+    @property
+    def fields(self) -> tuple[FormField, ...]:
+        """The fields of `form`."""
+        return ()
+
+    @property
+    def can_be_learned(self) -> bool:
+        """Whether a model can propose every answer."""
+        return not (self.is_composite and self.optional)
+
+    @property
+    def teaches(self) -> bool:
+        """Whether a label is a lesson for a model. A quote, an estimate or a solution is not."""
+        return self.is_composite or not self.is_object
 
     def or_not_stated(self) -> Self:
         """This type with "not stated" as a further answer."""

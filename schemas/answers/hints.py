@@ -1,10 +1,15 @@
 """Which kind of answer a question's type hint declares."""
 
+from contextlib import suppress
 from enum import Enum, IntEnum
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from vouchline.schemas.answers.base import AnswerType
+from pydantic import BaseModel, PydanticUserError
+from pydantic.fields import FieldInfo
+
+from vouchline.schemas.answers.base import AnswerType, FormField
+from vouchline.schemas.answers.forms import FormType, descriptions_in
 from vouchline.schemas.answers.lists import LabelsType, RankingType
 from vouchline.schemas.answers.objects import EstimateType, SolutionType
 from vouchline.schemas.answers.options import ChoiceType, ScaleType, YesNoType
@@ -13,6 +18,7 @@ from vouchline.schemas.answers.text import TextType
 from vouchline.schemas.quote_values import is_parsable
 from vouchline.schemas.quotes import Estimate, NotStated, Quote, Top
 from vouchline.schemas.solutions import Solution
+from vouchline.schemas.unions import NONE, members
 
 _Options = TypeVar("_Options")
 _ORDERED = "vouchline.ordered"
@@ -26,7 +32,7 @@ _PLAIN_TYPES = (
     (Estimate, EstimateType()),
     (Solution, SolutionType()),
 )
-_HELP = "use a Literal, an Enum, bool, str, Scale[...], Quote[...], Estimate, or a list of a Literal or Enum"
+_HELP = "use a Literal, an Enum, bool, str, Scale[...], Quote[...], Estimate, a list of a Literal or Enum, or a model"
 
 
 def answer_type(hint: Any) -> AnswerType:
@@ -37,6 +43,8 @@ def answer_type(hint: Any) -> AnswerType:
     if origin in (Union, UnionType) and NotStated in arguments and len(arguments) == 2:
         return answer_type(next(member for member in arguments if member is not NotStated)).or_not_stated()
     if origin in (list, set, frozenset) and arguments:
+        if _is_model(arguments[0]):
+            raise ValueError("a list of objects must be a field of a model")
         return _list_of(answer_type(arguments[0]), origin)
     if origin is Literal:
         return ChoiceType(_wire_options(arguments), _shared_enum(arguments))
@@ -50,6 +58,8 @@ def answer_type(hint: Any) -> AnswerType:
     for plain_hint, plain_type in _PLAIN_TYPES:
         if hint is plain_hint:
             return plain_type
+    if _is_model(hint):
+        return _form(hint)
     raise ValueError(_HELP)
 
 
@@ -58,6 +68,45 @@ def quoted_type(hint: Any) -> Any:
     if isinstance(hint, type) and issubclass(hint, Quote):
         return next(iter(hint.__pydantic_generic_metadata__["args"]), str)
     return None
+
+
+def _is_model(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, BaseModel)
+
+
+def _form(model: type[BaseModel]) -> FormType:
+    if not model.model_fields or model.__pydantic_root_model__:
+        raise ValueError("a model needs named fields")
+    try:
+        wording = tuple(descriptions_in(model.model_json_schema()))
+    except PydanticUserError:
+        raise ValueError("each of its fields must have a form in JSON") from None
+    fields = tuple(_form_field(name, field) for name, field in model.model_fields.items())
+    return FormType(model=model, form_fields=fields, wording=wording)
+
+
+def _form_field(name: str, field: FieldInfo) -> FormField:
+    if _holds_own_answer(field.rebuild_annotation(), set()):
+        raise ValueError(f"its field {name} has a quote, a ranking, an estimate or a solution, which needs a question")
+    given = members(field.annotation)
+    stated = [member for member in given if member is not NONE and member is not NotStated]
+    kind = None
+    if len(stated) == 1 and not _is_model(stated[0]):
+        with suppress(ValueError):
+            kind = answer_type(stated[0] | NotStated if NotStated in given else stated[0])
+    key = field.validation_alias if isinstance(field.validation_alias, str) else name
+    return FormField(name, key, field.description or "", kind, NONE in given, field.is_required())
+
+
+def _holds_own_answer(hint: Any, seen: set[type]) -> bool:
+    """Whether it has a kind of answer at any depth that is checked or compared in a way of its own."""
+    if not _is_model(hint):
+        return isinstance(hint, Top) or any(_holds_own_answer(inner, seen) for inner in get_args(hint))
+    if issubclass(hint, Quote | Estimate | Solution):
+        return True
+    inside = () if hint in seen else hint.model_fields.values()
+    seen.add(hint)
+    return any(_holds_own_answer(field.rebuild_annotation(), seen) for field in inside)
 
 
 def _marked(inner: AnswerType, marks: tuple[Any, ...]) -> AnswerType:

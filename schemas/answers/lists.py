@@ -1,6 +1,7 @@
 """Answers that are a list of options: a set of labels, and a ranking."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +49,7 @@ class LabelsType(OptionListType):
     """Declared by a list, set or frozenset of a Literal or an Enum. On the wire, labels are in declared order."""
 
     name = "labels"
-    can_be_learned = False
+    is_composite = True
 
     container: Callable[[Any], Any] = list
     """Which of list, set and frozenset was declared."""
@@ -56,6 +57,15 @@ class LabelsType(OptionListType):
     def _admit(self, value: Any) -> list[Any]:
         chosen = self._options_in(value, (list, set, frozenset, tuple))
         return [option for option in self.options if option in chosen]
+
+    def _read_shorthand(self, given: Any) -> Any:
+        """A cell may also have one label, or several with commas or semicolons between them."""
+        labels = super()._read_shorthand(given)
+        if labels is not None or type(given) not in (str, int, list):
+            return labels
+        if type(given) is not list:
+            given = [given] if given in self.options else [one.strip() for one in re.split("[,;]", str(given))]
+        return self.admit([self.item_type.read(label) for label in given])
 
     def typed_for_checks(self, value: Any) -> Any:
         typed = self.typed(value)

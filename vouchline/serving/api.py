@@ -19,6 +19,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.routing import Route
 
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.schemas.answers.base import FormField
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, plain
@@ -61,7 +62,14 @@ def _pending(id: str) -> Response:
 def _described(question: PlannedQuestion) -> dict[str, Any]:
     kind = question.type
     described = {"kind": kind.name, "options": kind.options, "optional": kind.optional, "top": kind.top}
+    if kind.fields:
+        described["fields"] = list(map(_described_field, kind.fields))
     return described | {"builds_on": list(question.builds_on)}
+
+
+def _described_field(field: FormField) -> dict[str, Any]:
+    kind = {"kind": field.kind.name, "options": field.kind.options} if field.kind else {"kind": "other", "options": ()}
+    return {"name": field.name, "about": field.about, "nullable": field.nullable, "required": field.required, **kind}
 
 
 def reviewer(request: Request) -> Caller:

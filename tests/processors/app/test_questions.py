@@ -117,7 +117,6 @@ def test_a_form_whose_rule_returns_something_else_abstains_on_every_field():
     ("declare", "message"),
     [
         (lambda app: app.question("size", float), "size cannot be of type"),
-        (lambda app: app.question("all", Triage), r"use app.questions\(Triage\)"),
         (lambda app: app.question("size", Level, severity=["huge"]), "severity, in the question size: 'huge'"),
         (lambda app: app.questions(Triage)["urgnet"], "Triage has no field urgnet"),
     ],
