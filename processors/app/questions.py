@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from vouchline.processors.app.catalog_builder import CatalogBuilder, with_named
 from vouchline.processors.app.decorators import Function, decorator
-from vouchline.processors.app.question_models import default_model, extractors_as_decider, model_stand_in
+from vouchline.processors.app.question_models import (
+    default_model,
+    extractors_as_decider,
+    in_their_places,
+    model_stand_in,
+)
 from vouchline.processors.catalog.declared_files import Files
 from vouchline.processors.catalog.learning import Budget, Learning, promise_of
 from vouchline.processors.catalog.quotas import Quota
@@ -393,11 +398,11 @@ class Question:
             max_risk: The largest share of wrong answers among all cases, up to 0.5.
             min_confidence: With no promise and no calibration, a proposal stands if it is this sure.
             per: A field or fact. The promise holds for each of its values separately.
-            using: The fast, local decider, or for a `Quote` the extractors. By default it is a `Head`, for a `Quote`
-                a `Tagger`, and for an `Estimate` a `Regressor`.
+            using: The first decider, or for a `Quote` the extractors. By default it is a `Head`, for a `Quote`
+                a `Tagger`, and for an `Estimate` a `Regressor`. A remote one runs on the slow path.
             slow: The decider or extractors to ask where `using` is not sure enough. They may be remote.
-            budget: What `slow` may spend.
-            rounds: How many answers `slow` may give to one case, from 1 to 10. It is told why each was refused.
+            budget: What the slow path may spend.
+            rounds: How many answers the slow path may give to a case, from 1 to 10. It is told why each was refused.
             audit: The share of answers that a person also gets, so that the error can be measured.
             adapt: Whether to learn from labels, and to watch for inputs unlike those of the fit.
             caution: How many wrong answers an answer to an unfamiliar input counts as, from 1 to 100.
@@ -408,7 +413,7 @@ class Question:
             This question.
 
         Raises:
-            CatalogError: An argument is out of range, the question has a rule already, or its type is a list of labels.
+            CatalogError: An argument is out of range, the question has a rule already, or no decider suits its type.
         """
         spec, reads = self._spec, _names(reads)
         if using is None:
@@ -423,7 +428,9 @@ class Question:
             if not self._catalog.cells.is_again((self.name, "learn")) and spec.rule:
                 raise ValueError(f"it has {self._catalog.parts[spec.rule]} already")
             if not spec.type.can_be_learned:
-                raise ValueError("a model gives one option; declare a bool question for each label")
+                raise ValueError("a model gives no 'not stated' for a whole form or list; leave out | NotStated")
+            if meanings and spec.type.form:
+                raise ValueError("say what a form's options mean in the description of their field")
             learning = Learning(
                 reads=tuple(dict.fromkeys(reads)),
                 promise=promise_of(max_error, max_risk, min_confidence),
@@ -437,9 +444,12 @@ class Question:
                 adapt=adapt,
                 caution=caution,
                 about=about,
-                meanings={spec.type.admit(option): meaning for option, meaning in (meanings or {}).items()},
+                meanings={
+                    (spec.type.item_type or spec.type).admit(one): text for one, text in (meanings or {}).items()
+                },
             )
-            stand_in = model_stand_in(self.name, learning)
+            learning = in_their_places(spec.type, learning)
+            stand_in = model_stand_in(self.name, learning, spec.type)
         except (ValueError, TypeError) as error:
             raise CatalogError(f"the question {self.name} cannot be learned so: {error}") from None
         rule = self._catalog.declare("model", stand_in, name=f"{self.name}.rule")

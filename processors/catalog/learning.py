@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from vouchline.processors.protocols.decider import Decider, is_decider, is_remote
+from vouchline.processors.protocols.decider import Decider, is_decider
 from vouchline.processors.risk.gate import Promise
 from vouchline.schemas.errors import CatalogError
 
@@ -75,8 +75,6 @@ class Learning:
             raise ValueError("per= needs max_error= or max_risk=")
         if not is_decider(self.using) or (self.slow and not is_decider(self.slow)):
             raise ValueError("using= and slow= take a decider, such as Head() or LLM(...)")
-        if is_remote(self.using):
-            raise ValueError("using= waits on a service, which would hold up every event; make it slow=")
         if not all(isinstance(budget, Budget) for budget in self.budgets):
             raise ValueError("budget= takes Budgets")
         if self.rounds not in range(1, 11):

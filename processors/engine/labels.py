@@ -281,7 +281,8 @@ def _teach(step: EngineStep, entry: CaseEntry, question: str, truth: Any) -> Non
         return
     lesson, renames = None, step.app.plan.renames
     # A quote, an estimate or a solution is a JSON object, and teaches nothing.
-    if truth is not None and not isinstance(truth, dict):
-        option = step.app.plan.types[question].taught(truth)
+    kind = step.app.plan.types[question]
+    if truth is not None and (kind.is_composite or not isinstance(truth, dict)):
+        option = kind.taught(truth)
         lesson = None if option is None else Lesson(row, renames.first_answer(question, option), model.digest(row))
     step.effects.lessons.append(LessonChange(entry["case"], renames.first_question(question), lesson))

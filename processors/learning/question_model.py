@@ -12,6 +12,7 @@ from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.execution.context import Feedback
 from vouchline.processors.execution.threads import NoFreeThread, TimedOut, threads_of
+from vouchline.processors.learning.deferral import CHANGED, Deferred, add_calibration, is_calibrated_for
 from vouchline.processors.learning.risk_estimates import risk_of, strangeness
 from vouchline.processors.llm.calibration import Watch, watching
 from vouchline.processors.protocols.decider import (
@@ -113,6 +114,8 @@ class QuestionModel:
             proposals = propose_unsteered(self.using, self.task, rows)
         for (proposal, record), case in zip(proposals, cases, strict=True):
             self._assess(proposal, record, case)
+            if self.slow and isinstance(self.using, Deferred):
+                add_calibration(record, self._question.learning.promise, self._fitted, self.slow)
         return [record for _, record in proposals]
 
     def _assess(self, proposal: Proposal, record: ProposalRecord, case: Case) -> None:
@@ -148,6 +151,8 @@ class QuestionModel:
         """One proposal of the slow path. A decider that overruns the allowance's seconds by `grace` is given up on."""
         assert self.slow
         slow, started = self.slow, time.monotonic()
+        if (run := case.model_runs.get(self._question.name)) and not is_calibrated_for(slow, run.proposal):
+            return record_of(Proposal(failure=CHANGED), slow.fingerprint)
         task, row = self._masked_for_service(case, replace(self.task, feedback=feedback, allowance=allowance))
         # The repair role's --concurrency limits how many cases ask at once, so only hung calls need a bound here.
         threads = threads_of(self._question.rule.part, f"{task.question} (slow path)", elastic=True)

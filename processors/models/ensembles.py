@@ -72,7 +72,7 @@ class Ensemble:
 
     @property
     def remote(self) -> bool:
-        """Whether any member calls a service. If so, the ensemble can serve only as `slow=`."""
+        """Whether any member calls a service. If so, the whole ensemble runs on the slow path."""
         return any(map(is_remote, self.members))
 
     def warm(self) -> None:

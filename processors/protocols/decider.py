@@ -154,7 +154,7 @@ class Proposal:
 class Decider(Protocol):
     """A model that proposes answers. Any object with these two members is one; `check_decider` tests yours.
 
-    One that waits on a service also has `remote = True`. It may then serve only on the slow path, where several threads
+    One that waits on a service also has `remote = True`. It then runs on the slow path, where several threads
     call it at once. One that loads a model may have `warm()`. See docs/guides/write-a-decider.md.
     """
 

@@ -21,6 +21,7 @@ from vouchline.processors.checks.answer_checks import objection
 from vouchline.processors.checks.evidence import rejection
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import Feedback, ReplayContext
+from vouchline.processors.learning.deferral import Deferred
 from vouchline.processors.learning.question_model import (
     QuestionModel,
     group_of,
@@ -35,6 +36,7 @@ from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 from vouchline.processors.stages.repair import run_slow_rounds
 from vouchline.processors.training.examples import Labelled
+from vouchline.processors.training.remote_trials import remote_proposals
 from vouchline.schemas.answers import AnswerType
 
 SHORTLIST = 0.9
@@ -165,7 +167,10 @@ class Fitting:
     def _try(self, model: QuestionModel, examples: Sequence[Labelled]) -> list[Tried]:
         """Ask the model about the examples, and judge its proposals as the check stage would."""
         tried = []
-        proposals = propose_unsteered(model.using, self._task, self._rows(examples))
+        if isinstance(model.using, Deferred):
+            proposals = remote_proposals(self._plan, self.question, model, [case for case, _ in examples])
+        else:
+            proposals = propose_unsteered(model.using, self._task, self._rows(examples))
         for (case, answer), (proposal, record) in zip(examples, proposals, strict=True):
             verdict = verdict_on_proposal(self.question, record)
             stands = verdict.status == "ok" and not rejection(self._plan, self.question, case, verdict.value, record)
@@ -181,7 +186,8 @@ class Fitting:
         promise = self.question.learning.promise
         assert promise
         floor = 0.0  # the slow path is tried only on cases with a higher risk
-        if self.question.learning.slow and len(self.calibration) >= calibration_cases_needed(promise):
+        has_slow_path = self.question.learning.slow and not isinstance(self.model.using, Deferred)
+        if has_slow_path and len(self.calibration) >= calibration_cases_needed(promise):
             floor = promise.limit / 2
             cases = [(draft, tried) for tried in self.tuning] + [(self.model, tried) for tried in self.calibration]
             self._ask_slow_path(cases, floor)

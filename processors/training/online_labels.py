@@ -32,7 +32,7 @@ def lesson_from(pipeline: Pipeline, trace: Trace, question: str, value: Any) -> 
         give_as_fact(pipeline.plan, case, name, given["value"])
     evaluate(pipeline.plan, (learned.rule.name,), [case])
     require_in_time(pipeline, case)
-    if learned.type.is_object:
+    if not learned.type.teaches:
         return None
     return Lesson(case.trace_values[learned.rule.name], learned.type.taught(answer))
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from scipy.special import bdtrc
 
 from vouchline.processors.cases.case import Case
-from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.processors.learning.deferral import Deferred
 from vouchline.processors.learning.question_model import QuestionModel
 from vouchline.processors.learning.registry import ModelRegistry, fit_of
 from vouchline.processors.protocols.proposals import ProposalRecord, is_right, slice_of
 from vouchline.processors.training.examples import Example, Labelled, labelled
+from vouchline.processors.training.remote_trials import assessed_proposals
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
 
@@ -57,14 +59,18 @@ def promotion_checks(
         held = labelled(question, rows)
         # If the inputs are a few categories, every row has been seen, and all are used.
         held = [one for one in held if row_hash(question, one.case) not in seen] or held
-        proposals = _proposals(new.of[name], held)
+        proposals = _proposals(pipeline.plan, question, new.of[name], held)
         if question.learning.promise:
             yield _keeps_promise(question, new_fits[name]["certified"], proposals, held)
         if not old.of[name].unfit:
-            yield _is_no_worse(question, proposals, _proposals(old.of[name], held), held)
+            yield _is_no_worse(question, proposals, _proposals(pipeline.plan, question, old.of[name], held), held)
 
 
-def _proposals(model: QuestionModel, held: Sequence[Labelled]) -> list[ProposalRecord]:
+def _proposals(
+    plan: Plan, question: PlannedQuestion, model: QuestionModel, held: Sequence[Labelled]
+) -> list[ProposalRecord]:
+    if isinstance(model.using, Deferred):
+        return assessed_proposals(plan, question, model, [one.case for one in held])
     return model.propose([one.case for one in held]) if held else []
 
 

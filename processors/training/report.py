@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from vouchline.processors.cases.model_runs import spent_on
+from vouchline.processors.learning.deferral import Deferred
 from vouchline.processors.learning.question_model import task_of
+from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import failure_of
 from vouchline.processors.risk.bounds import DELTA, calibration_cases_needed
 from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
 from vouchline.processors.risk.policies import Policy
 from vouchline.processors.training.fit_question import Fitting
+from vouchline.processors.training.form_report import by_field
 from vouchline.processors.training.unread_texts import MULTILINGUAL_ENCODER, unread_texts
 from vouchline.schemas.values import clip
 
@@ -27,6 +30,7 @@ def report(fit: Fitting, given: int, lacking: Sequence[str]) -> Iterator[str]:
         yield from (f"    {line}" for line in lacking)
     right = sum(tried.is_right(tried.record) for tried in held)
     yield f"  System 1 is right on {right / max(len(held), 1):.1%} of the calibration examples."
+    yield from (f"  {line}" for line in by_field(fit))
     rows = [case.trace_values[fit.question.rule.name] for case, _ in fit.training]
     if unread := unread_texts(learning.using, task_of(fit.question), rows):
         yield from (f"  {line}" for line in unread)
@@ -49,6 +53,9 @@ def _failures(fit: Fitting) -> Iterator[str]:
     failures = (failure_of(one.record) for one in tried)
     if failed := [failure.detail for failure in failures if failure]:
         yield f"  It gave no answer to {len(failed):,} examples, such as: {clip(failed[0])}"
+    if isinstance(fit.model.using, Deferred):
+        spent = sum((Spent(**one.record["spent"]) for one in tried), Spent())
+        yield f"  Asking it took {spent.calls:,} calls and {spent.tokens:,} tokens, and cost {spent.cost:.4g}."
     if asked := [one for one in tried if one.rounds]:
         spent = spent_on([round for one in asked for round in one.rounds])
         costs = f"{spent.calls:,} calls, {spent.tokens:,} tokens, cost {spent.cost:.4g}"

@@ -24,8 +24,17 @@ from vouchline.processors.cases.model_runs import (
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import StageContext
+from vouchline.processors.learning.deferral import NO_CONFIDENCE, assessed
 from vouchline.processors.learning.question_model import group_of
-from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, Route, concur, lead, slice_of
+from vouchline.processors.protocols.proposals import (
+    NEAR_TIE,
+    ProposalRecord,
+    Route,
+    concur,
+    is_deferral,
+    lead,
+    slice_of,
+)
 from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
 
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
@@ -44,8 +53,9 @@ class GateDecision:
         self._run = case.model_runs[question.name]
         self._s1 = self._run.proposal
         self._verdict = case.verdicts[question.name]
-        # System 1 has no part in an answer that a solver finds, so its reasons are left out.
-        self._reasons: reasons.Reasons = [] if question.type.is_solved else list(self._verdict.reasons)
+        # System 1 has no part in an answer that a solver or a remote model finds, so its reasons are left out.
+        has_no_part = question.type.is_solved or is_deferral(self._s1)
+        self._reasons: reasons.Reasons = [] if has_no_part else list(self._verdict.reasons)
         self._gate: RiskGate | None = None
         self._unfamiliar = 0.0
         self._visit: GateVisit = {}
@@ -79,6 +89,10 @@ class GateDecision:
     def _judge_system_1(self) -> None:
         """Accept System 1's proposal, or leave the question open and refer it to the slow path if that can help."""
         s1 = self._s1
+        if is_deferral(s1):
+            self._leave_open()
+            self._refer([0.0, 0.0])
+            return
         slice = slice_of(s1, self._verdict.status == "ok")
         route: Route | None = s1.get("routes", {}).get(slice) if self._promise else [0.0, 0.0]
         if slice == "near tie":
@@ -123,11 +137,27 @@ class GateDecision:
             risk = if_agreeing if concur(self._question.type, slow, self._s1) else if_differing
             if lead(slow) < NEAR_TIE:
                 self._reasons.append(reasons.NearTie())
+            elif is_deferral(self._s1):
+                if self._try_in_place_of_system_1(slow):
+                    return
             elif risk is None:
                 self._reasons.append(reasons.SlowPathDisagrees())
             elif self._try_to_answer(slow, "s2", risk):
                 return
         self._leave_open()
+
+    def _try_in_place_of_system_1(self, slow: ProposalRecord) -> bool:
+        """As `_try_to_answer`, for the proposal of a remote model that was calibrated as System 1 is."""
+        proposal = self._s1 = assessed(slow, self._s1)
+        if self._promise and "unfit" in proposal:
+            self._reasons.append(proposal["unfit"])
+        elif self._promise and proposal["risk"] > proposal["limit"]:
+            self._reasons.append(reasons.RiskOverCalibratedLimit(proposal["risk"], proposal["limit"]))
+        elif self._learning.min_confidence and proposal["confidence"] is None:
+            self._reasons.append(NO_CONFIDENCE)
+        else:
+            return self._try_to_answer(proposal, "s2", proposal.get("risk", 0.0))
+        return False
 
     def _adjusted(self, error: float) -> float:
         """A risk that holds for familiar inputs, raised by the chance that this input is unfamiliar."""
@@ -208,7 +238,7 @@ class GateDecision:
         self._run.review = self._review()
 
     def _review(self) -> ReviewDetails:
-        proposals: dict[Answerer, ProposalRecord] = {"s1": self._s1}
+        proposals: dict[Answerer, ProposalRecord] = {"s1": self._run.proposal}
         if self._run.rounds:
             proposals["s2"] = self._run.rounds[-1].proposal
         candidates: list[Candidate] = [

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from tests.processors.learning.scripted import Quick, Slow, Topic, desk
-from vouchline import Budget, CatalogError
+from tests.processors.learning.scripted import Quick, Topic, desk
+from vouchline import Budget, CatalogError, NotStated
 
 
 @pytest.mark.parametrize(
@@ -17,12 +17,11 @@ from vouchline import Budget, CatalogError
         ({"min_confidence": 80}, "from 0 to 1"),
         ({"per": "region"}, "per= needs"),
         ({"using": Quick}, "take a decider"),
-        ({"using": Slow()}, "make it slow="),
         ({"budget": 3}, "takes Budgets"),
         ({"rounds": 0}, "from 1 to 10"),
         ({"audit": 5}, "audit="),
         ({"meanings": {"cards": "plastic"}}, "'cards' is not one of"),
-        ({"type": list[Topic]}, "a bool question for each label"),
+        ({"type": list[Topic] | NotStated}, "for a whole form or list"),
     ],
 )
 def test_a_faulty_declaration_is_refused_with_advice(options, advice):
