@@ -47,6 +47,8 @@ class CalibrationOrder(TypedDict):
     """The highest risk that the labels support."""
     stale: bool
     """Whether the order has expired."""
+    cuts: NotRequired[dict[str, float]]
+    """By term of a joint promise, the fraction of its fitted cut that the labels support."""
 
 
 class GateVisit(TypedDict, total=False):
@@ -115,6 +117,17 @@ class Stake:
     """Whether its label counts as part of a random sample."""
 
 
+class JointStake(TypedDict):
+    """What a case's label will mean to a promise with `max_missed` or a weight, whoever answers the case."""
+
+    weight: float
+    """From 0 to 1."""
+    audit: float
+    """The chance that an answer had of going to a person too."""
+    used: dict[str, float]
+    """By term, how much of its cut the answer takes. Empty if the risk gate passed none."""
+
+
 @dataclass(frozen=True, slots=True)
 class Referral:
     """A question's hand-over to the slow path."""
@@ -152,6 +165,7 @@ class ModelRun:
     """The version of the calibration order that the risk gate followed."""
     arrival: GateArrival | None = None
     stake: Stake | None = None
+    joint: JointStake | None = None
     answer: AcceptedAnswer | None = None
     review: ReviewDetails | None = None
     referral: Referral | None = None
@@ -169,6 +183,7 @@ class ModelRun:
             "calibration": self.calibration,
             "met": self.arrival,
             "stake": self.stake,
+            "joint": self.joint,
             "answer": self.answer,
             "review": self.review,
             "referral": self.referral,
@@ -184,6 +199,7 @@ class ModelRun:
             calibration=stored.get("calibration"),
             arrival=GateArrival(**stored["met"]) if "met" in stored else None,
             stake=Stake(**stored["stake"]) if "stake" in stored else None,
+            joint=stored.get("joint"),
             answer=stored.get("answer"),
             review=stored.get("review"),
             referral=Referral(**stored["referral"]) if "referral" in stored else None,

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from vouchline.processors.cases.answers import AnswerRecord, Evidence
 from vouchline.processors.cases.course import Cause
-from vouchline.processors.cases.model_runs import Candidate
+from vouchline.processors.cases.model_runs import Candidate, JointStake
 from vouchline.schemas.canaries import CanaryMark
 from vouchline.schemas.record_json import RecordJson
 
@@ -97,6 +97,8 @@ class StoredStake(TypedDict):
     sampled: bool
     group: str
     decided: int
+    joint: NotRequired[JointStake]
+    """With it, a case that was left to a person has a stake too, whose value is None."""
 
 
 class KeptValue(TypedDict, total=False):

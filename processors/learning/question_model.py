@@ -140,8 +140,7 @@ class QuestionModel:
 
         group = group_of(self._question, case)
         if policy := fitted["policies"].get(group):
-            record["limit"] = policy["limit"]
-            record["routes"] = policy["routes"]
+            record.update(policy)  # `limit` and `routes`, and under a joint promise `cuts` and `max_weight`
         elif group:
             record["unfit"] = f"the examples support no promise for the group {group}"
         else:

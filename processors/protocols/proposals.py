@@ -52,6 +52,10 @@ class ProposalRecord(TypedDict):
     """The highest risk at which the fit certified System 1 to answer."""
     routes: NotRequired[dict[str, Route]]
     """For each slice (see `slice_of`) that the slow path is certified to answer, its risks."""
+    cuts: NotRequired[dict[str, float]]
+    """Under `max_missed` or a weight, by term, the highest exposure at which System 1 answers."""
+    max_weight: NotRequired[float]
+    """Under a weighted promise, the largest amount that is answered alone."""
     unfit: NotRequired[str]
     """Why no promise covers the case. A record has either this, or `limit` and `routes`."""
     weights: NotRequired[dict[str, list[float]]]
