@@ -14,6 +14,7 @@ from vouchline.processors.execution.context import Feedback
 from vouchline.processors.execution.threads import NoFreeThread, TimedOut, threads_of
 from vouchline.processors.learning.deferral import CHANGED, Deferred, add_calibration, is_calibrated_for
 from vouchline.processors.learning.risk_estimates import risk_of, strangeness
+from vouchline.processors.learning.steering import propose_unsteered as propose_unsteered
 from vouchline.processors.llm.calibration import Watch, watching
 from vouchline.processors.protocols.decider import (
     Decider,
@@ -30,14 +31,9 @@ from vouchline.processors.protocols.decider import (
 )
 from vouchline.processors.protocols.proposals import (
     ProposalRecord,
-    RecordedProposal,
-    concur,
-    propose_safely,
     record_of,
 )
-from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.quoting.grounding import locate
-from vouchline.processors.quoting.prompt_injection import STEERED, without_instructions
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.quotes import Quote
 from vouchline.schemas.values import dump, plain, show
@@ -51,28 +47,6 @@ def task_of(question: PlannedQuestion, seen: Sequence[Any] = ()) -> Task:
     kind = question.type
     options = () if kind.is_object else in_order(kind.options or {*seen, *learning.meanings})
     return Task(question.name, options, question.inputs, learning.about, learning.meanings, kind, question.source)
-
-
-def propose_unsteered(decider: Decider, task: Task, rows: Sequence[Row]) -> list[RecordedProposal]:
-    """Ask a decider about the rows, with a test for prompt injection.
-
-    Where a row's document has sentences that read like instructions, the decider is asked again without them.
-    If its answer then differs, the proposal fails as `steered`.
-    """
-    proposals, source = propose_safely(decider, task, rows), task.source
-    if source is None or isinstance(decider, Chain):  # a chain of extractors makes this test itself
-        return proposals
-    for place, (row, (proposal, record)) in enumerate(zip(rows, proposals, strict=True)):
-        if proposal.failure or not row.get(source):
-            continue
-        cleaned = without_instructions(row[source])
-        if cleaned != row[source]:
-            (again,) = propose_safely(decider, task, [{**row, source: cleaned}])
-            same = concur(task.kind, record, again.record) and not again.proposal.failure
-            failure = None if same else Objection("steered", STEERED)
-            proposal = replace(proposal, failure=failure, spent=proposal.spent + again.proposal.spent)
-            proposals[place] = RecordedProposal(proposal, record_of(proposal, record["by"]))
-    return proposals
 
 
 def group_of(question: PlannedQuestion, case: Case) -> str:
