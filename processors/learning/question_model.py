@@ -165,6 +165,11 @@ class QuestionModel:
             return replace(proposal, failure=objection)
         return proposal
 
+    def shown_to_slow_path(self, case: Case) -> Row:
+        """The case's row, with no value that the slow path's service may not see."""
+        task, row = self._masked_for_service(case, self.task)
+        return task.masked or row
+
     def _masked_for_service(self, case: Case, task: Task) -> tuple[Task, Row]:
         """The task and the row to give the slow decider. A remote service is shown no sensitive value."""
         row, mask = case.trace_values[self._question.rule.name], self._question.mask

@@ -22,6 +22,7 @@ from vouchline.processors.protocols.decider import (
     restore,
     spent_by,
     train,
+    trains,
     warm,
 )
 from vouchline.schemas.errors import CatalogError
@@ -135,7 +136,10 @@ class Ensemble:
         states: list[State | None] = []
         for index, member in enumerate(self.members):
             own = [at for at, members in enumerate(members_by_row) if index in members]
-            states.append(train(member, task, [rows[at] for at in own], [answers[at] for at in own]) if own else None)
+            sample = task.sample and [row for row in task.sample if index in self._members_for(task, row)]
+            examples = [rows[at] for at in own], [answers[at] for at in own]
+            is_trained = own or (sample and not trains(member))
+            states.append(train(member, replace(task, sample=sample), *examples) if is_trained else None)
         return {"members": states}
 
     def restore(self, task: Task, state: State) -> Self:

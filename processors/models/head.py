@@ -75,13 +75,16 @@ class Head:
         """Decline every row, since this head is untrained. `restore` returns one that answers."""
         return [UNTRAINED] * len(rows)
 
-    def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
+    def train(
+        self, task: Task, rows: Sequence[Row], answers: Sequence[Any], *, scored_on: Sequence[int] | None = None
+    ) -> State:
         """Embed the labelled rows, and calibrate confidence and novelty by leaving rows out in turn.
 
         Args:
             task: The question.
             rows: The inputs of the examples.
             answers: The right answer for each row.
+            scored_on: The indexes of the only rows to leave out in turn, if the encoder has learned the others.
 
         Returns:
             The state for `restore`, as arrays and JSON values.
@@ -91,7 +94,7 @@ class Head:
         classes = np.array([options.index(answer) for answer in answers])
         prose = [name for name in task.inputs if all(column["name"] != name for column in columns)]
         embeddings = _embed(self._encoder, task, prose, rows).astype(np.float16)
-        held_out = np.random.default_rng(0).permutation(len(rows))[:_MAX_HELD_OUT]
+        held_out = np.random.default_rng(0).permutation(scored_on or range(len(rows)))[:_MAX_HELD_OUT]
         points: Floats = embeddings
         ridge = _RIDGE
         if columns:

@@ -151,6 +151,11 @@ class Network:
         """The model's tokenizer. It is shared, so copy it before changing its settings."""
         return self._loaded.tokenizer
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The texts that its maker stored in the graph, by key."""
+        return dict(self._loaded.session.get_modelmeta().custom_metadata_map)
+
     @cached_property
     def _inputs(self) -> list[str]:
         """The names of the inputs that the graph takes."""

@@ -95,6 +95,8 @@ class Task:
     """For a remote decider that has `masks = True`, and so gets the true row: that row as a service may see it."""
     memo: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
     """During a fit, which shows each row several times, a place to keep what is costly to compute."""
+    sample: Sequence[Row] | None = field(default=None, repr=False, compare=False)
+    """For `train` in a fit: every row that does not calibrate, with a label or not, shuffled, and masked if need be."""
 
     def meaning(self, option: Any) -> str:
         """Put an option in words.
