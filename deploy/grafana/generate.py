@@ -9,7 +9,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / "dashboards"
 SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-PROMISE, PROMISE_NAME = "question, group", "{{question}} {{group}}"
+PROMISE, PROMISE_NAME = "question, group, term", "{{question}} {{group}} {{term}}"
 STATES = {  # by rising severity, since the worst that applies is shown
     "no calibration": "purple",
     "holding": "green",
@@ -352,7 +352,8 @@ def promises():
         graph(
             "Error against the promise",
             "The labelled error in the hopping window, and its upper bound with 95% confidence. The error should "
-            "stay under the red line. With few labels the bound is over it, which alone shows no harm.",
+            "stay under the red line. With few labels the bound is over it, which alone shows no harm. For max_missed "
+            "it is the share of the class that is missed, and for a weighted promise a share of the amount.",
             {f"{PROMISE_NAME} {name}": promise(name) for name in ("error", "bound", "limit")},
             "percentunit",
             width=24,
@@ -375,7 +376,8 @@ def promises():
         graph(
             "Threshold",
             "The highest risk that the labels leave dispatch to answer, and the highest up to which they certify "
-            "the promise. At 100% they set no limit; the gate and a stop still apply.",
+            "the promise. At 100% they set no limit; the gate and a stop still apply. For max_missed and for a "
+            "weighted promise, these are shares of the cut that the fit chose.",
             {f"{PROMISE_NAME} in force": f"{promise('threshold')} or 1 + 0 * {promise('limit')}"}
             | {f"{PROMISE_NAME} certified": promise("supported")},
             "percentunit",

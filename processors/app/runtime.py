@@ -189,11 +189,16 @@ class AppRuntime:
                 )
         return ExampleReader(app, self.tables)
 
-    def fit(self, examples: ExampleSets, seed: int) -> "Fit":
+    def fit(self, examples: ExampleSets, seed: int, capacity: float | str | None = None) -> "Fit":
         """Fit the app's models, and decide with them from here on."""
+        from vouchline.processors.training.capacity import read_capacity
         from vouchline.processors.training.fit_app import fit  # only an app that learns pays for scipy
 
-        fitted = fit(self.compiled.pipeline, examples, seed, self.compiled.files.model)
+        share = None
+        if capacity is not None:
+            times = [case.time for case, _ in (*examples.training, *examples.calibration, *examples.holdout)]
+            share = read_capacity(capacity).share(times if self.compiled.event.time else None)
+        fitted = fit(self.compiled.pipeline, examples, seed, self.compiled.files.model, share)
         self.use_model(fitted.artifact)
         return fitted
 

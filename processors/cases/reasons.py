@@ -274,6 +274,51 @@ class RiskOverStaleLimit(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class RiskWithinTerms(Reason):
+    risk: float
+    terms: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"its risk {self.risk:.2g} fits {' and '.join(self.terms)}"
+
+
+@dataclass(frozen=True, slots=True)
+class OverCut(Reason):
+    term: str
+
+    def __str__(self) -> str:
+        return f"it is not sure enough to keep {self.term}"
+
+
+@dataclass(frozen=True, slots=True)
+class OverLabelledCut(Reason):
+    term: str
+
+    def __str__(self) -> str:
+        return f"labels cast doubt on {self.term}, so only surer answers are given alone"
+
+
+@dataclass(frozen=True, slots=True)
+class OverStaleCut(Reason):
+    term: str
+
+    def __str__(self) -> str:
+        return f"the calibration of {self.term} is stale, so only surer answers are given alone"
+
+
+@dataclass(frozen=True, slots=True)
+class WeightOutOfRange(Reason):
+    weight: str
+    most: float | None
+    """The largest size that is answered alone. None if the case has no such number."""
+
+    def __str__(self) -> str:
+        if self.most is None:
+            return f"the promise is weighted by {self.weight}, and this case has no number for it"
+        return f"the size of {self.weight} is over {self.most:,.12g}, the most that is answered alone"
+
+
+@dataclass(frozen=True, slots=True)
 class PromiseBroken(Reason):
     def __str__(self) -> str:
         return "labels have shown the promise broken, so nothing is answered alone"

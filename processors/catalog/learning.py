@@ -1,12 +1,14 @@
 """What `Question.learn` declares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 from typing import Any
 
-from vouchline.processors.protocols.decider import Decider, is_decider
+from vouchline.processors.protocols.decider import Decider, in_order, is_decider
 from vouchline.processors.risk.gate import Promise
+from vouchline.processors.risk.joint import JointPromise, terms_of
+from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import CatalogError
 
 _DEFAULT_CALLS = 3
@@ -67,12 +69,12 @@ class Learning:
     def __post_init__(self) -> None:
         if not self.reads:
             raise ValueError("reads= must name at least one field or fact")
-        if self.promise and not (_within(self.promise.limit, 0, 0.5) and self.promise.limit > 0):
-            raise ValueError("max_error= and max_risk= are shares over 0 and up to 0.5")
+        if not all(_within(term.limit, 0, 0.5) and term.limit > 0 for term in terms_of(self.promise)):
+            raise ValueError("max_error=, max_risk= and the limits of max_missed= are shares over 0 and up to 0.5")
         if not self.promise and not _within(self.min_confidence, 0, 1):
             raise ValueError("min_confidence= is from 0 to 1")
         if self.per and not self.promise:
-            raise ValueError("per= needs max_error= or max_risk=")
+            raise ValueError("per= needs max_error=, max_risk= or max_missed=")
         if not is_decider(self.using) or (self.slow and not is_decider(self.slow)):
             raise ValueError("using= and slow= take a decider, such as Head() or LLM(...)")
         if not all(isinstance(budget, Budget) for budget in self.budgets):
@@ -83,6 +85,11 @@ class Learning:
             raise ValueError("audit= is a share from 0 to 1")
         if not _within(self.caution, 1, 100):
             raise ValueError("caution= is from 1 to 100")
+
+    @property
+    def weight(self) -> str | None:
+        """The field or fact by which the promise is weighted."""
+        return self.promise.weight if isinstance(self.promise, JointPromise) else None
 
     @property
     def per_decision(self) -> dict[str, float]:
@@ -106,7 +113,7 @@ class Learning:
 
         The deciders are left out. Each proposal names its own, so that replay needs none.
         """
-        promise = (self.promise.kind, self.promise.limit) if self.promise else None
+        promise = astuple(self.promise) if self.promise else None
         rounds = self.rounds if self.slow else None
         terms = getattr(self.slow, "terms", ())
         return self.reads, promise, self.min_confidence, self.per, rounds, self.audit, self.adapt, self.caution, *terms
@@ -115,10 +122,40 @@ class Learning:
 def promise_of(max_error: float | None, max_risk: float | None, min_confidence: float | None) -> Promise | None:
     """The promise that these arguments of `Question.learn` make. Raises ValueError unless exactly one is given."""
     if sum(limit is not None for limit in (max_error, max_risk, min_confidence)) != 1:
-        raise ValueError("give one of max_error=, max_risk= or, for no promise, min_confidence=")
+        raise ValueError("give one of max_error=, max_risk=, max_missed= or, for no promise, min_confidence=")
     if max_error is not None:
         return Promise("max_error", max_error)
     return None if max_risk is None else Promise("max_risk", max_risk)
+
+
+def joint_promise_of(
+    kind: AnswerType,
+    limits: tuple[float | None, float | None, float | None],
+    max_missed: Mapping[Any, float] | None,
+    weight: str | None,
+    max_weight: float | None,
+) -> Promise | None:
+    """As `promise_of`, whose arguments are the `limits`, with those that are about classes and weights."""
+    if max_weight is not None and not (weight and _within(max_weight, 1e-300, 1e300)):
+        raise ValueError("max_weight= is a positive number, and needs weight=")
+    if max_missed is None and weight is None:
+        return promise_of(*limits)
+    if weight is not None and not (weight and isinstance(weight, str)):
+        raise ValueError("weight= names a field or fact")
+    missed = () if max_missed is None else _missed_classes(kind, max_missed)
+    first = Promise("max_missed", missed[0][1]) if missed and limits == (None, None, None) else promise_of(*limits)
+    if first is None:
+        raise ValueError("min_confidence= makes no promise, so it cannot go with max_missed= or weight=")
+    return JointPromise(first.kind, first.limit, missed, weight, None if max_weight is None else float(max_weight))
+
+
+def _missed_classes(kind: AnswerType, max_missed: Mapping[Any, float]) -> tuple[tuple[Any, float], ...]:
+    if not (isinstance(max_missed, Mapping) and max_missed):
+        raise ValueError("max_missed= takes answers with their limits, such as {True: 0.3}")
+    if not (kind.is_one_option or kind.is_free_text):
+        raise ValueError(f"max_missed= is for a choice among options, and this is a {kind.name}")
+    limits = {kind.admit(answer): limit for answer, limit in max_missed.items()}
+    return tuple((answer, limits[answer]) for answer in in_order(limits))
 
 
 def _within(number: Any, low: float, high: float) -> bool:

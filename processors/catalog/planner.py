@@ -324,6 +324,13 @@ class _Planner:
             raise CatalogError(f"the learned question {question.name} has the name of a field or fact")
         if question.learning.per and self._mask.hides_some_of(question.learning.per):
             raise CatalogError(f"per= of {question.name} names {question.learning.per}, and a group's name is public")
+        if weight := question.learning.weight:
+            if self._mask.hides_some_of(weight):
+                raise CatalogError(
+                    f"weight= of {question.name} names {weight}, and the summaries would show its values"
+                )
+            if not set(members(self._hints.get(weight))) - {NONE} <= {int, float, Decimal}:
+                raise CatalogError(f"weight= of {question.name} names {weight}, whose type hint must be a number")
         inputs = {name: self._input_kind(question, name) for name in question.learning.reads}
         rule = self._steps[question.rule.name] = replace(question.rule, call=row_maker(inputs))
         return replace(question, rule=rule, inputs=inputs)

@@ -16,19 +16,25 @@ STEP = 0.1
 
 _JUMP_CHANCE = 0.001  # the chance, at each event, that the share has changed
 
+PromiseKind = Literal["max_error", "max_risk", "max_missed"]
+
 
 @dataclass(frozen=True)
 class Promise:
     """An upper limit on how often a question is answered wrongly without a person."""
 
-    kind: Literal["max_error", "max_risk"]
-    """`max_error` limits the wrong answers among the cases answered, and `max_risk` among all cases."""
+    kind: PromiseKind
+    """`max_error` limits the wrong answers among the cases answered, `max_risk` among all cases, and
+    `max_missed` among those of one class."""
     limit: float
 
     @property
     def target(self) -> float:
-        """The mean predicted risk that the gate aims for. It is under the limit, to leave room for chance."""
-        return 0.8 * self.limit
+        """The mean predicted risk that the gate aims for. It is under the limit, to leave room for chance.
+
+        `max_missed` says nothing of the mean risk, so under it alone the threshold stays at the ceiling.
+        """
+        return self.ceiling if self.kind == "max_missed" else 0.8 * self.limit
 
     @property
     def ceiling(self) -> float:
@@ -51,10 +57,12 @@ class RiskGate:
     because the threshold falls by `STEP` times each excess, and stays between 0 and the ceiling.
 
     For each case, call `observe` once and then `admit`. Pass a saved `state` to resume.
+    Under a weighted promise the case counts as `weight`, which is from 0 to 1, in both that risk and n.
     """
 
-    def __init__(self, promise: Promise, state: Sequence[float] | None = None) -> None:
+    def __init__(self, promise: Promise, state: Sequence[float] | None = None, weight: float = 1.0) -> None:
         self._promise = promise
+        self.weight = weight
         if state:
             self.threshold, *self._belief = state
         else:
@@ -87,8 +95,8 @@ class RiskGate:
         """Whether an answer with this risk may be given. If so, its risk is charged to the budget."""
         if not risk <= self.threshold:  # written so that NaN is refused
             return False
-        self._move_threshold(self._promise.target - risk if self._promise.kind == "max_error" else -risk)
+        self._move_threshold(-risk if self._promise.kind == "max_risk" else self._promise.target - risk)
         return True
 
     def _move_threshold(self, saved: float) -> None:
-        self.threshold = min(self._promise.ceiling, self.threshold + STEP * saved)
+        self.threshold = min(self._promise.ceiling, self.threshold + STEP * saved * self.weight)

@@ -5,8 +5,9 @@ Candidates are ordered on one set of cases and tested on another (Pareto testing
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from vouchline.processors.risk.gate import Promise
 Mode = Literal["person", "agreement", "slow"]
 """Who answers a slice: a person, the slow path only where it agrees with System 1, or the slow path always."""
 
-_MODES: tuple[Mode, ...] = ("person", "agreement", "slow")
-_CALL_COST = 0.05  # what one call of the slow path is taken to cost, where an answered case is worth 1
+MODES: tuple[Mode, ...] = ("person", "agreement", "slow")
+CALL_COST = 0.05  # what one call of the slow path is taken to cost, where an answered case is worth 1
 
 
 class Trial(NamedTuple):
@@ -42,6 +43,8 @@ class Policy(NamedTuple):
     """System 1 answers the cases up to this risk."""
     routes: dict[str, Mode]
     """By slice, who answers the others. A slice that is left out goes to a person."""
+    cuts: Mapping[str, float] = MappingProxyType({})
+    """Under a joint promise, by term, the highest exposure at which System 1 answers."""
 
 
 class _Candidate(NamedTuple):
@@ -133,14 +136,14 @@ def _candidates(promise: Promise, tuning: Trials, floor: float) -> Iterator[_Can
     for limit in _limits(tuning, floor):
         fast = _fast_tally(tuning, limit)
         routed = slices if limit >= floor else []
-        tallies = {(name, mode): _slow_tally(tuning, limit, name, mode) for name in routed for mode in _MODES}
-        for modes in product(_MODES, repeat=len(routed)):
+        tallies = {(name, mode): _slow_tally(tuning, limit, name, mode) for name in routed for mode in MODES}
+        for modes in product(MODES, repeat=len(routed)):
             routes: dict[str, Mode] = {name: mode for name, mode in zip(routed, modes, strict=True) if mode != "person"}
             answered, wrong, calls = sum((tallies[route] for route in routes.items()), np.array(fast))
             if answered:
                 excess = (wrong - promise.limit * answered) / math.sqrt(answered)
                 doubt = excess if promise.kind == "max_error" else wrong
-                yield _Candidate(doubt, answered - _CALL_COST * calls, Policy(limit, routes))
+                yield _Candidate(doubt, answered - CALL_COST * calls, Policy(limit, routes))
 
 
 def _limits(tuning: Trials, floor: float) -> list[float]:

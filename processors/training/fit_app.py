@@ -15,6 +15,8 @@ from vouchline.processors.execution.executor import evaluate
 from vouchline.processors.learning.registry import ModelRegistry, extraction_digest, question_digest, version_of
 from vouchline.processors.quoting.extracted_fact import CONTEXT, Extraction
 from vouchline.processors.state.store import MemoryStore
+from vouchline.processors.training.capacity import within_capacity
+from vouchline.processors.training.class_errors import by_class
 from vouchline.processors.training.example_sets import ExampleSets
 from vouchline.processors.training.examples import Example, labelled, prepare
 from vouchline.processors.training.fit_question import Fitting
@@ -83,11 +85,11 @@ def write_model(path: Path, artifact: bytes) -> Path:
     return draft.replace(path)
 
 
-def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path) -> Fit:
+def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path, capacity: float | None = None) -> Fit:
     """Train the app's extractors, then train and calibrate its learned questions.
 
     With no examples to calibrate on, some of the others are set aside. On the holdout, the result is compared with the
-    model file at `home`.
+    model file at `home`. Given the share of cases that people can review, the report says what can be promised.
     """
     examples, held, holdout, skews = sets
     plan = pipeline.plan
@@ -106,8 +108,12 @@ def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path) -> Fit:
         if not given and not question.learning.promise and any(example.answers for example in examples):
             lines.append(f"{question.name}: no row has that column, and it has no promise, so it is not fitted")
         else:
-            questions[question.name] = _fit_question(pipeline, question, examples, held, given, seed)
+            questions[question.name], fitting = _fit_question(pipeline, question, examples, held, given, seed)
             lines += questions[question.name]["report"]
+            # These lines are not stored, as they would give an unchanged fit another version.
+            lines += (f"  {line}" for line in by_class(fitting))
+            if capacity:
+                lines += (f"  {line}" for line in within_capacity(fitting, capacity))
 
     lines += map(str, skews)
 
@@ -134,8 +140,8 @@ def _fit_question(
     held: Sequence[Example],
     given: int,
     seed: int,
-) -> dict[str, Any]:
-    """The question's part of the model file. `given` is how many rows have an answer to it."""
+) -> tuple[dict[str, Any], Fitting]:
+    """The question's part of the model file, and how it was made. `given` is how many rows have an answer to it."""
     usable = labelled(question, examples)
     answered = [case for case, answers in (*examples, *held) if question.name in answers]
     lacking = list(without_result(question, pipeline.plan.series, answered))
@@ -145,12 +151,13 @@ def _fit_question(
     fitting = Fitting(pipeline.plan, question, usable, labelled(question, held), seed)
     lines = list(report(fitting, given, lacking))
     trained_on = [row_hash(question, case) for case, _ in fitting.training] if fitting.trains else []
-    return fitting.fitted | {
+    fitted = fitting.fitted | {
         "declared": question_digest(pipeline.plan, pipeline.manifest, question),
         "report": lines,
         "certified": all(fitting.policies.values()),
         "trained_on": np.unique(np.array(trained_on, np.uint32)),
     }
+    return fitted, fitting
 
 
 def _train_extractors(

@@ -32,10 +32,14 @@ from vouchline.processors.learning.risk_estimates import risk_inputs, risk_of, s
 from vouchline.processors.protocols.decider import Spent, train, trains
 from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, concur, is_right, lead, slice_of
 from vouchline.processors.risk.bounds import calibration_cases_needed, conformal_cut
+from vouchline.processors.risk.gate import Promise
+from vouchline.processors.risk.joint import JointPromise, terms_of
+from vouchline.processors.risk.joint_policies import JointTrials, choose_jointly, floors_of
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 from vouchline.processors.stages.repair import run_slow_rounds
 from vouchline.processors.training.examples import Labelled
+from vouchline.processors.training.joint_fit import joint_trials, usual_max_weight
 from vouchline.processors.training.remote_trials import remote_proposals
 from vouchline.schemas.answers import AnswerType
 
@@ -113,16 +117,33 @@ class Fitting:
         self.fitted["weights"] = weights
 
         # 3. The calibration cases decide who answers what, and how long a review's short list must be.
+        self.max_weight = self._max_weight()
+        self._floor = 0.0
+        """The slow path is tried only on cases with a higher risk."""
+        self._floors: dict[str, dict[str, float]] = {}
+        """The same under a joint promise, by group and term, for exposures."""
         self.policies = self._choose_policies(draft) if learning.promise else {}
         self.fitted |= self._conformal_cuts()
         self.fitted["policies"] = {
-            group: {
-                "limit": policy.limit,
-                "routes": slow_risks(policy, self.trials(group, self.tuning, self.calibration)),
-            }
-            for group, policy in self.policies.items()
-            if policy
+            group: self._stored(group, policy) for group, policy in self.policies.items() if policy
         }
+
+    def _max_weight(self) -> float:
+        promise = self.question.learning.promise
+        if not (isinstance(promise, JointPromise) and promise.weight):
+            return 1.0
+        return promise.max_weight or usual_max_weight(promise.weight, [case for case, _ in self.training])
+
+    def _stored(self, group: str, policy: Policy) -> dict[str, Any]:
+        """A policy as the model file has it, and as each proposal then does."""
+        learning = self.question.learning
+        trials = self.trials_under(learning.promise, policy, self.within(group, self.tuning, self.calibration))
+        stored: dict[str, Any] = {"limit": policy.limit, "routes": slow_risks(policy, trials)}
+        if policy.cuts:
+            stored["cuts"] = dict(policy.cuts)
+        if learning.weight:
+            stored["max_weight"] = self.max_weight
+        return stored
 
     def _conformal_cuts(self) -> dict[str, Any]:
         """The thresholds for short lists and for drift, under their keys in the model file.
@@ -131,7 +152,7 @@ class Fitting:
         (negated) strangeness within which 60% and 90% of the calibration cases lie.
         """
         promise = self.question.learning.promise
-        sure = promise.limit if promise else 1 - SHORTLIST
+        sure = promise.limit if promise and promise.kind != "max_missed" else 1 - SHORTLIST
         if_sure = [tried.true_score for tried in self.calibration if tried.risk <= sure]
         if_unsure = [tried.true_score for tried in self.calibration if tried.risk > sure]
         usual = [-strangeness(tried.record, tried.risk) for tried in self.calibration]
@@ -150,6 +171,8 @@ class Fitting:
         promise = self.question.learning.promise
         if not self.trains:
             return 2 * count // 3
+        if isinstance(promise, JointPromise):  # a rare class, or the few large amounts, must be there often enough
+            return 2 * count // 5
         return max(count // 5, min(2 * count // 5, 5 * calibration_cases_needed(promise) if promise else 0))
 
     def _train(self, examples: Sequence[Labelled]) -> tuple[dict[str, Any], QuestionModel]:
@@ -185,27 +208,49 @@ class Fitting:
         """By group, who answers which cases. None where the promise cannot be certified."""
         promise = self.question.learning.promise
         assert promise
-        floor = 0.0  # the slow path is tried only on cases with a higher risk
         has_slow_path = self.question.learning.slow and not isinstance(self.model.using, Deferred)
-        if has_slow_path and len(self.calibration) >= calibration_cases_needed(promise):
-            floor = promise.limit / 2
-            cases = [(draft, tried) for tried in self.tuning] + [(self.model, tried) for tried in self.calibration]
-            self._ask_slow_path(cases, floor)
         every = [*(case for case, _ in self.training), *(tried.case for tried in self.calibration)]
         groups = sorted({group_of(self.question, case) for case in every})
-        return {
-            group: choose(promise, self.trials(group, self.tuning), self.trials(group, self.calibration), floor)
-            for group in groups
-        }
+        if has_slow_path and len(self.calibration) >= calibration_cases_needed(promise):
+            if isinstance(promise, JointPromise):
+                for group in groups:
+                    self._floors[group] = floors_of(
+                        promise.terms, self._joint(promise, self.within(group, self.tuning))
+                    )
+            self._floor = promise.limit / 2
+            cases = [(draft, tried) for tried in self.tuning] + [(self.model, tried) for tried in self.calibration]
+            self._ask_slow_path([(model, tried) for model, tried in cases if self._may_hand_over(promise, tried)])
+        return {group: self.choose(promise, group) for group in groups}
 
-    def _ask_slow_path(self, cases: list[tuple[QuestionModel, Tried]], floor: float) -> None:
-        """Fill in the `rounds` of the cases that System 1 might hand over."""
+    def choose(self, promise: Promise, group: str) -> Policy | None:
+        """The best policy that the group's cases certify for a promise, which need not be the question's."""
+        sets = [self.within(group, some) for some in (self.tuning, self.calibration)]
+        if isinstance(promise, JointPromise):
+            tuning, calibration = (self._joint(promise, some) for some in sets)
+            return choose_jointly(promise.terms, tuning, calibration, self._floors.get(group, {}))
+        return choose(promise, self.trials(group, self.tuning), self.trials(group, self.calibration), self._floor)
+
+    def _joint(self, promise: Promise, cases: Sequence[Tried]) -> JointTrials:
+        return joint_trials(terms_of(promise), cases, self.max_weight)
+
+    def trials_under(self, promise: Promise | None, policy: Policy | None, cases: Sequence[Tried]) -> JointTrials:
+        """The cases, with System 1 kept from those that are over the policy's cuts."""
+        assert promise
+        return self._joint(promise, cases).within(policy.cuts if policy else {})
+
+    def _may_hand_over(self, promise: Promise, tried: Tried) -> bool:
+        if not isinstance(promise, JointPromise):
+            return tried.trial.risk > self._floor and not tried.forced
+        trials = self._joint(promise, [tried]).within(self._floors[group_of(self.question, tried.case)])
+        return math.isinf(trials.risk[0]) and trials.slice[0] == tried.slice and not tried.forced
+
+    def _ask_slow_path(self, cases: list[tuple[QuestionModel, Tried]]) -> None:
+        """Fill in the `rounds` of the cases."""
 
         def ask(model: QuestionModel, tried: Tried) -> None:
             allowance = allowance_of(self.question.learning.per_decision)
             tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, _SlowPathOnly(model))
 
-        cases = [(model, tried) for model, tried in cases if tried.trial.risk > floor and not tried.forced]
         log.info("%s: asking the slow path about %d examples", self.question.name, len(cases))
         pool = ThreadPoolExecutor(_SLOW_CALLS_AT_ONCE)
         try:

@@ -13,7 +13,9 @@ from vouchline.processors.learning.deferral import Deferred
 from vouchline.processors.learning.question_model import QuestionModel
 from vouchline.processors.learning.registry import ModelRegistry, fit_of
 from vouchline.processors.protocols.proposals import ProposalRecord, is_right, slice_of
+from vouchline.processors.risk.joint import JointPromise, Term
 from vouchline.processors.training.examples import Example, Labelled, labelled
+from vouchline.processors.training.joint_fit import exposure_of, is_broken, weighed
 from vouchline.processors.training.remote_trials import assessed_proposals
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
@@ -82,6 +84,8 @@ def _keeps_promise(
     assert promise
     if not certified:
         return PromotionCheck(False, f"{question.name}, {_UNCERTIFIED}")
+    if isinstance(promise, JointPromise):
+        return _keeps_terms(question, promise, proposals, held)
     answered = wrong = 0
     for record, (_, answer) in zip(proposals, held, strict=True):
         if slice_of(record, "failure" not in record) != "near tie" and record["risk"] <= record.get("limit", -1):
@@ -94,6 +98,29 @@ def _keeps_promise(
     if not wrong or bdtrc(wrong - 1, among, promise.limit) >= _SIGNIFICANCE:
         return PromotionCheck(True, line)
     return PromotionCheck(False, f"{line}, which breaks {promise.limit:g}")
+
+
+def _keeps_terms(
+    question: PlannedQuestion, promise: JointPromise, proposals: Sequence[ProposalRecord], held: Sequence[Labelled]
+) -> PromotionCheck:
+    """The same for each term of a promise with `max_missed` or a weight."""
+    counted: dict[Term, list[tuple[float, bool]]] = {term: [] for term in promise.terms}
+    for record, (case, answer) in zip(proposals, held, strict=True):
+        if "cuts" not in record:
+            continue
+        weight, alone = weighed(promise.terms[0], case, record.get("max_weight", 1))
+        alone = alone and slice_of(record, "failure" not in record) in ("unsure", "unfamiliar")
+        alone = alone and all(exposure_of(t, record, record["risk"], weight) <= record["cuts"][t.name] for t in counted)
+        for term, rows in counted.items():
+            if term.is_about(answer) and (alone or term.kind != "max_error"):
+                rows.append((weight, alone and not is_right(question.type, record, answer)))
+    broken = [term for term, rows in counted.items() if is_broken(term, rows, _SIGNIFICANCE / len(counted))]
+    counts = [
+        f"for {term}, {sum(wrong for _, wrong in rows):,} of {len(rows):,} held-out rows are answered alone and wrongly"
+        + (", which breaks it" if term in broken else "")
+        for term, rows in counted.items()
+    ]
+    return PromotionCheck(not broken, "; ".join([f"{question.name}, calibration gate: certified", *counts]))
 
 
 def _is_no_worse(

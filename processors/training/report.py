@@ -9,9 +9,11 @@ from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import failure_of
 from vouchline.processors.risk.bounds import DELTA, calibration_cases_needed
 from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
+from vouchline.processors.risk.joint import JointPromise, terms_of
 from vouchline.processors.risk.policies import Policy
 from vouchline.processors.training.fit_question import Fitting
 from vouchline.processors.training.form_report import by_field
+from vouchline.processors.training.joint_fit import outcomes, shortages, weighed
 from vouchline.processors.training.unread_texts import MULTILINGUAL_ENCODER, unread_texts
 from vouchline.schemas.values import clip
 
@@ -66,37 +68,48 @@ def _failures(fit: Fitting) -> Iterator[str]:
 
 def _policy(fit: Fitting, promise: Promise, group: str, policy: Policy | None, has_unread_texts: bool) -> Iterator[str]:
     """Whether the promise is certified for a group, and who answers what share of its cases."""
-    trials, learning = fit.trials(group, fit.calibration), fit.question.learning
-    title = f"{promise.kind} {promise.limit:g}"
+    trials, learning = fit.trials_under(promise, policy, fit.within(group, fit.calibration)), fit.question.learning
+    terms = promise.terms if isinstance(promise, JointPromise) else ()
+    title = " and ".join(map(str, terms)) or f"{promise.kind} {promise.limit:g}"
     if group:
         title += f" for {learning.per} = {group}"
     count = len(trials.risk)
     if policy is None:
         needed = calibration_cases_needed(promise)
-        cause = "there are too few examples" if count < needed else "the model errs too often for so few examples"
+        short = list(shortages(terms, trials, fit.max_weight))
+        cause = (
+            "there are too few examples" if short or count < needed else "the model errs too often for so few examples"
+        )
         if has_unread_texts:
             cause = "the model cannot read the texts"
         yield f"{title} cannot be promised: {cause}. A person gets every case."
-        yield f"  There are {count:,} to calibrate on, and even a model that never errs needs {needed:,}."
+        yield from (f"  {line}" for line in short)
+        if not terms:
+            yield f"  There are {count:,} to calibrate on, and even a model that never errs needs {needed:,}."
         return
     answered, wrong = trials.outcome(policy)
     error = wrong.sum() / max(answered.sum(), 1)
-    yield f"{title} is certified: {answered.mean():.1%} are answered, {error:.1%} of them wrongly."
+    verb = "are" if len(terms) > 1 else "is"
+    yield f"{title} {verb} certified: {answered.mean():.1%} are answered, {error:.1%} of them wrongly."
     alone = trials.risk <= policy.limit
-    gated = f" ({_through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" if learning.adapt else ""
-    yield f"  {alone.mean():6.1%}  risk up to {policy.limit:.2g}: System 1{gated}"
+    gated = f" ({through_gate(fit, promise, group, policy) / count:.1%} pass the gate)" if learning.adapt else ""
+    sure = "sure enough" if terms else f"risk up to {policy.limit:.2g}"
+    yield f"  {alone.mean():6.1%}  {sure}: System 1{gated}"
     for slice in sorted(set(trials.slice[~alone].tolist())):
         share = trials.handed_over(policy.limit, slice).mean()
         yield f"  {share:6.1%}  {slice}: {_WHO[policy.routes.get(slice, 'person')]}"
+    yield from (f"  {line}" for line in outcomes(terms, trials, policy))
 
 
-def _through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> int:
+def through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> int:
     """How many of the group's calibration cases System 1 would answer if they came as a stream."""
     gate = RiskGate(promise)
     passed = 0
-    for tried in fit.within(group, fit.calibration):
+    cases = fit.within(group, fit.calibration)
+    for tried, certified in zip(cases, fit.trials_under(promise, policy, cases).risk <= policy.limit, strict=True):
+        gate.weight = weighed(terms_of(promise)[0], tried.case, fit.max_weight).weight
         risk = case_risk(tried.risk, gate.observe(tried.record.get("novelty")), fit.question.learning.caution)
-        if tried.trial.risk <= policy.limit and gate.admit(risk):
+        if certified and gate.admit(risk):
             passed += 1
     return passed
 
@@ -104,9 +117,16 @@ def _through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) ->
 def _terms(fit: Fitting, promise: Promise) -> Iterator[str]:
     """What is proved, what is only measured, and what is not covered."""
     learning = fit.question.learning
-    how = f"with {1 - DELTA:.0%} confidence" if promise.kind == "max_error" else "in expectation"
+    is_joint = isinstance(promise, JointPromise)
+    how = f"with {1 - DELTA:.0%} confidence" if is_joint or promise.kind == "max_error" else "in expectation"
+    if learning.weight:
+        yield f"A person gets each case whose {learning.weight} is over {fit.max_weight:,.12g} in size, or is missing."
     yield f"Proved {how}, for inputs like the calibration examples."
     gaps = ["answers that a hard check forces", "a change in what the classes mean"]
+    if is_joint and (fit.question.deadline or (fit.question.review and fit.question.review.within)):
+        gaps.append("a default that is given when time is up")
+    if promise.kind == "max_missed":
+        gaps.append("how often the other answers are wrong, such as false alarms")
     if learning.per:
         gaps.append(f"a value of {learning.per} that no example has")
     if not learning.adapt:

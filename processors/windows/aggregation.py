@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from vouchline.processors.windows.calibration import HOPS, Calibration, Publication
 from vouchline.processors.windows.drift import Move, Shares, Strangeness
 from vouchline.processors.windows.summaries import BEAT, Counts, merge
+from vouchline.processors.windows.term_watch import TermWatch
 from vouchline.schemas.records import FORMAT
 from vouchline.schemas.values import iso
 
@@ -104,6 +105,8 @@ class Hopping(BaseModel):
     """By kind and name, how many drift alarms there have been."""
     calibrations: dict[str, dict[str, Calibration]] = {}
     """By the question's first name, and by group."""
+    terms: dict[str, dict[str, list[TermWatch]]] = {}
+    """Likewise, for `max_missed` and for weighted promises."""
 
 
 class Aggregation:
@@ -142,6 +145,8 @@ class Aggregation:
         for verdict in summary.get("verdicts", ()):
             if verdict["question"] in summary["promises"]:
                 self._calibration(summary, verdict["question"], verdict["group"]).add_label(verdict, stamp.clock)
+        if "terms" in summary:
+            self._watch_terms(summary, stamp.clock)
 
         self._record_progress(summary)
         self._advance_watermark(summary)
@@ -174,6 +179,41 @@ class Aggregation:
         if group not in groups or (groups[group].kind, groups[group].limit) != (promise["kind"], promise["limit"]):
             groups[group] = Calibration(**promise)
         return groups[group]
+
+    def _watch_terms(self, summary: Mapping[str, Any], clock: int) -> None:
+        for question, groups in summary.get("joint_gates", {}).items():
+            for group, counts in groups.items():
+                for watch in self._term_watches(summary, question, group):
+                    watch.add_cases(counts, clock)
+        for verdict in summary.get("verdicts", ()):
+            if "joint" in verdict and verdict["question"] in summary["terms"]:
+                for watch in self._term_watches(summary, verdict["question"], verdict["group"]):
+                    watch.add_label(verdict, clock)
+        for _, _, watched in self._watched(summary):
+            if isinstance(watched, TermWatch):
+                watched.review(clock)
+
+    def _term_watches(self, summary: Mapping[str, Any], question: str, group: str) -> list[TermWatch]:
+        """The watch on each of the question's terms. That of a new term, or of a new limit, starts afresh."""
+        groups = self.hopping.terms.setdefault(_first_name(summary, question), {})
+        known = {(watch.name, watch.limit): watch for watch in groups.get(group, ())}
+        groups[group] = [
+            known.get((one["name"], one["limit"])) or TermWatch(**one) for one in summary["terms"][question]
+        ]
+        return groups[group]
+
+    def _watched(self, summary: Mapping[str, Any]) -> Iterator[tuple[str, str, Calibration | TermWatch]]:
+        """The watches on the summary's promises, each after its question and group.
+
+        Those of other questions are kept but not published: during a deploy, two catalogs write summaries.
+        """
+        for question in summary["promises"]:
+            for group, calibration in self.hopping.calibrations.get(_first_name(summary, question), {}).items():
+                yield question, group, calibration
+        for question, terms in summary.get("terms", {}).items():
+            promised = {(one["name"], one["limit"]) for one in terms}
+            for group, watches in self.hopping.terms.get(_first_name(summary, question), {}).items():
+                yield from ((question, group, watch) for watch in watches if (watch.name, watch.limit) in promised)
 
     def _record_progress(self, summary: Mapping[str, Any]) -> None:
         """Note how far in event time each partition has come.
@@ -270,27 +310,25 @@ class Aggregation:
         clock, offset = self.hopping.stamp
         span = self.hopping.span
         refresh = min(REFRESH, summary["window"])
-        # Other questions' calibrations are kept but not published: during a deploy, two catalogs write summaries.
-        for question in summary["promises"]:
-            for group, calibration in self.hopping.calibrations.get(_first_name(summary, question), {}).items():
-                last = calibration.published
-                has_changed = (last.stopped, last.step) != (calibration.stopped, calibration.step)
-                if not (window_closed or has_changed or clock - last.at >= refresh):
-                    continue
-                calibration.published = Publication(clock, calibration.stopped, calibration.step)
-                number += 1
-                version = f"{clock}.{offset}.{number}"
-                record = {
-                    "format": FORMAT,
-                    "version": version,
-                    "question": question,
-                    "group": group,
-                    "at": iso(clock),
-                    "expires": iso(clock + LIFE * refresh),
-                    "start": iso(span.start) if span else None,
-                    "end": iso(span.end) if span else None,
-                }
-                yield Output("calibration", version, record | calibration.standing())
+        for question, group, calibration in self._watched(summary):
+            last = calibration.published
+            has_changed = (last.stopped, last.step) != (calibration.stopped, calibration.step)
+            if not (window_closed or has_changed or clock - last.at >= refresh):
+                continue
+            calibration.published = Publication(clock, calibration.stopped, calibration.step)
+            number += 1
+            version = f"{clock}.{offset}.{number}"
+            record = {
+                "format": FORMAT,
+                "version": version,
+                "question": question,
+                "group": group,
+                "at": iso(clock),
+                "expires": iso(clock + LIFE * refresh),
+                "start": iso(span.start) if span else None,
+                "end": iso(span.end) if span else None,
+            }
+            yield Output("calibration", version, record | calibration.standing())
 
 
 def _first_name(summary: Mapping[str, Any], question: str) -> str:

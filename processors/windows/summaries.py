@@ -19,6 +19,7 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.introspection.type_hints import NONE, members
 from vouchline.processors.protocols.decider import Fault
 from vouchline.processors.protocols.proposals import ProposalRecord
+from vouchline.processors.risk.joint import terms_of
 from vouchline.schemas.canaries import CanaryMark
 from vouchline.schemas.chain import partition_of
 from vouchline.schemas.field_paths import hint_at, root_of, value_at
@@ -120,7 +121,8 @@ class Summarizer:
                 continue
             if cell := _cell_function(hint_at(plan.fields, name)):
                 self.fields[name] = cell
-        promises = {one.name: asdict(one.learning.promise) for one in plan.learned if one.learning.promise}
+        terms = {one.name: terms_of(one.learning.promise) for one in plan.learned if one.learning.promise}
+        promises = {name: {"kind": one.kind, "limit": one.limit} for name, (one, *_) in terms.items() if one.is_plain}
         self.heading: dict[str, Any] = {
             "format": FORMAT,
             "window": window,
@@ -128,13 +130,18 @@ class Summarizer:
             "promises": promises,
         }
         """What every summary starts with."""
-        if renamed := {name: plan.renames.first_question(name) for name in promises if name in plan.renames.questions}:
+        for name, its_terms in terms.items():
+            if watched := [{"name": t.name, "kind": t.kind, "limit": t.limit} for t in its_terms if not t.is_plain]:
+                self.heading.setdefault("terms", {})[name] = watched
+        if renamed := {name: plan.renames.first_question(name) for name in terms if name in plan.renames.questions}:
             self.heading["was"] = renamed
 
     def add_canary(self, plan: Plan, mark: CanaryMark) -> "Summarizer":
         """The summarizer of a canary's cases. Labels count towards the promises of both, whichever summary has them."""
         canary = Summarizer(plan, self._unwatched, self.window, self.heading["partitions"])
         self.heading["promises"] |= canary.heading["promises"]
+        if "terms" in canary.heading:
+            self.heading["terms"] = self.heading.get("terms", {}) | canary.heading["terms"]
         canary.heading, canary.is_ordered = self.heading | {"canary": mark}, self.is_ordered
         return canary
 
@@ -189,6 +196,7 @@ class Summary:
             "overdue": self.overdue,
             "retries": self.retries,
             "later_gates": self._later_gates(),
+            "joint_gates": self._joint_gates(),
         }
         if self._decided:
             sections["latency"] = self._latency(at)
@@ -223,6 +231,15 @@ class Summary:
         for name in self._summarizer.heading["promises"]:
             cases = [case for case in self.later_runs if _is_news_to_gate(name, case)]
             if counts := _gate_counts(name, cases):
+                gates[name] = counts
+        return gates
+
+    def _joint_gates(self) -> Counts:
+        """The same for the questions with `max_missed` or a weight, for first decisions too. No window needs these."""
+        gates = {}
+        for name in self._summarizer.heading.get("terms", ()):
+            later = [case for case in self.later_runs if _is_news_to_gate(name, case)]
+            if counts := _joint_counts(name, [*(case for case, _ in self._decided), *later]):
                 gates[name] = counts
         return gates
 
@@ -302,6 +319,27 @@ def _gate_counts(question: str, cases: Sequence[Case]) -> Counts:
                 "answered": int(answered),
                 "cases": 1,
                 "unfamiliar": run.arrival.unfamiliar,
+            }
+            merge(groups, {run.arrival.group: counts})
+    return groups
+
+
+def _joint_counts(question: str, cases: Sequence[Case]) -> Counts:
+    """By group, the number and the weight of the cases that reached the risk gate, and of those that were answered."""
+    groups: Counts = {}
+    for case in cases:
+        run = case.model_runs.get(question)
+        if run and run.arrival and run.joint and case.verdicts[question].status != "forced":
+            answered = run.stake is not None and not run.stake.held
+            weight = run.joint["weight"]
+            counts = {
+                "cases": 1,
+                "answered": int(answered),
+                "drawn": int(answered and "audit" in (run.review or ())),
+                "unfamiliar": run.arrival.unfamiliar,
+                "weight": weight,
+                "answered_weight": weight if answered else 0,
+                "exposed": {term: weight for term, used in run.joint["used"].items() if answered and used},
             }
             merge(groups, {run.arrival.group: counts})
     return groups

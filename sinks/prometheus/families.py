@@ -22,7 +22,8 @@ class Family(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-_PROMISE = ("question", "group")
+_PROMISE = ("question", "group", "term")
+"""`term` is empty for a plain `max_error` or `max_risk`, and Prometheus then drops it."""
 FAMILIES = {
     "up": Family("gauge", "1 if the worker is running and has lately shown a sign of life"),
     "stalled": Family("gauge", "1 if the worker gets nowhere, or keeps ending"),
@@ -60,11 +61,15 @@ FAMILIES = {
     "drift": Family("counter", "Drift alarms", ("kind", "name")),
     "promised": Family("gauge", "1 for a question that this worker dispatches under a promise", ("question",)),
     "promise_state": Family("gauge", "1 for the present state", (*_PROMISE, "state")),
-    "promise_limit": Family("gauge", "The promised max_error or max_risk", _PROMISE),
-    "promise_error": Family("gauge", "The labelled error in the hopping window", _PROMISE),
+    "promise_limit": Family("gauge", "The promised max_error, max_risk or max_missed", _PROMISE),
+    "promise_error": Family("gauge", "The labelled error, on the scale of the limit", _PROMISE),
     "promise_bound": Family("gauge", "Its upper bound, with 95% confidence", _PROMISE),
-    "promise_threshold": Family("gauge", "The highest risk that may be answered, while it is tightened", _PROMISE),
-    "promise_supported": Family("gauge", "The highest risk up to which the labels certify the promise", _PROMISE),
+    "promise_threshold": Family(
+        "gauge",
+        "While it is tightened, the highest risk that may be answered; for a term, a share of its cut",
+        _PROMISE,
+    ),
+    "promise_supported": Family("gauge", "Likewise, how far the labels certify the promise", _PROMISE),
     "promise_coverage": Family("gauge", "The share that was answered alone", _PROMISE),
     "promise_novel_share": Family("gauge", "The estimated share of unfamiliar inputs", _PROMISE),
     "promise_labels": Family("gauge", "The labels that the error rests on", _PROMISE),

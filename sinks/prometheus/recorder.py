@@ -207,7 +207,8 @@ class PrometheusMeter:
 
     def calibration(self, record: Mapping[str, Any]) -> None:
         """Set a promise's gauges from a record of the calibration topic."""
-        promise = record["question"], record["group"]
+        term = "" if record["kind"] in ("max_error", "max_risk") else record["kind"]
+        promise = record["question"], record["group"], term
         for name in _CALIBRATION_FIELDS:
             self.set(f"promise_{name}", record[name], *promise)
         self.set("promise_label_delay_seconds", record["label_delay"], *promise)

@@ -33,6 +33,10 @@ def html_text(words: object) -> str:
     return escape(printable(str(words)))
 
 
+def _term_name(promise: Mapping[str, Any]) -> str:
+    return f"{promise_name(promise)}: {promise['term']}" if promise["term"] else promise_name(promise)
+
+
 def promise_name(promise: Mapping[str, Any]) -> str:
     """The question of a row of the table `calibration`, and its group if it has one."""
     return f"{promise['question']}, {promise['per']}" if promise["per"] else str(promise["question"])
@@ -132,7 +136,7 @@ def bars_side_by_side(title: str, starts: Sequence[int], step: int, heights: Map
 
 def promises(figures: Figures) -> Iterator[str]:
     """For each promise, a chart of the labelled error and its bound against the promised limit."""
-    for name, group in groupby(figures["promises_over_time"], promise_name):
+    for name, group in groupby(figures["promises_over_time"], _term_name):
         rows = list(group)
         # Only the last bound counts for the scale: the first are near 100%, and would flatten the rest.
         highest = max(4 * rows[-1]["promised"], 1.2 * (rows[-1]["bound"] or 0), *(row["error"] or 0 for row in rows))

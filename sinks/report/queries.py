@@ -9,6 +9,7 @@ Figures = dict[str, Any]
 """What `report --json` prints: the period's totals, and the rows of each of `_QUERIES` under its name."""
 
 _MAX_BARS = 60
+_TERM = "if(kind in ('max_error', 'max_risk'), '', kind) as term"  # each term of a promise has records of its own
 _MAX_POINTS = 240
 _DAY = 86_400
 _BAR_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, _DAY)
@@ -95,18 +96,20 @@ _QUERIES = {
     "labels": """
         select question, count(*) as labels, count(wrong) as fair, count(*) filter (wrong) as wrong
         from labels semi join cases using (case_id) where kind != 'retract' group by all order by question""",
-    "promises": """
-        select question, per, kind, promised, state, error, bound, labels, wrong, coverage, published_at
+    "promises": f"""
+        select question, per, {_TERM}, kind, promised, state, error, bound, labels, wrong, coverage, published_at
         from calibration where during(published_at)
-        qualify row_number() over (partition by question, per order by published_at desc, rowid desc) = 1
-        order by question, per""",
+        qualify row_number() over (partition by question, per, term order by published_at desc, rowid desc) = 1
+            and max(expires_at) over (partition by question, per, term)
+                >= max(published_at) over (partition by question, per) is not false  -- or a deploy has ended the term
+        order by question, per, term""",
     "promises_over_time": f"""
-        select question, per, published_at, promised, error, bound, state
-        from (select *, rowid as place,
-                  ntile({_MAX_POINTS}) over (partition by question, per order by published_at) as tile
+        select question, per, term, published_at, promised, error, bound, state
+        from (select *, {_TERM}, rowid as place,
+                  ntile({_MAX_POINTS}) over (partition by question, per, term order by published_at) as tile
               from calibration where during(published_at))
-        qualify row_number() over (partition by question, per, tile order by published_at desc, place desc) = 1
-        order by question, per, published_at, place""",
+        qualify row_number() over (partition by question, per, term, tile order by published_at desc, place desc) = 1
+        order by question, per, term, published_at, place""",
     "drift": """
         select raised_at, kind, name, what, share_before, share_after, cases, p_value
         from drift where during(raised_at) order by raised_at, id""",

@@ -108,11 +108,17 @@ def _promises(figures: Figures) -> Section:
         ]
         for row in figures["promises"]
     ]
+    note = "As of the period's last calibration record. Labels on escalated cases never count towards the error."
+    if any(row["term"] for row in figures["promises"]):
+        note = (
+            "As of the period's last calibration record. For max_missed, the error is the share of that class which "
+            "got another answer alone. With 'by', it is a share of that amount, and not of the cases."
+        )
     return Section(
         "The promise",
         ["question", "promise", "state", ">labelled error", ">95% bound", ">labels", ">answered alone"],
         rows,
-        note="As of the period's last calibration record. Labels on escalated cases never count towards the error.",
+        note=note,
         empty="No calibration record in this period.",
         charts=list(charts.promises(figures)),
     )

@@ -28,7 +28,7 @@ from vouchline.streams.runtime.progress import WorkerProgress
 
 CALIBRATION = {"question": "team", "group": "de", "state": "at risk", "expires": "1970-01-02T00:00:00Z", "limit": 0.05}
 CALIBRATION |= {"error": 0.06, "bound": 0.09, "threshold": 0.025, "supported": 0.0125, "coverage": 0.7, "labels": 150}
-CALIBRATION |= {"novel_share": 0.1, "label_coverage": 0.04, "label_delay": 12.5}
+CALIBRATION |= {"kind": "max_error", "novel_share": 0.1, "label_coverage": 0.04, "label_delay": 12.5}
 
 
 class Exporter:
@@ -56,6 +56,9 @@ class Exporter:
             for sample in (sample for sample in family.samples if sample.name == f"vouchline_{name}"):
                 labels = dict(sorted(sample.labels.items()))
                 assert [labels.pop(label) for label in ("app", "role", "worker")] == ["shop", "pipeline", "0"]
+                labels = {
+                    name: value for name, value in labels.items() if value or name != "term"
+                }  # as Prometheus does
                 found[*labels.values(),] = sample.value
         return found
 
@@ -137,6 +140,13 @@ def test_a_calibration_replaces_the_last_and_what_it_lacks_is_absent(exporter):
     exporter.meter.beat()
     assert exporter.scrape("promise_threshold") == {}
     assert [state for (_, _, state), value in exporter.scrape("promise_state").items() if value] == ["holding"]
+
+
+def test_each_term_of_a_promise_has_its_own_series(exporter):
+    exporter.meter.calibration(CALIBRATION)
+    exporter.meter.calibration(CALIBRATION | {"kind": "max_missed True", "limit": 0.3})
+    exporter.meter.beat()
+    assert exporter.scrape("promise_limit") == {("de", "team"): 0.05, ("de", "team", "max_missed True"): 0.3}
 
 
 def test_aborts_are_counted_and_the_lag_of_lost_partitions_is_dropped(exporter, monkeypatch):

@@ -212,6 +212,20 @@ def test_the_figures_of_a_period(app, path):
     assert [row["state"] for row in found["promises"]] == ["stopped"]
 
 
+def test_the_report_shows_each_term_of_a_promise_and_none_that_a_deploy_has_ended(app, path):
+    ended = {"kind": "max_missed False", "at": "2026-01-09T11:00:00Z", "expires": "2026-01-09T11:05:00Z"}
+    missed = {"kind": "max_missed True by amount", "limit": 0.3, "state": "stopped", "expires": "2026-01-09T12:05:00Z"}
+    terms = calibration("1", **ended), calibration("2", **missed), calibration("3")
+    load(path, *written(app.decide({"id": "a", "amount": 5})), *terms)
+    with read(path) as store:
+        found = figures(store)
+    assert [(row["kind"], row["state"]) for row in found["promises"]] == [
+        ("max_error", "holding"),
+        ("max_missed True by amount", "stopped"),
+    ]
+    assert "max_missed True by amount 30%" in page([of_period(found)])
+
+
 def test_a_users_text_stays_text_on_the_page(app, path):
     decision = app.decide({"id": ODD, "amount": 5, "note": ODD})
     load(path, *written(decision), calibration("1"), ("drift", "d", {"format": 1, "at": NOON, "what": ODD}))

@@ -10,8 +10,8 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.checks.constraints import enforce
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.stages.dispatch.citations import citations
+from vouchline.processors.stages.dispatch.joint_gate import visit_gate
 from vouchline.processors.stages.dispatch.quotas import apply_quotas
-from vouchline.processors.stages.dispatch.risk_gate import GateDecision
 from vouchline.processors.stages.dispatch.timeouts import give_defaults
 from vouchline.processors.stages.dispatch.wave_end import close_wave
 from vouchline.schemas.values import dump
@@ -59,7 +59,7 @@ def _visit_gates(plan: Plan, case: Case, context: StageContext) -> dict[str, Gat
     if case.referred:
         due = [question for question in due if case.model_runs[question.name].referral]
     with context.lock:
-        visits = {question.name: GateDecision(question, case, context).decide() for question in due}
+        visits = {question.name: visit_gate(question, case, context) for question in due}
     case.referred = any("grant" in visit for visit in visits.values())
     return visits
 

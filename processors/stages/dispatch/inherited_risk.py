@@ -10,6 +10,8 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 INHERITED = "inherited"
 """The `kind` in the promise of an answer that has none of its own."""
 
+_OF_ERRORS = ("max_error", "max_risk", INHERITED)  # a share of one class, or of an amount, bounds no error rate
+
 
 def inherit_risk(plan: Plan, question: PlannedQuestion, case: Case) -> None:
     """Add to the answer the chances that its inputs are wrong. The sum holds however their errors are related."""
@@ -26,7 +28,7 @@ def inherit_risk(plan: Plan, question: PlannedQuestion, case: Case) -> None:
     known = [risk for risk in risks if risk is not None]
     if sources and answer["confidence"] is not None:
         answer["confidence"] = round(max(answer["confidence"] - sum(known), 0), 6) if known == risks else None
-    promised = [source["promise"] for source in sources.values() if "promise" in source]
+    promised = [source["promise"] for source in sources.values() if source.get("promise", {}).get("kind") in _OF_ERRORS]
     if sources and (own := answer.get("promise")):
         proved = f"{own['proved']}, given the answer to {' and '.join(sources)}"
         answer["promise"] = own | {"risk": _bounded(own["risk"] + sum(known)), "proved": proved}

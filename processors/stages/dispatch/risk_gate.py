@@ -58,6 +58,7 @@ class GateDecision:
         self._reasons: reasons.Reasons = [] if has_no_part else list(self._verdict.reasons)
         self._gate: RiskGate | None = None
         self._unfamiliar = 0.0
+        self._weight = 1.0
         self._visit: GateVisit = {}
 
     def decide(self) -> GateVisit:
@@ -83,7 +84,7 @@ class GateDecision:
             self._visit["calibration"] = order
             self._run.calibration = order["version"]
         if self._learning.adapt:
-            self._gate = RiskGate(promise, self._context.gate(self._question, self._case))
+            self._gate = RiskGate(promise, self._context.gate(self._question, self._case), self._weight)
             self._visit["state"] = self._gate.state
 
     def _judge_system_1(self) -> None:
@@ -102,8 +103,8 @@ class GateDecision:
             if s1["unfit"] not in str(self._verdict.reasons[0]):
                 self._reasons.append(s1["unfit"])
         elif slice in ("unsure", "unfamiliar"):
-            if self._promise and s1["risk"] > s1["limit"]:
-                self._reasons.append(reasons.RiskOverCalibratedLimit(s1["risk"], s1["limit"]))
+            if self._promise and (over := self._over_limit()):
+                self._reasons.append(over)
             elif self._try_to_answer(s1, "s1", s1.get("risk", 0.0)):
                 return
             elif route and self._promise:
@@ -111,6 +112,11 @@ class GateDecision:
         self._leave_open()
         if route and self._learning.slow:
             self._refer(route)
+
+    def _over_limit(self) -> reasons.Reason | None:
+        """Why the fit has not certified System 1 for this case, if it has not."""
+        risk, limit = self._s1["risk"], self._s1["limit"]
+        return reasons.RiskOverCalibratedLimit(risk, limit) if risk > limit else None
 
     def _refer(self, route: Route) -> None:
         lowest_risk = self._adjusted(min(risk for risk in route if risk is not None))
@@ -151,8 +157,8 @@ class GateDecision:
         proposal = self._s1 = assessed(slow, self._s1)
         if self._promise and "unfit" in proposal:
             self._reasons.append(proposal["unfit"])
-        elif self._promise and proposal["risk"] > proposal["limit"]:
-            self._reasons.append(reasons.RiskOverCalibratedLimit(proposal["risk"], proposal["limit"]))
+        elif self._promise and (over := self._over_limit()):
+            self._reasons.append(over)
         elif self._learning.min_confidence and proposal["confidence"] is None:
             self._reasons.append(NO_CONFIDENCE)
         else:
@@ -182,13 +188,13 @@ class GateDecision:
         if self._gate and not self._gate.admit(risk):
             self._reasons.append(reasons.RiskOverGate(risk, self._gate.threshold, unfamiliar=risk > 2 * error))
             return False
-        held_because = self._why_held(promise, risk)
+        held_because = self._why_held(promise, risk, value)
         self._run.stake = Stake(value, round(risk, 6), held=held_because is not None, sampled=self._is_sampled())
         if held_because:
             self._reasons.append(held_because)
             self._leave_open()
         else:
-            self._reasons.append(reasons.RiskWithinPromise(risk, promise.kind, promise.limit))
+            self._reasons.append(self._why_answered(promise, risk))
             confidence = round((1 - self._unfamiliar) * (1 - error), 6)
             self._accept(value, {"by": by, "confidence": confidence, "promise": self._terms(promise, risk)})
         return True
@@ -197,7 +203,10 @@ class GateDecision:
     def _order(self) -> CalibrationOrder:
         return self._visit.get("calibration", _NO_ORDER)
 
-    def _why_held(self, promise: Promise, risk: float) -> reasons.Reason | None:
+    def _why_answered(self, promise: Promise, risk: float) -> reasons.Reason:
+        return reasons.RiskWithinPromise(risk, promise.kind, promise.limit)
+
+    def _why_held(self, promise: Promise, risk: float, value: Any) -> reasons.Reason | None:
         """Why the calibration order holds back an answer that the gate has passed, if it does."""
         order = self._order
         if order.get("stopped"):

@@ -66,7 +66,7 @@ class Absent:
 def desk(fitted=None, type=Topic, **options):
     """The app and its question. With no promise, a proposal needs a confidence of 0.8."""
     app = App("desk", Ticket, fitted=fitted)
-    terms = {} if options.keys() & {"max_error", "max_risk"} else {"min_confidence": 0.8}
+    terms = {} if options.keys() & {"max_error", "max_risk", "max_missed"} else {"min_confidence": 0.8}
     defaults = {"reads": ["guess", "sure", "novelty", "second"], "using": Quick(), "audit": 0}
     return app, app.question("topic", type).learn(**defaults | terms | options)
 

@@ -12,6 +12,7 @@ from vouchline.commands.cli.rows import ValidRows, file_options
 from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.learning.registry import version_of
+from vouchline.processors.training.capacity import read_capacity
 from vouchline.processors.training.example_sets import ExampleSets, RowFiles, example_sets
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.files import FileOptions
@@ -25,13 +26,15 @@ def fit(arguments: Namespace) -> int:
 
     A model that fails a promotion check replaces the app's own model file only with --force.
     """
+    if arguments.capacity is not None:
+        read_capacity(arguments.capacity)  # a mistake shows before the files are read
     app = load_app(arguments.app)
     files = arguments.warm_up, arguments.file, arguments.calibration, arguments.holdout
     with local_tables(app, arguments, warn=False):
         examples = read_examples(app, files, file_options(arguments), action="fitted")
     log.info("fitting on %s examples", f"{len(examples.training) + len(examples.calibration):,}")
     with progress("Fitting"):
-        fitted = runtime(app).fit(examples, arguments.seed)
+        fitted = runtime(app).fit(examples, arguments.seed, arguments.capacity)
     print_lines(fitted.lines)
     replaces_model_in_use = (arguments.output or fitted.home).resolve() == fitted.home.resolve()
     if fitted.refused and replaces_model_in_use and not arguments.force:

@@ -23,16 +23,22 @@ const SHARES = [
   ["novel_share", "unfamiliar", "amber thin"],
 ];
 
+/** The name of a term such as `max_missed True by amount`, which has records of its own. Otherwise empty. */
+const termOf = ({ kind }) => (kind === "max_error" || kind === "max_risk" ? "" : kind);
+
 /** The card of one promise, from its calibration records. */
 function standing(records, drift, drawn) {
   const last = records.at(-1);
   const alarms = drift.filter((one) => one.kind === "field" || one.name === last.question);
+  const isMissed = last.kind.startsWith("max_missed");
+  const promised = last.kind.startsWith("max_risk") ? "Promised risk" : "Promised error";
   const figures = [
-    [last.kind === "max_risk" ? "Promised risk" : "Promised error", `≤ ${percent(last.limit, 1)}`],
-    ["Labelled error", percent(last.error, 1)],
+    [isMissed ? "Promised share missed" : promised, `≤ ${percent(last.limit, 1)}`],
+    [isMissed ? "Share missed" : "Labelled error", percent(last.error, 1)],
     ["95% bound", percent(last.bound, 1)],
     ["Answered alone", percent(last.coverage)],
-    ["Wrong of labelled", `${last.wrong} of ${last.labels}`],
+    // The labels of a term count by their weights, so the ratio of these two is not its error.
+    termOf(last) ? ["Labels", last.labels] : ["Wrong of labelled", `${last.wrong} of ${last.labels}`],
     ["Label delay", last.label_delay == null ? "–" : duration(last.label_delay)],
   ];
   // The bound starts near 100%, which would flatten everything else.
@@ -41,6 +47,7 @@ function standing(records, drift, drawn) {
     [
       last.question,
       last.group && ` · ${last.group}`,
+      termOf(last) && ` · ${termOf(last)}`,
       badge(last.state, TONES[last.state]),
       new Date(last.expires) < Date.now() && badge("stale", "amber"),
     ],
@@ -91,7 +98,7 @@ export function promise({ root, app, every, signal }) {
     const times = [...calibration, ...drift].map((one) => +new Date(one.at));
     const end = Math.max(...times);
     const drawn = { span: [Math.min(...times, end - 10_000), end], width: cards.clientWidth - 34 };
-    const promises = Map.groupBy(calibration, (one) => json([one.question, one.group]));
+    const promises = Map.groupBy(calibration, (one) => json([one.question, one.group, termOf(one)]));
     const inOrder = [...promises.keys()].sort().map((key) => standing(promises.get(key), drift, drawn));
     fill(
       cards,
