@@ -19,6 +19,7 @@ from vouchline.processors.engine.parking import PARKED
 from vouchline.processors.engine.records import ErasureOrder
 from vouchline.processors.engine.revisions.alarms import ALARM
 from vouchline.processors.engine.seen import ERASED, Seen
+from vouchline.processors.learning.ring_rows import RING_INPUT
 from vouchline.schemas.values import parse
 
 _CASES_AND_MARKS = re.compile(rb'"([0-9]{1,5}-[0-9a-f]{28}|[0-9a-f]{16})\\?"')
@@ -105,6 +106,9 @@ class StateSearch:
                 if (case := counted["case"]) in cases:
                     self._note_slots(case, counted["slots"])
                     yield case, "its place in the aggregates", {"key": key.hex(), "case": case, "ledger": "counted"}
+        elif kind == RING_INPUT:
+            if (case := parse(value)[2]["case"]) in cases:
+                yield case, "its vector among the recent inputs", {"key": key.hex(), "case": case, "ring": True}
         elif kind in (PARKED, ALARM):
             row = parse(value)[2]
             if (case := row["case"] if kind == ALARM else parse(row["case"].encode())["case"][0]) in cases:

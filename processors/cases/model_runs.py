@@ -12,6 +12,7 @@ from typing import Any, Literal, NotRequired, Self, TypedDict, cast
 from vouchline.processors.cases.answers import PromiseTerms
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord, Route
+from vouchline.processors.protocols.sightings import RingFinding, Sighting
 
 Answerer = Literal["s1", "s2"]
 """System 1 (the fast model) or the slow path."""
@@ -56,6 +57,7 @@ class GateVisit(TypedDict, total=False):
 
     calibration: CalibrationOrder
     state: list[float]
+    ring: RingFinding
     grant: Grant
 
 
@@ -171,6 +173,9 @@ class ModelRun:
     referral: Referral | None = None
     rounds: list[SlowRound] | None = None
     """None until the repair stage has run. Only the last round can be free of an objection."""
+    sighting: Sighting | None = None
+    """Until the case has met the ring of recent inputs."""
+    ring: RingFinding | None = None
 
     def withdraw_answer(self) -> None:
         """Forget that the risk gate accepted an answer."""
@@ -188,6 +193,8 @@ class ModelRun:
             "review": self.review,
             "referral": self.referral,
             "rounds": self.rounds,
+            "sighting": self.sighting,
+            "ring": self.ring,
         }
         return {key: value for key, value in stored.items() if value is not None}
 
@@ -204,4 +211,6 @@ class ModelRun:
             review=stored.get("review"),
             referral=Referral(**stored["referral"]) if "referral" in stored else None,
             rounds=[SlowRound.from_stored(one) for one in stored["rounds"]] if "rounds" in stored else None,
+            sighting=stored.get("sighting"),
+            ring=stored.get("ring"),
         )

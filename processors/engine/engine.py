@@ -47,6 +47,7 @@ from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.engine.versions import Canary, EitherDecoder, Version, Versions
 from vouchline.processors.execution.async_calls import MAX_CONCURRENCY
 from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.learning.ring_rows import RING, delete_ring
 from vouchline.processors.state.partitioned import CommittedState, Partitioning
 from vouchline.processors.tables.joins import Tables, join
 from vouchline.schemas import chain
@@ -292,6 +293,8 @@ class Engine:
             ring(step, timer.partition, timer.key, entry)
         elif kind == PARKED:
             step.effects.hand_overs.append(wake(state, timer.partition, timer.key, entry.value))
+        elif kind == RING:
+            delete_ring(state, timer.key)
         elif kind == "gathering":
             gathering.expire(timer.partition, timer.key)
         else:

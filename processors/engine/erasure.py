@@ -2,7 +2,7 @@
 
 from vouchline.processors.aggregates import released_history
 from vouchline.processors.engine.effects import LessonChange, ReviewChange, TraceWrite
-from vouchline.processors.engine.inputs import ErasureInput
+from vouchline.processors.engine.inputs import AT_GATE, ErasureInput
 from vouchline.processors.engine.ordering.sequencer import Sequencer
 from vouchline.processors.engine.parking import drop_parked
 from vouchline.processors.engine.publishing import is_overdue
@@ -11,6 +11,7 @@ from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.engine.revisions.alarms import clear_alarms
 from vouchline.processors.engine.seen import ERASED, Seen
 from vouchline.processors.engine.step import EngineStep
+from vouchline.processors.learning.ring_rows import erase_input
 from vouchline.processors.state.partitioned import StateEntry, scrub
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.record_json import RecordJson, record_from_json
@@ -18,19 +19,24 @@ from vouchline.schemas.values import dump, parse
 
 
 def erase(step: EngineStep, erasure: ErasureInput) -> None:
-    step.save(erasure.partition)
-    state = step.state[erasure.partition]
+    partition = step.partitioning.global_partition if erasure.partition == AT_GATE else erasure.partition
+    step.save(partition)
+    state = step.state[partition]
     for order in erasure.orders:
         key = bytes.fromhex(order["key"])
         if "series" in order:
-            series = step.exchange.home(erasure.partition).series
+            series = step.exchange.home(partition).series
             series.erase_from_history(key, order["series"], order["mark"], order.get("case"))
+        elif "ring" in order:
+            erase_input(state, key, order["case"])
+            for version in step.versions.all:
+                version.models.drop_rings()
         elif "mark" in order:
             released_history.erase(state, key, order["mark"])
         elif "ledger" in order:
             _erase_from_ledger(step.exchange.sequencer, key, order)
         elif stored := state.entry(key):
-            _erase_from_index(step, erasure.partition, key, stored, order)
+            _erase_from_index(step, partition, key, stored, order)
     scrub(state, step.now)
 
 

@@ -85,6 +85,10 @@ class MessageInput(NamedTuple):
     """With a number, the latest time of any event so far. A message that was lost before it was about no later one."""
 
 
+AT_GATE = -1
+"""Stands for the global partition, in an input that came on the gate's topic."""
+
+
 class ErasureInput(NamedTuple):
     orders: list[ErasureOrder]
     partition: int

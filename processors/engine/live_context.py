@@ -17,8 +17,10 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.execution.context import Claim, Feedback
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.learning.registry import ModelRegistry
+from vouchline.processors.learning.ring_rows import ring_key
 from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
+from vouchline.processors.protocols.sightings import RingFinding
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.risk.gate import Promise
@@ -96,6 +98,17 @@ class LiveContext:
 
     def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
         self._state.put(self._case_key("gate", question, case), dump(state), NEVER)
+
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
+        sighting = case.model_runs[question.name].sighting
+        if not sighting:
+            return None
+        key = ring_key(self.models.renames.first_question(question.name), sighting["model"])
+        ring = self.models.ring(self._state, key)
+        chance = ring.chance(case.id, sighting, share)
+        if not (case.course and case.course.revises):  # it was counted when it came, and may have been erased since
+            ring.add(self._state, case.id, sighting, chance, self.clock())
+        return ring.finding(sighting, chance)
 
     def apply_calibration(self, calibration: dict[str, Any]) -> None:
         """Take in a calibration record, unless it is one that was sent again after a later one."""

@@ -266,6 +266,8 @@ class ErasureOrder(TypedDict):
     """Remove the event with this mark from a history. None removes all of them."""
     series: NotRequired[str]
     """The series of that history. With none, it is a row of version 0.1.0."""
+    ring: NotRequired[bool]
+    """Remove the case from a ring of recent inputs."""
     ledger: NotRequired[Literal["case", "counted", "labels"]]
     """For the sequencer: take the case out of every aggregate, or drop the labels that wait for it.
 

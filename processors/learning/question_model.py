@@ -114,6 +114,8 @@ class QuestionModel:
 
         group = group_of(self._question, case)
         if policy := fitted["policies"].get(group):
+            if proposal.sighting and self._question.learning.adapt:
+                record["sighting"] = proposal.sighting
             record.update(policy)  # `limit` and `routes`, and under a joint promise `cuts` and `max_weight`
         elif group:
             record["unfit"] = f"the examples support no promise for the group {group}"

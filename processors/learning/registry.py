@@ -2,14 +2,18 @@
 
 import logging
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.learning.question_model import QuestionModel, task_of
 from vouchline.processors.protocols.decider import NOT_FITTED, Lesson, fingerprint_of, warm
 from vouchline.processors.quoting.extracted_fact import Extraction
+from vouchline.processors.state.store import KeyValueStore
 from vouchline.schemas.errors import CatalogError, VouchlineError
 from vouchline.schemas.values import parse
+
+if TYPE_CHECKING:
+    from vouchline.processors.learning.ring import Ring
 
 MAX_LESSONS = 20_000
 """How many lessons are kept. Beyond that, the oldest is forgotten."""
@@ -70,6 +74,7 @@ class ModelRegistry:
         """By extracted fact."""
         self._lessons: dict[tuple[str, str], Lesson] = {}
         """By question and case, oldest first."""
+        self._rings: dict[bytes, Ring] = {}
 
     def load(self, artifact: bytes) -> None:
         """Take up the models in a model file, and teach them the lessons so far.
@@ -79,6 +84,7 @@ class ModelRegistry:
         from vouchline.schemas.artifacts import read_artifact  # only an app that learns pays for numpy
 
         self.unsuited = []
+        self.drop_rings()
         document = read_artifact(artifact)
         self.version = version_of(artifact)
         for extraction in self._plan.trainable:
@@ -109,6 +115,19 @@ class ModelRegistry:
             if taught == question.name:
                 _teach(model, case, lesson)
         self.of[question.name] = model
+
+    def ring(self, state: KeyValueStore, key: bytes) -> "Ring":
+        """The ring of recent inputs that the state has under this key. It is read only if the copy here differs."""
+        from vouchline.processors.learning.ring import Ring
+
+        ring = self._rings.get(key)
+        if ring is None or not ring.is_copy_of(state):
+            ring = self._rings[key] = Ring(state, key)
+        return ring
+
+    def drop_rings(self) -> None:
+        """Drop the copies in memory."""
+        self._rings = {}
 
     def warm(self, slow: bool) -> None:
         """Load what System 1 needs, or what the `slow` path needs, so that a missing model shows at start-up."""

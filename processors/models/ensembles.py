@@ -123,8 +123,10 @@ class Ensemble:
             chosen = parts[-1]
         else:
             chosen = _NOTHING_LEFT
-        novelty = next((part.novelty for part in parts if part.novelty is not None), None)
-        return replace(chosen, novelty=novelty, spent=spent_by(parts), parts=tuple(parts))
+        novelty, sighting = next(
+            ((one.novelty, one.sighting) for one in parts if one.novelty is not None), (None, None)
+        )
+        return replace(chosen, novelty=novelty, sighting=sighting, spent=spent_by(parts), parts=tuple(parts))
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[Any]) -> State:
         """Train each member on the rows that it gets. A member that gets none stays untrained.

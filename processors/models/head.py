@@ -14,6 +14,8 @@ from vouchline.processors.models.columns import Column, coordinates, learn_colum
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours
+from vouchline.processors.models.rehearsal import Rehearsed, odds_of, rehearse
+from vouchline.processors.models.sightings import Sighter
 from vouchline.processors.protocols.decider import (
     UNTRAINED,
     Lesson,
@@ -51,6 +53,8 @@ class _HeadState(NamedTuple):
     """Logistic weights for the chance that the best option is wrong."""
     novel: list[float] | None
     """Logistic weights for the odds that a row is of an unseen class. None if that cannot be told."""
+    rehearsed: Rehearsed | None = None
+    """None in a fit of version 0.1.0, whose risk gate judges each input alone."""
 
 
 class Head:
@@ -103,6 +107,9 @@ class Head:
         neighbours = Neighbours(points, classes, ridge)
         scores, signals = neighbours.score_held_out(held_out, len(options), whole_class=False)
         has_novelty = prose and len(options) > 2
+        novel = _fit_novelty(neighbours, held_out, len(options), signals) if has_novelty else None
+        # A tuned encoder has seen every class, so hiding one would stage no shift.
+        rehearsed = novel and rehearse(points, classes, ridge, novel if task.meets_gate and not scored_on else None)
         return _HeadState(
             options=list(options),
             prose=prose,
@@ -112,7 +119,8 @@ class Head:
             points=points,
             classes=classes,
             wrong=fit_logistic(signals, np.nanargmax(scores, 1) != classes[held_out], 0.1),
-            novel=_fit_novelty(neighbours, held_out, len(options), signals) if has_novelty else None,
+            novel=novel,
+            rehearsed=rehearsed or None,
         )._asdict()
 
     def restore(self, task: Task, state: State) -> "TrainedHead":
@@ -140,6 +148,8 @@ class TrainedHead:
         self._neighbours = Neighbours(state.points, state.classes, state.ridge)
         examples = sha256(state.points.tobytes() + state.classes.tobytes()).hexdigest()
         self.fingerprint = fingerprint_of("head", examples, state.encoder, state.options, state.wrong)
+        if state.rehearsed:
+            self._sighter = Sighter(self.fingerprint, state.options, state.classes, state.rehearsed)
 
     def warm(self) -> None:
         """Load the text encoder, if the question reads free text."""
@@ -156,11 +166,13 @@ class TrainedHead:
         confidences = chance(-log_odds(state.wrong, signals)).tolist()
         novelties = [None] * len(rows)
         if state.novel:
-            novelties = np.exp(log_odds(state.novel, signals).clip(-12, 4)).tolist()
+            novelties = np.exp(odds_of(state.novel, signals)).tolist()
         proposals = []
         for row, confidence, novelty in zip(scores.tolist(), confidences, novelties, strict=True):
             near = {option: score for option, score in zip(self._options, row, strict=True) if not isnan(score)}
             proposals.append(Proposal(max(near, key=near.__getitem__), confidence, near, novelty))
+        if state.rehearsed:
+            return self._sighter.add_to(proposals, self._neighbours, points, signals)
         return proposals
 
     def digest(self, task: Task, row: Row) -> Any:

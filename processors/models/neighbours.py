@@ -74,6 +74,13 @@ class Neighbours:
         """Score new points."""
         return self._score(points.astype(np.float32), class_count, None)
 
+    def surroundings(self, points: Floats, count: int) -> tuple[Floats, Floats]:
+        """For each point, the squared distances of its `count` nearest in order, and their scatter about their mean."""
+        distances = self._norms[: self._size] - 2 * points @ self._points[: self._size].T + (points**2).sum(1)[:, None]
+        nearest = np.argpartition(distances, min(count, self._size) - 1)[:, :count]
+        scatter = self._norms[nearest].mean(1) - (self._points[nearest].mean(1) ** 2).sum(1)
+        return np.sort(np.take_along_axis(distances, nearest, 1)), scatter
+
     def score_held_out(self, rows: Ints, class_count: int, *, whole_class: bool) -> Scored:
         """Score the stored points at `rows`, each with itself hidden or, with `whole_class`, all of its class."""
         group = self._classes[: self._size] if whole_class else np.arange(self._size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+from vouchline.processors.protocols.sightings import Sighting
 from vouchline.schemas.answers import AnswerType, TextType
 from vouchline.schemas.quotes import Quote, Span
 from vouchline.schemas.values import dump
@@ -95,6 +96,8 @@ class Task:
     """For a remote decider that has `masks = True`, and so gets the true row: that row as a service may see it."""
     memo: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
     """During a fit, which shows each row several times, a place to keep what is costly to compute."""
+    meets_gate: bool = True
+    """During a fit, whether the trained model's proposals will meet a risk gate. Those of a draft do not."""
     sample: Sequence[Row] | None = field(default=None, repr=False, compare=False)
     """For `train` in a fit: every row that does not calibrate, with a label or not, shuffled, and masked if need be."""
 
@@ -136,6 +139,8 @@ class Proposal:
     """Quotes of the task's `source`."""
     sections: Sequence[Span] = ()
     """The stretches of the `source` that were read, if not all of it was."""
+    sighting: Sighting | None = field(default=None, repr=False, compare=False)
+    """Set by `Head`, for the risk gate. A decider that passes on its `novelty` passes this on too."""
 
     @classmethod
     def best_of(cls, scores: Mapping[Any, float], **rest: Any) -> "Proposal":

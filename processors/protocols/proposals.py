@@ -7,6 +7,7 @@ from heapq import nlargest
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from vouchline.processors.protocols.decider import Decider, Objection, Proposal, Row, Spent, Task
+from vouchline.processors.protocols.sightings import Sighting
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.quotes import NOT_STATED
@@ -58,6 +59,8 @@ class ProposalRecord(TypedDict):
     """Under a weighted promise, the largest amount that is answered alone."""
     unfit: NotRequired[str]
     """Why no promise covers the case. A record has either this, or `limit` and `routes`."""
+    sighting: NotRequired[Sighting]
+    """The decision stage takes it out, so it never reaches the trace."""
     weights: NotRequired[dict[str, list[float]]]
     """In a deferral, those by which the risk of the remote model's proposal is estimated."""
     calibrated: NotRequired[str]

@@ -75,6 +75,11 @@ class RiskGate:
         """The threshold, then the probability of each of `SHARES`. This is what is stored."""
         return [self.threshold, *self._belief]
 
+    @property
+    def share(self) -> float:
+        """The estimated share of the inputs that are unfamiliar."""
+        return fsum(mass * share for mass, share in zip(self._belief, SHARES, strict=True))
+
     def observe(self, novelty: float | None) -> float:
         """Count a new case, and return the chance that it is unfamiliar, given the cases before it.
 

@@ -23,7 +23,7 @@ def propose(plan: Plan, cases: Sequence[Case], context: StageContext) -> None:
         if ready:
             start = time.time_ns()
             for case, record in zip(ready, context.propose(question, ready), strict=True):
-                case.model_runs[question.name] = ModelRun(record)
+                case.model_runs[question.name] = ModelRun(record, sighting=record.pop("sighting", None))
                 if case.timing:
                     attributes: Attributes = {"vouchline.question": question.name, "vouchline.batch_size": len(ready)}
                     case.timing.add(f"propose {question.name}", start, attributes)

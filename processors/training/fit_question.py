@@ -105,7 +105,7 @@ class Fitting:
 
         # 1. A draft, trained on most of the training cases, shows on the rest how far its confidence can be trusted.
         count = self._tuning_size(len(self.training))
-        _, draft = self._train(self.training[count:])
+        _, draft = self._train(self.training[count:], is_draft=True)
         self.tuning = self._try(draft, self.training[:count])
         weights = _risk_weights(self.tuning)
 
@@ -175,13 +175,14 @@ class Fitting:
             return 2 * count // 5
         return max(count // 5, min(2 * count // 5, 5 * calibration_cases_needed(promise) if promise else 0))
 
-    def _train(self, examples: Sequence[Labelled]) -> tuple[dict[str, Any], QuestionModel]:
+    def _train(self, examples: Sequence[Labelled], is_draft: bool = False) -> tuple[dict[str, Any], QuestionModel]:
         learning = self.question.learning
         rows = self._rows(examples)
         answers = [self.question.type.taught(answer) for _, answer in examples]
+        task = replace(self._task, meets_gate=bool(learning.promise) and learning.adapt and not is_draft)
         fitted: dict[str, Any] = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
-            fitted[name] = train(decider, self._task, rows, answers) if decider else None
+            fitted[name] = train(decider, task, rows, answers) if decider else None
         return fitted, QuestionModel(self.question, fitted)
 
     def _rows(self, examples: Sequence[Labelled]) -> list[Any]:

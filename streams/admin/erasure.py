@@ -21,7 +21,7 @@ from vouchline.streams.kafka.acl_errors import needing
 from vouchline.streams.kafka.batch import Outgoing, value_of
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.parcels import parcel
-from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import OPTIONAL, Topics
 from vouchline.streams.kafka.transaction import one_off
 
@@ -80,14 +80,18 @@ class Leftover(NamedTuple):
 
 
 class Eraser:
-    """The writes of an erasure or an archiving. Creating one raises Denied if a topic may not be written."""
+    """The writes of an erasure or an archiving. Creating one raises Denied if a topic may not be written.
 
-    def __init__(self, reader: Reader, topics: Topics, app: str) -> None:
+    `has_gate` is whether the app keeps state on the global partition.
+    """
+
+    def __init__(self, reader: Reader, topics: Topics, app: str, has_gate: bool = False) -> None:
         reader.require("Write", topics.written)
         self._reader = reader
         self._topics = topics
         self._app = app
-        self._last_order: dict[int, int] = {}  # its offset, by partition of the inbox
+        self._has_gate = has_gate
+        self._last_order: dict[TopicPartitionKey, int] = {}  # its offset
 
     def order(self, orders: Iterable[tuple[str | int | None, ErasureOrder]]) -> None:
         """Send each order to the worker that holds the state of its key, as only that worker may change it.
@@ -100,23 +104,23 @@ class Eraser:
             partition = self._topics.partition_for(key) if isinstance(key, str) else key
             by_partition[SEQUENCER if partition is None else partition].append(order)
         producer = self._reader.connection.producer({})
-        inbox = self._topics["_inbox"]
         failures = []
 
         def delivered(error: object, message: Any) -> None:
             if error:
                 failures.append(error)
-            self._last_order[message.partition()] = message.offset()
+            self._last_order[message.topic(), message.partition()] = message.offset()
 
-        for partition in range(self._topics.partitions):
+        for partition, owner in enumerate(self._topics.state_owners):
             chunks = _chunks(by_partition[partition])
-            if not chunks and partition not in self._last_order:
+            is_used = self._has_gate or partition != self._topics.global_partition
+            if not chunks and is_used and owner not in self._last_order:
                 chunks = [[]]
             for chunk in chunks:
-                producer.produce(inbox, parcel("erasure", _NO_RECORD, dump(chunk)), None, partition, delivered)
+                producer.produce(owner[0], parcel("erasure", _NO_RECORD, dump(chunk)), None, owner[1], delivered)
         undelivered = producer.flush(3 * REQUEST_TIMEOUT)
         if undelivered or failures:
-            raise Unavailable(f"the order to erase did not reach {inbox}")
+            raise Unavailable(f"the order to erase did not reach {self._topics['_inbox']}")
 
     def obeyed(self, seconds: float, forwarded: bool) -> bool:
         """Wait up to `seconds` for the workers to carry out every order sent so far. Returns whether they have.
@@ -133,14 +137,14 @@ class Eraser:
 
     def _committed(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        places = [TopicPartition(self._topics["_inbox"], partition) for partition in self._last_order]
+        places = [TopicPartition(*place) for place in self._last_order]
         with (
             needing("Describe", self._app),
             closing(self._reader.connection.consumer({"group.id": self._app})) as group,
         ):
             while True:
                 committed = group.committed(places, 3 * REQUEST_TIMEOUT)
-                if all(place.offset > self._last_order[place.partition] for place in committed):
+                if all(place.offset > self._last_order[place.topic, place.partition] for place in committed):
                     return True
                 if time.monotonic() > deadline:
                     return False

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from vouchline.processors.engine import case_codec
 from vouchline.processors.engine.inputs import (
+    AT_GATE,
     CaseInput,
     ErasureInput,
     EventInput,
@@ -125,7 +126,7 @@ def decode_input(carrier: KafkaRecord, stop: Stop | None) -> Forwarded | Erasure
             event_id, key = parse(body)
             return ReleaseInput(_origin_only(record), event_id, key, record.key.decode() if record.key else None)
         case "erasure":
-            return ErasureInput(parse(body), carrier.partition)
+            return ErasureInput(parse(body), AT_GATE if stop == "gate" else carrier.partition)
         case _:
             assert_never(kind)
 

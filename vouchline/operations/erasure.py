@@ -55,7 +55,7 @@ class Erasure:
         self._store = store
         self._topics = prepare(reader, app)
         self._case_reader = CaseReader(reader, app)
-        self._eraser = Eraser(reader, self._topics, app.name)
+        self._eraser = Eraser(reader, self._topics, app.name, app.plan.needs_single_partition)
         self._searched = Search()
         self.record = ErasureRecord(FORMAT, chain.fresh().hex(), app.name, iso(now()), reference)
 

@@ -70,7 +70,7 @@ class GateDecision:
             self._judge_slow_path(self._run.referral, self._run.rounds or [])
         else:
             if self._gate:
-                self._unfamiliar = self._gate.observe(self._s1.get("novelty"))
+                self._observe(self._gate)
             if promise:
                 self._run.arrival = GateArrival(group_of(self._question, self._case), self._unfamiliar)
             if self._verdict.status != "forced":
@@ -86,6 +86,15 @@ class GateDecision:
         if self._learning.adapt:
             self._gate = RiskGate(promise, self._context.gate(self._question, self._case), self._weight)
             self._visit["state"] = self._gate.state
+
+    def _observe(self, gate: RiskGate) -> None:
+        """Estimate the chance that the input is unfamiliar: from the recent inputs if they have a say."""
+        finding = self._context.meet_ring(self._question, self._case, gate.share)
+        self._unfamiliar = gate.observe(self._s1.get("novelty"))
+        self._run.sighting = None
+        if finding:
+            self._visit["ring"] = self._run.ring = finding
+            self._unfamiliar = finding["chance"]
 
     def _judge_system_1(self) -> None:
         """Accept System 1's proposal, or leave the question open and refer it to the slow path if that can help."""
@@ -167,7 +176,10 @@ class GateDecision:
 
     def _adjusted(self, error: float) -> float:
         """A risk that holds for familiar inputs, raised by the chance that this input is unfamiliar."""
-        return case_risk(error, self._unfamiliar, self._learning.caution)
+        caution = self._learning.caution
+        if self._run.ring:
+            caution = max(caution * self._run.ring["caution"], 1)
+        return case_risk(error, self._unfamiliar, caution)
 
     def _try_to_answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
         """Returns whether the proposal settles the question. `error` is its risk on a familiar input.

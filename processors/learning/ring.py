@@ -1,0 +1,91 @@
+"""A question's ring of recent inputs: a copy in memory of what the gate's state has, which it writes through."""
+
+import math
+
+import numpy as np
+
+from vouchline.processors.learning.ring_rows import (
+    RING_INPUT,
+    InputRow,
+    expiry_after,
+    input_key,
+    read_head,
+    read_input,
+    write_head,
+)
+from vouchline.processors.protocols.sightings import RingFinding, Sighting
+from vouchline.processors.risk.logistic import chance, log_odds
+from vouchline.processors.risk.recent_inputs import SIZE, RecentInputs, Seen, View, unpacked
+from vouchline.processors.state.store import NEVER, KeyValueStore
+from vouchline.schemas.values import dump
+
+_CAUTION = 0.65
+
+
+class Ring:
+    """If a transaction is aborted, the state's stamp is no longer this copy's, and the caller makes a new one."""
+
+    def __init__(self, state: KeyValueStore, key: bytes) -> None:
+        self._key = key
+        self._head = read_head(state, key)
+        self.rows: list[InputRow | None] = [None] * SIZE
+        """By place."""
+        self.places: dict[str, int] = {}
+        """By case."""
+        self.inputs: RecentInputs | None = None
+        """None until the first vector shows how wide they are."""
+        for place in range(self._head["places"]):
+            if row := read_input(state, input_key(key, place)):
+                self._put(row)
+
+    def is_copy_of(self, state: KeyValueStore) -> bool:
+        return read_head(state, self._key)["stamp"] == self._head["stamp"]
+
+    def chance(self, case: str, sighting: Sighting, share: float) -> float:
+        """That the input is of an unseen class. `share` is the gate's estimate of how many are."""
+        if sighting["weights"] is None:
+            novel = share * math.exp(sighting["odds"])
+            return round(novel / (novel + 1 - share), 6)
+        seen = Seen(unpacked(sighting["vector"]), sighting["odds"], sighting["option"], sighting["nearest"][0])
+        view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"])
+        evidence = self._inputs_like(seen).evidence(seen, view, share, self.places.get(case))
+        return round(float(chance(log_odds(sighting["weights"], np.array(evidence)))), 6)
+
+    def finding(self, sighting: Sighting, chance: float) -> RingFinding | None:
+        """None unless a rehearsal has shown that the ring tells more than the input alone."""
+        return RingFinding(chance=chance, caution=_CAUTION) if sighting["weights"] else None
+
+    def add(self, state: KeyValueStore, case: str, sighting: Sighting, chance: float, now: int) -> None:
+        """Put the case in place of the oldest, unless it is here already."""
+        if case in self.places:
+            return
+        head = self._head
+        row = InputRow(
+            ring=self._key.hex(),
+            number=head["count"],
+            case=case,
+            vector=sighting["vector"],
+            odds=sighting["odds"],
+            option=sighting["option"],
+            nearest=sighting["nearest"][0],
+            chance=chance,
+        )
+        self._put(row)
+        state.put(input_key(self._key, row["number"] % SIZE), dump((RING_INPUT, 1, row)), NEVER)
+        head["count"] += 1
+        head["places"] = min(head["count"], SIZE)
+        head["expires"] = expiry_after(now)
+        write_head(state, self._key, head, case)
+
+    def _put(self, row: InputRow) -> None:
+        place = row["number"] % SIZE
+        if former := self.rows[place]:
+            del self.places[former["case"]]
+        self.rows[place], self.places[row["case"]] = row, place
+        seen = Seen(unpacked(row["vector"]), row["odds"], row["option"], row["nearest"])
+        self._inputs_like(seen).put(row["number"], seen)
+
+    def _inputs_like(self, seen: Seen) -> RecentInputs:
+        self.inputs = self.inputs or RecentInputs(len(seen.vector))
+        self.inputs.count = max(self.inputs.count, self._head["count"])  # the latest may have been erased
+        return self.inputs
