@@ -406,6 +406,7 @@ class App(Declarations):
         calibration: Any = (),
         holdout: Any = (),
         warm_up: Any = (),
+        capacity: float | str | None = None,
         seed: int = 0,
         locale: str | None = None,
         encoding: str = "utf-8",
@@ -420,6 +421,8 @@ class App(Declarations):
             holdout: Examples on which to compare the new model with the one in the app's file, which a worse one
                 may not replace.
             warm_up: Earlier rows, which aggregates and histories count with their labels, and which are no examples.
+            capacity: What people can review: a share of the cases, such as 0.02, or a rate, such as "200/day". The
+                report then says what can be promised.
             seed: Seeds whatever is drawn by chance.
             locale: For a file, how to read `03/04/2026` and `1,250`, such as "en_GB".
             encoding: That of a file of text.
@@ -442,7 +445,7 @@ class App(Declarations):
             parsed(calibration, "calibration row"),
             parsed(holdout, "holdout row"),
         )
-        return self._runtime.fit(example_sets(self._runtime.compiled, reader, files), seed)
+        return self._runtime.fit(example_sets(self._runtime.compiled, reader, files), seed, capacity)
 
     def teach(self, decision: Decision, question: str, value: Any) -> None:
         """Give this process's models and aggregates the true answer to a decision, as a label does on Kafka.

@@ -76,5 +76,5 @@ def model_stand_in(question: str, learning: Learning, kind: AnswerType | None = 
     def model(*_: Any) -> None: ...
 
     form = [kind.form] if kind and kind.form else []  # so that a change to its fields or validators asks for a new fit
-    reads = [*learning.reads, learning.per] if learning.per else learning.reads
+    reads = [name for name in (*learning.reads, learning.per, learning.weight) if name]
     return made_part(model, f"{question}.learn", dict.fromkeys(reads), *form)

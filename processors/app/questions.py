@@ -19,7 +19,7 @@ from vouchline.processors.app.question_models import (
     model_stand_in,
 )
 from vouchline.processors.catalog.declared_files import Files
-from vouchline.processors.catalog.learning import Budget, Learning, promise_of
+from vouchline.processors.catalog.learning import Budget, Learning, joint_promise_of
 from vouchline.processors.catalog.quotas import Quota
 from vouchline.processors.catalog.renames import Was, former_names
 from vouchline.processors.catalog.specs import HardCheck, QuestionSpec
@@ -375,6 +375,9 @@ class Question:
         *,
         max_error: float | None = None,
         max_risk: float | None = None,
+        max_missed: Mapping[Any, float] | None = None,
+        weight: str | None = None,
+        max_weight: float | None = None,
         min_confidence: float | None = None,
         per: str | None = None,
         using: Any = None,
@@ -389,13 +392,18 @@ class Question:
     ) -> Self:
         """Have a model propose the answer, in place of a rule. See docs/guides/let-a-model-answer.md.
 
-        Give exactly one of `max_error`, `max_risk` and `min_confidence`. The first two are promises: the model
-        answers alone only where it is sure enough to keep the limit.
+        Give one of `max_error`, `max_risk` and `min_confidence`. The first two are promises: the model answers alone
+        only where it is sure enough to keep the limit. So is `max_missed`, which may stand alone or beside either.
 
         Args:
             reads: The fields and facts that the model sees.
             max_error: The largest share of wrong answers among the cases that are answered alone, up to 0.5.
             max_risk: The largest share of wrong answers among all cases, up to 0.5.
+            max_missed: By answer, the largest share of the cases that truly have it and get another from a model
+                alone, up to 0.5. See docs/guides/protect-rare-classes.md.
+            weight: A field or fact, such as an amount. Each promise is then a share of its total, and not of the cases.
+            max_weight: A case with a larger `weight`, or with none, goes to a person. By default the fit chooses the
+                size that 99% of the examples are within.
             min_confidence: With no promise and no calibration, a proposal stands if it is this sure.
             per: A field or fact. The promise holds for each of its values separately.
             using: The first decider, or for a `Quote` the extractors. By default it is a `Head`, for a `Quote`
@@ -431,9 +439,10 @@ class Question:
                 raise ValueError("a model gives no 'not stated' for a whole form or list; leave out | NotStated")
             if meanings and spec.type.form:
                 raise ValueError("say what a form's options mean in the description of their field")
+            limits = max_error, max_risk, min_confidence
             learning = Learning(
                 reads=tuple(dict.fromkeys(reads)),
-                promise=promise_of(max_error, max_risk, min_confidence),
+                promise=joint_promise_of(spec.type, limits, max_missed, weight, max_weight),
                 min_confidence=min_confidence,
                 per=per,
                 using=using,

@@ -15,6 +15,7 @@ from vouchline.processors.engine.expiry import NO_CASE_CAME, NO_CASE_TAKES_LABEL
 from vouchline.processors.engine.following import take_place
 from vouchline.processors.engine.former_questions import ruling_in_former_terms
 from vouchline.processors.engine.inputs import IndexInput, LabelInput, MessageInput
+from vouchline.processors.engine.joint_promises import terms_about
 from vouchline.processors.engine.known_labels import MAX_LABELS, KnownLabel, as_counted, true_answer, with_label
 from vouchline.processors.engine.ordering.messages import SEQUENCER, LabelNote, LabelState
 from vouchline.processors.engine.publishing import publish_review, publish_revision
@@ -268,8 +269,10 @@ def _judge_stake(step: EngineStep, entry: CaseEntry, label: Label) -> bool | Non
     if label.kind == "retract" or label.question not in entry.get("stakes", {}).keys() & step.app.plan.types:
         return None
     stake = entry["stakes"].pop(label.question)
-    wrong = not step.app.plan.types[label.question].agrees(stake["value"], label.value)
+    wrong = stake["value"] is not None and not step.app.plan.types[label.question].agrees(stake["value"], label.value)
     terms = {name: term for name, term in stake.items() if name != "value"}
+    if "joint" in stake:
+        terms["about"] = terms_about(step.app.plan.by_name[label.question], label.value)
     step.effects.label_verdicts.append({"question": label.question, "wrong": wrong, **terms})
     return wrong if stake["sampled"] else None
 

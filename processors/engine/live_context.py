@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import (
@@ -14,6 +14,7 @@ from vouchline.processors.cases.model_runs import (
     grant_of,
 )
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.engine.joint_promises import joined_order
 from vouchline.processors.execution.context import Claim, Feedback
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.learning.registry import ModelRegistry
@@ -23,7 +24,8 @@ from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.protocols.sightings import RingFinding
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
-from vouchline.processors.risk.gate import Promise
+from vouchline.processors.risk.gate import Promise, PromiseKind
+from vouchline.processors.risk.joint import terms_of
 from vouchline.processors.stages.dispatch.quota_allocation import allot
 from vouchline.processors.state.store import NEVER, KeyValueStore, state_key
 from vouchline.schemas.values import dump, millis, now, parse
@@ -121,7 +123,15 @@ class LiveContext:
             self._state.put(key, dump(order | {"threshold": threshold, "expires": expires}), NEVER)
 
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
-        stored = parse(self._state.get(self._case_key("calibration", question, case)) or b"null")
+        group, orders = group_of(question, case), {}
+        for term in terms_of(question.learning.promise):
+            promise = Promise(cast(PromiseKind, term.name), term.limit)  # as its calibration records name it
+            if order := self._order(self._gate_key("calibration", question.name, promise, group)):
+                orders[term] = order
+        return joined_order(orders)
+
+    def _order(self, key: bytes) -> CalibrationOrder | None:
+        stored = parse(self._state.get(key) or b"null")
         if not stored:
             return None
         stale = stored["expires"] < self.clock()

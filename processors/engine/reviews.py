@@ -10,6 +10,7 @@ from vouchline.processors.checks.defaults import may_default_to
 from vouchline.processors.engine.case_codec import basis_of
 from vouchline.processors.engine.emit_inputs import emit_inputs
 from vouchline.processors.engine.former_questions import options_to_keep
+from vouchline.processors.engine.joint_promises import with_joint_stakes
 from vouchline.processors.engine.records import (
     CaseEntry,
     DecisionRecord,
@@ -63,7 +64,7 @@ def case_entry(plan: Plan, case: Case, decision: DecisionRecord, at: int) -> Cas
         # The row of a question about a document would hold that whole document, and its model takes no lessons.
         teachable = [question for question in plan.learned if question.name in case.model_runs and not question.source]
         entry["rows"] = {question.name: case.trace_values[question.rule.name] for question in teachable}
-        entry["stakes"] = _stakes(case, at)
+        entry["stakes"] = with_joint_stakes(_stakes(case, at), case, at)
     questions = open_questions(case)
     if questions or is_revision:
         entry["decision"] = decision
