@@ -75,6 +75,7 @@ def test_each_schema_has_a_stored_record_which_names_its_version_and_has_only_it
             assert value.startswith(avro.MARKER) or name == "label" or f"format-{record['format']}" == folder.name
             seen.add(name)
     later = {"message", "review2", "decision2"}  # see the fixtures ordering-1, reviews-2 and canaries-1
+    later.add("lesson2")  # see the fixture forms-1
     assert seen == {file.stem for file in Path(avro.__file__).parent.glob("*.avsc")} - later
 
 

@@ -17,6 +17,7 @@ from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.upstream import LINEAGE_HEADER, REPLACES_HEADER
 from vouchline.schemas.values import clip, dump, iso
 from vouchline.streams.kafka.batch import ANY, Batch, Outgoing
+from vouchline.streams.kafka.lessons import encode_lesson
 from vouchline.streams.kafka.parcels import encode_input
 from vouchline.streams.kafka.reader import CASE_HEADER
 from vouchline.streams.kafka.topics import Topics
@@ -83,10 +84,7 @@ class Outputs:
         return topic, value, key, ANY, headers
 
     def _lesson(self, change: LessonChange) -> Outgoing:
-        value = None
-        if lesson := change.lesson:
-            fields = {"answer": lesson.answer, "row": dump(lesson.row), "digest": dump(lesson.digest)}
-            value = avro.published("lesson").encode(fields)
+        value = encode_lesson(change.lesson) if change.lesson else None
         return self._topics["_lessons"], value, f"{change.case}/{change.question}".encode(), 0, None
 
     def _skip(self, skip: Skip, at: int) -> Outgoing:

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from confluent_kafka import OFFSET_BEGINNING
 
 from vouchline.processors.learning.registry import ModelRegistry, version_of
-from vouchline.processors.protocols.decider import Lesson
-from vouchline.schemas import avro
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import parse
 from vouchline.streams.admin.model_publishing import CURRENT, piece_keys
+from vouchline.streams.kafka.lessons import decode_lesson
 from vouchline.streams.kafka.reader import Reader, record_of
 from vouchline.streams.kafka.topics import MODEL_TOPICS, Topics
 
@@ -56,11 +55,7 @@ class ModelSync:
     def _learn(self, record: KafkaRecord) -> None:
         """Teach a lesson, or take it back if the record is a tombstone. Raises ValueError if it is neither."""
         case, question = (record.key or b"").decode().split("/", 1)
-        lesson = None
-        if record.value:
-            fields = avro.published("lesson").decode(record.value)
-            lesson = Lesson(parse(fields["row"]), fields["answer"], parse(fields["digest"]))
-        self._models.teach(question, case, lesson)
+        self._models.teach(question, case, decode_lesson(record.value) if record.value else None)
 
     def _switch(self, current: bytes) -> None:
         """Load the model that a `CURRENT` record names. One that cannot be used is logged, and the worker goes on."""

@@ -3,6 +3,7 @@
 // and each may be absent. A control calls `rule(value)` when the reviewer has chosen.
 
 import { fill, form, h } from "./dom.js";
+import { wholeForm } from "./form.js";
 import { gist, json } from "./values.js";
 
 const MOST_KEYS = 9;
@@ -132,6 +133,7 @@ function controlsFor(question, { allowed, candidates, shortlist }, rule) {
 
   const needsNotStated = question.optional && !single; // a single choice has it among its options
   const notStated = needsNotStated && { element: h("button", { onclick: () => rule(NOT_STATED) }, "Not stated") };
+  if (kind === "form") return [wholeForm(question, candidates, rule), notStated];
   if (kind === "labels" || kind === "ranking") return [several(question, rule), notStated];
   // A masked candidate is not offered, because the ruling would be the mask itself.
   const likely = distinct([...candidates.map((one) => one.value), ...(shortlist ?? [])]);

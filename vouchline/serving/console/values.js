@@ -67,8 +67,15 @@ export function clock(at) {
 export function gist(value) {
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map(gist).join(", ") || "none";
-  if (value?.low != null) return `${show(value.value)} (${show(value.low)} to ${show(value.high)})`;
-  return show(value?.text ?? value?.status ?? value);
+  if (value?.constructor !== Object) return show(value);
+  // A form's fields may have any names, so only an object with just these keys is one of the other kinds.
+  const hasOnly = (...keys) => Object.keys(value).every((key) => keys.includes(key));
+  if (value.low != null && hasOnly("value", "low", "high"))
+    return `${show(value.value)} (${show(value.low)} to ${show(value.high)})`;
+  if (value.text != null && hasOnly("text", "start", "end", "value", "also")) return show(value.text);
+  if (value.status != null && "rows" in value && "core" in value) return show(value.status);
+  const fields = Object.entries(value).map(([name, inner]) => `${name}: ${inner === null ? "none" : gist(inner)}`);
+  return fields.join("; ") || json(value);
 }
 
 /** What one part of the catalog gave. A reading or a model wraps its value in a proposal. */
