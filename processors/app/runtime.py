@@ -157,7 +157,9 @@ class AppRuntime:
         app, self.batches.last = self.compiled, None
         is_counted = question in app.plan.counted_outcomes
         if not is_counted or any(learned.name == question for learned in app.plan.learned):
-            self.models.teach(question, decision.case, lesson_from(app.pipeline, decision.trace, question, value))
+            if lesson := lesson_from(app.pipeline, decision.trace, question, value):
+                lesson = lesson._replace(digest=self.models.of[question].digest(lesson.row))
+            self.models.teach(question, decision.case, lesson)
         if is_counted:
             retraction = Label(id=decision.id, case=decision.case, question=question, value=None, kind="retract")
             outcome = retraction.model_copy(update={"value": value, "kind": "outcome"})
