@@ -12,8 +12,9 @@ import numpy as np
 
 from vouchline.processors.models.columns import Column, coordinates, learn_columns, relevance
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, Encoder, SentenceEncoder
+from vouchline.processors.models.fading import Fading, FadingNeighbours, fit_fading
 from vouchline.processors.models.hub import Floats
-from vouchline.processors.models.neighbours import Ints, Neighbours
+from vouchline.processors.models.neighbours import Ints, Neighbours, Standing
 from vouchline.processors.models.rehearsal import Rehearsed, odds_of, rehearse
 from vouchline.processors.models.sightings import Sighter
 from vouchline.processors.protocols.decider import (
@@ -55,13 +56,15 @@ class _HeadState(NamedTuple):
     """Logistic weights for the odds that a row is of an unseen class. None if that cannot be told."""
     rehearsed: Rehearsed | None = None
     """None in a fit of version 0.1.0, whose risk gate judges each input alone."""
+    fading: Fading | None = None
+    """How labels are judged to contradict older points. None in a fit of version 0.1.0, in which nothing fades."""
 
 
 class Head:
     """The default decider: kernel ridge regression on the 48 labelled cases nearest to a row.
 
     It reads texts, numbers and categories. Once fitted it also learns from live labels, new options included,
-    without a refit. It reads the first 256 tokens of a text.
+    without a refit, and older cases fade where later labels contradict them. It reads the first 256 tokens of a text.
 
     Args:
         encoder: The text encoder: a hub name, a folder with `model.onnx` and `tokenizer.json`, or an object that has
@@ -105,7 +108,7 @@ class Head:
             points, ridge = _tune_columns(embeddings, columns, rows, classes, held_out[:1000])
 
         neighbours = Neighbours(points, classes, ridge)
-        scores, signals = neighbours.score_held_out(held_out, len(options), whole_class=False)
+        scores, signals, *_ = neighbours.score_held_out(held_out, len(options), whole_class=False)
         has_novelty = prose and len(options) > 2
         novel = _fit_novelty(neighbours, held_out, len(options), signals) if has_novelty else None
         # A tuned encoder has seen every class, so hiding one would stage no shift.
@@ -121,6 +124,7 @@ class Head:
             wrong=fit_logistic(signals, np.nanargmax(scores, 1) != classes[held_out], 0.1),
             novel=novel,
             rehearsed=rehearsed or None,
+            fading=fit_fading(points, classes, held_out[:1000]),
         )._asdict()
 
     def restore(self, task: Task, state: State) -> "TrainedHead":
@@ -145,11 +149,14 @@ class TrainedHead:
         self._encoder = encoder
         self._state = state
         self._options = list(state.options)  # a label may add to them
-        self._neighbours = Neighbours(state.points, state.classes, state.ridge)
+        stored = state.points, state.classes, state.ridge
+        self._neighbours = FadingNeighbours(*stored, state.fading) if state.fading else Neighbours(*stored)
         examples = sha256(state.points.tobytes() + state.classes.tobytes()).hexdigest()
         self.fingerprint = fingerprint_of("head", examples, state.encoder, state.options, state.wrong)
         if state.rehearsed:
             self._sighter = Sighter(self.fingerprint, state.options, state.classes, state.rehearsed)
+        if state.fading:
+            self.fingerprint = fingerprint_of("head", self.fingerprint, state.fading)
 
     def warm(self) -> None:
         """Load the text encoder, if the question reads free text."""
@@ -162,8 +169,8 @@ class TrainedHead:
             return []
         state = self._state
         points = self._points(_embed(self._encoder, task, state.prose, rows), rows)
-        scores, signals = self._neighbours.score(points, len(self._options))
-        confidences = chance(-log_odds(state.wrong, signals)).tolist()
+        scores, signals, doubt = self._neighbours.score(points, len(self._options))
+        confidences = (chance(-log_odds(state.wrong, signals)) * (1 - doubt)).tolist()
         novelties = [None] * len(rows)
         if state.novel:
             novelties = np.exp(odds_of(state.novel, signals)).tolist()
@@ -176,9 +183,13 @@ class TrainedHead:
         return proposals
 
     def digest(self, task: Task, row: Row) -> Any:
-        """Embed a row once for all workers, as [encoder fingerprint, text inputs, base64 of the embedding]."""
+        """Embed a row once for all workers, as [encoder fingerprint, text inputs, base64 of the embedding].
+
+        A head that fades adds its own fingerprint, which shows that the label came after its fit.
+        """
         embedding = _embed(self._encoder, task, self._state.prose, [row]).astype("<f2")
-        return [self._state.encoder, self._state.prose, b64encode(embedding.tobytes()).decode()]
+        digest = [self._state.encoder, self._state.prose, b64encode(embedding.tobytes()).decode()]
+        return [*digest, self.fingerprint] if self._state.fading else digest
 
     def teach(self, task: Task, lessons: Mapping[str, Lesson | None]) -> None:
         """Add each lesson as a labelled point, in place of any of the same name. None removes that point."""
@@ -190,7 +201,11 @@ class TrainedHead:
             if lesson.answer not in self._options:
                 self._options.append(lesson.answer)
             point = self._points(embedding[None], [lesson.row])[0]
-            self._neighbours.add(name, point, self._options.index(lesson.answer))
+            self._neighbours.add(name, point, self._options.index(lesson.answer), self._standing_of(lesson))
+
+    def _standing_of(self, lesson: Lesson) -> Standing:
+        is_own = type(lesson.digest) is list and self.fingerprint in lesson.digest[3:]
+        return "since the fit" if is_own else "of unknown age"
 
     def _embedding_of(self, task: Task, lesson: Lesson) -> Floats:
         """Take it from the lesson's digest, unless that was made with another encoder or other inputs."""
@@ -223,7 +238,7 @@ def _fit_novelty(neighbours: Neighbours, held_out: Ints, class_count: int, known
     A row with its whole class hidden stands in for a novel one. `known` holds the signals of the same rows with
     only themselves hidden.
     """
-    _, unseen = neighbours.score_held_out(held_out, class_count, whole_class=True)
+    unseen = neighbours.score_held_out(held_out, class_count, whole_class=True).signals
     signals = np.concatenate([known, unseen])
     is_novel = np.repeat([False, True], len(held_out))
     weights = fit_logistic(signals, is_novel, 0.1)
@@ -257,7 +272,7 @@ def _tune_columns(
     for power, scale, ridge in product((0, 0.25, 0.5), (0.25, 0.5, 1, 2, 4), (_RIDGE, 1.0)):
         weights = scale * relevances**power / np.linalg.norm(relevances**power)
         neighbours = Neighbours(points(weights), classes, ridge)
-        scores, _ = neighbours.score_held_out(held_out, truth.shape[1], whole_class=False)
+        scores = neighbours.score_held_out(held_out, truth.shape[1], whole_class=False).scores
         error = float(((np.nan_to_num(scores) - truth) ** 2).mean())
         tried.append(_Setting(error, ridge, weights.tolist()))
     best = min(tried)

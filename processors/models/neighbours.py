@@ -1,7 +1,7 @@
 """A set of labelled points that scores a new point by kernel ridge regression on its nearest neighbours."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from vouchline.processors.models.hub import Floats
 
 Ints = NDArray[np.integer[Any]]
+
+Standing = Literal["since the fit", "of unknown age", "inferred"]
+"""What is known of an added point's label. One that was `inferred` from another case's is no evidence of a change."""
 
 NEAREST = 48
 _SHARPNESS = 2.0  # for unit vectors, the kernel is exp(4(cos - 1))
@@ -22,6 +25,22 @@ class Scored(NamedTuple):
     """One per class. It is NaN for a class that none of the neighbours has."""
     signals: Floats
     """Five features that tell how reliable the scores are, from which a confidence can be fitted."""
+    doubt: Floats
+    """The share of the neighbours' weight that later labels contradict, without agreeing on another class."""
+
+
+class Votes(NamedTuple):
+    """How the neighbours of some points count, a row for each point and a column for each of its neighbours."""
+
+    shares: Floats
+    """For each class, the part of the neighbour's weight that goes to it."""
+    noise: Floats
+    """What is added to the ridge. The more there is, the less weight the neighbour gets."""
+
+
+def smallest(values: Floats, count: int) -> Ints:
+    """The places of the `count` smallest values along the last axis, in any order."""
+    return np.argpartition(values, min(count, values.shape[-1]) - 1)[..., :count]
 
 
 class Neighbours:
@@ -40,8 +59,8 @@ class Neighbours:
         self._names: list[str] = []  # of the added points, in the order of their rows
         self._row_of: dict[str, int] = {}
 
-    def add(self, name: str, point: Floats, label: int) -> None:
-        """Add a point of the class `label`, in place of any point of the same name."""
+    def add(self, name: str, point: Floats, label: int, standing: Standing = "since the fit") -> None:
+        """Add a point of the class `label`, in place of any point of the same name. All count alike here."""
         self.remove(name)
         if self._size == len(self._points):
             spare = self._size // 4 + 16
@@ -95,19 +114,25 @@ class Neighbours:
             distances += (points[chunk] ** 2).sum(1, keepdims=True)
             if hidden:
                 distances[hidden(chunk)] = np.inf
-            nearest = np.argpartition(distances, min(NEAREST, self._size) - 1)[:, :NEAREST]
-            parts.append(self._regress(nearest, np.take_along_axis(distances, nearest, 1).clip(0), class_count))
-        scores, signals = zip(*parts, strict=True)
-        return Scored(np.concatenate(scores), np.concatenate(signals))
+            parts.append(self._score_chunk(distances, class_count))
+        return Scored._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def _regress(self, nearest: Ints, distances: Floats, class_count: int) -> Scored:
-        """Solve one small regression per point, given the rows of its neighbours and their squared distances."""
+    def _score_chunk(self, distances: Floats, class_count: int) -> Scored:
+        """Score some points, given their squared distances to all the stored ones."""
+        nearest = smallest(distances, NEAREST)
+        return self._regress(nearest, np.take_along_axis(distances, nearest, 1).clip(0), class_count)
+
+    def _regress(self, nearest: Ints, distances: Floats, class_count: int, votes: Votes | None = None) -> Scored:
+        """Solve one small regression per point, given the rows of its neighbours and their squared distances.
+
+        Without `votes`, each neighbour counts in full, for its own class.
+        """
         points = self._points[nearest]
         norms = self._norms[nearest]
         visible = np.isfinite(distances)
         between = (norms[:, :, None] + norms[:, None] - 2 * points @ points.transpose(0, 2, 1)).clip(0).astype(float)
         kernel = np.exp(-_SHARPNESS * between) * (visible[:, :, None] & visible[:, None])
-        kernel += self._ridge * np.eye(nearest.shape[1])
+        kernel += (self._ridge + (votes.noise[..., None] if votes else 0)) * np.eye(nearest.shape[1])
         similarity = np.exp(-_SHARPNESS * distances.astype(float))
         weights = np.linalg.solve(kernel, similarity[..., None])[..., 0]
 
@@ -117,10 +142,14 @@ class Neighbours:
         np.add.at(scores, cells, weights)
         present = np.zeros(scores.shape, bool)
         present[cells] = True
+        if votes:
+            scores[:, :-1] = np.einsum("pn,pnc->pc", weights, votes.shares)
+            present[:, :-1] |= votes.shares.any(1)
 
         second, top = np.sort(scores)[:, -2:].T
         shortfall = 1.05 - top.clip(max=1)
         unexplained = 1.01 - (weights * similarity).sum(1).clip(0, 1)
         isolation = 0.02 + distances.min(1).clip(max=8) / 2
         signals = [top, second, *np.log([shortfall, unexplained, isolation])]
-        return Scored(np.where(present, scores, np.nan)[:, :class_count], np.column_stack(signals))
+        scores = np.where(present, scores, np.nan)[:, :class_count]
+        return Scored(scores, np.column_stack(signals), doubt=np.zeros(len(nearest)))
