@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from vouchline.processors.protocols.decider import (
     Decider,
@@ -27,7 +27,7 @@ from vouchline.processors.protocols.decider import (
 )
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.stable_names import hashed_name, stable_name
-from vouchline.schemas.values import dump, plain
+from vouchline.schemas.values import clip, dump, plain, show
 
 _NOTHING_LEFT = Proposal(failure=Objection("declined", "no call or time is left for it"))
 _NO_ROUTE = Proposal(failure=Objection("declined", "no route takes it, and there is no `otherwise`"))
@@ -217,24 +217,83 @@ class Cascade(Ensemble):
 
 
 class Vote(Ensemble):
-    """A decider that asks all its members, and proposes the option with the highest mean score.
+    """A decider that asks its members, and proposes the option with the highest mean score or the one they agree on.
 
-    A member that gives no scores counts as a score of 1 for its value. One that fails counts as 0 for every option.
-    The confidence is None if no member gives one.
+    Without `agree`, a member that gives no scores counts as a score of 1 for its value, and one that fails as 0 for
+    every option. With it, the confidence is the lowest of the members that agree, and the scores are the mean of
+    theirs. No further member is asked once agreement is out of reach. Either way, the confidence is None if no member
+    gives one.
 
     Args:
         *deciders: The members.
+        agree: "all" or "majority": how many of the members must propose the same answer. Otherwise there is none.
+        sure: With `agree`, the confidence from 0 to 1 that a member needs for its answer to count. Above 0, a member
+            that gives no confidence never counts.
 
     Raises:
-        CatalogError: There are no members, or one is not a decider.
+        CatalogError: There are no members, one is not a decider, or `agree` or `sure` is not valid.
     """
 
     _kind = "vote"
 
-    def __init__(self, *deciders: Decider) -> None:
-        super().__init__(deciders)
+    def __init__(self, *deciders: Decider, agree: Literal["all", "majority"] | None = None, sure: float = 0) -> None:
+        if agree not in (None, "all", "majority"):
+            raise CatalogError(f'Vote has agree={agree!r}; give "all" or "majority"')
+        if not isinstance(sure, int | float) or not 0 <= sure <= 1:
+            raise CatalogError(f"Vote has sure={sure!r}; give a confidence from 0 to 1")
+        if sure and not agree:
+            raise CatalogError('Vote has sure= without agree=; give agree="all" or agree="majority"')
+        settings = (agree, float(sure)) if agree else ()
+        super().__init__(deciders, *settings)
+        self._needed = {None: 0, "all": len(deciders), "majority": len(deciders) // 2 + 1}[agree]
+        self._sure = sure
+
+    def _backers(self, parts: Sequence[Proposal]) -> list[Proposal]:
+        """The largest group of proposals that have one value, and are each sure enough."""
+        groups: list[list[Proposal]] = []
+        for part in parts:
+            if part.failure is None and (part.confidence or 0) >= self._sure:
+                same = next((group for group in groups if plain(group[0].value) == plain(part.value)), None)
+                if same is None:
+                    groups.append([part])
+                else:
+                    same.append(part)
+        return max(groups, key=len, default=[])
+
+    def _is_settled(self, parts: Sequence[Proposal]) -> bool:
+        if not self._needed:
+            return False
+        unasked = len(self.members) - len(parts)
+        return len(self._backers(parts)) + unasked < self._needed
+
+    def _join(self, parts: Sequence[Proposal]) -> Proposal:
+        joined = super()._join(parts)
+        failures = [part.failure for part in parts if part.failure]
+        unasked = len(self.members) - len(parts)
+        # If those that failed could have made up the agreement, an outage must not be reported as a disagreement.
+        if joined.failure and failures and len(self._backers(parts)) + len(failures) + unasked >= self._needed > 0:
+            return replace(joined, failure=failures[-1])
+        return joined
 
     def _combine(self, parts: Sequence[Proposal]) -> Proposal:
+        return self._agreed(parts) if self._needed else self._mean(parts)
+
+    def _agreed(self, parts: Sequence[Proposal]) -> Proposal:
+        backers = self._backers(parts)
+        if len(backers) < self._needed:
+            terms = f"{self._needed} of {len(self.members)} models must agree"
+            if self._sure:
+                terms += f", each with a confidence of {self._sure:g}"
+            return Proposal(failure=Objection("declined", f"{terms}, and they gave {', '.join(map(_vote_of, parts))}"))
+        confidence = min((part.confidence for part in backers if part.confidence is not None), default=None)
+        ballots = [part.scores for part in backers if part.scores]
+        options = in_order({option for ballot in ballots for option in ballot})
+        scores = {one: sum(ballot.get(one, 0.0) for ballot in ballots) / len(ballots) for one in options}
+        quoting = next((part for part in backers if part.evidence), backers[0])
+        why = f"{len(backers)} of {len(self.members)} agree"
+        return replace(quoting, confidence=confidence, scores=scores, why=why, by="")
+
+    def _mean(self, parts: Sequence[Proposal]) -> Proposal:
         voters = len(self.members)
         ballots = [part.scores or {part.value: 1.0} for part in parts]
         options = in_order({option for ballot in ballots for option in ballot})
@@ -282,6 +341,12 @@ class Route(Ensemble):
         if value in self._values:
             return [self._values.index(value)]
         return range(len(self._values), len(self.members))  # `otherwise`, if there is one
+
+
+def _vote_of(part: Proposal) -> str:
+    """A member's answer and confidence, in words."""
+    value = clip(show(plain(part.value)))
+    return value if part.confidence is None else f"{value} at {part.confidence:.3g}"
 
 
 def _task_after(task: Task, parts: Sequence[Proposal]) -> Task | None:

@@ -136,3 +136,73 @@ def test_the_fingerprint_covers_kind_settings_and_members():
 def test_bad_arguments_are_refused(bad, advice):
     with pytest.raises(CatalogError, match=advice):
         bad()
+
+
+def agreed(*proposals, **terms):
+    return ask(Vote(*map(Says, proposals), **terms), 0)[0]
+
+
+A, B = Proposal.best_of({"a": 0.9, "b": 0.1}), Proposal.best_of({"a": 0.01, "b": 0.99})
+UNSURE_A = Proposal.best_of({"a": 0.6, "b": 0.4})
+
+
+def test_where_all_agree_the_lowest_confidence_counts():
+    proposal = agreed(A, UNSURE_A, Proposal("a"), agree="all")
+    assert (proposal.value, proposal.confidence, proposal.why, proposal.by) == ("a", 0.6, "3 of 3 agree", "")
+    assert proposal.scores == pytest.approx({"a": 0.75, "b": 0.25}) and len(proposal.parts) == 3
+    assert agreed(Proposal("a"), Proposal("a"), agree="all").confidence is None
+
+
+def test_a_majority_wins_even_against_the_mean_score():
+    assert agreed(UNSURE_A, B, UNSURE_A).value == "b"
+    proposal = agreed(UNSURE_A, B, UNSURE_A, agree="majority")
+    assert (proposal.value, proposal.confidence, proposal.scores) == ("a", 0.6, UNSURE_A.scores)
+
+
+@pytest.mark.parametrize(
+    ("proposals", "terms", "reason"),
+    [
+        ([A, B], {"agree": "all"}, "2 of 2 models must agree, and they gave 'a' at 0.9, 'b' at 0.99"),
+        ([A, B, A, B], {"agree": "majority"}, "3 of 4 models must agree"),
+        ([A, UNSURE_A], {"agree": "all", "sure": 0.9}, "each with a confidence of 0.9"),
+        ([A, Proposal("a")], {"agree": "all", "sure": 0.1}, "they gave 'a' at 0.9, 'a'"),
+        ([A, UNSURE_A, B], {"agree": "majority", "sure": 0.8}, "2 of 3 models must agree"),
+    ],
+)
+def test_without_enough_sure_members_that_agree_there_is_no_answer(proposals, terms, reason):
+    proposal = agreed(*proposals, **terms)
+    assert (proposal.value, proposal.failure.kind) == (None, "declined") and reason in proposal.failure.detail
+
+
+def test_a_member_that_is_down_is_the_reason_only_if_it_could_have_made_the_agreement():
+    assert agreed(A, DOWN, agree="all").failure == DOWN.failure
+    assert agreed(A, DOWN, B, agree="majority").failure == DOWN.failure
+    assert agreed(A, DOWN, A, agree="majority").value == "a"
+    assert agreed(A, B, DOWN, agree="all").failure.kind == "declined"
+
+
+def test_no_member_is_asked_once_agreement_is_out_of_reach():
+    last = Says(A, A)
+    assert [one.value for one in ask(Vote(Says(A, A), Says(A, B), last, agree="all"), 0, 1)] == ["a", None]
+    assert last.asked == [([0], None)]
+
+
+def test_a_member_that_the_allowance_leaves_out_does_not_agree():
+    paid = Says(replace(A, spent=Spent(calls=1)))
+    task = replace(TASK, allowance=Spent(calls=1, seconds=9))
+    assert ask(Vote(paid, paid, agree="all"), 0, task=task)[0].failure.kind == "declined"
+
+
+def test_members_can_agree_on_an_object():
+    assert agreed(Proposal({"x": 1, "y": [2]}), Proposal({"y": [2], "x": 1}), agree="all").value == {"x": 1, "y": [2]}
+
+
+def test_the_terms_of_a_vote_are_in_its_fingerprint():
+    terms = [{}, {"agree": "all"}, {"agree": "majority"}, {"agree": "all", "sure": 0.5}]
+    assert len({Vote(Says(A), Says(B), **one).fingerprint for one in terms}) == 4
+
+
+@pytest.mark.parametrize("terms", [{"agree": True}, {"agree": "most"}, {"sure": 0.9}, {"agree": "all", "sure": 90}])
+def test_bad_terms_of_a_vote_are_refused(terms):
+    with pytest.raises(CatalogError, match="; give"):
+        Vote(Says(A), **terms)
