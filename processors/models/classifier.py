@@ -85,7 +85,7 @@ class Classifier:
             )
         # Looked up by equality, so that a model's 0 and 1 answer a yes/no question.
         options = {option: option for option in task.options or self.classes}
-        return [_choose(dict(zip(self.classes, row, strict=True)), options) for row in probabilities.tolist()]
+        return [most_probable(dict(zip(self.classes, row, strict=True)), options) for row in probabilities.tolist()]
 
 
 def _default_features(task: Task, rows: Sequence[Row]) -> list[Any]:
@@ -97,7 +97,7 @@ def _default_features(task: Task, rows: Sequence[Row]) -> list[Any]:
     return [text for (text,) in table] if list(task.inputs.values()) == ["text"] else table
 
 
-def _choose(probabilities: dict[Any, float], options: dict[Any, Any]) -> Proposal:
+def most_probable(probabilities: dict[Any, float], options: dict[Any, Any]) -> Proposal:
     """Propose the most probable class. `options` maps the model's classes to the question's options."""
     if not all(map(math.isfinite, probabilities.values())):
         return Proposal(failure=Objection("unreadable", "the model's probabilities are not all finite"))
