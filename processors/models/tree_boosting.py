@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from vouchline.processors.models.folds import stratified_folds
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints
 from vouchline.schemas.errors import VouchlineError
@@ -13,10 +14,8 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 _DEPTHS = (2, 5)
-_FOLDS = 4
-_ENOUGH_HELD_OUT = 10_000  # once the folds so far hold this many rows, no more are tried
 _MAX_ROUNDS = 600
-_MAX_TREES = 10_000  # each round adds a tree for each class
+_MAX_TREES = 4000  # each round adds a tree for each class
 _PATIENCE = 20
 
 
@@ -43,7 +42,7 @@ def boost(table: Floats, categorical: Sequence[int], classes: Ints) -> "Booster"
 
     settings = _settings(classes)
     examples = lightgbm.Dataset(table, classes, categorical_feature=list(categorical), params=settings)
-    folds = _folds(classes)
+    folds = stratified_folds(classes)
     max_rounds = min(_MAX_ROUNDS, max(_MAX_TREES // settings["num_class"], _PATIENCE))
 
     def trial(depth: int) -> _Trial:
@@ -82,17 +81,3 @@ def _settings(classes: Ints) -> dict[str, Any]:
         "seed": 0,
         "verbosity": -1,
     }
-
-
-def _folds(classes: Ints) -> list[tuple[Ints, Ints]]:
-    """Pairs of rows to train and to test on, with each class spread evenly. A class's only row is never tested."""
-    shuffled = np.random.default_rng(0).permutation(len(classes))
-    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
-    testable = by_class[np.bincount(classes)[classes[by_class]] > 1]
-    folds: list[tuple[Ints, Ints]] = []
-    for start in range(min(_FOLDS, len(testable))):
-        tested = np.sort(testable[start::_FOLDS])
-        folds.append((np.setdiff1d(shuffled, tested), tested))
-        if len(folds) * len(tested) >= _ENOUGH_HELD_OUT:
-            break
-    return folds

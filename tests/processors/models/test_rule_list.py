@@ -2,6 +2,7 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 
 from vouchline.processors.models.rule_list import RuleList
@@ -71,3 +72,48 @@ def test_untrained_it_declines():
 def test_bad_arguments_are_refused(bad):
     with pytest.raises(CatalogError, match="; give"):
         bad()
+
+
+def marked(count, seed, kind="text"):
+    """Each of 48 words or categories marks one of four classes, so that 200 rows have each about four times."""
+    draw = random.Random(seed)
+    marks = [draw.randrange(48) for _ in range(count)]
+    filler = [
+        " ".join(draw.sample(["please", "the", "my", "now", "hello", "it"], 2)) if kind == "text" else "" for _ in marks
+    ]
+    rows = [{"x": f"{words} w{mark}".strip()} for words, mark in zip(filler, marks, strict=True)]
+    return Task("q", (0, 1, 2, 3), {"x": kind}), rows, [mark % 4 for mark in marks]
+
+
+@pytest.mark.parametrize(("kind", "test"), [("text", 'x has one of the words "w'), ("category", 'x is one of "w')])
+def test_it_learns_many_rare_cues_within_its_limit_of_rules(kind, test):
+    task, rows, answers = marked(200, 0, kind)
+    decider = fitted(answers, rows, task)
+    _, fresh, truth = marked(500, 1, kind)
+    right = sum(one.value == answer for one, answer in zip(decider.propose(task, fresh), truth, strict=True))
+    assert right > 450 and test in str(decider) and len(str(decider).splitlines()) <= 21
+
+
+def test_the_counts_that_a_rule_shows_are_those_of_the_examples_that_it_answers():
+    task, rows, answers = marked(200, 2)
+    answers[::9] = [0] * len(answers[::9])
+    proposals = fitted(answers, rows, task).propose(task, rows)
+    for why in {proposal.why for proposal in proposals}:
+        results = [one.value == answer for one, answer in zip(proposals, answers, strict=True) if one.why == why]
+        assert why.endswith(f"({sum(results)} of {len(results)} examples)")
+
+
+def test_it_seldom_makes_a_rule_of_rare_words_that_mean_nothing():
+    task, rows, _ = marked(200, 0)
+    lists = [fitted(random.Random(f"noise {seed}").choices(task.options, k=200), rows, task) for seed in range(10)]
+    rule_counts = [len(str(one).splitlines()) - 1 for one in lists]
+    assert np.median(rule_counts) == 0 and max(rule_counts) <= 2  # rules on all the cues would fill the list
+
+
+def test_meaningless_words_beside_a_telling_number_get_no_rules():
+    _, rows, _ = marked(200, 0)
+    draw = random.Random(1)
+    rows = [row | {"amount": draw.random()} for row in rows]
+    answers = [(row["amount"] > 0.5) != (draw.random() < 0.15) for row in rows]
+    text = str(fitted(answers, rows, Task("q", (False, True), {"x": "text", "amount": "number"})))
+    assert "amount" in text and "word" not in text
