@@ -207,7 +207,7 @@ def test_a_promise_holds_only_for_the_file_that_it_was_fitted_on(tmp_path):
 
     shutil.copy(FOLDER / "lightgbm.onnx", tmp_path / "risky.onnx")
     answer = loaded_app().decide(event)["risky"]
-    assert answer.status == "abstain" and "vouchline fit" in answer.reasons[0]
+    assert answer.status == "abstain" and "vouchline fit" in answer.reasons[-1]
 
     (tmp_path / "risky.onnx").unlink()
     assert loaded_app().replay(decision.trace).ok
