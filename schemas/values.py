@@ -114,3 +114,12 @@ def iso(at: int) -> str:
 @lru_cache(maxsize=16)
 def _second(seconds: int) -> str:
     return (_EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Each string within a JSON value, other than the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)

@@ -168,6 +168,10 @@ class Selection:
         upstream = self._app.reader.upstream_in(event)
         return upstream.lineage.origin if upstream else None
 
+    def note_matched(self, names: Iterable[str]) -> None:
+        """These ids and subjects have been found elsewhere than in a case or a dead letter."""
+        self._matched.update(names)
+
     def unmatched(self) -> list[str]:
         """The names and subjects that nothing has matched so far. Each is given by its flag, which names nobody."""
         return [

@@ -67,6 +67,16 @@ def labelled(question: PlannedQuestion, examples: Sequence[Example]) -> list[Lab
     ]
 
 
+def is_stored(case: Case) -> bool:
+    """Whether an example is a case of the running app, and not a row of a file."""
+    return case.rerun is not None
+
+
+def has_own_id(case: Case) -> bool:
+    """Whether an example's id names an event. A row that has none gets its number."""
+    return case.id != f"0-{case.event_id}"
+
+
 class ExampleReader:
     """Reads rows as one stream, in their order, so that each has the aggregates that it would have had live."""
 

@@ -16,7 +16,7 @@ from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, Topics
 from vouchline.streams.kafka.transaction import one_off
 
-HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_lessons", "knowledge", "runs")
+HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_models", "_lessons", "knowledge", "runs")
 """The compacted topics that hold users' values, which only compaction removes from the broker's disks."""
 
 DEADLINE = "max.compaction.lag.ms"

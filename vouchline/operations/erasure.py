@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vouchline.operations.erasure_cleanup import STORE_TIMEOUT, Cleanup, Search, has_sequencer, in_state, orders_for
 from vouchline.operations.erasure_record import GONE, ErasureRecord, listed
+from vouchline.operations.model_erasure import ModelErasure
 from vouchline.operations.table_erasure import TableErasure
 from vouchline.processors.audit.deployments import Deployments
 from vouchline.processors.audit.erased_shares import with_share_of_erased
@@ -84,6 +85,8 @@ class Erasure:
         retracted = self._retract(selection.subjects)
         if retracted:
             record.removed[f"knowledge of the subject, {counted(retracted, 'item')}"] = GONE
+        demonstrated = ModelErasure(self._app, self._reader, self._topics, record).mark(selection)
+        selection.note_matched(demonstrated)
         record.not_found = selection.unmatched()
         if selection.ids or selection.subjects or any(trace.case not in selection.found for trace in traces):
             self._note_unsearched(archive_files)
@@ -93,7 +96,7 @@ class Erasure:
         self._note_other_aggregates(selection)
         self._erase_from_topics(selection, traces, histories)
         self._searched.again = partial(self._come_since, request, {*erased_before, *selection.found})
-        if erased_before >= selection.cases and not (record.letters or retracted or undecided):
+        if erased_before >= selection.cases and not (record.letters or retracted or undecided or demonstrated):
             # All was erased before, and was found again only because the broker has not compacted it yet.
             record.cases = []
             record.not_found = all_flags or record.not_found

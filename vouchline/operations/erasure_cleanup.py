@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from vouchline.operations.erasure_record import GONE, ErasureRecord, listed
+from vouchline.operations.model_erasure import ModelErasure
 from vouchline.processors.audit.erased_state import Remainder, StateSearch
 from vouchline.processors.audit.grouping import Piece, PieceKind
 from vouchline.processors.engine.compiled_app import CompiledApp
@@ -69,7 +70,7 @@ class Cleanup:
         self.record = record
 
     def run(self, archives: Collection[Archive], store: Path, state: Path, seconds: float) -> None:
-        """Carry all erasures so far into the archives, the store, the workers' state and the broker's files.
+        """Carry all erasures so far into the archives, the store, the workers' state, the models and the broker.
 
         `state` is the workers' state directory, and `seconds` is how long to wait for the broker's compaction.
         Each place is read again before it is said to be clean. It is safe to call again.
@@ -81,6 +82,8 @@ class Cleanup:
         self._clean_store(store)
         state_is_clean = self._clean_state(state, seconds, names)
         unclean = self._clean_topics(names)
+        if not ModelErasure(self._app, self._reader, self._topics, self.record).clean():
+            unclean.add("_models")
         if come := self._search.again():
             self.record.note_missed(f"{listed(come)}: came while this erasure ran; erase again")
         self._compact_topics(seconds, unclean if state_is_clean else {*unclean, "_state"})
@@ -152,7 +155,12 @@ class Cleanup:
             if short not in settings or short in unclean:
                 continue
             deadline = settings[short].get(compaction.DEADLINE)
-            self.record.removed[self._topics[short]] = GONE if short in compacted else _tombstoned(deadline)
+            place = (
+                f"the demonstrations and rulings in {self._topics[short]}"
+                if short == "_models"
+                else self._topics[short]
+            )
+            self.record.removed[place] = GONE if short in compacted else _tombstoned(deadline)
         for short in _BY_RETENTION:
             if short in settings:
                 retention = _duration(settings[short].get("retention.ms"))
