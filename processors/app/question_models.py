@@ -59,14 +59,17 @@ def _in_turn(first: Decider, second: Decider, learning: Learning) -> Decider:
     if isinstance(first, Chain) and isinstance(second, Chain):
         return replace(first, extractors=(*first.extractors, *second.extractors))
     sure = 1 - learning.promise.limit if learning.promise else learning.min_confidence
-    return Cascade(first, second, sure=sure) if sure else _FirstToAnswer(first, second, sure=0)
+    return _InTurn(first, second, sure=sure or 0)
 
 
-class _FirstToAnswer(Cascade):
-    """Where any confidence will do, so will an answer that has none."""
-
+class _InTurn(Cascade):
     def _is_settled(self, parts: Sequence[Proposal]) -> bool:
-        return any(not part.failure for part in parts)
+        """Where any confidence will do, so will an answer that has none."""
+        return any(not part.failure and (part.confidence or 0) >= self.sure for part in parts)
+
+    def _join(self, parts: Sequence[Proposal]) -> Proposal:
+        """In its own name, so that a diff or a backtest can tell whether both models and `sure` are the same."""
+        return replace(super()._join(parts), by="")
 
 
 def model_stand_in(question: str, learning: Learning, kind: AnswerType | None = None) -> Callable[..., Any]:

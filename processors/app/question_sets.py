@@ -29,6 +29,7 @@ class Form(Mapping[str, Question]):
         self._catalog = catalog
         self._model = model
         self._questions = questions
+        self._whole: Question | None = None
 
     def __getitem__(self, name: str) -> Question:
         if name not in self._questions:
@@ -81,10 +82,12 @@ class Form(Mapping[str, Question]):
         name = name or to_snake(self._model.__name__)
         if name in self._questions:
             raise CatalogError(f"{self._model.__name__} has a field {name}, so give learn() another name=")
-        whole = self._declare_question(name, self._model, was=was).learn(reads, **terms)
+        if not (self._whole and self._whole.name == name):  # a notebook's cell may run again
+            self._whole = self._declare_question(name, self._model, was=was)
+        self._whole.learn(reads, **terms)
         for field, question in self._questions.items():
             question.rule(_field_of(name, field, self._model))
-        return whole
+        return self._whole
 
 
 class _NoSuchField(CatalogError, KeyError):

@@ -11,6 +11,7 @@ from vouchline.processors.learning.risk_estimates import risk_of
 from vouchline.processors.protocols.decider import NOT_FITTED, Decider, Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.processors.protocols.proposals import DEFERRED, ProposalRecord
 from vouchline.processors.risk.gate import Promise
+from vouchline.processors.risk.joint import JointPromise
 
 _EXAMPLES_PER_CALIBRATION_CASE = 3
 
@@ -43,12 +44,15 @@ def add_calibration(
         deferral["weights"] = fitted["weights"]
         deferral["calibrated"] = remote.fingerprint
     elif promise and deferral["unfit"] == NOT_FITTED.detail:
-        from vouchline.processors.risk.bounds import calibration_cases_needed  # which loads scipy
+        deferral["unfit"] = f"the promise is not calibrated yet; run `vouchline fit` on {_cases_needed(promise)}"
 
-        count = _EXAMPLES_PER_CALIBRATION_CASE * calibration_cases_needed(promise)
-        deferral["unfit"] = (
-            f"the promise is not calibrated yet; run `vouchline fit` on {count:,} or more labelled cases"
-        )
+
+def _cases_needed(promise: Promise) -> str:
+    from vouchline.processors.risk.bounds import calibration_cases_needed  # which loads scipy
+
+    if isinstance(promise, JointPromise):  # how many depends on how rare a class is, or on the amounts
+        return "labelled cases"
+    return f"{_EXAMPLES_PER_CALIBRATION_CASE * calibration_cases_needed(promise):,} or more labelled cases"
 
 
 def is_calibrated_for(remote: Decider, deferral: ProposalRecord) -> bool:

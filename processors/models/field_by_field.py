@@ -64,9 +64,8 @@ class _Part:
         elif self.field and self.field.nullable:
             options = (*options, _NONE)
         name = f"{whole.question}.{self.name}"
-        return replace(
-            whole, question=name, options=in_order(set(options)), about=about, meanings=meanings, kind=self.kind
-        )
+        own = replace(whole, question=name, options=in_order(set(options)), about=about, meanings=meanings)
+        return replace(own, kind=self.kind, meets_gate=False)  # the whole answer does, and no part
 
 
 def _parts_of(kind: AnswerType) -> Iterator[_Part]:
@@ -102,7 +101,9 @@ class FieldByField:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint_of("fields", [member.fingerprint for member in self._members])
+        """It starts with the members' kind, by which reasons name the model."""
+        members = [member.fingerprint for member in self._members]
+        return fingerprint_of(members[0].partition(":")[0], "field by field", members)
 
     def warm(self) -> None:
         warm(*self._members)
@@ -141,6 +142,7 @@ class FieldByField:
             spent=spent,
             parts=tuple(field_proposal(part.name, one.value, one.confidence, one.scores) for part, one in pairs),
             evidence=[quote for proposal in proposals for quote in proposal.evidence],
+            sections=sorted({section for proposal in proposals for section in proposal.sections}),
         )
 
     def _value(self, pairs: Sequence[tuple[_Part, Proposal]]) -> Any:
@@ -193,7 +195,9 @@ class FieldByField:
             learner.teach(own, {name: lesson and _lesson_for(part, lesson) for name, lesson in lessons.items()})
 
 
-def _lesson_for(part: _Part, lesson: Lesson) -> Lesson:
+def _lesson_for(part: _Part, lesson: Lesson) -> Lesson | None:
+    if part.field and part.field.name not in lesson.answer:
+        return None  # the field was added after the ruling
     place = lesson.digest.get("places", {}).get(part.name) if type(lesson.digest) is dict else None
     digest = None if place is None else lesson.digest["digests"][place]
     return lesson._replace(answer=part.within(lesson.answer), digest=digest)

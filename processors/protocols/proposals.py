@@ -203,15 +203,17 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
         record["sections"] = sections
     if parts := [record_of(part, "") for part in proposal.parts]:
         record["parts"] = parts
-        if leads := _leads_of_fields(record):
-            record["lead"] = round(min(leads), 4)
+        if (least := _lead_of_fields(record)) is not None:
+            record["lead"] = round(least, 4)
     return record
 
 
-def _leads_of_fields(record: ProposalRecord) -> list[float]:
-    """Those of its own fields, or of the fields of the member whose proposal it passes on."""
-    leads = [lead(part) for part in record["parts"] if part["by"].startswith(_FIELD)]
-    return leads or [part["lead"] for part in record["parts"] if part["by"] == record["by"] and "lead" in part]
+def _lead_of_fields(record: ProposalRecord) -> float | None:
+    """The least among its own fields. An ensemble has that of the surest member that gave its answer."""
+    if leads := [lead(part) for part in record["parts"] if part["by"].startswith(_FIELD)]:
+        return min(leads)
+    backers = (part for part in record["parts"] if part["value"] == record["value"])
+    return max((part["lead"] for part in backers if "lead" in part), default=None)
 
 
 def _storable(text: Any) -> str:

@@ -103,11 +103,15 @@ def test_samples_agree_on_objects_by_a_key(by_key, status):
         assert (form.value.lines[0].item, len(server.requests)) == ("Tee", 2)
 
 
-def test_models_vote_on_whole_forms():
+@pytest.mark.parametrize(("agree", "confidence"), [(None, 2 / 3), ("majority", 1), ("all", 0)])
+def test_models_vote_on_whole_forms(agree, confidence):
     replies = {"a": filled(FORM), "b": filled(FORM | {"urgent": False}), "c": filled(FORM)}
     with LLMServer(lambda request: replies[request.body["model"]]) as server:
-        form = asking(Triage, Vote(*(LLM(name, url=server.url) for name in replies))).decide(EVENT)["form"]
-    assert (form.value, form.confidence) == (Triage(**FORM), pytest.approx(2 / 3, abs=1e-4))
+        form = asking(Triage, Vote(*(LLM(name, url=server.url) for name in replies), agree=agree)).decide(EVENT)["form"]
+    assert (form.value, form.confidence) == (
+        Triage(**FORM) if confidence else None,
+        pytest.approx(confidence, abs=1e-4),
+    )
 
 
 def test_it_lists_labels():

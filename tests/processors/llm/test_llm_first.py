@@ -7,8 +7,10 @@ import pytest
 from pydantic import BaseModel
 
 from tests.llm_server import LLMServer, answer, error, in_turn
+from tests.processors.changes.test_diff import flips
 from vouchline import App, Budget, CatalogError, VouchlineError
 from vouchline.deciders import LLM, Agreement
+from vouchline.processors.app.app import runtime
 
 
 class Message(BaseModel):
@@ -117,6 +119,8 @@ def test_under_a_promise_people_get_its_candidate_until_it_is_calibrated():
     assert hard["team"].status == "abstain"
     assert "is over the calibrated limit" in hard["team"].reasons[-1]
     assert {app.replay(one.trace).status for one in (waiting, easy, hard)} == {"ok"}
+    # What the model said before the fit is judged by the fit, and it is not asked again.
+    assert [(flip.id, flip.now) for flip in flips(app, waiting, easy, hard)] == [("a", "loans")]
 
 
 @pytest.mark.parametrize(("errs_on", "promised"), [("never", True), ("hard", False)])
@@ -142,3 +146,26 @@ def test_the_holdout_is_put_to_the_model_itself():
         holdout = [{"text": f"easy cards h{n}", "team": "loans"} for n in range(8)]
         fit = app.fit(examples(120), holdout=holdout)
     assert "8 wrong of the 8 held-out rows" in fit.refused[0]
+
+
+def test_a_diff_knows_the_answer_only_while_the_models_are_the_same():
+    with LLMServer(lambda _: answer("cards", 0.7, {"loans": 0.3})) as server:
+
+        def app(second="b", least=0.9):
+            return inbox(LLM("a", url=server.url), slow=LLM(second, url=server.url), min_confidence=least)[0]
+
+        decision = ask(app())
+    assert flips(app(), decision) == []
+    assert [flip.kind for flip in flips(app("c"), decision)] == ["unknown"]
+
+
+def test_a_case_is_not_answered_by_another_model_than_its_calibration_is_of(monkeypatch):
+    with LLMServer(guesses_hard_ones) as server:
+        app, _ = inbox(LLM("old", url=server.url), max_error=0.3)
+        assert app.fit(examples(48)).promised
+        newer, _ = inbox(LLM("new", url=server.url), max_error=0.3)
+        # As in a deploy, where the repair role has the new code before the pipeline does.
+        monkeypatch.setattr(runtime(app).models.of["team"], "consult", runtime(newer).models.of["team"].consult)
+        team = ask(app, "easy cards x")["team"]
+    assert team.status == "abstain"
+    assert "the model was replaced while the case waited" in team.reasons[-1]
