@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from vouchline.operations.erasure_record import GONE, ErasureRecord, listed
+from vouchline.operations.erasure_record import GONE, WORKERS, ErasureRecord, listed
 from vouchline.operations.model_erasure import ModelErasure
 from vouchline.processors.audit.erased_state import Remainder, StateSearch
 from vouchline.processors.audit.grouping import Piece, PieceKind
@@ -126,7 +126,7 @@ class Cleanup:
         if remainders:
             self.record.note_remains(self._topics["_state"], (f"{one.case} ({one.what})" for one in remainders))
         elif obeyed:
-            self.record.removed["the workers' state and learned memory"] = GONE
+            self.record.removed[WORKERS] = GONE
         else:
             self.record.to_do.append(
                 f"no worker has cleaned its state; start {self._app.name}, then `vouchline erase --finish`"

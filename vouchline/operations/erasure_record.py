@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 GONE = "gone"
 """Said of a place only after it has been read again."""
+WORKERS = "the workers' state and learned memory"
 _PARTLY = "only what is named above; see what is to do"
 _MOST_LISTED = 10
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from vouchline.operations.erasure_record import GONE, ErasureRecord, listed
+from vouchline.operations.erasure_record import GONE, WORKERS, ErasureRecord, listed
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.learning.origins import Document, Erased, has_origins, has_other_training, marks_of
@@ -49,6 +49,10 @@ class ModelErasure:
         """Carry out all erasures so far. Returns whether the topic has had cases' values, and has no erased one now."""
         published = self._published()
         documents = list(self._documents(published))
+        self._note_canary(published)
+        if self._file.exists() and not _document(self._read_file()):
+            self._record.left[str(self._file)] = "could not be read, so it may still hold the values"
+            self._record.to_do.append(f"{self._file} could not be searched; delete it or fit again")
         if not documents:
             return False
         erased = published.erased()
@@ -57,7 +61,7 @@ class ModelErasure:
         self._clean_file(erased)
         if shown:
             self._record.to_do.append(
-                f"an erased demonstration was taken out of the model of {listed(shown)}, and under a promise that "
+                f"an erased demonstration was taken out of a model of {listed(shown)}, and under a promise that "
                 "stops the slow path; remove the erased rows from your files of examples, and fit again"
             )
         self._note_left(documents, published)
@@ -67,6 +71,8 @@ class ModelErasure:
         is_clean = not any(erased.is_in(document) for document in kept if document)
         if not is_clean:
             self._note_holder(self._topics["_models"], erased, [document for document in kept if document])
+            if WORKERS in self._record.removed:  # they have that model in memory
+                self._record.removed["the workers' state and lessons"] = self._record.removed.pop(WORKERS)
         return is_concerned and is_clean
 
     def _published(self) -> Published:
@@ -124,6 +130,8 @@ class ModelErasure:
             )
         if published.has_erased or any(map(has_origins, documents)):
             self._record.left["other copies of model files"] = "may have erased values, and cannot be published if so"
+
+    def _note_canary(self, published: Published) -> None:
         searched = {version_of(one) for one in (published.artifact(), published.artifact(1), self._read_file()) if one}
         if self._canary_models() - searched:
             self._record.to_do.append(
