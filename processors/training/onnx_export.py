@@ -10,12 +10,14 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import onnxscript  # noqa: F401 (torch would miss it only at the end of a tuning)
 import torch
 import transformers
 
 from vouchline.processors.documents.token_windows import TOKENS
 from vouchline.processors.models.hub import Network
+from vouchline.processors.models.tuning_record import RECORD_KEY, TuningRecord
 from vouchline.schemas.errors import VouchlineError
 
 
@@ -90,6 +92,8 @@ def export_checkpoint(checkpoint: TorchCheckpoint, folder: Path) -> float:
         checkpoint.tokenizer.save(str(draft / "tokenizer.json"))
         model.config.to_json_file(draft / "config.json")
         _write_graph(checkpoint, draft / "model.onnx")
+        if record := getattr(model.config, RECORD_KEY, None):
+            _add_metadata(draft / "model.onnx", {RECORD_KEY: record})
         network = Network(draft)
         # Try other shapes than the one that was traced, in case the graph has frozen that.
         longest = min(TOKENS, model.config.max_position_embeddings - 2)
@@ -101,12 +105,33 @@ def export_checkpoint(checkpoint: TorchCheckpoint, folder: Path) -> float:
 
 
 def model_inputs(model: Any, ids: list[list[int]], types: list[list[int]]) -> dict[str, Any]:
-    """The tensors to call a model with, for rows of equal length. It gets token types only if it has several."""
-    tokens = torch.tensor(ids)
-    inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    """The tensors to call a model with. Short rows are padded. It gets token types only if it has several."""
+
+    def padded(rows: list[list[int]], filler: int = 0) -> Any:
+        return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=filler)
+
+    tokens = padded(ids, getattr(model.config, "pad_token_id", None) or 0)
+    inputs = {"input_ids": tokens, "attention_mask": padded([[1] * len(row) for row in ids])}
     if getattr(model.config, "type_vocab_size", 0) > 1:
-        inputs["token_type_ids"] = torch.tensor(types)
+        inputs["token_type_ids"] = padded(types)
     return inputs
+
+
+def record_in(checkpoint: TorchCheckpoint) -> TuningRecord:
+    """The rows that the checkpoint has been tuned on."""
+    config = checkpoint.model.config
+    return TuningRecord.parse(getattr(config, RECORD_KEY, "{}"), config.name_or_path)
+
+
+def add_to_record(checkpoint: TorchCheckpoint, record: TuningRecord) -> None:
+    """Note further such rows in its config, from where they pass to its graph and to any later tuning."""
+    setattr(checkpoint.model.config, RECORD_KEY, (record_in(checkpoint) | record).model_dump_json())
+
+
+def _add_metadata(path: Path, metadata: dict[str, str]) -> None:
+    graph = onnx.load(path)
+    onnx.helper.set_model_props(graph, metadata)
+    onnx.save(graph, path)
 
 
 def _kind_of(config: Any) -> str:

@@ -10,6 +10,8 @@ from tests.processors.documents.test_spans import LOGITS, tiny_span_model, tiny_
 from tests.processors.models.test_cross_encoder import tiny_model
 from vouchline.processors.documents.retrieval import Retriever
 from vouchline.processors.documents.spans import DEFAULT_SPAN_MODEL, SpanModel
+from vouchline.processors.models.hub import Network
+from vouchline.processors.models.tuning_record import tuning_of
 from vouchline.processors.protocols.extractor import Wanted
 
 APP = """
@@ -114,7 +116,7 @@ def test_check_says_what_is_wrong(app, tmp_path, monkeypatch, damage, said):
 def test_without_the_extra_it_says_how_to_install_it(app, monkeypatch):
     for library in ("onnxscript", "peft", "torch", "transformers"):  # each would remember that it found no torch
         monkeypatch.setitem(sys.modules, library, None)
-    for module in ("onnx_export", "span_tuning"):
+    for module in ("onnx_export", "span_tuning", "torch_training"):
         monkeypatch.delitem(sys.modules, f"vouchline.processors.training.{module}", raising=False)
     for done in (here("models", "export", "hub", "out"), here("models", "tune", app, "rows.jsonl", "out")):
         assert done.returncode == 2 and "pip install 'vouchline[train]'" in done.stderr
@@ -150,8 +152,6 @@ def test_an_encoder_is_exported_but_not_as_a_span_model(base):
 
 
 def test_a_graph_that_differs_from_torch_is_not_kept(base, tmp_path, monkeypatch):
-    from vouchline.processors.models.hub import Network
-
     outputs = Network.outputs
     monkeypatch.setattr(Network, "outputs", lambda *given: {name: x + 0.1 for name, x in outputs(*given).items()})
     assert "differs from torch" in here("models", "export", base, "out").stderr and not [*(tmp_path / "out").iterdir()]
@@ -161,6 +161,7 @@ def test_a_graph_that_differs_from_torch_is_not_kept(base, tmp_path, monkeypatch
 def test_a_tuned_model_reads_what_it_was_taught(app, base, flags):
     done = here("models", "tune", app, "rows.jsonl", "out", "--base", base, "--epochs", 40, "--rate", 0.005, *flags)
     assert done.returncode == 0, done.stderr
+    assert all(tuning_of(Network("out")).trained_on([row["text"]]) for row in ROWS)
     tuned = SpanModel("out", retriever=Retriever(None))
     for row in ROWS:
         quotes = [tuned.extract(Wanted("", about), row["text"]).quote for about in ("00", "1")]

@@ -1,9 +1,12 @@
 """The `models` commands, for the ONNX models that an app's deciders and extractors run."""
 
-from vouchline.commands.cli.argument_types import learning_rate
-from vouchline.commands.cli.builder import APP_HELP, FILE_HELP, CommandGroup
+from vouchline.commands.cli.argument_types import learning_rate, share
+from vouchline.commands.cli.builder import APP_HELP, FILE_HELP, FROM_TOPICS_HELP, CommandGroup
 
 _SOURCE_HELP = "a model's name on the Hugging Face hub, or its folder"
+SPAN_BASE = "answerdotai/ModernBERT-base"
+"""The default of --base. This very object, and no equal text, shows that the flag was not given."""
+DEFAULT_RANK = 16
 
 
 def declare(commands: CommandGroup) -> None:
@@ -31,11 +34,17 @@ def declare(commands: CommandGroup) -> None:
     export.option("source", "SOURCE", _SOURCE_HELP)
     export.add_argument("--kind", choices=("span", "cross-encoder", "encoder"), help="default: as its config.json says")
 
-    tune = models.add("tune", f"fine-tune a span model for an app, and export it; {extra}", kafka=False)
-    tune.option("file", "FILE", f"event fields and a column per span, as {FILE_HELP}")
-    tune.file_options()
-    tune.option("--base", "SOURCE", "the model to start from", default="answerdotai/ModernBERT-base")
-    tune.number("--lora", "train only a LoRA adapter; default rank: 16", "RANK", nargs="?", const=16)
+    tune = models.add("tune", f"adapt a question's model, or a span model, and export it; {extra}", kafka=False)
+    tune.option("file", "FILE", f"event fields and a column for the question or each span, as {FILE_HELP}")
+    tune.option(
+        "--question", "NAME", "tune its Head or CrossEncoder; default: the spans, or else the only such question"
+    )
+    tune.option("--reserve", "SHARE", "the rows to leave for `fit` to calibrate on; default: 20%% to 40%%", type=share)
+    tune.table_options()
+    tune.kafka_options(FROM_TOPICS_HELP)
+    tune.option("--base", "SOURCE", "the model to start from; a question starts from its own", default=SPAN_BASE)
+    lora_help = f"train only a LoRA adapter, as a question always does; default rank: {DEFAULT_RANK}"
+    tune.number("--lora", lora_help, "RANK", nargs="?", const=DEFAULT_RANK)
     tune.option("--rate", "R", "the learning rate; default: 5e-5, or 5e-4 with --lora", type=learning_rate)
     tune.number("--epochs", default=3)
     tune.number("--seed", default=0, type=int)

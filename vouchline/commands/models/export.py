@@ -10,6 +10,7 @@ from vouchline.commands import OK
 from vouchline.commands.cli.output import print_lines
 from vouchline.commands.models.pull import copy_files
 from vouchline.processors.models.hub import Network
+from vouchline.processors.models.tuning_record import TuningRecord
 from vouchline.schemas.errors import VouchlineError
 from vouchline.terminal.progress import progress
 
@@ -37,6 +38,16 @@ def export_and_report(checkpoint: "TorchCheckpoint", folder: Path) -> None:
     with progress("Exporting to ONNX"):
         difference = export_checkpoint(checkpoint, folder)
     print_lines([f"The model is in {folder}; its output is within {difference:.1g} of torch's"])
+
+
+def save_and_export(tuned: "TorchCheckpoint", record: TuningRecord, folder: Path) -> None:
+    """Write a tuned model both as a checkpoint and as ONNX, each with the record of the rows that it has seen."""
+    from vouchline.processors.training.onnx_export import add_to_record
+
+    add_to_record(tuned, record)
+    tuned.model.save_pretrained(folder)  # before the export, so that its failure does not lose the tuning
+    tuned.tokenizer.save(str(folder / "tokenizer.json"))
+    export_and_report(tuned, folder)
 
 
 def require_empty(folder: Path) -> None:
