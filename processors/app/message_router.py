@@ -1,7 +1,7 @@
 """Which of an app's questions a free message asks."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 _MIN_SIMILARITY = 0.3
@@ -29,12 +29,27 @@ class MessageRouter:
         return self._encoder(self._phrases)
 
     def route(self, text: str) -> str | None:
-        """The question that the text asks, or None if it is like none or like several."""
+        """The question that the text asks, or None if it is like none or like several.
+
+        A text that is too long for the encoder is read in windows, of which none may ask another question.
+        """
+        from vouchline.processors.models.encoder import fits
+        from vouchline.processors.models.text_windows import LONGEST_TEXT, windows_of
+
+        if fits(self._encoder, text) or text.isspace():
+            parts = [text]
+        elif len(text) <= LONGEST_TEXT:
+            windows = windows_of(text, partial(fits, self._encoder))
+            parts = list(dict.fromkeys(text[start:end] for start, end in (*windows.pages, *windows.sentences)))
+        else:
+            return None
+        asked = {question for vector in self._encoder(parts) for question in self._questions_like(vector)}
+        return asked.pop() if len(asked) == 1 else None
+
+    def _questions_like(self, vector: Any) -> list[str]:
+        """The most similar question, if it is similar enough, and those that it hardly leads."""
         scores: dict[str, float] = {}
-        for question, similarity in zip(self._questions, self._vectors @ self._encoder([text])[0], strict=True):
+        for question, similarity in zip(self._questions, self._vectors @ vector, strict=True):
             scores[question] = max(scores.get(question, -1), float(similarity))
-        best = max(scores, key=scores.__getitem__)
-        runner_up = max((score for question, score in scores.items() if question != best), default=-1)
-        if scores[best] >= _MIN_SIMILARITY and scores[best] - runner_up >= _MIN_LEAD:
-            return best
-        return None
+        best = max(scores.values())
+        return [one for one, score in scores.items() if best - score < _MIN_LEAD] if best >= _MIN_SIMILARITY else []

@@ -6,22 +6,34 @@ Zero-shot classification as entailment: Yin, Hay and Roth, 2019.
 import json
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
 
 from vouchline.processors.models.hub import Floats, Network
+from vouchline.processors.models.text_windows import (
+    LONGEST_TEXT,
+    declined,
+    disagreement,
+    likely,
+    too_long,
+    what_was_read,
+    windows_of,
+)
 from vouchline.processors.protocols.decider import Objection, Proposal, Row, Task, fingerprint_of
 from vouchline.schemas.errors import CatalogError
+
+_MAX_CHARACTERS_READ = 64_000  # of one long text, which is read once for each hypothesis
 
 
 class CrossEncoder:
     """A decider that needs no examples: it asks how well each option's meaning follows from the row's text.
 
     This is zero-shot classification as entailment (Yin, Hay and Roth, 2019). The model runs once for each option of
-    each row, and reads the first 256 tokens. For a yes/no question the hypothesis is the question's `about`, which
-    works best as a statement.
+    each row. A text over 256 tokens is read whole, in windows, and gets no answer if those disagree or it is too long.
+    For a yes/no question the hypothesis is the question's `about`, which works best as a statement.
 
     Args:
         model: A hub name, or a folder with `model.onnx` and `tokenizer.json`. It is a natural language inference
@@ -60,18 +72,46 @@ class CrossEncoder:
         """Propose, for each row, the option whose hypothesis its text supports best.
 
         Returns:
-            One proposal per row. It has a `failure` if the row has no text or the question has no options.
+            One proposal per row. It has a `failure` if the row has no text, its windows disagree or the question has no
+            options.
         """
         if not task.options:
             return [Proposal(failure=Objection("declined", "the question has no options to choose from"))] * len(rows)
         hypotheses = self._hypotheses(task)
         texts = [_text(task, row) for row in rows]
-        odds = {} if task.memo is None else task.memo.setdefault(self.fingerprint, {})
-        pairs = dict.fromkeys((text, hypothesis) for text in texts if text for hypothesis in hypotheses)
-        if unscored := [pair for pair in pairs if pair not in odds]:
-            odds.update(zip(unscored, map(self._log_odds, self._network.run(unscored)), strict=True))
-        empty = Proposal(failure=Objection("declined", "there is no text to read"))
-        return [_choose(task, [odds[text, one] for one in hypotheses]) if text else empty for text in texts]
+        long = {text for text in set(texts) if text and not self._fits(hypotheses, text)}
+        odds = self._odds(task, [text for text in texts if text and text not in long], hypotheses)
+        proposals = {text: _choose(task, own) for text, own in odds.items()}
+        proposals |= {text: self._propose_long(task, text, hypotheses) for text in long}
+        return [proposals[text] if text else declined("there is no text to read") for text in texts]
+
+    def _fits(self, hypotheses: Sequence[str], text: str) -> bool:
+        return all(self._network.fits(text, hypothesis) for hypothesis in hypotheses)
+
+    def _odds(self, task: Task, texts: Sequence[str], hypotheses: Sequence[str]) -> dict[str, list[float]]:
+        """For each text, the log odds of each hypothesis."""
+        known = {} if task.memo is None else task.memo.setdefault(self.fingerprint, {})
+        pairs = dict.fromkeys((text, hypothesis) for text in texts for hypothesis in hypotheses)
+        if unscored := [pair for pair in pairs if pair not in known]:
+            known.update(zip(unscored, map(self._log_odds, self._network.run(unscored)), strict=True))
+        return {text: [known[text, hypothesis] for hypothesis in hypotheses] for text in texts}
+
+    def _propose_long(self, task: Task, text: str, hypotheses: Sequence[str]) -> Proposal:
+        """Go by the window that supports an option best, unless one supports or clearly prefers another."""
+        name = " and ".join(task.inputs)
+        if len(text) > (limit := min(LONGEST_TEXT, _MAX_CHARACTERS_READ // len(hypotheses))):
+            return too_long(name, text, limit)
+        windows = windows_of(text, partial(self._fits, hypotheses))
+        parts = {span: text[slice(*span)] for span in (*windows.pages, *windows.sentences)}
+        odds = self._odds(task, list(parts.values()), hypotheses)
+        support = {span: max(odds[part]) for span, part in parts.items()}
+        proposals = {span: _choose(task, odds[part]) for span, part in parts.items()}
+        best = max(support, key=support.__getitem__)
+        for span, proposal in proposals.items():
+            counts = support[span] > 0 or (proposal.confidence or 0) >= likely(len(task.options))
+            if counts and proposal.value != proposals[best].value:
+                return disagreement(name, (best, proposals[best]), (span, proposal))
+        return replace(proposals[best], why=what_was_read(name, text, windows, best))
 
     def _hypotheses(self, task: Task) -> list[str]:
         """One hypothesis for each option, or a single one for a yes/no question."""

@@ -13,10 +13,14 @@ from vouchline.processors.models.pooling import EncoderUsage, usage_of
 from vouchline.processors.protocols.decider import fingerprint_of
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_ALWAYS_READ = 500  # characters: about 128 tokens of English, which is the lowest limit in common use
 
 
 class Encoder(Protocol):
-    """What `Head` and `Retriever` need of a text encoder."""
+    """What `Head` and `Retriever` need of a text encoder.
+
+    It may also have `fits(text)`, which says whether it reads all of a text.
+    """
 
     @property
     def fingerprint(self) -> str:
@@ -24,6 +28,16 @@ class Encoder(Protocol):
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         """Return a matrix with one unit vector per text."""
+
+
+def fits(encoder: Encoder, text: str) -> bool:
+    """Whether the encoder reads all of the text. One that cannot say is tested: does a further ending count?"""
+    if own_test := getattr(encoder, "fits", None):
+        return bool(own_test(text))
+    if len(text) <= _ALWAYS_READ:
+        return True
+    vector, with_more = encoder([text, f"{text} and then something else: {text[:100]}"])
+    return not np.allclose(vector, with_more, rtol=0, atol=1e-6)
 
 
 class SentenceEncoder:
@@ -57,6 +71,10 @@ class SentenceEncoder:
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         return self._embed(self._usage.case_prompt, texts)
+
+    def fits(self, text: str) -> bool:
+        """Whether a call reads all of the text."""
+        return self._network.fits(self._usage.case_prompt + text)
 
     def queries(self, texts: Sequence[str]) -> Floats:
         return self._embed(self._usage.query_prompt, texts)

@@ -19,6 +19,7 @@ log = logging.getLogger("vouchline")
 
 MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * MAX_TOKENS  # the tokenizer would work through all of a long text before cutting it
+_SPECIAL_TOKENS = 8  # more than any tokenizer puts around a pair
 _MAX_BATCH_TOKENS = 512
 _RUN_OVERHEAD_TOKENS = 12
 """The fixed cost of a run, in tokens: each reads all the weights. So much padding is worth it to save a run."""
@@ -178,8 +179,23 @@ class Network:
         results = session.run(None, {name: feed[name] for name in self._inputs})
         return dict(zip((output.name for output in session.get_outputs()), results, strict=True))
 
+    def fits(self, text: str, *second: str) -> bool:
+        """Whether `run` reads all of a text, alone or as the first of a pair."""
+        pair = text, *second
+        if sum(map(len, pair)) <= MAX_TOKENS - _SPECIAL_TOKENS and all(map(str.isascii, pair)):
+            return True  # no token is shorter than a character
+        if len(text) > _MAX_CHARACTERS:
+            return False
+        alone = self.tokenizer.encode(text)
+        if alone.overflowing or not second:
+            return not alone.overflowing
+        return bool(self.tokenizer.encode(*pair).sequence_ids.count(0) == alone.sequence_ids.count(0))
+
     def run(self, texts: Sequence[tuple[str] | tuple[str, str]]) -> list[Floats]:
-        """Return the model's first output for each text or pair of texts. Batching does not change the results."""
+        """Return the model's first output for each text or pair of texts, cut if it does not fit.
+
+        Batching does not change the results.
+        """
         encoded = [self.tokenizer.encode(*(text[:_MAX_CHARACTERS] for text in pair)) for pair in texts]
         lengths = list(map(len, encoded))
         padding = _RUN_OVERHEAD_TOKENS if "attention_mask" in self._inputs else 0  # padding needs a mask
