@@ -3,6 +3,7 @@
 import json
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.deployment import PATIENCE, eventually
@@ -58,6 +59,7 @@ app.questions(Triage).learn(["text"], using=Head(Words()), min_confidence=0, aud
 MEMO = {"status": "open", "tags": ["legal"], "paid": True, "hours": 2, "text": MARKUP}
 
 
+@pytest.mark.soak
 def test_a_hung_llm_holds_up_no_other_event_and_its_unsure_form_is_corrected_in_the_console(deploy, browser):  # noqa: F811
     released = threading.Event()
 
