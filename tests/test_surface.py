@@ -37,13 +37,19 @@ def parameter_breaks(released, present):
     for then in released:
         if (now := by_name.pop(name := then["name"], None)) is None:
             yield f"{name} is gone"
-        elif not {*then["by"]} <= {*now["by"]} or then.get("takes") != now.get("takes"):
+        elif not {*then["by"]} <= {*now["by"]} or not takes_as_before(then, now):
             yield f"{name} is passed in another way"
         elif "default" in then and then["default"] != now.get("default"):
             yield f"the default of {name} has changed"
         elif "choices" in now and not ("choices" in then and {*then["choices"]} <= {*now["choices"]}):
             yield f"{name} has lost a choice"
     yield from (f"{name} is new and required" for name, one in by_name.items() if "default" not in one)
+
+
+def takes_as_before(then, now):
+    """A command's positional argument may become optional, as a function's may."""
+    takes = then.get("takes"), now.get("takes")
+    return takes[0] == takes[1] or (takes == ("1", "?") and "position" in then["by"])
 
 
 def test_the_surface_has_only_grown_since_the_release():

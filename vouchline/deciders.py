@@ -3,6 +3,7 @@
 from vouchline.processors.documents.faithfulness.decider import Unsupported
 from vouchline.processors.documents.on_sections import OnSections
 from vouchline.processors.llm.decider import LLM
+from vouchline.processors.llm.demonstrations import FewShot
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
@@ -21,6 +22,7 @@ __all__ = [
     "Classifier",
     "CrossEncoder",
     "Decider",
+    "FewShot",
     "Head",
     "Objection",
     "OnSections",

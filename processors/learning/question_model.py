@@ -13,6 +13,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.execution.context import Feedback
 from vouchline.processors.execution.threads import NoFreeThread, TimedOut, threads_of
 from vouchline.processors.learning.deferral import CHANGED, Deferred, add_calibration, is_calibrated_for
+from vouchline.processors.learning.origins import RULINGS
 from vouchline.processors.learning.risk_estimates import risk_of, strangeness
 from vouchline.processors.learning.steering import propose_unsteered as propose_unsteered
 from vouchline.processors.llm.calibration import Watch, watching
@@ -172,6 +173,11 @@ class QuestionModel:
         task, row = self._masked_for_service(case, self.task)
         return task.masked or row
 
+    def shown_to_service(self, case: Case) -> Row:
+        """The case's row as a remote decider's service may see it."""
+        task, row = self._masked_for_service(case, self.task)
+        return task.masked or row
+
     def _masked_for_service(self, case: Case, task: Task) -> tuple[Task, Row]:
         """The task and the row to give the slow decider. A remote service is shown no sensitive value."""
         row, mask = case.trace_values[self._question.rule.name], self._question.mask
@@ -205,6 +211,8 @@ class QuestionModel:
             return
         if lesson and lesson.row.keys() != self.task.inputs.keys():
             raise ValueError("it has other inputs")
+        if lesson and self._fitted and self._fitted.get(RULINGS, {}).get(name) == lesson.answer:
+            lesson = None  # the fit has learned it, and it must not count twice
         with self._lock:
             self._update_options(name, lesson)
             if isinstance(self.using, Teachable):

@@ -12,6 +12,8 @@ from vouchline.processors.llm.responses import Attempt
 from vouchline.processors.protocols.decider import Objection
 
 _SMALLEST_CONTEXT = 256  # tokens
+_OLLAMA_LEAST_DEFAULT = 2048
+_TOKENS_AROUND_TURN = 16  # of a chat template
 
 
 class _LoadedModel(BaseModel):
@@ -34,6 +36,10 @@ def why_truncated(attempt: Attempt, request: Mapping[str, Any], endpoint: Endpoi
         # It also drops the start of the prompt once the reply fills the context.
         context = _context_length(endpoint, seconds)
         is_cut = usage.prompt + usage.completion > context if context else _is_usual_context(usage.prompt)
+        # Before that it drops whole demonstrations, the first one first, until the rest fit.
+        turns = [len(turn["content"].encode(errors="replace")) for turn in request["messages"][1:-1]]
+        if turns and usage.prompt + max(turns) + _TOKENS_AROUND_TURN > (context or _OLLAMA_LEAST_DEFAULT):
+            is_cut = True
     if not is_cut:
         return None
     return Objection(

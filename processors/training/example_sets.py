@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.training.examples import Example, ExampleReader, Row
+from vouchline.processors.training.rulings import Rulings
 from vouchline.processors.training.skews import Skew, Skews
 
 _LOOKAHEAD = 8
@@ -33,6 +34,9 @@ class ExampleSets(NamedTuple):
     calibration: list[Example]
     holdout: list[Example]
     skews: list[Skew]
+    subject: str | None = None
+    """The field that says whose data an example is."""
+    rulings: Rulings | None = None
 
 
 class _Placed(NamedTuple):
@@ -55,7 +59,7 @@ def example_sets(
     placed = [_placed(rows, file) for file, rows in enumerate(files)]
     stream: Iterable[_Placed] = merge(*placed) if app.plan.series and app.event.time else chain(*placed)
     fitted = {one.name for one in app.plan.learned} | {one.name for one in app.plan.trainable}
-    sets = ExampleSets([], [], [], [])
+    sets = ExampleSets([], [], [], [], app.subject)
     destinations = None, sets.training, sets.calibration, sets.holdout
     first_time = None
     for time, file, number, row in stream:

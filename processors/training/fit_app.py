@@ -17,6 +17,8 @@ from vouchline.processors.quoting.extracted_fact import CONTEXT, Extraction
 from vouchline.processors.state.store import MemoryStore
 from vouchline.processors.training.capacity import within_capacity
 from vouchline.processors.training.class_errors import by_class
+from vouchline.processors.training.demonstrations import demonstrations_report
+from vouchline.processors.training.erasability import prepare_for_erasure
 from vouchline.processors.training.example_sets import ExampleSets
 from vouchline.processors.training.examples import Example, labelled, prepare
 from vouchline.processors.training.fit_question import Fitting
@@ -91,27 +93,30 @@ def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path, capacity: 
     With no examples to calibrate on, some of the others are set aside. On the holdout, the result is compared with the
     model file at `home`. Given the share of cases that people can review, the report says what can be promised.
     """
-    examples, held, holdout, skews = sets
+    examples, held, holdout, skews, _, rulings = sets
     plan = pipeline.plan
     models = ModelRegistry(plan, pipeline.manifest)
-    lines = []
+    lines = list(rulings.report()) if rulings else []
+    ruled = rulings.examples if rulings else []
     facts = {}
     for extraction in plan.trainable:
         facts[extraction.name], count = _train_extractors(pipeline, extraction, examples, models)
         models.chains[extraction.name] = extraction.chain.restore(None, facts[extraction.name])
         lines.append(f"{extraction.name}: its extractor is trained on {count:,} texts")
 
-    prepare(pipeline, [*examples, *held, *holdout] if plan.learned else [], models)
+    prepare(pipeline, [*examples, *held, *holdout, *ruled] if plan.learned else [], models)
     questions = {}
     for question in plan.learned:
         given = sum(question.name in example.answers for example in [*examples, *held])
-        if not given and not question.learning.promise and any(example.answers for example in examples):
+        is_labelled = given or any(question.name in example.answers for example in ruled)
+        if not is_labelled and not question.learning.promise and any(one.answers for one in [*examples, *ruled]):
             lines.append(f"{question.name}: no row has that column, and it has no promise, so it is not fitted")
         else:
-            questions[question.name], fitting = _fit_question(pipeline, question, examples, held, given, seed)
+            questions[question.name], fitting = _fit_question(pipeline, question, sets, given, seed)
             lines += questions[question.name]["report"]
             # These lines are not stored, as they would give an unchanged fit another version.
             lines += (f"  {line}" for line in by_class(fitting))
+            lines += demonstrations_report(questions[question.name])
             if capacity:
                 lines += (f"  {line}" for line in within_capacity(fitting, capacity))
 
@@ -124,7 +129,10 @@ def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path, capacity: 
     incumbent = _incumbent(home)
     checks = []
     if incumbent or holdout:
-        checks = list(promotion_checks(pipeline, artifact, incumbent, holdout or [*examples, *held]))
+        rows = [*(holdout or [*examples, *held])]
+        for question in plan.learned:
+            rows += rulings.held_out(question, [*examples, *held, *holdout]) if rulings else []
+        checks = list(promotion_checks(pipeline, artifact, incumbent, rows))
     lines += [f"{'Passed' if check.passed else 'FAILED'}: {check.line}" for check in checks]
     refused = [check.line for check in checks if not check.passed]
     if refused:
@@ -134,23 +142,26 @@ def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path, capacity: 
 
 
 def _fit_question(
-    pipeline: Pipeline,
-    question: PlannedQuestion,
-    examples: Sequence[Example],
-    held: Sequence[Example],
-    given: int,
-    seed: int,
+    pipeline: Pipeline, question: PlannedQuestion, sets: ExampleSets, given: int, seed: int
 ) -> tuple[dict[str, Any], Fitting]:
     """The question's part of the model file, and how it was made. `given` is how many rows have an answer to it."""
+    examples, held = sets.training, sets.calibration
     usable = labelled(question, examples)
+    in_files = [*examples, *held, *sets.holdout]
+    ruled = sets.rulings.for_question(question, in_files) if sets.rulings else []
     answered = [case for case, answers in (*examples, *held) if question.name in answers]
     lacking = list(without_result(question, pipeline.plan.series, answered))
-    if len(usable) < _FEWEST_EXAMPLES:
+    if ruled and question.learning.promise and len(usable) < _FEWEST_EXAMPLES:
+        raise VouchlineError(f"rulings cannot prove the promise of {question.name}; give a FILE with a fair sample too")
+    if len(usable) + len(ruled) < _FEWEST_EXAMPLES:
         problem = f"only {len(usable)} of its {given:,} examples reach the model" if given else "no row has that column"
         raise VouchlineError("; ".join([f"there are too few examples to fit {question.name}: {problem}", *lacking]))
-    fitting = Fitting(pipeline.plan, question, usable, labelled(question, held), seed)
+    fitting = Fitting(pipeline.plan, question, usable, labelled(question, held), seed, ruled)
     lines = list(report(fitting, given, lacking))
-    trained_on = [row_hash(question, case) for case, _ in fitting.training] if fitting.trains else []
+    if sets.rulings:
+        lines += sets.rulings.report_on(question, ruled, in_files)
+    prepare_for_erasure(fitting, pipeline.reader, sets.subject)
+    trained_on = [row_hash(question, case) for case, _ in [*fitting.training, *ruled]] if fitting.trains else []
     fitted = fitting.fitted | {
         "declared": question_digest(pipeline.plan, pipeline.manifest, question),
         "report": lines,

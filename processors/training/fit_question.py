@@ -6,6 +6,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +39,7 @@ from vouchline.processors.risk.joint_policies import JointTrials, choose_jointly
 from vouchline.processors.risk.logistic import correction
 from vouchline.processors.risk.policies import Policy, Trial, Trials, choose, slow_risks
 from vouchline.processors.stages.repair import run_slow_rounds
+from vouchline.processors.training.demonstrations import training_data
 from vouchline.processors.training.examples import Labelled
 from vouchline.processors.training.joint_fit import joint_trials, usual_max_weight
 from vouchline.processors.training.remote_trials import remote_proposals
@@ -87,16 +89,23 @@ class Fitting:
     """Fits one question when it is constructed. `fitted` is then the question's part of the model file.
 
     The `held` examples are for calibration; with none, some of the others are set aside. They play no part in anything
-    but the last step, which is what makes the promise's proof valid.
+    but the last step, which is what makes the promise's proof valid. The `ruled` examples only train.
     """
 
     def __init__(
-        self, plan: Plan, question: PlannedQuestion, examples: Sequence[Labelled], held: Sequence[Labelled], seed: int
+        self,
+        plan: Plan,
+        question: PlannedQuestion,
+        examples: Sequence[Labelled],
+        held: Sequence[Labelled],
+        seed: int,
+        ruled: Sequence[Labelled] = (),
     ) -> None:
         learning = question.learning
         self._plan = plan
         self.question = question
-        self._task = replace(task_of(question, [answer for _, answer in [*examples, *held]]), memo={})
+        self.ruled = ruled
+        self._task = replace(task_of(question, [answer for _, answer in [*examples, *held, *ruled]]), memo={})
         self.trains = any(trains(decider) for decider in (learning.using, learning.slow))
         self.training = random.Random(seed).sample(examples, len(examples))
         if not held:
@@ -145,6 +154,17 @@ class Fitting:
             stored["max_weight"] = self.max_weight
         return stored
 
+    def policies_alone(self) -> dict[str, Any]:
+        """The stored policies that would have been certified if the slow path never answered."""
+        promise = self.question.learning.promise
+        if promise is None or isinstance(self.model.using, Deferred):
+            return {}
+        alone = copy(self)
+        alone.tuning = [replace(tried, rounds=()) for tried in self.tuning]
+        alone.calibration = [replace(tried, rounds=()) for tried in self.calibration]
+        policies = {group: alone.choose(promise, group) for group in self.policies}
+        return {group: self._stored(group, policy) for group, policy in policies.items() if policy}
+
     def _conformal_cuts(self) -> dict[str, Any]:
         """The thresholds for short lists and for drift, under their keys in the model file.
 
@@ -177,12 +197,11 @@ class Fitting:
 
     def _train(self, examples: Sequence[Labelled], is_draft: bool = False) -> tuple[dict[str, Any], QuestionModel]:
         learning = self.question.learning
-        rows = self._rows(examples)
-        answers = [self.question.type.taught(answer) for _, answer in examples]
+        examples = [*self.ruled, *examples]
         task = replace(self._task, meets_gate=bool(learning.promise) and learning.adapt and not is_draft)
         fitted: dict[str, Any] = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
-            fitted[name] = train(decider, task, rows, answers) if decider else None
+            fitted[name] = train(decider, task, *training_data(self.question, decider, examples)) if decider else None
         return fitted, QuestionModel(self.question, fitted)
 
     def _rows(self, examples: Sequence[Labelled]) -> list[Any]:

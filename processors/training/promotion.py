@@ -17,6 +17,7 @@ from vouchline.processors.risk.joint import JointPromise, Term
 from vouchline.processors.training.examples import Example, Labelled, labelled
 from vouchline.processors.training.joint_fit import exposure_of, is_broken, weighed
 from vouchline.processors.training.remote_trials import assessed_proposals
+from vouchline.processors.training.slow_promotion import ask_both_slow_paths
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
 
@@ -66,6 +67,9 @@ def promotion_checks(
             yield _keeps_promise(question, new_fits[name]["certified"], proposals, held)
         if not old.of[name].unfit:
             yield _is_no_worse(question, proposals, _proposals(pipeline.plan, question, old.of[name], held), held)
+            if both := ask_both_slow_paths(question, new_fits[name], new.of[name], old.of[name], held):
+                passed, line = _is_no_worse(question, both.new, both.old, both.rows)
+                yield PromotionCheck(passed, both.describe(question.name, line))
 
 
 def _proposals(

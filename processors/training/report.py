@@ -31,7 +31,8 @@ def report(fit: Fitting, given: int, lacking: Sequence[str]) -> Iterator[str]:
         yield f"  {left_out:,} are left out, as a hard check or a fact with no result keeps them from the model."
         yield from (f"    {line}" for line in lacking)
     right = sum(tried.is_right(tried.record) for tried in held)
-    yield f"  System 1 is right on {right / max(len(held), 1):.1%} of the calibration examples."
+    if held:
+        yield f"  System 1 is right on {right / len(held):.1%} of the calibration examples."
     yield from (f"  {line}" for line in by_field(fit))
     rows = [case.trace_values[fit.question.rule.name] for case, _ in fit.training]
     if unread := unread_texts(learning.using, task_of(fit.question), rows):

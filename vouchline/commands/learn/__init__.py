@@ -5,12 +5,13 @@ from vouchline.commands.cli.builder import FILE_HELP, FROM_TOPICS_HELP, CommandG
 
 def declare(commands: CommandGroup) -> None:
     fit = commands.add("fit", "train and calibrate the learned questions on labelled examples", kafka=False)
-    fit.option("file", "FILE", f"event fields and a column per question, as {FILE_HELP}")
+    fit.optional_argument("file", "FILE", f"event fields and a column per question, as {FILE_HELP}")
+    fit.flag("--rulings", "also train on the running app's rulings and outcomes, which never calibrate")
     fit.option("--calibration", "FILE", "examples to calibrate on; default: a part of the training examples")
     fit.option("--capacity", "AMOUNT", "say what can be promised if people review this much: 0.02, or 200/day")
     fit.number("--seed", "the seed for splitting the examples", default=0, type=int)
     fit.path("--output", "where to write the model; default: the app's model file")
-    fit.kafka_options(FROM_TOPICS_HELP)
+    fit.kafka_options(FROM_TOPICS_HELP.replace("--from-topics", "--rulings and --from-topics"))
 
     publish = commands.add("publish", "switch all workers to a fitted model")
     publish.path("file", "the model; default: the app's model file", nargs="?")

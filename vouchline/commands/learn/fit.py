@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Sequence
 
 from vouchline.commands import FOUND, OK
+from vouchline.commands.cli.loading import open_reader
 from vouchline.commands.cli.local_tables import local_tables
 from vouchline.commands.cli.output import print_lines
 from vouchline.commands.cli.rows import ValidRows, file_options
+from vouchline.operations.rulings import read_rulings
 from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.learning.registry import version_of
@@ -29,9 +31,14 @@ def fit(arguments: Namespace) -> int:
     if arguments.capacity is not None:
         read_capacity(arguments.capacity)  # a mistake shows before the files are read
     app = load_app(arguments.app)
+    if not (arguments.file or arguments.rulings):
+        raise VouchlineError("give a FILE of examples, or --rulings, or both")
     files = arguments.warm_up, arguments.file, arguments.calibration, arguments.holdout
     with local_tables(app, arguments, warn=False):
         examples = read_examples(app, files, file_options(arguments), action="fitted")
+    if arguments.rulings:
+        with progress("Reading the rulings"):
+            examples = examples._replace(rulings=read_rulings(compiled(app), open_reader(arguments)))
     log.info("fitting on %s examples", f"{len(examples.training) + len(examples.calibration):,}")
     with progress("Fitting"):
         fitted = runtime(app).fit(examples, arguments.seed, arguments.capacity)
