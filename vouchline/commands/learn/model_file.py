@@ -8,8 +8,10 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.learning.registry import suited, version_of
+from vouchline.processors.protocols.decider import trains
 from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.admin.model_publishing import NotPromoted, Published
 from vouchline.streams.kafka.reader import Reader
@@ -46,11 +48,17 @@ def keep_published(app: CompiledApp, reader: Reader, topics: Topics, modules: Ab
             log.error("%s: %s; `vouchline publish --force` overrules that", app.name, error)
     elif version and version != published.versions[-1]:
         log.warning("%s has been replaced on the topic; `vouchline publish` brings it back", file)
-    elif not published.versions:
+    elif not published.versions and _needs_fit(app.plan):
         log.warning(
             "%s: there is no fitted model, so a person gets every case under a promise; run `vouchline fit`", app.name
         )
     threading.Thread(target=_watch, args=(app, reader, topics, modules, modified), daemon=True).start()
+
+
+def _needs_fit(plan: Plan) -> bool:
+    """An LLM with no promise answers as it is."""
+    models = (question.learning for question in plan.learned)
+    return bool(plan.trainable) or any(one.promise or trains(one.using) for one in models)
 
 
 def _watch(
