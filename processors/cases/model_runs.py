@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, Self, TypedDict, cast
 
 from vouchline.processors.cases.answers import PromiseTerms
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord, Route
 from vouchline.processors.protocols.sightings import RingFinding, Sighting
@@ -58,6 +59,7 @@ class GateVisit(TypedDict, total=False):
     calibration: CalibrationOrder
     state: list[float]
     ring: RingFinding
+    theme: ThemeMark
     grant: Grant
 
 
@@ -176,6 +178,7 @@ class ModelRun:
     sighting: Sighting | None = None
     """Until the case has met the ring of recent inputs."""
     ring: RingFinding | None = None
+    theme: ThemeMark | None = None
 
     def withdraw_answer(self) -> None:
         """Forget that the risk gate accepted an answer."""
@@ -195,6 +198,7 @@ class ModelRun:
             "rounds": self.rounds,
             "sighting": self.sighting,
             "ring": self.ring,
+            "theme": self.theme,
         }
         return {key: value for key, value in stored.items() if value is not None}
 
@@ -213,4 +217,5 @@ class ModelRun:
             rounds=[SlowRound.from_stored(one) for one in stored["rounds"]] if "rounds" in stored else None,
             sighting=stored.get("sighting"),
             ring=stored.get("ring"),
+            theme=stored.get("theme"),
         )

@@ -46,6 +46,8 @@ class ProposalRecord(TypedDict):
     """The chance that the proposal is wrong, for an input like the examples."""
     taught: NotRequired[int]
     """How many labels the model has learned from since it was fitted."""
+    borrowed: NotRequired[float]
+    """How much of what the model knows of this answer comes from borrowed lessons. `risk` allows for it."""
     strange: NotRequired[int]
     """From 0 to 2: how unusual the input is beside the calibration examples."""
     shortlist: NotRequired[list[Any]]
