@@ -16,6 +16,7 @@ from vouchline.processors.models.fading import Fading, FadingNeighbours, fit_fad
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours, Standing
 from vouchline.processors.models.rehearsal import Rehearsed, odds_of, rehearse
+from vouchline.processors.models.row_texts import RowTexts
 from vouchline.processors.models.sightings import Sighter
 from vouchline.processors.protocols.decider import (
     UNTRAINED,
@@ -33,6 +34,7 @@ from vouchline.schemas.stable_names import stable_name
 
 _MAX_HELD_OUT = 3000  # training rows that are scored with themselves left out, to calibrate the confidence
 _RIDGE = 0.1
+_WHOLE = "whole"  # marks a digest of whole texts; version 0.1.0 embedded only their openings
 _MIN_NOVELTY_ACCURACY = 0.75  # a novelty model that is less accurate would mislead the risk gate
 
 
@@ -58,13 +60,18 @@ class _HeadState(NamedTuple):
     """None in a fit of version 0.1.0, whose risk gate judges each input alone."""
     fading: Fading | None = None
     """How labels are judged to contradict older points. None in a fit of version 0.1.0, in which nothing fades."""
+    whole_texts: bool = False
+    """False in a fit of version 0.1.0, which embedded only the opening of a long example."""
 
 
 class Head:
     """The default decider: kernel ridge regression on the 48 labelled cases nearest to a row.
 
     It reads texts, numbers and categories. Once fitted it also learns from live labels, new options included,
-    without a refit, and older cases fade where later labels contradict them. It reads the first 256 tokens of a text.
+    without a refit, and older cases fade where later labels contradict them.
+
+    A text over 256 tokens is read whole, in windows. It gets no answer if those disagree, or if it has over 16,000
+    characters.
 
     Args:
         encoder: The text encoder: a hub name, a folder with `model.onnx` and `tokenizer.json`, or an object that has
@@ -96,11 +103,14 @@ class Head:
         Returns:
             The state for `restore`, as arrays and JSON values.
         """
+        kept = RowTexts(self._encoder, _prose(task, learn_columns(task, rows))).readable(task, rows)
+        rows, answers = [rows[at] for at in kept], [answers[at] for at in kept]
+        scored_on = scored_on and np.flatnonzero(np.isin(kept, scored_on)).tolist()
         options = in_order(set(answers))
         columns = learn_columns(task, rows)
         classes = np.array([options.index(answer) for answer in answers])
-        prose = [name for name in task.inputs if all(column["name"] != name for column in columns)]
-        embeddings = _embed(self._encoder, task, prose, rows).astype(np.float16)
+        prose = _prose(task, columns)
+        embeddings = RowTexts(self._encoder, prose).embed_examples(task, rows, classes).astype(np.float16)
         held_out = np.random.default_rng(0).permutation(scored_on or range(len(rows)))[:_MAX_HELD_OUT]
         points: Floats = embeddings
         ridge = _RIDGE
@@ -125,6 +135,7 @@ class Head:
             novel=novel,
             rehearsed=rehearsed or None,
             fading=fit_fading(points, classes, held_out[:1000]),
+            whole_texts=True,
         )._asdict()
 
     def restore(self, task: Task, state: State) -> "TrainedHead":
@@ -151,6 +162,8 @@ class TrainedHead:
         self._options = list(state.options)  # a label may add to them
         stored = state.points, state.classes, state.ridge
         self._neighbours = FadingNeighbours(*stored, state.fading) if state.fading else Neighbours(*stored)
+        self._texts = RowTexts(encoder, state.prose)
+        self._texts.compare_with(state.points, state.classes, knows_whole_texts=state.whole_texts)
         examples = sha256(state.points.tobytes() + state.classes.tobytes()).hexdigest()
         self.fingerprint = fingerprint_of("head", examples, state.encoder, state.options, state.wrong)
         if state.rehearsed:
@@ -165,10 +178,11 @@ class TrainedHead:
 
     def propose(self, task: Task, rows: Sequence[Row]) -> list[Proposal]:
         """Propose the best option for each row. Only options that occur among its neighbours get a score."""
-        if not rows:
-            return []
+        return self._texts.propose(task, rows, self._answer)
+
+    def _answer(self, embeddings: Floats, rows: Sequence[Row]) -> list[Proposal]:
         state = self._state
-        points = self._points(_embed(self._encoder, task, state.prose, rows), rows)
+        points = self._points(embeddings, rows)
         scores, signals, doubt = self._neighbours.score(points, len(self._options))
         confidences = (chance(-log_odds(state.wrong, signals)) * (1 - doubt)).tolist()
         novelties = [None] * len(rows)
@@ -183,18 +197,20 @@ class TrainedHead:
         return proposals
 
     def digest(self, task: Task, row: Row) -> Any:
-        """Embed a row once for all workers, as [encoder fingerprint, text inputs, base64 of the embedding].
+        """Embed a row once for all workers, as [encoder fingerprint, text inputs, base64 of the embedding, _WHOLE].
 
         A head that fades adds its own fingerprint, which shows that the label came after its fit.
         """
-        embedding = _embed(self._encoder, task, self._state.prose, [row]).astype("<f2")
-        digest = [self._state.encoder, self._state.prose, b64encode(embedding.tobytes()).decode()]
+        if not self._texts.is_readable(task, row):
+            return None
+        embedding = self._texts.embed(task, [row]).astype("<f2")
+        digest = [self._state.encoder, self._state.prose, b64encode(embedding.tobytes()).decode(), _WHOLE]
         return [*digest, self.fingerprint] if self._state.fading else digest
 
     def teach(self, task: Task, lessons: Mapping[str, Lesson | None]) -> None:
         """Add each lesson as a labelled point, in place of any of the same name. None removes that point."""
         for name, lesson in lessons.items():
-            if lesson is None:
+            if lesson is None or not self._texts.is_readable(task, lesson.row):
                 self._neighbours.remove(name)
                 continue
             embedding = self._embedding_of(task, lesson)
@@ -208,9 +224,10 @@ class TrainedHead:
         return "since the fit" if is_own else "of unknown age"
 
     def _embedding_of(self, task: Task, lesson: Lesson) -> Floats:
-        """Take it from the lesson's digest, unless that was made with another encoder or other inputs."""
+        """Take it from the lesson's digest, unless that was made with another encoder, other inputs or a cut text."""
         digest = lesson.digest
-        if type(digest) is not list or digest[:2] != [self._state.encoder, self._state.prose]:
+        is_ours = type(digest) is list and digest[:2] == [self._state.encoder, self._state.prose]
+        if not is_ours or (_WHOLE not in digest[3:] and self._texts.long_inputs(task, lesson.row)):
             digest = self.digest(task, lesson.row)
         return np.frombuffer(b64decode(digest[2]), "<f2")
 
@@ -220,16 +237,8 @@ class TrainedHead:
         return np.hstack([embeddings, *blocks], dtype=np.float32)
 
 
-def _embed(encoder: Encoder, task: Task, prose: Sequence[str], rows: Sequence[Row]) -> Floats:
-    """One unit vector per row: the embeddings of its free texts, side by side."""
-    if not prose:
-        return np.zeros((len(rows), 0))
-    texts = [row[name] or "" for row in rows for name in prose]
-    known = {} if task.memo is None else task.memo.setdefault(encoder.fingerprint, {})
-    if new := [text for text in dict.fromkeys(texts) if text not in known]:
-        known.update(zip(new, encoder(new), strict=True))
-    vectors: Floats = np.array([known[text] for text in texts]).reshape(len(rows), -1) / len(prose) ** 0.5
-    return vectors
+def _prose(task: Task, columns: Sequence[Column]) -> list[str]:
+    return [name for name in task.inputs if all(column["name"] != name for column in columns)]
 
 
 def _fit_novelty(neighbours: Neighbours, held_out: Ints, class_count: int, known: Floats) -> list[float] | None:

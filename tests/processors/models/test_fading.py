@@ -85,7 +85,7 @@ def test_in_a_fit_without_the_mark_of_fading_the_examples_go_on_outvoting_the_la
     head = head_of({name: value for name, value in state.items() if name != "fading"})
     teach(head, messages(60, seed=1), swapped)
     assert np.mean([p.value == "card" for p in head.propose(TASK, messages(50, ["card"]))]) > 0.8
-    assert len(head.digest(TASK, {"text": "card0"})) == 3 and head.fingerprint != head_of(state).fingerprint
+    assert len(head.digest(TASK, {"text": "card0"})) == 4 and head.fingerprint != head_of(state).fingerprint
 
 
 def test_a_handful_of_contradictions_ends_its_sure_and_wrong_answers_for_good(state):
