@@ -9,6 +9,7 @@ from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
 from vouchline.processors.models.head import Head
+from vouchline.processors.models.onnx_classifier import OnnxClassifier
 from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
 from vouchline.processors.models.self_consistency import Agreement
@@ -26,6 +27,7 @@ __all__ = [
     "Head",
     "Objection",
     "OnSections",
+    "OnnxClassifier",
     "Proposal",
     "Regressor",
     "Route",
