@@ -7,6 +7,7 @@ from vouchline.processors.llm.demonstrations import FewShot
 from vouchline.processors.models.classifier import Classifier
 from vouchline.processors.models.conformance import check_decider
 from vouchline.processors.models.cross_encoder import CrossEncoder
+from vouchline.processors.models.debiased import Debiased
 from vouchline.processors.models.ensembles import Cascade, Route, Vote
 from vouchline.processors.models.head import Head
 from vouchline.processors.models.onnx_classifier import OnnxClassifier
@@ -14,6 +15,7 @@ from vouchline.processors.models.regressor import Regressor
 from vouchline.processors.models.rule_list import RuleList
 from vouchline.processors.models.self_consistency import Agreement
 from vouchline.processors.models.trees import Trees
+from vouchline.processors.models.tuned import Tuned
 from vouchline.processors.protocols.decider import Decider, Objection, Proposal, Spent, Task
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "Cascade",
     "Classifier",
     "CrossEncoder",
+    "Debiased",
     "Decider",
     "FewShot",
     "Head",
@@ -35,6 +38,7 @@ __all__ = [
     "Spent",
     "Task",
     "Trees",
+    "Tuned",
     "Unsupported",
     "Vote",
     "check_decider",

@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.learning.earlier_forms import with_earlier_forms
 from vouchline.processors.learning.question_model import QuestionModel, task_of
 from vouchline.processors.protocols.decider import NOT_FITTED, Lesson, fingerprint_of, warm
 from vouchline.processors.quoting.extracted_fact import Extraction
@@ -103,9 +104,14 @@ class ModelRegistry:
 
     def _load_question(self, question: PlannedQuestion, fitted: dict[str, Any], secret: bytes) -> None:
         try:
-            if fitted.get("declared") != question_digest(self._plan, self._manifest, question):
+            for form in with_earlier_forms(question):
+                if fitted.get("declared") == question_digest(self._plan, self._manifest, form):
+                    break
+            else:
                 raise CatalogError("it was fitted for other inputs, options, deciders or another promise")
-            model = QuestionModel(question, fitted | {"version": self.version}, secret)
+            if form is not question:
+                log.warning("%s: the model in use was fitted before Tuned or Debiased, and runs without", form.name)
+            model = QuestionModel(form, fitted | {"version": self.version}, secret)
         except CatalogError as error:
             self.unsuited.append(f"{question.name}: {error}")
             if not self.of[question.name].unfit:

@@ -11,6 +11,7 @@ from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.training.examples import Example, ExampleReader, Row
 from vouchline.processors.training.rulings import Rulings
 from vouchline.processors.training.skews import Skew, Skews
+from vouchline.processors.training.unlabelled import uses_unlabelled
 
 _LOOKAHEAD = 8
 """A row's place is judged with so many after it, so that a few absurd times do not hold its file back."""
@@ -61,13 +62,14 @@ def example_sets(
     fitted = {one.name for one in app.plan.learned} | {one.name for one in app.plan.trainable}
     sets = ExampleSets([], [], [], [], app.subject)
     destinations = None, sets.training, sets.calibration, sets.holdout
+    keeps_unlabelled = any(map(uses_unlabelled, app.plan.learned))
     first_time = None
     for time, file, number, row in stream:
         example, destination = reader.open(row), destinations[file]
         skews.note(example.case, example.answers, file, f"{_CALLED[file]} {number:,}")
         first_time = time if first_time is None else first_time
         only_warms = app.plan.series and destination is not sets.holdout and fitted.isdisjoint(example.answers)
-        if destination is not None and not only_warms:
+        if destination is not None and (keeps_unlabelled or not only_warms):
             destination.append(example)
         on_row()
     cases = [case for case, _ in chain(sets.training, sets.calibration, sets.holdout)]

@@ -25,6 +25,7 @@ from vouchline.processors.state.store import MemoryStore
 from vouchline.processors.tables.joins import Tables
 from vouchline.processors.training.label_columns import label_columns, take_present_labels
 from vouchline.processors.training.past_answers import PastAnswers
+from vouchline.processors.training.unlabelled import uses_unlabelled
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.events import Event, to_json
@@ -105,7 +106,8 @@ class ExampleReader:
         """A model of a spreadsheet of examples: the event's fields, with the id optional, and the answers."""
         model = self._pipeline.reader.model
         columns = label_columns(self._pipeline.plan, self._kinds)
-        default = ... if len(columns) == 1 else None  # a lone answer column is required
+        is_required = len(columns) == 1 and not any(map(uses_unlabelled, self._pipeline.plan.learned))
+        default = ... if is_required else None
         fields: dict[str, Any] = dict.fromkeys(columns, (str, default))
         if self._id:
             field = model.model_fields[root_of(self._id)]

@@ -25,6 +25,7 @@ from vouchline.processors.training.fit_question import Fitting
 from vouchline.processors.training.promotion import promotion_checks, row_hash
 from vouchline.processors.training.report import report
 from vouchline.processors.training.skews import without_result
+from vouchline.processors.training.unlabelled import needs_labels
 from vouchline.schemas.artifacts import read_artifact, write_artifact
 from vouchline.schemas.display import displays
 from vouchline.schemas.errors import VouchlineError
@@ -109,7 +110,8 @@ def fit(pipeline: Pipeline, sets: ExampleSets, seed: int, home: Path, capacity: 
     for question in plan.learned:
         given = sum(question.name in example.answers for example in [*examples, *held])
         is_labelled = given or any(question.name in example.answers for example in ruled)
-        if not is_labelled and not question.learning.promise and any(one.answers for one in [*examples, *ruled]):
+        may_be_left = not question.learning.promise and needs_labels(question)
+        if not is_labelled and may_be_left and any(one.answers for one in [*examples, *ruled]):
             lines.append(f"{question.name}: no row has that column, and it has no promise, so it is not fitted")
         else:
             questions[question.name], fitting = _fit_question(pipeline, question, sets, given, seed)
@@ -153,10 +155,11 @@ def _fit_question(
     lacking = list(without_result(question, pipeline.plan.series, answered))
     if ruled and question.learning.promise and len(usable) < _FEWEST_EXAMPLES:
         raise VouchlineError(f"rulings cannot prove the promise of {question.name}; give a FILE with a fair sample too")
-    if len(usable) + len(ruled) < _FEWEST_EXAMPLES:
+    if len(usable) + len(ruled) < _FEWEST_EXAMPLES and needs_labels(question):
         problem = f"only {len(usable)} of its {given:,} examples reach the model" if given else "no row has that column"
         raise VouchlineError("; ".join([f"there are too few examples to fit {question.name}: {problem}", *lacking]))
-    fitting = Fitting(pipeline.plan, question, usable, labelled(question, held), seed, ruled)
+    unlabelled = [case for case, answers in examples if question.name not in answers]
+    fitting = Fitting(pipeline.plan, question, usable, labelled(question, held), seed, ruled, unlabelled)
     lines = list(report(fitting, given, lacking))
     if sets.rulings:
         lines += sets.rulings.report_on(question, ruled, in_files)

@@ -43,6 +43,8 @@ from vouchline.processors.training.demonstrations import training_data
 from vouchline.processors.training.examples import Labelled
 from vouchline.processors.training.joint_fit import joint_trials, usual_max_weight
 from vouchline.processors.training.remote_trials import remote_proposals
+from vouchline.processors.training.tuned_rows import TunedRows
+from vouchline.processors.training.unlabelled import samples
 from vouchline.schemas.answers import AnswerType
 
 SHORTLIST = 0.9
@@ -100,6 +102,7 @@ class Fitting:
         held: Sequence[Labelled],
         seed: int,
         ruled: Sequence[Labelled] = (),
+        unlabelled: Sequence[Case] = (),
     ) -> None:
         learning = question.learning
         self._plan = plan
@@ -107,14 +110,15 @@ class Fitting:
         self.ruled = ruled
         self._task = replace(task_of(question, [answer for _, answer in [*examples, *held, *ruled]]), memo={})
         self.trains = any(trains(decider) for decider in (learning.using, learning.slow))
-        self.training = random.Random(seed).sample(examples, len(examples))
-        if not held:
-            count = self._calibration_size(len(examples))
-            held, self.training = self.training[:count], self.training[count:]
+        self.tuned_rows = TunedRows(plan, question)
+        shuffled = random.Random(seed).sample(examples, len(examples))
+        self.training, held = self.tuned_rows.split(shuffled, held, self._calibration_size(len(examples)))
+        self._samples = samples(question, [*(case for case, _ in self.training), *unlabelled], seed)
 
         # 1. A draft, trained on most of the training cases, shows on the rest how far its confidence can be trusted.
-        count = self._tuning_size(len(self.training))
+        count = self.tuned_rows.tuning_size(self.training, self._tuning_size(len(self.training)), self.trains)
         _, draft = self._train(self.training[count:], is_draft=True)
+        self.tuned_rows.require_declared()
         self.tuning = self._try(draft, self.training[:count])
         weights = _risk_weights(self.tuning)
 
@@ -201,6 +205,7 @@ class Fitting:
         task = replace(self._task, meets_gate=bool(learning.promise) and learning.adapt and not is_draft)
         fitted: dict[str, Any] = {"options": list(self._task.options)}
         for name, decider in (("using", learning.using), ("slow", learning.slow)):
+            task = replace(task, sample=self._samples[name])
             fitted[name] = train(decider, task, *training_data(self.question, decider, examples)) if decider else None
         return fitted, QuestionModel(self.question, fitted)
 

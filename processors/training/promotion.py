@@ -18,6 +18,7 @@ from vouchline.processors.training.examples import Example, Labelled, labelled
 from vouchline.processors.training.joint_fit import exposure_of, is_broken, weighed
 from vouchline.processors.training.remote_trials import assessed_proposals
 from vouchline.processors.training.slow_promotion import ask_both_slow_paths
+from vouchline.processors.training.tuned_rows import TunedRows
 from vouchline.schemas.artifacts import read_artifact
 from vouchline.schemas.values import dump
 
@@ -59,7 +60,8 @@ def promotion_checks(
         if name not in new_fits:
             continue
         seen = {int(row) for fits in (new_fits, old_fits) for row in fits.get(name, {}).get("trained_on", ())}
-        held = labelled(question, rows)
+        tuned_rows = TunedRows(pipeline.plan, question, new.of[name].using, old.of[name].using)
+        held = tuned_rows.unseen(labelled(question, rows))
         # If the inputs are a few categories, every row has been seen, and all are used.
         held = [one for one in held if row_hash(question, one.case) not in seen] or held
         proposals = _proposals(pipeline.plan, question, new.of[name], held)

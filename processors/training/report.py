@@ -27,7 +27,8 @@ def report(fit: Fitting, given: int, lacking: Sequence[str]) -> Iterator[str]:
     used = f"{len(fit.training):,} to {purpose}, {len(held):,} to calibrate"
     options = f"{len(fit.fitted['options']):,} options; " if fit.fitted["options"] else ""
     yield f"{fit.question.name}: {options}{given:,} examples, {used}"
-    if left_out := given - len(fit.training) - len(held):
+    yield from fit.tuned_rows.lines(fit.training)
+    if left_out := given - len(fit.training) - len(held) - fit.tuned_rows.dropped:
         yield f"  {left_out:,} are left out, as a hard check or a fact with no result keeps them from the model."
         yield from (f"    {line}" for line in lacking)
     right = sum(tried.is_right(tried.record) for tried in held)
