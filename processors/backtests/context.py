@@ -13,7 +13,6 @@ from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, S
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
-from vouchline.processors.protocols.sightings import RingFinding
 
 
 class Models:
@@ -73,9 +72,10 @@ class BacktestContext:
         visit = self._visit(question, case) if question.name in self._models.gates_as_stored else {}
         return visit.get("state") or self.live.gate(question, case)
 
-    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
-        """A stored proposal has no vector to compare, so it keeps its stored finding."""
-        return self._visit(question, case).get("ring") or self.live.meet_ring(question, case, share)
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
+        """A stored proposal has no vector to compare, so it keeps its stored chance."""
+        stored = self._visit(question, case).get("unfamiliar")
+        return self.live.meet_ring(question, case, share) if stored is None else stored
 
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
         """The orders of the windows role are about one model, and are not made anew for another."""

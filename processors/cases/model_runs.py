@@ -13,7 +13,7 @@ from vouchline.processors.cases.answers import PromiseTerms
 from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord, Route
-from vouchline.processors.protocols.sightings import RingFinding, Sighting
+from vouchline.processors.protocols.sightings import Sighting
 
 Answerer = Literal["s1", "s2"]
 """System 1 (the fast model) or the slow path."""
@@ -58,8 +58,9 @@ class GateVisit(TypedDict, total=False):
 
     calibration: CalibrationOrder
     state: list[float]
-    ring: RingFinding
     theme: ThemeMark
+    unfamiliar: float
+    """The chance that the input is of an unseen class, by the recent inputs. With it, replay needs no ring."""
     grant: Grant
 
 
@@ -177,7 +178,6 @@ class ModelRun:
     """None until the repair stage has run. Only the last round can be free of an objection."""
     sighting: Sighting | None = None
     """Until the case has met the ring of recent inputs."""
-    ring: RingFinding | None = None
     theme: ThemeMark | None = None
 
     def withdraw_answer(self) -> None:
@@ -197,7 +197,6 @@ class ModelRun:
             "referral": self.referral,
             "rounds": self.rounds,
             "sighting": self.sighting,
-            "ring": self.ring,
             "theme": self.theme,
         }
         return {key: value for key, value in stored.items() if value is not None}
@@ -216,6 +215,5 @@ class ModelRun:
             referral=Referral(**stored["referral"]) if "referral" in stored else None,
             rounds=[SlowRound.from_stored(one) for one in stored["rounds"]] if "rounds" in stored else None,
             sighting=stored.get("sighting"),
-            ring=stored.get("ring"),
             theme=stored.get("theme"),
         )

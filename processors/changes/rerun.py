@@ -29,7 +29,6 @@ from vouchline.processors.execution.context import NO_RECORD, Claim, Feedback, R
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.protocols.decider import Spent, is_remote
 from vouchline.processors.protocols.proposals import ProposalRecord
-from vouchline.processors.protocols.sightings import RingFinding
 from vouchline.processors.tables.joins import Tables, join
 from vouchline.schemas.chain import Trace
 
@@ -309,8 +308,8 @@ class WhatIfContext(ReplayContext):
         self.proposed.add(question.name)
         return models.of[question.name].propose(cases)
 
-    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
-        """The stored finding is about the stored proposal. For another, the gate goes by the input alone."""
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
+        """The stored chance is about the stored proposal. For another, the gate goes by the input alone."""
         return None if question.name in self.proposed else super().meet_ring(question, case, share)
 
     def _is_of_this_model(self, question: PlannedQuestion, proposal: ProposalRecord) -> bool:

@@ -21,7 +21,6 @@ from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.learning.ring_rows import ring_key
 from vouchline.processors.protocols.decider import Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
-from vouchline.processors.protocols.sightings import RingFinding
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
 from vouchline.processors.risk.gate import Promise, PromiseKind
@@ -101,7 +100,7 @@ class LiveContext:
     def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
         self._state.put(self._case_key("gate", question, case), dump(state), NEVER)
 
-    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
         sighting = case.model_runs[question.name].sighting
         if not sighting:
             return None
@@ -109,8 +108,8 @@ class LiveContext:
         ring = self.models.ring(self._state, key)
         chance = ring.chance(case.id, sighting, share)
         if not (case.course and case.course.revises):  # it was counted when it came, and may have been erased since
-            ring.add(self._state, case.id, sighting, chance, self.clock())
-        return ring.finding(sighting, chance)
+            ring.add(self._state, case.id, sighting, share, chance, self.clock())
+        return chance if sighting["weights"] else None
 
     def apply_calibration(self, calibration: dict[str, Any]) -> None:
         """Take in a calibration record, unless it is one that was sent again after a later one."""

@@ -9,7 +9,6 @@ from vouchline.processors.cases.model_runs import CalibrationOrder, GateVisit, G
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
-from vouchline.processors.protocols.sightings import RingFinding
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.quoting.extractor_chain import Chain
 
@@ -70,10 +69,10 @@ class StageContext(Protocol):
     def save_gate_state(self, question: PlannedQuestion, case: Case, state: list[float]) -> None:
         """Store that state for the next case."""
 
-    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
-        """Compare the case with the question's recent inputs, and add it to them. None if they have no say.
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
+        """Add the case to the question's recent inputs, and give the chance by those that it is of an unseen class.
 
-        `share` is the gate's estimate of how many inputs are unfamiliar.
+        It is None if they have no say. `share` is the gate's estimate of how many inputs are unfamiliar.
         """
 
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
@@ -131,8 +130,8 @@ class ReplayContext:
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
         return self._visit(question, case).get("calibration")
 
-    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> RingFinding | None:
-        return self._visit(question, case).get("ring")
+    def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
+        return self._visit(question, case).get("unfamiliar")
 
     def _visit(self, question: PlannedQuestion, case: Case) -> GateVisit:
         """A case that is back from the slow path is on its second visit to the risk gate."""

@@ -1,8 +1,6 @@
 """A question's ring of recent inputs: a copy in memory of what the gate's state has, which it writes through."""
 
-import math
 
-import numpy as np
 
 from vouchline.processors.learning.ring_rows import (
     RING_INPUT,
@@ -13,13 +11,12 @@ from vouchline.processors.learning.ring_rows import (
     read_input,
     write_head,
 )
-from vouchline.processors.protocols.sightings import RingFinding, Sighting
+from vouchline.processors.protocols.sightings import Sighting
 from vouchline.processors.risk.logistic import chance, log_odds
-from vouchline.processors.risk.recent_inputs import SIZE, RecentInputs, Seen, View, unpacked
+from vouchline.processors.risk.novelty_evidence import View, evidence
+from vouchline.processors.risk.recent_inputs import SIZE, RecentInputs, Seen, unpacked
 from vouchline.processors.state.store import NEVER, KeyValueStore
 from vouchline.schemas.values import dump
-
-_CAUTION = 0.65
 
 
 class Ring:
@@ -43,19 +40,14 @@ class Ring:
 
     def chance(self, case: str, sighting: Sighting, share: float) -> float:
         """That the input is of an unseen class. `share` is the gate's estimate of how many are."""
+        seen = _seen(sighting, share)
         if sighting["weights"] is None:
-            novel = share * math.exp(sighting["odds"])
-            return round(novel / (novel + 1 - share), 6)
-        seen = Seen(unpacked(sighting["vector"]), sighting["odds"], sighting["option"], sighting["nearest"][0])
-        view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"])
-        evidence = self._inputs_like(seen).evidence(seen, view, share, self.places.get(case))
-        return round(float(chance(log_odds(sighting["weights"], np.array(evidence)))), 6)
+            return round(seen.chance, 6)
+        view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"], share)
+        features = evidence([view], [self._inputs_like(seen).around(seen, self.places.get(case))])
+        return round(float(chance(log_odds(sighting["weights"], features))[0]), 6)
 
-    def finding(self, sighting: Sighting, chance: float) -> RingFinding | None:
-        """None unless a rehearsal has shown that the ring tells more than the input alone."""
-        return RingFinding(chance=chance, caution=_CAUTION) if sighting["weights"] else None
-
-    def add(self, state: KeyValueStore, case: str, sighting: Sighting, chance: float, now: int) -> None:
+    def add(self, state: KeyValueStore, case: str, sighting: Sighting, share: float, chance: float, now: int) -> None:
         """Put the case in place of the oldest, unless it is here already."""
         if case in self.places:
             return
@@ -68,6 +60,7 @@ class Ring:
             odds=sighting["odds"],
             option=sighting["option"],
             nearest=sighting["nearest"][0],
+            share=share,
             chance=chance,
         )
         self._put(row)
@@ -82,10 +75,14 @@ class Ring:
         if former := self.rows[place]:
             del self.places[former["case"]]
         self.rows[place], self.places[row["case"]] = row, place
-        seen = Seen(unpacked(row["vector"]), row["odds"], row["option"], row["nearest"])
+        seen = Seen(unpacked(row["vector"]), row["odds"], row["option"], row["nearest"], row["share"])
         self._inputs_like(seen).put(row["number"], seen)
 
     def _inputs_like(self, seen: Seen) -> RecentInputs:
         self.inputs = self.inputs or RecentInputs(len(seen.vector))
         self.inputs.count = max(self.inputs.count, self._head["count"])  # the latest may have been erased
         return self.inputs
+
+
+def _seen(sighting: Sighting, share: float) -> Seen:
+    return Seen(unpacked(sighting["vector"]), sighting["odds"], sighting["option"], sighting["nearest"][0], share)

@@ -32,6 +32,7 @@ class InputRow(TypedDict):
     odds: float
     option: str
     nearest: float
+    share: float
     chance: float
     """That it was of an unseen class, as judged when it came."""
 

@@ -183,7 +183,8 @@ class TrainedHead:
     def _answer(self, embeddings: Floats, rows: Sequence[Row]) -> list[Proposal]:
         state = self._state
         points = self._points(embeddings, rows)
-        scores, signals, doubt = self._neighbours.score(points, len(self._options))
+        scored = self._neighbours.score(points, len(self._options))
+        scores, signals, doubt, *_ = scored
         confidences = (chance(-log_odds(state.wrong, signals)) * (1 - doubt)).tolist()
         novelties = [None] * len(rows)
         if state.novel:
@@ -193,7 +194,7 @@ class TrainedHead:
             near = {option: score for option, score in zip(self._options, row, strict=True) if not isnan(score)}
             proposals.append(Proposal(max(near, key=near.__getitem__), confidence, near, novelty))
         if state.rehearsed:
-            return self._sighter.add_to(proposals, self._neighbours, points, signals)
+            return self._sighter.add_to(proposals, points, scored)
         return proposals
 
     def digest(self, task: Task, row: Row) -> Any:

@@ -14,6 +14,7 @@ Standing = Literal["since the fit", "of unknown age", "inferred"]
 """What is known of an added point's label. One that was `inferred` from another case's is no evidence of a change."""
 
 NEAREST = 48
+_CLOSEST = 10
 _SHARPNESS = 2.0  # for unit vectors, the kernel is exp(4(cos - 1))
 _CHUNK = 128  # points scored at once, which bounds memory
 
@@ -27,6 +28,10 @@ class Scored(NamedTuple):
     """Five features that tell how reliable the scores are, from which a confidence can be fitted."""
     doubt: Floats
     """The share of the neighbours' weight that later labels contradict, without agreeing on another class."""
+    closest: Floats
+    """The squared distances of the ten nearest, in order."""
+    scatter: Floats
+    """The mean squared distance of those from their centre."""
 
 
 class Votes(NamedTuple):
@@ -93,13 +98,6 @@ class Neighbours:
         """Score new points."""
         return self._score(points.astype(np.float32), class_count, None)
 
-    def surroundings(self, points: Floats, count: int) -> tuple[Floats, Floats]:
-        """For each point, the squared distances of its `count` nearest in order, and their scatter about their mean."""
-        distances = self._norms[: self._size] - 2 * points @ self._points[: self._size].T + (points**2).sum(1)[:, None]
-        nearest = np.argpartition(distances, min(count, self._size) - 1)[:, :count]
-        scatter = self._norms[nearest].mean(1) - (self._points[nearest].mean(1) ** 2).sum(1)
-        return np.sort(np.take_along_axis(distances, nearest, 1)), scatter
-
     def score_held_out(self, rows: Ints, class_count: int, *, whole_class: bool) -> Scored:
         """Score the stored points at `rows`, each with itself hidden or, with `whole_class`, all of its class."""
         group = self._classes[: self._size] if whole_class else np.arange(self._size)
@@ -152,4 +150,6 @@ class Neighbours:
         isolation = 0.02 + distances.min(1).clip(max=8) / 2
         signals = [top, second, *np.log([shortfall, unexplained, isolation])]
         scores = np.where(present, scores, np.nan)[:, :class_count]
-        return Scored(scores, np.column_stack(signals), doubt=np.zeros(len(nearest)))
+        each, closest = cells[0], distances.argsort(1)[:, :_CLOSEST]
+        scatter = between[each[..., None], closest[:, :, None], closest[:, None]].mean((1, 2)) / 2
+        return Scored(scores, np.column_stack(signals), np.zeros(len(nearest)), distances[each, closest], scatter)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from vouchline.processors.models.hub import Floats
-from vouchline.processors.models.neighbours import Ints, Neighbours
-from vouchline.processors.models.rehearsal import Rehearsed, around
+from vouchline.processors.models.neighbours import Ints, Scored
+from vouchline.processors.models.rehearsal import Rehearsed, outlook
 from vouchline.processors.protocols.decider import Proposal
 from vouchline.processors.protocols.sightings import Sighting
 from vouchline.processors.risk.recent_inputs import packed
@@ -28,22 +28,18 @@ class Sighter:
         counts = Counter(classes.tolist())
         self._usual = {dump(option).decode(): counts[at] / len(classes) for at, option in enumerate(options)}
 
-    def add_to(
-        self, proposals: Sequence[Proposal], neighbours: Neighbours, points: Floats, signals: Floats
-    ) -> list[Proposal]:
+    def add_to(self, proposals: Sequence[Proposal], points: Floats, scored: Scored) -> list[Proposal]:
         sighted = []
-        for proposal, point, (nearest, more) in zip(
-            proposals, points, around(neighbours, points, signals), strict=True
-        ):
+        for proposal, point, (nearest, signals) in zip(proposals, points, outlook(scored), strict=True):
             option = dump(proposal.value).decode()
             sighting = Sighting(
                 model=self._fingerprint,
                 vector=packed(point),
                 odds=round(math.log(proposal.novelty or 1), 4),
                 nearest=nearest,
-                signals=more,
+                signals=signals,
                 option=option,
-                usual=self._usual.get(option),
+                usual=self._usual.get(option, 0.0),
                 examples=self._examples,
                 weights=self._weights,
             )

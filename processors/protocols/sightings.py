@@ -3,15 +3,6 @@
 from typing import TypedDict
 
 
-class RingFinding(TypedDict):
-    """What the recent inputs show of a case. The trace has it, so that replay needs no ring."""
-
-    chance: float
-    """That the input is of a class that the model has never seen."""
-    caution: float
-    """The part of the question's `caution` that this chance needs."""
-
-
 class Sighting(TypedDict):
     """It travels with its case to the risk gate, and is left out of the trace."""
 
@@ -27,8 +18,8 @@ class Sighting(TypedDict):
     """How reliable the head's scores are, and how those cases lie."""
     option: str
     """The proposed option, as JSON."""
-    usual: float | None
-    """The share of the examples that have this option. None for one that only labels have taught."""
+    usual: float
+    """The share of the examples that have this option. It is 0 for one that only labels have taught."""
     examples: int
     weights: list[float] | None
     """What the rehearsal found. With none, the ring has no say in the case's risk."""

@@ -89,12 +89,11 @@ class GateDecision:
 
     def _observe(self, gate: RiskGate) -> None:
         """Estimate the chance that the input is unfamiliar: from the recent inputs if they have a say."""
-        finding = self._context.meet_ring(self._question, self._case, gate.share)
+        by_ring = self._context.meet_ring(self._question, self._case, gate.share)
         self._unfamiliar = gate.observe(self._s1.get("novelty"))
         self._run.sighting = None
-        if finding:
-            self._visit["ring"] = self._run.ring = finding
-            self._unfamiliar = finding["chance"]
+        if by_ring is not None:
+            self._unfamiliar = self._visit["unfamiliar"] = by_ring
 
     def _judge_system_1(self) -> None:
         """Accept System 1's proposal, or leave the question open and refer it to the slow path if that can help."""
@@ -176,10 +175,7 @@ class GateDecision:
 
     def _adjusted(self, error: float) -> float:
         """A risk that holds for familiar inputs, raised by the chance that this input is unfamiliar."""
-        caution = self._learning.caution
-        if self._run.ring:
-            caution = max(caution * self._run.ring["caution"], 1)
-        return case_risk(error, self._unfamiliar, caution)
+        return case_risk(error, self._unfamiliar, self._learning.caution)
 
     def _try_to_answer(self, proposal: ProposalRecord, by: Answerer, error: float) -> bool:
         """Returns whether the proposal settles the question. `error` is its risk on a familiar input.
