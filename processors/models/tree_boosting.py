@@ -44,6 +44,7 @@ def boost(table: Floats, categorical: Sequence[int], classes: Ints) -> "Booster"
     examples = lightgbm.Dataset(table, classes, categorical_feature=list(categorical), params=settings)
     folds = stratified_folds(classes)
     max_rounds = min(_MAX_ROUNDS, max(_MAX_TREES // settings["num_class"], _PATIENCE))
+    settings["learning_rate"] = float(np.clip(15 / max_rounds, 0.1, 0.3))  # fewer rounds need longer steps
 
     def trial(depth: int) -> _Trial:
         stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
@@ -67,7 +68,6 @@ def _settings(classes: Ints) -> dict[str, Any]:
         "objective": "binary" if is_binary else "multiclass",
         "metric": "binary_logloss" if is_binary else "multi_logloss",
         "num_class": 1 if is_binary else len(counts),
-        "learning_rate": 0.1,
         "feature_fraction_bynode": 0.5,
         "min_data_in_leaf": smallest_leaf,
         "min_data_per_group": smallest_leaf,
