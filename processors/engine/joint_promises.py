@@ -7,7 +7,7 @@ from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import CalibrationOrder
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.engine.records import StoredStake
-from vouchline.processors.risk.joint import Term, terms_of
+from vouchline.processors.risk.joint import NOT_PASSED, Term, terms_of
 
 
 def with_joint_stakes(stakes: dict[str, StoredStake], case: Case, at: int) -> dict[str, StoredStake]:
@@ -24,7 +24,7 @@ def with_joint_stakes(stakes: dict[str, StoredStake], case: Case, at: int) -> di
                     sampled=False,
                     group=run.arrival.group,
                     decided=at,
-                    joint={"weight": run.joint["weight"], "audit": run.joint["audit"], "used": {}},
+                    joint=run.joint | {"used": dict.fromkeys(run.joint["used"], NOT_PASSED)},
                 )
     return stakes
 

@@ -16,6 +16,9 @@ from vouchline.processors.risk.gate import Promise, PromiseKind
 STEPS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
 """The fractions of a term's fitted cut to which labels can tighten it."""
 
+NOT_PASSED = 2.0
+"""Stands for how much of a cut a case takes that the risk gate did not pass."""
+
 _LEAST_SHARE = 0.01  # of a proposal's risk, for a class that it scores at 0
 
 

@@ -62,9 +62,14 @@ class TermWatch(BaseModel):
     has_news: bool = False
     published: Publication = Publication(0, False, 0)
 
+    @property
+    def _term(self) -> str:
+        """As stakes name it: with its limit, so that the cases of an earlier promise do not count."""
+        return f"{self.name} at {self.limit:g}"
+
     def add_cases(self, cases: Mapping[str, Any], clock: int) -> None:
         """Count a batch's cases."""
-        cases = {**cases, "exposed": cases.get("exposed", {}).get(self.name, 0)}
+        cases = {**cases, "exposed": cases.get("exposed", {}).get(self._term, 0)}
         counts: Counts = {}
         if self.cohorts and (self.cohorts[-1].counts["cases"] < _COHORT_CASES or self.cohorts[-1].until == clock):
             counts = self.cohorts.pop().counts
@@ -82,7 +87,7 @@ class TermWatch(BaseModel):
     def add_label(self, verdict: Mapping[str, Any], clock: int) -> None:
         """Take the first label on a case. `verdict` is an item of a summary's `verdicts`."""
         stake, decided = verdict["joint"], verdict["decided"]
-        if decided < self.since or not self.cohorts or (stake["used"] and self.name not in stake["used"]):
+        if decided < self.since or not self.cohorts or self._term not in stake["used"]:
             return
         counts = next((cohort for cohort in self.cohorts if cohort.until >= decided), self.cohorts[-1]).counts
         source = "left" if verdict["held"] else "audited" if verdict["sampled"] else "unasked"
@@ -91,7 +96,7 @@ class TermWatch(BaseModel):
         if self.name not in verdict["about"]:
             return
         weight = stake["weight"] * ((stake["audit"] or 1) if source == "left" else 1)
-        used = stake["used"].get(self.name, math.inf)
+        used = stake["used"][self._term]
         step = next((step for step, most in enumerate(STEPS) if used <= most), _NEVER)
         label = {"count": 1, "total": weight, "squares": weight**2, "delay": max(clock - decided, 0)}
         merge(counts, {"labels": {f"{source} {step} {int(verdict['wrong'])}": label}})
@@ -146,17 +151,14 @@ class TermWatch(BaseModel):
             if proofs and max(proofs) >= needed:
                 self.stopped, self.step = False, step
                 # The cases before the proof would only bring the old doubt back.
-                if outdated := len(ripe) - 1 - proofs.index(max(proofs)):
+                if outdated := self.cohorts.index(ripe[-1 - proofs.index(max(proofs))]):
                     self.since, self.cohorts = self.cohorts[outdated - 1].until + 1, self.cohorts[outdated:]
                 return
 
     def _ripe(self) -> list[Cohort]:
-        """The cohorts up to the last in which an answer has a label. In later ones, only the mistakes are unknown."""
-        for place in range(len(self.cohorts), 0, -1):
-            counts = self.cohorts[place - 1].counts
-            if not counts["answered"] or counts.get("labelled", {}).get("audited"):
-                return self.cohorts[:place]
-        return []
+        """The cohorts that labels on answers have reached, or that need none. In the others no mistake shows yet."""
+        reached = max((until for until, counts in self.cohorts if "audited" in counts.get("labelled", ())), default=0)
+        return [cohort for cohort in self.cohorts if cohort.until <= reached or not cohort.counts["answered"]]
 
     def _latest(self, cohorts: Sequence[Cohort], step: int) -> list[Sample]:
         """The labels of the last cohort, of the last two, and so on, had the cases up to this step been answered."""

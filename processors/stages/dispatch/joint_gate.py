@@ -10,7 +10,7 @@ from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.protocols.proposals import is_deferral
 from vouchline.processors.risk.gate import Promise
-from vouchline.processors.risk.joint import JointPromise, Term, Weighed, size_of, terms_of, weigh
+from vouchline.processors.risk.joint import NOT_PASSED, JointPromise, Term, Weighed, size_of, terms_of, weigh
 from vouchline.processors.stages.dispatch.risk_gate import GateDecision
 
 _WHILE_STALE = 0.5  # of each cut
@@ -19,7 +19,9 @@ _LIKE_EXAMPLES = "on inputs like the calibration set"
 
 def visit_gate(question: PlannedQuestion, case: Case, context: StageContext) -> GateVisit:
     """Take a proposal to its question's risk gate. Returns all that was read from the context."""
-    is_joint = isinstance(question.learning.promise, JointPromise) and "cuts" in case.model_runs[question.name].proposal
+    is_joint = (
+        isinstance(question.learning.promise, JointPromise) and "limit" in case.model_runs[question.name].proposal
+    )
     return (JointGateDecision if is_joint else GateDecision)(question, case, context).decide()
 
 
@@ -29,8 +31,11 @@ class JointGateDecision(GateDecision):
     def __init__(self, question: PlannedQuestion, case: Case, context: StageContext) -> None:
         super().__init__(question, case, context)
         self._all_terms = terms_of(self._promise)
+        # A what-if may bring the stored proposal of another promise, which certifies no term of this one.
+        self._cuts = {term.name: self._s1.get("cuts", {}).get(term.name, -1.0) for term in self._all_terms}
+        self._max_weight = self._s1.get("max_weight", 1.0)
         self._field = field = self._all_terms[0].weight
-        weighed = weigh(case.facts.get(field), self._s1["max_weight"]) if field else Weighed(1.0, True)
+        weighed = weigh(case.facts.get(field), self._max_weight) if field else Weighed(1.0, True)
         self._weight, self._may_answer = weighed
 
     def decide(self) -> GateVisit:
@@ -40,7 +45,7 @@ class JointGateDecision(GateDecision):
         self._run.joint = JointStake(
             weight=float(f"{self._weight:.3g}"),
             audit=1.0 if self._order.get("stopped") else self._learning.audit,
-            used={term.name: round(self._used(term, passed.value), 6) for term in watched} if passed else {},
+            used={str(term): round(self._used(term, passed.value), 6) if passed else NOT_PASSED for term in watched},
         )
         return visit
 
@@ -49,9 +54,7 @@ class JointGateDecision(GateDecision):
             super()._judge_system_1()
         else:
             size = size_of(self._case.facts.get(self._field))
-            self._reasons.append(
-                reasons.WeightOutOfRange(self._field, None if size is None else self._s1["max_weight"])
-            )
+            self._reasons.append(reasons.WeightOutOfRange(self._field, None if size is None else self._max_weight))
             self._leave_open()
 
     def _exposure(self, term: Term) -> float:
@@ -59,7 +62,7 @@ class JointGateDecision(GateDecision):
 
     def _over_limit(self) -> reasons.Reason | None:
         for term in self._all_terms:
-            if self._exposure(term) > (cut := self._s1["cuts"][term.name]):
+            if self._exposure(term) > (cut := self._cuts[term.name]):
                 if term.is_plain:
                     return reasons.RiskOverCalibratedLimit(self._s1["risk"], cut)
                 return reasons.OverCut(str(term))
@@ -70,7 +73,7 @@ class JointGateDecision(GateDecision):
         if self._run.rounds and not is_deferral(self._run.proposal):
             return 0.0 if term.kind == "max_missed" and value == term.answer else 1.0
         exposure = self._exposure(term)
-        return exposure / self._s1["cuts"][term.name] if exposure else 0.0
+        return exposure / self._cuts[term.name] if exposure else 0.0
 
     def _why_held(self, promise: Promise, risk: float, value: Any) -> reasons.Reason | None:
         if held := super()._why_held(promise, risk, value):
