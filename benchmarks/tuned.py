@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import intents, report
-from benchmarks.shifts import PROMISE, Message
+from benchmarks.shifts import PROMISE, Embedded, Message
 from vouchline import App
 from vouchline.deciders import Decider, Head, Tuned
 
@@ -50,12 +50,14 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, help="an encoder that was tuned on this split before")
     options = parser.parse_args()
     rows = intents.fresh(intents.read("banking77", "train"), [], 1000, 2) if options.dev else intents.published()
+    every = [*intents.read("banking77", "train", "test"), *rows.fit, *rows.calibration, *rows.stream]
+    base = Embedded([row["text"] for row in every])
     with TemporaryDirectory() as name:
         started = time.monotonic()
         folder = options.folder or tune(rows, Path(name))
         seconds = round(time.monotonic() - started)
-        figures = {"base": run(Head(), rows), "tuned": run(Tuned(Head(), folder), rows)}
-    thousands = [f"{number + 1}. 1,000 after" for number in range(len(rows.stream) // 1000 - 1)]
+        figures = {"base": run(Head(base), rows), "tuned": run(Tuned(Head(base), folder), rows)}
+    thousands = ["1st 1,000 after", "2nd"][: len(rows.stream) // 1000 - 1]
     table = [["% answered alone / % wrong", "% right before", "before", *thousands]]
     for title, found in figures.items():
         cells = [f"{100 * a:.1f} / {100 * w:.1f}" for a, w in zip(found["answered"], found["wrong"], strict=True)]
