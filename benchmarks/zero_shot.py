@@ -43,7 +43,7 @@ def accuracies(
         np.log([list(one.scores.values()) for one in model.propose(task, some)]) for some in (unlabelled, rows)
     )
     given = [answers(model), [TOPICS[at] for at in (asked - seen.mean(0)).argmax(1)]]
-    for debiased in (Debiased(model), Debiased(model, shares)):
+    for debiased in (Debiased(model, "equal"), Debiased(model, shares)):
         given.append(answers(debiased.restore(task, debiased.train(task, unlabelled, []))))
     return [mean(map(str.__eq__, some, topics)) for some in given]
 
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     by_topic = {one: [row["text"] for row in train if row["intent"].startswith(one)] for one in TOPICS}
     pools = {topic: random.Random(0).sample(some, 100) for topic, some in by_topic.items()}
     question = Task("topic", TOPICS, {"text": "text"}, memo={})  # so each pair is scored once
-    methods = ["as it is", "mean taken out", "Debiased", "Debiased with shares"]
+    methods = ["as it is", "mean taken out", "equal shares", "true shares"]
     figures, table = {}, [["% right", *methods]]
     for title, mix in MIXES.items():
         found = np.mean([accuracies(cross_encoder, question, pools, mix, seed) for seed in range(DRAWS)], 0)

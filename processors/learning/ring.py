@@ -1,7 +1,5 @@
 """A question's ring of recent inputs: a copy in memory of what the gate's state has, which it writes through."""
 
-
-
 from vouchline.processors.learning.ring_rows import (
     RING_INPUT,
     InputRow,

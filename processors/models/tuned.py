@@ -56,13 +56,11 @@ class Tuned(Refinement):
             self._record()
             warm(self._on(self._network))
 
-    def _combine(self, parts: Sequence[Proposal]) -> Proposal:
-        base, tuned = parts[0], parts[-1]
-        return replace(base, value=tuned.value, confidence=tuned.confidence, scores=tuned.scores, by="")
-
     def _join(self, parts: Sequence[Proposal]) -> Proposal:
-        # Not the members' proposals: the tuned one has a novelty that means nothing.
-        return replace(super()._join(parts), novelty=parts[0].novelty, sighting=parts[0].sighting, parts=())
+        """The tuned model's answer, with what the base one says of the input. Neither stands in for the other."""
+        base, tuned = parts[0], parts[-1]
+        chosen = base if base.failure else tuned
+        return replace(chosen, novelty=base.novelty, sighting=base.sighting, by="")
 
     def train(self, task: Task, rows: Sequence[Row], answers: Sequence[object]) -> State:
         """Note the folder's files. A `Head` is trained on each encoder, and learns its confidence on untuned rows.

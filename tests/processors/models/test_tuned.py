@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.processors.models.test_cross_encoder import tiny_model
 from vouchline import App
-from vouchline.deciders import Cascade, CrossEncoder, Head, Task, Tuned, check_decider
+from vouchline.deciders import Cascade, CrossEncoder, Head, Objection, Proposal, Task, Tuned, check_decider
 from vouchline.processors.models.tuning_record import RECORD_KEY, TuningRecord, digests_of, text_digest
 from vouchline.processors.protocols.decider import Lesson
 from vouchline.schemas.errors import CatalogError, VouchlineError
@@ -128,6 +128,13 @@ def test_the_base_encoder_judges_what_is_unfamiliar(base, tuned):
     novelties = [one.novelty for one in trained(Tuned(Head(base), tuned)).propose(TASK, asked)]
     assert novelties == [one.novelty for one in trained(Head(base)).propose(TASK, asked)]
     assert novelties[0] > 1 > novelties[1]
+
+
+@pytest.mark.parametrize("declining", [0, 1])
+def test_there_is_no_answer_if_either_head_declines(base, tuned, declining):
+    decider = trained(Tuned(Head(base), tuned))
+    decider.members[declining].propose = lambda task, rows: [Proposal(failure=Objection("declined", "it is long"))]
+    assert decider.propose(TASK, [{"text": "word800"}])[0].failure.detail == "it is long"
 
 
 def test_a_tuned_encoder_may_not_pass_for_a_general_one(base, tuned):
