@@ -6,8 +6,9 @@ import re
 import pytest
 
 from tests.deployment import eventually
-from tests.llm_server import LLMServer
-from tests.processors.llm.demonstrated import learns_from_demonstrations, messages, shown
+from tests.llm_server import LLMServer, answer
+from tests.processors.learning.scripted import NEXT
+from tests.processors.llm.demonstrated import messages, shown, topic_of
 from vouchline.processors.learning.origins import demonstrations_in
 from vouchline.schemas.artifacts import read_artifact
 
@@ -39,6 +40,12 @@ app.question("odd", bool).learn(["easy"], using=Head(), max_error=0.1, audit=0)
 """
 
 
+def right_only_with_demonstrations(request):
+    """Which rulings are drawn depends on the cases' random ids, and must not matter."""
+    topic = topic_of(request.row["text"])
+    return answer(topic if shown(request) else NEXT[topic], 0.95)
+
+
 def event_of(row):
     return {name: value for name, value in row.items() if name != "topic"}
 
@@ -51,7 +58,7 @@ def on_topic(app):
 
 @pytest.mark.soak
 def test_rulings_become_demonstrations_and_erasure_takes_them_out_of_every_model(deploy):
-    with LLMServer(learns_from_demonstrations) as server:
+    with LLMServer(right_only_with_demonstrations) as server:
         app = deploy(APP.replace("URL", server.url))
         model, file = app.directory / f"{app.name}.model", app.directory / "odd.jsonl"
         file.write_text("\n".join(json.dumps(event_of(row) | {"odd": not row["easy"]}) for row in messages(120, 500)))
