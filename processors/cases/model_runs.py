@@ -130,7 +130,7 @@ class JointStake(TypedDict):
     audit: float
     """The chance that an answer had of going to a person too."""
     used: dict[str, float]
-    """By term, how much of its cut the answer takes. Empty if the risk gate passed none."""
+    """By term, how much of its cut the answer takes. It is over 1 if the risk gate passed none."""
 
 
 @dataclass(frozen=True, slots=True)
