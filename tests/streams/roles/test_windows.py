@@ -1,5 +1,6 @@
 """The slow loop on the stream: summaries, Faust's windows, drift, and dispatch obeying the calibration."""
 
+import itertools
 import json
 import random
 import time
@@ -86,30 +87,37 @@ def ruled(app, first, count, answer):
     return [decision["answers"]["topic"] for decision in app.read() if decision["id"] in ids]
 
 
+def moved(topic):
+    return "cards" if topic != "cards" else "fees"
+
+
 @pytest.mark.soak
-def test_contradicted_answers_stop_a_question_and_good_labels_restart_it(deploy):
+def test_a_change_of_meaning_stops_a_question_and_labels_restart_it_with_no_new_fit(deploy):
     source = TOPICS.replace("NAME, Message", "NAME, Message, window=timedelta(seconds=1)")
     app = fit_topics(deploy("from datetime import timedelta" + source.replace("audit=0", "audit=0.5")))
     run = app.run(skip=["sink"]).await_log("windows-0: ready")
     assert sum(answer["by"] == "s1" for answer in ruled(app, 0, 200, str)) > 180
     eventually(lambda: state_of(app) == ["holding"])
 
-    ruled(app, 200, 24, lambda topic: "cards" if topic != "cards" else "fees")
+    ruled(app, 200, 80, moved)
+    app.messages("_lessons", 280)
     eventually(lambda: state_of(app) == ["stopped"])
     run.worker("pipeline-0").kill()
     run.await_log("pipeline-0: ready", 2)
     time.sleep(1)
-    held = ruled(app, 300, 200, str)
+    held = ruled(app, 300, 200, moved)
     assert {answer["status"] for answer in held} == {"abstain"}
     orders = published(app, "calibration")
     assert {orders[answer["calibration"]]["state"] for answer in held} == {"stopped"}
 
     eventually(lambda: state_of(app) == ["holding"])
-    time.sleep(1)
-    assert sum(answer["by"] == "s1" for answer in ruled(app, 600, 100, str)) > 80
+    probes = itertools.count(1000)
+    eventually(lambda: ruled(app, next(probes), 1, moved)[0]["by"] == "s1")  # the worker has read that it resumed
+    resumed = [answer["value"] for answer in ruled(app, 600, 100, moved)]
+    assert set(resumed) <= {"cards", "fees", None} and resumed.count("cards") > 60 and resumed.count("fees") > 20
 
     run.worker("windows-0").suspend()
     time.sleep(11)
-    ruled(app, 800, 1, str)
+    ruled(app, 800, 1, moved)
     assert app.command("explain", "m800", "--json").json()[0]["models"]["topic"]["gates"][0]["calibration"]["stale"]
-    assert app.audit() == {"ok": 525}
+    assert app.audit() == {"ok": 581 + next(probes) - 1000}
