@@ -1,4 +1,4 @@
-"""A stream through the engine and its windows, with labels that come late, for a head that fades and one that does not."""
+"""A stream through the engine and its windows, with labels that come late."""
 
 import heapq
 import random
@@ -29,7 +29,12 @@ class Outcome(NamedTuple):
 
 
 def run_stream(
-    app: App, question: str, events: Sequence[Mapping[str, Any]], labels: Sequence[Any], given: str, obeying: bool = True
+    app: App,
+    question: str,
+    events: Sequence[Mapping[str, Any]],
+    labels: Sequence[Any],
+    given: str,
+    obeying: bool = True,
 ) -> Outcome:
     """Labels are `given` for "none" of the events, for those of "reviews" (audits included), or for "all"."""
     loop, answers, late, chance = Loop(app, apart=1000, obeying=obeying), [], [], random.Random(0)

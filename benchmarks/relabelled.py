@@ -33,7 +33,7 @@ HEADS = {"no fading": RigidHead, "fading": Head}
 
 
 def relabelled(change: str, stream: Sequence[Row], vectors: Any, chance: random.Random) -> list[str]:
-    """Each row's intent after the change. An intent is split in half, along the direction in which its texts vary most."""
+    """Each row's intent after the change. A split halves an intent along the direction of most variance."""
     old = np.array([row["intent"] for row in stream], object)
     chosen, new = chance.sample(sorted(set(old)), 2 * CHANGED), old.copy()
     for place, intent in enumerate(chosen[:CHANGED]):
