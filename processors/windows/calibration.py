@@ -19,12 +19,14 @@ HOPS = 60
 
 PROOF = 2000
 """The evidence that it takes to stop answering, or to resume. On average a false stop or a false resumption takes
-at least this many labels."""
+at least this many labels. With the chances to resume under a threshold, a false resumption takes 1,500."""
 
 _STEPS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)  # the risk thresholds, as multiples of the promised limit
 _NO_THRESHOLD = len(_STEPS)  # the step after the last
 _BETS_AGAINST = (0.05, 0.15, 0.4)  # the betting fractions of the evidence that the promise is broken
 _BETS_FOR = (0.3, 0.6, 0.9)  # and of the evidence that it holds
+_CAUTIOUS_STEPS = (2, 3, 4)  # a stopped question may also resume at one of these steps
+_CAUTIOUS_PROOF = 10 * PROOF
 _TIGHTEN_P_VALUE = 0.1
 _FEWEST_TO_TIGHTEN = 20  # the labels that a lower step needs before it is taken as safe
 _ROUND_CASES = 2000
@@ -81,6 +83,8 @@ class Calibration(BaseModel):
     """The evidence that the promise is broken, for each betting fraction."""
     proof: list[float] = [0.0] * len(_BETS_FOR)
     """The evidence that it holds."""
+    cautious_proof: dict[str, list[float]] = {}
+    """While it is stopped, by step, the evidence that the promise would hold with that threshold."""
     round: Counts = {}
     """Counts of the latest cases, whatever their windows, and of the labels of any kind that contradict them."""
     passing: float = 1.0
@@ -130,10 +134,18 @@ class Calibration(BaseModel):
             self._restart(clock, stopped=True)
             self.since = clock
             self.recent = []
-        elif sum(self.proof) / len(self.proof) >= PROOF:
+        elif (proved := self._proved_step()) is not None:
             self._restart(clock, stopped=False)
+            self.step = proved
             for label in self.recent:
                 self._count_label(label)
+
+    def _proved_step(self) -> int | None:
+        """The highest step at which the evidence is enough to resume, if there is one."""
+        if sum(self.proof) / len(self.proof) >= PROOF:
+            return _NO_THRESHOLD
+        proofs = self.cautious_proof.items()
+        return max((int(step) for step, proof in proofs if sum(proof) / len(proof) >= _CAUTIOUS_PROOF), default=None)
 
     def _count_label(self, label: SampledLabel) -> None:
         step = str(label.step)
@@ -145,8 +157,15 @@ class Calibration(BaseModel):
             bets = zip(self.harm, _BETS_AGAINST, strict=True)
             self.harm = [(wealth + 1) * (1 + bet * (loss - 1)) for wealth, bet in bets]
         if self.stopped or self.step < _NO_THRESHOLD:
-            gain = (1 - loss) / (1 / self._allowed_error - 1)
-            self.proof = [(wealth + 1) * (1 + bet * gain) for wealth, bet in zip(self.proof, _BETS_FOR, strict=True)]
+            self.proof = self._after_betting(self.proof, loss)
+        for limit in _CAUTIOUS_STEPS:
+            if self.stopped and step <= limit:
+                proof = self.cautious_proof.get(str(limit), [0.0] * len(_BETS_FOR))
+                self.cautious_proof[str(limit)] = self._after_betting(proof, loss)
+
+    def _after_betting(self, proof: list[float], loss: float) -> list[float]:
+        gain = (1 - loss) / (1 / self._allowed_error - 1)
+        return [(wealth + 1) * (1 + bet * gain) for wealth, bet in zip(proof, _BETS_FOR, strict=True)]
 
     def _is_contradicted(self) -> bool:
         """Whether so many answers are known to be wrong that the promise is broken even if all others are right.
@@ -168,6 +187,7 @@ class Calibration(BaseModel):
         self.open = {}
         self.harm = [0.0] * len(_BETS_AGAINST)
         self.proof = [0.0] * len(_BETS_FOR)
+        self.cautious_proof = {}
         self.round = {"since": clock}
         for window in self.closed:
             for name in ("labels", "wrong", "delay"):

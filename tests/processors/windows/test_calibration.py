@@ -144,3 +144,14 @@ def test_the_bound_is_clopper_and_pearsons_and_delay_and_coverage_are_of_the_lab
     assert standing.items() >= {"error": 0.01, "label_coverage": 0.25, "label_delay": 4, "novel_share": 0.1}.items()
     calibration.close(61 * 60_000, 60_000, {})
     assert (calibration.standing()["labels"], calibration.standing()["state"]) == (0, "too little data")
+
+
+def test_a_stopped_question_resumes_under_a_threshold_if_only_its_safer_answers_are_proved():
+    calibration = Calibration(kind="max_error", limit=0.05, stopped=True)
+    for number in range(1, 1000):
+        risk, wrong = (0.02, False) if number % 2 else (0.04, number % 10 == 0)  # a tenth of all are wrong
+        calibration.add_label({"decided": 0, "risk": risk, "held": True, "sampled": True, "wrong": wrong}, 0)
+        if not calibration.stopped:
+            break
+    assert (calibration.standing()["state"], calibration.standing()["threshold"]) == ("at risk", 0.025)
+    assert number > 2 * 120  # it takes more proof than resuming in full
