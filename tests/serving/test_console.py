@@ -348,6 +348,8 @@ def test_markup_stays_text_on_every_page_and_each_fits_a_phone(served, page):
         record |= {"start": None, "end": None, "threshold": None, "supported": None, "cases": 9, "novel_share": None}
         record |= {"format": 1, "labels": 5, "wrong": 1, "label_coverage": None, "label_delay": None}
         served.app.produce(record, topic="calibration", key=at)
+    term = {"version": "term", "kind": "max_missed True", "limit": 0.3}
+    served.app.produce(record | term, topic="calibration", key="term")
     alarm = {"format": 1, "id": "d", "kind": "field", "name": "employee", "what": MARKUP, "before": 0.1, "after": 0.6}
     alarm |= {"at": times[1], "start": times[0], "end": times[1], "cases": 120, "p_value": 1e-9}
     served.app.produce(alarm, topic="drift", key="d")
@@ -365,7 +367,7 @@ def test_markup_stays_text_on_every_page_and_each_fits_a_phone(served, page):
     stays_text("h1", "pre", ".badge", ".chain", "td")
     expect(page.locator(".bullets li", has_text="plain = False")).not_to_have_count(0)
     page.keyboard.type("gp")
-    expect(page.locator(".figures")).to_contain_text("20.0%")
+    expect(page.locator(".figures")).to_contain_text(["Labelled error20.0%", "Share missed20.0%"])
     stays_text("h2", "td")
     assert "NaN" not in page.locator("main").inner_html()
     page.keyboard.type("gl")
