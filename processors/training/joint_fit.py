@@ -71,11 +71,12 @@ def shortages(terms: Sequence[Term], trials: JointTrials, max_weight: float) -> 
         has, needed = trials.weights[term.name].sum(), calibration_cases_needed(Promise("max_error", term.limit))
         of_class = f" of {term.answer!r}" if term.kind == "max_missed" else ""
         needs = f"even a model that never errs needs {needed:,}"
-        if has < needed and term.weight:
+        count = np.count_nonzero(trials.weights[term.name])
+        if count < needed:
+            yield f"{term}: there are {count:,}{of_class} to calibrate on, and {needs}."
+        elif has < needed:
             weighs = f"weigh {has:,.1f} times the max_weight of {max_weight:,.12g}"
             yield f"{term}: the cases{of_class} to calibrate on {weighs}, and {needs}. A lower max_weight= helps."
-        elif has < needed:
-            yield f"{term}: there are {has:,.0f}{of_class} to calibrate on, and {needs}."
 
 
 def is_broken(term: Term, cases: Sequence[tuple[float, bool]], significance: float) -> bool:
