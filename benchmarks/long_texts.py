@@ -17,8 +17,8 @@ from vouchline.deciders import Head
 from vouchline.processors.documents.retrieval import sentences
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
 
-FILLER = 1400
-"""In characters, which is about 300 tokens."""
+FILLER = 1700
+"""In characters, so that even a text of long words has over 256 tokens."""
 NEW_INTENTS = 7
 
 CHAT = [  # model-written
@@ -111,7 +111,7 @@ def outcome(app: App, rows: Sequence[Row]) -> list[int]:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--texts", type=int, default=100, help="of each kind")
+    parser.add_argument("--texts", type=int, default=40, help="of each kind")
     arguments = parser.parse_args()
 
     chance, rows = random.Random(arguments.seed), intents.read("banking77", "train")
