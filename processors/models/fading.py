@@ -137,11 +137,14 @@ class FadingNeighbours(Neighbours):
 
     def _in_order(self) -> _Timeline:
         if self._timeline is None:
-            first, standings = self._training_size, list(self._standings.values())
-            lessons = np.fromiter(map(self._row_of.__getitem__, self._standings), int)
-            witnesses = first + np.flatnonzero([standing != "inferred" for standing in standings])
-            fit = first + [*standings, "since the fit"].index("since the fit")
-            self._timeline = _Timeline(np.concatenate([np.arange(first), lessons]), witnesses, fit)
+            # Workers may get borrowed lessons in different orders, so those count as the oldest.
+            borrowed = sorted(name for name, standing in self._standings.items() if standing == "borrowed")
+            labelled = {name: standing for name, standing in self._standings.items() if standing != "borrowed"}
+            lessons = np.fromiter(map(self._row_of.__getitem__, [*borrowed, *labelled]), int)
+            rows = np.concatenate([np.arange(self._training_size), lessons])
+            first = len(rows) - len(labelled)
+            fit = first + [*labelled.values(), "since the fit"].index("since the fit")
+            self._timeline = _Timeline(rows, np.arange(first, len(rows)), fit)
         return self._timeline
 
     def _score_chunk(self, distances: Floats, class_count: int) -> Scored:

@@ -10,8 +10,8 @@ from vouchline.processors.models.hub import Floats
 
 Ints = NDArray[np.integer[Any]]
 
-Standing = Literal["since the fit", "of unknown age", "inferred"]
-"""What is known of an added point's label. One that was `inferred` from another case's is no evidence of a change."""
+Standing = Literal["since the fit", "of unknown age", "borrowed"]
+"""What is known of an added point's label. One that is `borrowed` from another case is no evidence of a change."""
 
 NEAREST = 48
 _CLOSEST = 10

@@ -177,12 +177,20 @@ def test_a_change_for_one_value_of_a_category_leaves_the_others_of_its_class():
     assert np.nanargmax(scored.scores, 1).tolist() == [1, 0, 1] and scored.doubt.max() < 0.05
 
 
-def test_labels_that_were_inferred_from_other_cases_contradict_nothing():
-    neighbours, values = cells()
-    for number in range(10):
-        neighbours.add(str(number), values[0], 1, "inferred")
-    scored = neighbours.score(values, 2)
-    assert np.nanargmax(scored.scores, 1).tolist() == [0, 0, 1] and not scored.doubt.any()
+def test_borrowed_lessons_contradict_nothing_but_can_fade(state):
+    head, rigid, asked = head_of(state), head_of(state | {"fading": None}), messages(20, seed=3)
+    for one in (head, rigid):
+        rows = enumerate(messages(60, seed=1))
+        one.teach(TASK, {f"{n}/borrowed": Lesson(row, swapped(row), one.digest(TASK, row)) for n, row in rows})
+    confidences = [[proposal.confidence for proposal in one.propose(TASK, asked)] for one in (head, rigid)]
+    assert confidences[0] == pytest.approx(confidences[1], abs=0.005)
+
+    head = head_of(state)
+    teach(head, messages(60, seed=1), swapped)
+    rows = enumerate(messages(200, seed=2))
+    head.teach(TASK, {f"{n}/borrowed": Lesson(row, row["topic"], head.digest(TASK, row)) for n, row in rows})
+    right, wrong = sure(head, swapped)
+    assert right > 0.9 and wrong == 0
 
 
 def test_a_stored_fit_fades_and_one_of_a_later_format_is_refused():
