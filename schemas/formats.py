@@ -32,6 +32,10 @@ FORMAT_OF = {
 
 TIMED_REVIEW = "review2"
 """The second version of `review`, with priorities, due times and former names. Only apps that have those write it."""
+THEMED_REVIEW = "review3"
+"""The third version of `review`. Only a review that has a theme is written in it."""
+THEMED_DRIFT = "drift2"
+"""The second version of `drift`, which describes the alarms about themes too."""
 CANARY_DECISION = "decision2"
 """The second version of `decision`, with a canary's mark. Only a canary's decisions are written in it."""
 

@@ -12,7 +12,7 @@ import fastavro
 from vouchline.schemas import avro
 from vouchline.schemas.avro.json_encoding import as_binary
 from vouchline.schemas.errors import CatalogError, InvalidEvent
-from vouchline.schemas.formats import CANARY_DECISION, TIMED_REVIEW
+from vouchline.schemas.formats import CANARY_DECISION, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.records import tidy
 from vouchline.schemas.values import dump, parse
 from vouchline.schemas.writer_schemas import Writer, datum_as_json, typed, types_in_avro
@@ -32,8 +32,8 @@ _ANSWER_KEYS = ("value", "answer", "otherwise")
 _SECOND_VERSIONS = {"review": TIMED_REVIEW, "decision": CANARY_DECISION}
 _ONLY_IN_SECOND_VERSIONS = frozenset({"priority", "due", "was", "canary"})
 _JSON_TEXT_IN_AVRO = ("event", "was")
-_EMPTY_IN_REVIEW: dict[str, Any] = {"evidence": [], "overdue": False} | dict.fromkeys(
-    ["priority", "otherwise", "due", "was"]
+_EMPTY_IN_REVIEW: dict[str, Any] = {"evidence": [], "overdue": False, "borrowed": False} | dict.fromkeys(
+    ["priority", "otherwise", "due", "was", "theme"]
 )
 
 
@@ -180,7 +180,8 @@ def unboxed(record: dict[str, Any]) -> dict[str, Any]:
 
 def _tidy_review(review: dict[str, Any]) -> None:
     """Remove the fields that Avro must have, and that JSON leaves out where they are empty."""
-    for holder in (review, *review["questions"].values()):
+    themes = [shown["theme"] for shown in review["questions"].values() if shown.get("theme")]
+    for holder in (review, *review["questions"].values(), *themes):
         for name, empty in _EMPTY_IN_REVIEW.items():
             if name in holder and holder[name] == empty:
                 del holder[name]
@@ -189,25 +190,28 @@ def _tidy_review(review: dict[str, Any]) -> None:
 class Framer:
     """Writes and reads one of our public formats, as JSON or as Avro.
 
-    It reads reviews and decisions of either version. It writes the second for a record that needs it, and for all
-    reviews if the app is `timed`.
+    It reads reviews and decisions of any version. It writes a later one for a record that needs it, and at least the
+    second for all reviews if the app is `timed`.
     """
 
     def __init__(self, name: str, topic: str, as_avro: bool, registry: Registry | None, timed: bool = False) -> None:
         first = avro.published(name)
-        self._newest = avro.published(_SECOND_VERSIONS.get(name, name))
-        self._usual = self._newest if timed else first
+        self._second = avro.published(_SECOND_VERSIONS.get(name, name))
+        self._newest = avro.published(THEMED_REVIEW) if name == "review" else self._second
+        self._usual = self._second if timed else first
         self._topic = topic
         self._as_avro = as_avro
         self._registry = registry
         self._prefixes: dict[str, bytes] = {}
-        self._unframers = {one.header: Unframer([one.schema], registry) for one in (first, self._newest)}
+        self._unframers = {one.header: Unframer([one.schema], registry) for one in (first, self._second, self._newest)}
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
         """The record's bytes. With a registry, the first use of a schema registers it."""
         if not self._as_avro:
             return dump(record)
-        version = self._usual if _ONLY_IN_SECOND_VERSIONS.isdisjoint(record) else self._newest
+        version = self._usual if _ONLY_IN_SECOND_VERSIONS.isdisjoint(record) else self._second
+        if any("theme" in shown for shown in record.get("questions", {}).values()):
+            version = self._newest
         if self._registry and version.name not in self._prefixes:
             number = self._registry.register(f"{self._topic}-value", version.source)
             self._prefixes[version.name] = _CONFLUENT + number.to_bytes(4, "big")

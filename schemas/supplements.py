@@ -40,6 +40,7 @@ StateKind = Literal[
     "limit",
     "question",
     "promise",
+    "themes",
     "budget",
     "parameter",
     "knowledge",

@@ -74,7 +74,8 @@ def test_each_schema_has_a_stored_record_which_names_its_version_and_has_only_it
             assert {name for name, required in fields.items() if required} <= record.keys() <= fields.keys()
             assert value.startswith(avro.MARKER) or name == "label" or f"format-{record['format']}" == folder.name
             seen.add(name)
-    later = {"message", "review2", "decision2"}  # see the fixtures ordering-1, reviews-2 and canaries-1
+    # See the fixtures ordering-1, reviews-2, themes-1 and canaries-1.
+    later = {"message", "review2", "review3", "drift2", "decision2"}
     later.add("lesson2")  # see the fixture forms-1
     assert seen == {file.stem for file in Path(avro.__file__).parent.glob("*.avsc")} - later
 

@@ -18,6 +18,7 @@ from vouchline.processors.engine.ordering.rows import kind_of_row
 from vouchline.processors.engine.parking import PARKED
 from vouchline.processors.engine.records import ErasureOrder
 from vouchline.processors.engine.revisions.alarms import ALARM
+from vouchline.processors.engine.revisions.theme_queues import IN_THEME
 from vouchline.processors.engine.seen import ERASED, Seen
 from vouchline.processors.learning.ring_rows import RING_INPUT
 from vouchline.schemas.values import parse
@@ -113,6 +114,9 @@ class StateSearch:
             row = parse(value)[2]
             if (case := row["case"] if kind == ALARM else parse(row["case"].encode())["case"][0]) in cases:
                 yield case, "a timer" if kind == ALARM else "a parked copy", None
+        elif kind == IN_THEME:
+            if (case := parse(value)[2]["case"]) in cases:
+                yield case, "its place in a theme", None
         elif value.startswith(b'{"dropped":'):
             for time, mark, _ in parse(value)["entries"]:
                 for event in self._by_mark.get(mark, ()):

@@ -56,6 +56,9 @@ def cause_of(run: Payloads) -> str:
             words.append(f"{cause['by']} ordered the questions that the app had removed to be closed")
         elif "by" in cause:
             words.append(f"{cause['by']} ordered {again} to be decided again")
+        elif "theme" in cause:
+            teachers = ", ".join(cause["teachers"])
+            words.append(f"{again} was decided again, as labels on {teachers} had taught its theme {cause['theme']}")
         else:
             words.append(f"{again} had been put off, and was taken up")
     return "; ".join(words) + (f": {show(cause['note'])}" if "note" in cause else "")

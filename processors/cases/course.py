@@ -22,10 +22,14 @@ class Cause(TypedDict, total=False):
     again: list[str]
     """Open questions to decide anew."""
     by: str
-    """Who ordered that. With no such order, the engine is taking up questions that it had put off."""
+    """Who ordered that. With no such order and no `theme`, the engine is taking up questions that it had put off."""
     note: str
     drops_removed: bool
     """Whether those of `again` that the app no longer has leave the decision."""
+    theme: str
+    """The case's theme, if labels on others of it have taught the model, and the engine tries `again` for that."""
+    teachers: list[str]
+    """Those others."""
     was: list[dict[str, Any]]
     """The renames that the last revision's answers have been through."""
 
@@ -106,12 +110,16 @@ class Course:
 
     @property
     def may_park(self) -> bool:
-        """A deadline's default cannot wait for a service. An order does not, as rulings would wait behind it."""
-        return not self.is_for_deadline and "by" not in self.cause
+        """A deadline's default cannot wait for a service. An order or a theme's run does not, as rulings would wait."""
+        return not (self.is_for_deadline or "by" in self.cause or "theme" in self.cause)
 
     @property
     def is_for_deadline(self) -> bool:
         return "deadline" in self.cause.get("timeouts", {}).values()
+
+    def is_for_theme(self, question: str) -> bool:
+        """Whether the engine is trying this question again by itself, as labels have taught the case's theme."""
+        return "theme" in self.cause and question in self.cause["again"]
 
     def to_stored(self) -> dict[str, Any]:
         stored = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _NOT_STORED}

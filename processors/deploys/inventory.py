@@ -114,6 +114,8 @@ def _of_question(plan: Plan, question: PlannedQuestion) -> Iterator[StoredState]
         return
     if promise := question.learning.promise:
         yield item("promise", [first, promise], f"the risk gate and calibration of {name}")
+        if learns and "text" in question.inputs.values():
+            yield item("themes", [first], f"the themes of the open reviews of {name}")
     for budget in question.learning.budgets:
         if budget.per:
             span = budget.per // MILLISECOND

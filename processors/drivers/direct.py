@@ -9,6 +9,7 @@ from vouchline.processors.cases.course import Course
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.live_context import LiveContext
 from vouchline.processors.engine.ordering.in_memory import LocalStream
+from vouchline.processors.learning.local_themes import LocalThemes
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.state.store import KeyValueStore
 from vouchline.processors.telemetry.spans import decision_span, exporter_of
@@ -31,6 +32,7 @@ class DirectDriver:
         self._app = app
         self._stream = stream
         self.context = LiveContext(models, state, app.horizon)
+        self.themes = LocalThemes(app.plan, models)
 
     def decide(
         self,
@@ -48,6 +50,8 @@ class DirectDriver:
             raise InvalidEvent("its envelope reports a deletion, so there is nothing to decide")
         course = self.asking(only) if only else None
         case = self._stream.decide(self._app, read, case_id, context or self.context, {}, course, on_counted)
+        if case.model_runs:
+            self.themes.note(case)
         if case.timing:
             span = decision_span(pipeline.app, pipeline.version, case.id, case.answers, case.timing)
             exporter_of(pipeline.app).send([span])

@@ -41,7 +41,8 @@ from vouchline.processors.engine.reviews import case_entry
 from vouchline.processors.engine.revisions.alarms import ALARM, ring
 from vouchline.processors.engine.revisions.handling import give_up_request, handle
 from vouchline.processors.engine.revisions.requests import Abandon, Park
-from vouchline.processors.engine.revisions.runs import LOST_AFTER, result_of_run
+from vouchline.processors.engine.revisions.runs import LOST_AFTER, is_in_vain, result_of_run
+from vouchline.processors.engine.revisions.theme_queues import THEME, call_at_queue
 from vouchline.processors.engine.routing import Leg, Router
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.engine.versions import Canary, EitherDecoder, Version, Versions
@@ -291,6 +292,8 @@ class Engine:
             expire(self.app, state, timer.key, entry, step.effects)
         elif kind == ALARM:
             ring(step, timer.partition, timer.key, entry)
+        elif kind == THEME:
+            call_at_queue(step, timer.partition, timer.key, entry.value)
         elif kind == PARKED:
             step.effects.hand_overs.append(wake(state, timer.partition, timer.key, entry.value))
         elif kind == RING:
@@ -352,9 +355,11 @@ class Engine:
                     self._keep_copy(step, case, record, course, course.cut_at)
                 partition = GATE_PARTITION if stop == "gate" else chain.partition_of(case.id)
                 step.effects.hand_overs.append(HandOver(partition, CaseInput(record, stop, case)))
-            elif _revises(case):
-                step.effects.later_runs.append(case)
-                handle(step, RequestInput(record, case.event_id, case.id, result_of_run(pipeline, case, at)))
+            elif course and course.revises:
+                revised = result_of_run(pipeline, case, at)
+                if not is_in_vain(course.cause, revised.entry["values"]):
+                    step.effects.later_runs.append(case)
+                handle(step, RequestInput(record, case.event_id, case.id, revised))
             else:
                 self._publish(step, case, record, at)
 

@@ -24,6 +24,7 @@ from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.engine.revisions.alarms import set_alarms
 from vouchline.processors.engine.revisions.runs import cause_of_ruling
 from vouchline.processors.engine.revisions.starting import follow_renames, past_deadline, start_run, take_up_postponed
+from vouchline.processors.engine.revisions.theme_queues import announce_label, list_in_themes
 from vouchline.processors.engine.rulings import apply_ruling, checked_ruling, is_open
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.protocols.decider import Lesson
@@ -55,6 +56,7 @@ def index_case(step: EngineStep, record: KafkaRecord, event_id: str, entry: Case
         row["entry"] = entry
     row["until"] = max(index.until, step.now + app.labels_for, row.get("until", 0))
     if "waiting" in row or "decision" in entry:
+        list_in_themes(step, entry)
         take_up_waiting(step, event_id, entry, row.pop("waiting", []))
         set_alarms(step, event_id, entry)
 
@@ -289,3 +291,4 @@ def _teach(step: EngineStep, entry: CaseEntry, question: str, truth: Any) -> Non
         option = kind.taught(truth)
         lesson = None if option is None else Lesson(row, renames.first_answer(question, option), model.digest(row))
     step.effects.lessons.append(LessonChange(entry["case"], renames.first_question(question), lesson))
+    announce_label(step, entry, question, is_retracted=lesson is None)

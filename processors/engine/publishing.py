@@ -3,6 +3,7 @@
 from vouchline.processors.engine.effects import Decided, ReviewChange, TraceWrite
 from vouchline.processors.engine.emissions import emit
 from vouchline.processors.engine.records import CaseEntry, ReviewRecord
+from vouchline.processors.engine.revisions.theme_queues import list_in_themes
 from vouchline.processors.engine.rulings import Revision
 from vouchline.processors.engine.step import EngineStep
 from vouchline.schemas.record_json import record_from_json
@@ -30,6 +31,8 @@ def publish_review(step: EngineStep, entry: CaseEntry, before: ReviewRecord | No
     if review != before:
         overdue = is_overdue(review) - is_overdue(before)
         step.effects.reviews.append(ReviewChange(entry["case"], review, before is None, overdue))
+    if "themes" in entry:
+        list_in_themes(step, entry)
 
 
 def is_overdue(review: ReviewRecord | None) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from vouchline.processors.cases.answers import AnswerRecord, Evidence
 from vouchline.processors.cases.course import Cause
 from vouchline.processors.cases.model_runs import Candidate, JointStake
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.schemas.canaries import CanaryMark
 from vouchline.schemas.record_json import RecordJson
 
@@ -41,6 +42,7 @@ class OpenQuestion(TypedDict):
     """The answer that it gets if nobody rules in time."""
     due: NotRequired[str]
     overdue: NotRequired[bool]
+    theme: NotRequired[ThemeMark]
 
 
 class ReviewRecord(TypedDict):
@@ -184,6 +186,8 @@ class CaseEntry(TypedDict):
     """Set if a canary made its last run."""
     follows: NotRequired[Follows]
     """With it, `emitted` stays after the review, for the case that may supersede this one."""
+    themes: NotRequired[dict[str, list[Any]]]
+    """By the first name of each question that has had a theme, the fields of a `Place`."""
     alarmed: NotRequired[list[str]]
     """The clocks for which it has an alarm's row."""
     # These are there only while a further revision can come. Then `decision` always is.

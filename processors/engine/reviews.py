@@ -41,6 +41,8 @@ def open_questions(case: Case) -> dict[str, OpenQuestion]:
             }
             if evidence := case.answers[name].get("evidence"):
                 questions[name]["evidence"] = evidence
+            if run and run.theme and verdict.status == "abstain":
+                questions[name]["theme"] = run.theme
     return questions
 
 

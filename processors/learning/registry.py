@@ -1,13 +1,18 @@
 """The models of an app's learned questions and extracted facts, and the lessons that carry over from fit to fit."""
 
 import logging
+from collections.abc import Sequence
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
+from vouchline.processors.learning.borrowed_lessons import BORROWED, Loan, QuestionLessons
 from vouchline.processors.learning.earlier_forms import with_earlier_forms
 from vouchline.processors.learning.question_model import QuestionModel, task_of
 from vouchline.processors.protocols.decider import NOT_FITTED, Lesson, fingerprint_of, warm
+from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.state.store import KeyValueStore
 from vouchline.schemas.errors import CatalogError, VouchlineError
@@ -73,8 +78,10 @@ class ModelRegistry:
         """By question."""
         self.chains = {name: extraction.chain for name, extraction in plan.extractions.items()}
         """By extracted fact."""
-        self._lessons: dict[tuple[str, str], Lesson] = {}
-        """By question and case, oldest first."""
+        self.lessons = {name: QuestionLessons(partial(self._teach_model, name)) for name in self.of}
+        """By question."""
+        self._taught: dict[tuple[str, str], None] = {}
+        """The question and the case of each lesson from a label, oldest first."""
         self._rings: dict[bytes, Ring] = {}
 
     def load(self, artifact: bytes) -> None:
@@ -117,10 +124,26 @@ class ModelRegistry:
             if not self.of[question.name].unfit:
                 return
             model = QuestionModel(question, None, unfit=f"{error}; run `vouchline fit`")
-        for (taught, case), lesson in self._lessons.items():
-            if taught == question.name:
-                _teach(model, case, lesson)
-        self.of[question.name] = model
+        with (lessons := self.lessons[question.name]).lock:
+            for name, lesson in lessons.by_name().items():
+                _teach(model, name, lesson)
+            self.of[question.name] = model
+
+    def propose(self, question: str, cases: Sequence[Case]) -> list[ProposalRecord]:
+        """System 1's proposal for each case, with a risk that allows for the borrowed lessons which it rests on."""
+        model, lessons = self.of[question], self.lessons[question]
+        with lessons.lock:
+            if not lessons.in_force:
+                return model.propose(cases)
+            others = [case for case in cases if case.id not in lessons.in_force]
+            records = dict(zip(others, model.propose(others) if others else (), strict=True))
+            for case in cases:
+                if case not in records:
+                    with lessons.hiding(case.id):
+                        (records[case],) = model.propose([case])
+                if "risk" in records[case]:
+                    lessons.allow_for(records[case])
+        return [records[case] for case in cases]
 
     def ring(self, state: KeyValueStore, key: bytes) -> "Ring":
         """The ring of recent inputs that the state has under this key. It is read only if the copy here differs."""
@@ -145,18 +168,26 @@ class ModelRegistry:
                 warm(decider)
 
     def teach(self, question: str, case: str, lesson: Lesson | None) -> None:
-        """Give a question's model the lesson of one case, in place of any earlier one. None takes that back."""
-        question = self.renames.question(question)
+        """Give a question's model the lesson of one case, in place of any earlier one. None takes that back.
+
+        If the question's name ends in `BORROWED`, the lesson is a stored `Loan`. Raises ValueError if it is not.
+        """
+        is_borrowed, question = question.endswith(BORROWED), self.renames.question(question.removesuffix(BORROWED))
         if lesson and self.renames.options:
             lesson = lesson._replace(answer=self.renames.answer(question, lesson.answer))
-        if question in self.of:
-            self._lessons.pop((question, case), None)
+        if question in self.of and is_borrowed:
+            self.lessons[question].set_loan(case, Loan.from_stored(lesson) if lesson else None)
+        elif question in self.of:
+            self._taught.pop((question, case), None)
             if lesson:
-                self._lessons[question, case] = lesson
-            _teach(self.of[question], case, lesson)
-            if len(self._lessons) > MAX_LESSONS:
-                oldest_question, oldest_case = next(iter(self._lessons))
+                self._taught[question, case] = None
+            self.lessons[question].set_own(case, lesson)
+            if len(self._taught) > MAX_LESSONS:
+                oldest_question, oldest_case = next(iter(self._taught))
                 self.teach(oldest_question, oldest_case, None)
+
+    def _teach_model(self, question: str, name: str, lesson: Lesson | None) -> None:
+        _teach(self.of[question], name, lesson)
 
 
 def suited(plan: Plan, manifest: bytes, artifact: bytes, name: object) -> bytes:

@@ -1,4 +1,4 @@
-"""Two drift detectors, each with a bound on its false alarms for independent cases.
+"""Two drift detectors, each with a bound on its false alarms for independent cases, and the alarms for new themes.
 
 Their fields are stored as JSON in the windows role's state, so the field names cannot change.
 """
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.windows.summaries import LENGTH, NUMBER, merge
 
 ALARM = 1e5
@@ -28,6 +29,7 @@ _PAYS = {"0": 0, "1": 1, "2": 7}  # by digit: 6[p ≤ .1] + [p ≤ .4], which ha
 _CALM = 100  # after an alarm, the evidence must fall below this before another can be raised
 _LOOK_BACK = 40  # the cases that an alarm describes
 _MAX_REFERENCE = 5000
+_MAX_THEMES = 500  # more than can be large at one time
 
 
 class Move(NamedTuple):
@@ -92,6 +94,21 @@ class Strangeness(BaseModel):
         self.wealth = wealth
         self.recent = seen[-_LOOK_BACK:]
         return move
+
+
+class NewThemes(BaseModel):
+    """Raises one alarm for each theme of a question that has grown large."""
+
+    alarmed: list[str] = []
+    """The ids of the latest themes that have had one."""
+
+    def observe(self, theme: ThemeMark) -> Move | None:
+        """Take a large theme, and return a move if it is new. It rests on no test, so its p-value is 1."""
+        if theme["id"] in self.alarmed:
+            return None
+        self.alarmed = [*self.alarmed, theme["id"]][-_MAX_THEMES:]
+        what = f"in the new theme {theme['id']}, of {theme['size']} cases such as {theme['typical'][0]}"
+        return Move(what, 0.0, round(theme["size"] / theme["among"], 4), theme["among"], 1.0)
 
 
 class Shares(BaseModel):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.audit.knowledge_use import resting_on
+from vouchline.processors.cases.themes import Theme
 from vouchline.processors.engine.deadlines import deadline_to_come
 from vouchline.processors.engine.revisions.orders import Choice
 from vouchline.processors.knowledge.store import Knowledge
@@ -24,6 +25,7 @@ from vouchline.streams.client.app_connection import AnyEvent, AppConnection, Key
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.client.parameters import set_parameters
 from vouchline.streams.client.redeciding import redecide
+from vouchline.streams.client.themes import open_themes
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader, offsets_at_end
 from vouchline.streams.state.knowledge_sync import KnowledgeSync
@@ -223,6 +225,15 @@ class Client:
         given = {"reason": reason, "questions": _listed(questions), "cases": _listed(cases), "all": all}
         choice = Choice.of(given | {"removed": removed, "note": note, "dry_run": dry_run}, [kafka.app.plan])
         return redecide(kafka.app, kafka.reader, kafka.topics, choice, by, wait)
+
+    def themes(self) -> list[Theme]:
+        """List the themes of the open reviews. It reads the whole reviews topic. See docs/guides/rule-on-themes.md.
+
+        Returns:
+            The themes, largest first, each with the typical case to rule on.
+        """
+        kafka = self._kafka
+        return open_themes(kafka.app, kafka.reader, kafka.topics["reviews"])
 
     @cached_property
     def knowledge(self) -> Knowledge:

@@ -11,7 +11,7 @@ from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.revisions.orders import Choice, Fate
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
-from vouchline.schemas.formats import CANARY_DECISION, TIMED_REVIEW
+from vouchline.schemas.formats import CANARY_DECISION, THEMED_REVIEW
 from vouchline.schemas.solutions import Solution
 from vouchline.solver import Problem
 
@@ -143,7 +143,7 @@ class SchemaSet:
 
     def review(self, app: CompiledApp) -> Schema:
         """An open review of the app."""
-        question = record(TIMED_REVIEW)["properties"]["questions"]["additionalProperties"]
+        question = record(THEMED_REVIEW)["properties"]["questions"]["additionalProperties"]
         question = _with_properties(
             question, candidates=array_of(_with_properties(question["properties"]["candidates"]["items"], value={}))
         )
@@ -153,7 +153,7 @@ class SchemaSet:
             for name, kind in app.plan.types.items()
         }
         questions = OBJECT | {"properties": each}
-        return self.name(f"{app.name}-review", record(TIMED_REVIEW, questions=questions, event=OBJECT))
+        return self.name(f"{app.name}-review", record(THEMED_REVIEW, questions=questions, event=OBJECT))
 
     def ruling(self, app: CompiledApp) -> Schema:
         """A reviewer's request to rule: one of the app's questions, and a value of its type."""

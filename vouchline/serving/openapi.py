@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.avro import published
-from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, TIMED_REVIEW
+from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, THEMED_DRIFT, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.serving.emitted_schemas import emitted_schemas
 from vouchline.serving.json_schemas import (
@@ -68,7 +68,7 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         case=STRING, replay=OBJECT, revisions=array_of(decision), stages=array_of(OBJECT), story={}, texts=OBJECT
     )
     about = object_of(name=STRING, version=STRING, questions=OBJECT, caller=OBJECT, kafka=BOOLEAN, messages=BOOLEAN)
-    watch = object_of(calibration=array_of(record("calibration")), drift=array_of(record("drift")))
+    watch = object_of(calibration=array_of(record("calibration")), drift=array_of(record(THEMED_DRIFT)))
     return {
         "ask": _Operation(event, schemas.decision(app), _SENDING),
         "submit": _Operation(event, None, _SENDING),
@@ -171,6 +171,8 @@ def _messages(app: CompiledApp, schemas: SchemaSet) -> dict[str, dict[str, Any]]
     reviews = output("review", schemas.review(app))
     if app.output == "avro" and app.plan.has_timed_reviews:  # the topic may still hold the first version too
         reviews = {TIMED_REVIEW: _avro_message(published(TIMED_REVIEW).source)} | reviews
+    if app.output == "avro" and any(question.learning.promise for question in app.plan.learned):
+        reviews = {THEMED_REVIEW: _avro_message(published(THEMED_REVIEW).source)} | reviews
     decisions = output("decision", schemas.decision(app))
     if app.output == "avro":  # any app may be run with a canary
         decisions[CANARY_DECISION] = _avro_message(published(CANARY_DECISION).source)

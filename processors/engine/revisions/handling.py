@@ -21,9 +21,11 @@ from vouchline.processors.engine.reviews import (
     set_open,
 )
 from vouchline.processors.engine.revisions.alarms import set_alarms
-from vouchline.processors.engine.revisions.requests import Abandon, Again, Due, Park, Revised
-from vouchline.processors.engine.revisions.runs import LOST_AFTER, end_run, freed_by_deploy
+from vouchline.processors.engine.revisions.requests import Abandon, Again, Due, Park, Revised, Revisit, Taught
+from vouchline.processors.engine.revisions.runs import LOST_AFTER, end_run, freed_by_deploy, is_in_vain
 from vouchline.processors.engine.revisions.starting import fire_timers, follow_renames, start_run
+from vouchline.processors.engine.revisions.theme_queues import list_in_themes
+from vouchline.processors.engine.revisions.theme_visits import handle_for_theme
 from vouchline.processors.engine.rulings import apply_ruling
 from vouchline.processors.engine.step import EngineStep
 from vouchline.schemas.field_paths import root_of
@@ -37,6 +39,9 @@ MOST_ORDERS = 10
 def handle(step: EngineStep, given: RequestInput) -> None:
     """A request about a case that has been erased, or about a run that was given up, does nothing."""
     record, event_id, case, request = given
+    if isinstance(request, Taught | Revisit):
+        handle_for_theme(step, given, request)
+        return
     partition = step.partitioning.partition_for(event_id)
     if partition not in step.state:
         step.effects.hand_overs.append(HandOver(partition, given))
@@ -69,6 +74,7 @@ def handle(step: EngineStep, given: RequestInput) -> None:
         case _:
             assert_never(request)
     set_alarms(step, event_id, entry)
+    list_in_themes(step, entry)
 
 
 def give_up_request(failed: RequestInput, partition: int, reason: str, effects: Effects) -> None:
@@ -78,7 +84,8 @@ def give_up_request(failed: RequestInput, partition: int, reason: str, effects: 
         effects.hand_overs.append(HandOver(partition, failed._replace(request=Abandon(request.token))))
     elif isinstance(request, Abandon) and request.may_run_code:
         effects.hand_overs.append(HandOver(partition, failed._replace(request=request._replace(may_run_code=False))))
-    reason = f"the case {failed.case} could not be decided again: {reason}"
+    what = f"the theme {request.theme}" if isinstance(request, Taught | Revisit) else f"the case {failed.case}"
+    reason = f"{what} could not be decided again: {reason}"
     effects.dead_letters.append(DeadLetter(failed.record, "internal", reason))
 
 
@@ -129,12 +136,22 @@ def _end_audits(step: EngineStep, entry: CaseEntry, names: list[str]) -> None:
 
 def _finish(step: EngineStep, entry: CaseEntry, revised: Revised, record: KafkaRecord) -> None:
     before, revising = entry.copy(), entry["revising"]
+    if _is_dropped(revising, revised):
+        del entry["revising"]
+        _go_on(step, entry, before, revising, record)
+        return
     revision = end_run(entry, revised, step.now, step.random())
     step = step.for_entry(entry)  # the run may have been another version's
     if "timing" in revised.entry:
         step.effects.timings[entry["case"], revision.decision["revision"]] = Timing.from_stored(revised.entry["timing"])
     publish_revision(step, entry, before, revision)
     _go_on(step, entry, before, revising, record)
+
+
+def _is_dropped(revising: Revising, revised: Revised) -> bool:
+    """A run for a theme makes no revision if it brings no answer, or if a label has come meanwhile."""
+    cause = revising["cause"]
+    return is_in_vain(cause, revised.entry["values"]) or ("theme" in cause and bool(revising.get("labels")))
 
 
 def _abandon(step: EngineStep, entry: CaseEntry, record: KafkaRecord, may_run_code: bool) -> None:

@@ -51,4 +51,22 @@ class Abandon(NamedTuple):
     """False once this request has itself failed, as when an emit's `when` kills the worker."""
 
 
-Request = Park | Due | Again | Revised | Abandon
+class Taught(NamedTuple):
+    """The case is in a theme, and what it teaches the model has changed. Every partition is told."""
+
+    question: str
+    """Its first name."""
+    theme: str
+    partition: int
+    is_retracted: bool = False
+
+
+class Revisit(NamedTuple):
+    """It is time to go on with the reviews that a partition has of a theme. It is about no one case."""
+
+    question: str
+    theme: str
+    partition: int
+
+
+Request = Park | Due | Again | Revised | Abandon | Taught | Revisit

@@ -40,6 +40,11 @@ def freed_by_deploy(plan: Plan, entry: CaseEntry, values: dict[str, Any]) -> lis
     return [one.name for one in waited if not is_waiting(one, values)]
 
 
+def is_in_vain(cause: Cause, values: dict[str, Any]) -> bool:
+    """Whether a run that the engine started for a theme has ended with these `values`, and so with no answer."""
+    return "theme" in cause and all(values.get(name) is None for name in cause["again"])
+
+
 def begin_run(entry: CaseEntry, cause: Cause, token: str, now: int) -> Revises:
     """Note in the entry that a run is under way. A question that has been ruled on leaves the review at once."""
     allowed = {name: shown["allowed"] for name, shown in questions_open_in(entry).items()}
@@ -152,6 +157,8 @@ def _open_after(
             questions[name] = shown | {"candidates": before[name]["candidates"], "shortlist": before[name]["shortlist"]}
         else:
             questions[name] = before[name] | {"allowed": shown["allowed"]}
+        if "theme" in before.get(name, ()) and not shown["audit"]:  # a case joins a theme only once
+            questions[name]["theme"] = before[name]["theme"]
     return questions
 
 

@@ -40,6 +40,10 @@ def declare(commands: CommandGroup) -> None:
     redrive = commands.add("redrive", "send dead letters through the app again", module="dead_letters")
     redrive.option("letters", "LETTER", "a dead letter, as `dead` names it; default: all", nargs="*")
 
+    themes = commands.add("themes", "list the themes of the open reviews, largest first, each with a case to rule on")
+    themes.number("--count", "list at most N themes", default=20)
+    themes.json_flag("a line of JSON for each theme")
+
     redecide = commands.add("redecide", "have the workers decide open reviews again, each as a new revision")
     redecide.option("--reason", "TEXT", "only questions that have TEXT in a reason, in any letter case")
     redecide.repeated("--question", "NAME", "only this question, and those that it builds on")

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { badge, bullets, card, empty, failure, fill, h, loading, refill, say, table } from "./dom.js";
 import { rulingForm } from "./ruling.js";
-import { age, caseAddress, clock, counted, due, gist, input, percent, priority, result, waitingFor, who } from "./values.js";
+import { age, caseAddress, clock, counted, due, gist, input, percent, priority, result, theme, waitingFor, who } from "./values.js";
 
 const LISTED = 100;
 // How long a new case ignores rulings: longer than a double press, and than a keyboard's delay before it repeats.
@@ -101,7 +101,7 @@ export function review({ root, app, keys, every, signal }) {
         h("b", item.review.id),
         age(item.review.at),
         h("span", `${item.question}: ${why(item.held)}`),
-        h("div.terms", priority(item.held), due(item.held)),
+        h("div.terms", priority(item.held), due(item.held), theme(item.held)),
       );
     const isTimed = items.some(({ review }) => review.due || review.priority != null);
     queue.hidden = !items.length;
@@ -140,7 +140,7 @@ export function review({ root, app, keys, every, signal }) {
     );
     given.addEventListener("mouseup", () => form.quote?.(String(getSelection()).trim()));
     const asked = card(
-      [question, item.held.audit != null && badge("audit", "violet")],
+      [question, item.held.audit != null && badge("audit", "violet"), theme(item.held)],
       timing,
       waiting,
       grounds(item),

@@ -40,6 +40,9 @@ export function due(held) {
 export const priority = (held) =>
   held.priority != null && badge(`priority ${Number(held.priority).toLocaleString("en")}`, "blue");
 
+/** The theme of unfamiliar inputs that an open question is in, as a badge. */
+export const theme = (held) => held.theme && badge(`theme ${held.theme.id}`, "slate");
+
 /** The unanswered questions among a decision's `answers` that the question `name` builds on. */
 export const awaited = (app, answers, name) =>
   (app.questions[name]?.builds_on ?? []).filter((root) => answers[root]?.status === "abstain");
