@@ -22,6 +22,7 @@ from vouchline.processors.app.runtime import AppRuntime
 from vouchline.processors.app.table_declarations import declared_source
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.audit.verify import Finding
+from vouchline.processors.cases.themes import Theme
 from vouchline.processors.catalog import manifest
 from vouchline.processors.catalog.planner import make_plan
 from vouchline.processors.catalog.specs import Catalog
@@ -460,6 +461,14 @@ class App(Declarations):
             VouchlineError: A fact that the model reads did not finish when it was computed again.
         """
         self._runtime.teach(decision, question, runtime(self).plain_answer(question, value))
+
+    def themes(self) -> list[Theme]:
+        """List the themes of the unfamiliar cases that this process left unanswered. See docs/guides/rule-on-themes.md.
+
+        Returns:
+            The themes, largest first, each with the typical case to `teach`. A case that has a lesson is in none.
+        """
+        return self._runtime.driver.themes.listed()
 
     def replay(self, trace: Trace) -> Finding:
         """Check a trace's hashes, and decide its event again with this app's code and the results that it recorded.

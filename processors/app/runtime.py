@@ -160,6 +160,7 @@ class AppRuntime:
             if lesson := lesson_from(app.pipeline, decision.trace, question, value):
                 lesson = lesson._replace(digest=self.models.of[question].digest(lesson.row))
             self.models.teach(question, decision.case, lesson)
+            self.driver.themes.taught(question, decision.case)
         if is_counted:
             retraction = Label(id=decision.id, case=decision.case, question=question, value=None, kind="retract")
             outcome = retraction.model_copy(update={"value": value, "kind": "outcome"})

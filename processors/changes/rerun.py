@@ -306,7 +306,7 @@ class WhatIfContext(ReplayContext):
             self.unknown[question.name] = "it needs the fitted model, which is not here"
             return super().propose(question, cases)
         self.proposed.add(question.name)
-        return models.of[question.name].propose(cases)
+        return models.propose(question.name, cases)
 
     def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
         """The stored chance is about the stored proposal. For another, the gate goes by the input alone."""

@@ -9,6 +9,7 @@ from vouchline.processors.engine.publishing import is_overdue
 from vouchline.processors.engine.records import CaseEntry, ErasureOrder, IndexRow
 from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.engine.revisions.alarms import clear_alarms
+from vouchline.processors.engine.revisions.theme_queues import leave_themes
 from vouchline.processors.engine.seen import ERASED, Seen
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.learning.ring_rows import erase_input
@@ -55,6 +56,7 @@ def _erase_from_index(step: EngineStep, partition: int, key: bytes, stored: Stat
         erased = row.pop("entry")
         _undo_labels(step, erased, order["links"])
         clear_alarms(state, erased)
+        leave_themes(step, erased)
         if "revising" in erased:
             drop_parked(state, erased["case"])
         expires = min(expires, step.index[partition].expiry_of(row))  # an open review kept the row for ever

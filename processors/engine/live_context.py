@@ -13,9 +13,11 @@ from vouchline.processors.cases.model_runs import (
     QuotaOutcome,
     grant_of,
 )
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.engine.joint_promises import joined_order
 from vouchline.processors.execution.context import Claim, Feedback
+from vouchline.processors.learning.borrowed_lessons import chance_once_taught
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.learning.registry import ModelRegistry
 from vouchline.processors.learning.ring_rows import ring_key
@@ -78,7 +80,7 @@ class LiveContext:
         return self.models.chains[extraction.name]
 
     def propose(self, question: PlannedQuestion, cases: Sequence[Case]) -> list[ProposalRecord]:
-        return self.models.of[question.name].propose(cases)
+        return self.models.propose(question.name, cases)
 
     def ask_slow_model(
         self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
@@ -104,12 +106,17 @@ class LiveContext:
         sighting = case.model_runs[question.name].sighting
         if not sighting:
             return None
+        if case.course and case.course.is_for_theme(question.name):
+            return chance_once_taught(sighting, share)
         key = ring_key(self.models.renames.first_question(question.name), sighting["model"])
         ring = self.models.ring(self._state, key)
         chance = ring.chance(case.id, sighting, share)
         if not (case.course and case.course.revises):  # it was counted when it came, and may have been erased since
-            ring.add(self._state, case.id, sighting, share, chance, self.clock())
+            case.model_runs[question.name].theme = ring.add(self._state, case.id, sighting, share, chance, self.clock())
         return chance if sighting["weights"] else None
+
+    def theme(self, question: PlannedQuestion, case: Case) -> ThemeMark | None:
+        return case.model_runs[question.name].theme
 
     def apply_calibration(self, calibration: dict[str, Any]) -> None:
         """Take in a calibration record, unless it is one that was sent again after a later one."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import CalibrationOrder, GateVisit, Grant, QuotaOutcome
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.protocols.decider import Objection, Spent
 from vouchline.processors.protocols.proposals import ProposalRecord
@@ -75,6 +76,9 @@ class StageContext(Protocol):
         It is None if they have no say. `share` is the gate's estimate of how many inputs are unfamiliar.
         """
 
+    def theme(self, question: PlannedQuestion, case: Case) -> ThemeMark | None:
+        """The theme that the case has joined on meeting the ring, if any."""
+
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
         """The latest calibration order for the case's group, if there is one."""
 
@@ -132,6 +136,9 @@ class ReplayContext:
 
     def meet_ring(self, question: PlannedQuestion, case: Case, share: float) -> float | None:
         return self._visit(question, case).get("unfamiliar")
+
+    def theme(self, question: PlannedQuestion, case: Case) -> ThemeMark | None:
+        return self._visit(question, case).get("theme")
 
     def _visit(self, question: PlannedQuestion, case: Case) -> GateVisit:
         """A case that is back from the slow path is on its second visit to the risk gate."""

@@ -1,5 +1,6 @@
 """A question's ring of recent inputs: a copy in memory of what the gate's state has, which it writes through."""
 
+from vouchline.processors.cases.themes import ThemeMark
 from vouchline.processors.learning.ring_rows import (
     RING_INPUT,
     InputRow,
@@ -9,6 +10,7 @@ from vouchline.processors.learning.ring_rows import (
     read_input,
     write_head,
 )
+from vouchline.processors.learning.themes import UNFAMILIAR, RecentThemes
 from vouchline.processors.protocols.sightings import Sighting
 from vouchline.processors.risk.logistic import chance, log_odds
 from vouchline.processors.risk.novelty_evidence import View, evidence
@@ -29,6 +31,7 @@ class Ring:
         """By case."""
         self.inputs: RecentInputs | None = None
         """None until the first vector shows how wide they are."""
+        self._themes = RecentThemes()
         for place in range(self._head["places"]):
             if row := read_input(state, input_key(key, place)):
                 self._put(row)
@@ -39,16 +42,21 @@ class Ring:
     def chance(self, case: str, sighting: Sighting, share: float) -> float:
         """That the input is of an unseen class. `share` is the gate's estimate of how many are."""
         seen = _seen(sighting, share)
-        if sighting["weights"] is None:
+        # For an option that only labels have taught, the neighbours were judged before it was known.
+        if sighting["weights"] is None or sighting["usual"] is None:
             return round(seen.chance, 6)
         view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"], share)
         features = evidence([view], [self._inputs_like(seen).around(seen, self.places.get(case))])
         return round(float(chance(log_odds(sighting["weights"], features))[0]), 6)
 
-    def add(self, state: KeyValueStore, case: str, sighting: Sighting, share: float, chance: float, now: int) -> None:
-        """Put the case in place of the oldest, unless it is here already."""
+    def add(
+        self, state: KeyValueStore, case: str, sighting: Sighting, share: float, chance: float, now: int
+    ) -> ThemeMark | None:
+        """Put the case in place of the oldest, unless it is here already. Returns its theme, if it is unfamiliar."""
         if case in self.places:
-            return
+            return None
+        inputs = self._inputs_like(_seen(sighting, share))
+        theme = self._themes.theme_for(case, sighting, inputs) if chance >= UNFAMILIAR else None
         head = self._head
         row = InputRow(
             ring=self._key.hex(),
@@ -60,6 +68,7 @@ class Ring:
             nearest=sighting["nearest"][0],
             share=share,
             chance=chance,
+            theme=theme["id"] if theme else None,
         )
         self._put(row)
         state.put(input_key(self._key, row["number"] % SIZE), dump((RING_INPUT, 1, row)), NEVER)
@@ -67,12 +76,14 @@ class Ring:
         head["places"] = min(head["count"], SIZE)
         head["expires"] = expiry_after(now)
         write_head(state, self._key, head, case)
+        return theme
 
     def _put(self, row: InputRow) -> None:
         place = row["number"] % SIZE
         if former := self.rows[place]:
             del self.places[former["case"]]
         self.rows[place], self.places[row["case"]] = row, place
+        self._themes.put(place, row["case"], row["theme"])
         seen = Seen(unpacked(row["vector"]), row["odds"], row["option"], row["nearest"], row["share"])
         self._inputs_like(seen).put(row["number"], seen)
 

@@ -35,6 +35,7 @@ class InputRow(TypedDict):
     share: float
     chance: float
     """That it was of an unseen class, as judged when it came."""
+    theme: str | None
 
 
 def ring_key(question: str, model: str) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 
 from vouchline.processors.models.hub import Floats
 from vouchline.processors.models.neighbours import Ints, Neighbours, Scored
+from vouchline.processors.models.reach import reach_of
 from vouchline.processors.risk.gate import Promise, RiskGate
 from vouchline.processors.risk.logistic import fit_logistic, log_odds
 from vouchline.processors.risk.novelty_evidence import View, evidence
@@ -47,6 +48,8 @@ class Rehearsed(TypedDict):
     format: int
     weights: list[float] | None
     """Logistic weights for the features of `evidence`. None if nothing was staged."""
+    reach: float
+    """See `Sighting`."""
 
 
 def odds_of(novel: list[float], signals: Floats) -> Floats:
@@ -64,7 +67,8 @@ def outlook(scored: Scored) -> Iterator[tuple[list[float], list[float]]]:
 def rehearse(points: Floats, classes: Ints, ridge: float, novel: list[float] | None) -> Rehearsed:
     """`novel` has the head's weights for the odds that an input is of an unseen class. With none, nothing is staged."""
     is_enough = classes.max() + 1 >= LEAST_CLASSES and len(points) >= LEAST_EXAMPLES
-    return Rehearsed(format=1, weights=_weights(points, classes, ridge, novel) if novel and is_enough else None)
+    weights = _weights(points, classes, ridge, novel) if novel and is_enough else None
+    return Rehearsed(format=1, weights=weights, reach=reach_of(points, classes))
 
 
 def _weights(points: Floats, classes: Ints, ridge: float, novel: list[float]) -> list[float]:

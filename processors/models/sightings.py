@@ -24,6 +24,7 @@ class Sighter:
             raise CatalogError("it was fitted by a later version of Vouchline")
         self._fingerprint = fingerprint
         self._weights = rehearsed["weights"]
+        self._reach = rehearsed["reach"]
         self._examples = len(classes)
         counts = Counter(classes.tolist())
         self._usual = {dump(option).decode(): counts[at] / len(classes) for at, option in enumerate(options)}
@@ -42,6 +43,7 @@ class Sighter:
                 usual=self._usual.get(option, 0.0),
                 examples=self._examples,
                 weights=self._weights,
+                reach=self._reach,
             )
             sighted.append(replace(proposal, sighting=sighting))
         return sighted

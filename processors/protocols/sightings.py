@@ -21,5 +21,7 @@ class Sighting(TypedDict):
     usual: float
     """The share of the examples that have this option. It is 0 for one that only labels have taught."""
     examples: int
+    reach: float
+    """The likeness from which two inputs may share a theme."""
     weights: list[float] | None
     """What the rehearsal found. With none, the ring has no say in the case's risk."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from vouchline.processors.windows.calibration import HOPS, Calibration, Publication
-from vouchline.processors.windows.drift import Move, Shares, Strangeness
+from vouchline.processors.windows.drift import Move, NewThemes, Shares, Strangeness
 from vouchline.processors.windows.summaries import BEAT, Counts, merge
 from vouchline.processors.windows.term_watch import TermWatch
 from vouchline.schemas.records import FORMAT
@@ -100,6 +100,8 @@ class Hopping(BaseModel):
     shares: dict[str, dict[str, Shares]] = {}
     """By kind ("answers" or "field") and name."""
     strangeness: dict[str, Strangeness] = {}
+    """By question."""
+    themes: dict[str, NewThemes] = {}
     """By question."""
     alarms: dict[str, dict[str, int]] = {}
     """By kind and name, how many drift alarms there have been."""
@@ -261,6 +263,11 @@ class Aggregation:
         for question, digits in summary.get("strange", {}).items():
             move = self.hopping.strangeness.setdefault(question, Strangeness()).observe(digits)
             yield from self._alarm("question", question, move, min(times), max(times))
+        for question, themes in summary.get("themes", {}).items():
+            for theme in themes:
+                move = self.hopping.themes.setdefault(question, NewThemes()).observe(theme)
+                for alarm in self._alarm("question", question, move, min(times), max(times)):
+                    yield alarm._replace(record=alarm.record | {"theme": theme})
 
     def _alarm(self, kind: str, name: str, move: Move | None, start: int, end: int) -> Iterator[Output]:
         """Yield a drift record if there is a move. Without one the count is still set, so that its metric exists."""

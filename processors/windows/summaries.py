@@ -14,6 +14,7 @@ from vouchline.processors.cases.answers import AnswerRecord
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.failures import FailureKind
 from vouchline.processors.cases.model_runs import spent_on
+from vouchline.processors.cases.themes import LARGE, ThemeMark
 from vouchline.processors.catalog.model_inputs import kind_of
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.introspection.type_hints import NONE, members
@@ -191,6 +192,7 @@ class Summary:
             "reached": {str(partition): time for partition, time in reached.items()},
             "tallies": {str(start): self._tally(cases) for start, cases in by_window.items()},
             "strange": {question: digits for question, digits in self._strange.items() if digits},
+            "themes": self._large_themes(),
             "verdicts": self.verdicts,
             "reviews": self.reviews,
             "overdue": self.overdue,
@@ -221,6 +223,15 @@ class Summary:
             if name in summarizer.heading["promises"]:
                 tally["gates"][name] = _gate_counts(name, cases)
         return tally
+
+    def _large_themes(self) -> dict[str, list[ThemeMark]]:
+        """By question, each large theme that a case has joined."""
+        themes: dict[str, dict[str, ThemeMark]] = defaultdict(dict)
+        for case, _ in self._decided if self._summarizer.heading["promises"] else ():
+            for question, run in case.model_runs.items():
+                if run.theme and run.theme["size"] >= LARGE:
+                    themes[question][run.theme["id"]] = run.theme
+        return {question: list(marks.values()) for question, marks in themes.items()}
 
     def _later_gates(self) -> Counts:
         """What the gates did for revisions. Labels judge those answers too, so the promise must count them.

@@ -3,6 +3,7 @@
 It reads only the case's records and the stored state of the risk gate, so it needs no model.
 """
 
+from copy import copy
 from typing import Any
 
 from vouchline.processors.cases import reasons
@@ -87,9 +88,21 @@ class GateDecision:
             self._gate = RiskGate(promise, self._context.gate(self._question, self._case), self._weight)
             self._visit["state"] = self._gate.state
 
+    @property
+    def _is_for_theme(self) -> bool:
+        """Whether the engine is trying this question again by itself. That may be dropped, so it spends nothing."""
+        return bool(self._case.course and self._case.course.is_for_theme(self._question.name))
+
     def _observe(self, gate: RiskGate) -> None:
         """Estimate the chance that the input is unfamiliar: from the recent inputs if they have a say."""
         by_ring = self._context.meet_ring(self._question, self._case, gate.share)
+        if theme := self._context.theme(self._question, self._case):
+            self._visit["theme"] = self._run.theme = theme
+        # A case that comes again has been counted. For an order under `max_risk`, stored traces count it once more.
+        revises = self._case.course.revises if self._case.course else None
+        is_again = revises and self._question.name in revises.get("proposed", ())
+        if self._is_for_theme or (is_again and self._promise and self._promise.kind != "max_risk"):
+            gate = copy(gate)
         self._unfamiliar = gate.observe(self._s1.get("novelty"))
         self._run.sighting = None
         if by_ring is not None:
@@ -118,7 +131,7 @@ class GateDecision:
             elif route and self._promise:
                 route = [route[0], None]  # the certified answer is System 1's, so the slow path can only confirm it
         self._leave_open()
-        if route and self._learning.slow:
+        if route and self._learning.slow and not self._is_for_theme:
             self._refer(route)
 
     def _over_limit(self) -> reasons.Reason | None:
