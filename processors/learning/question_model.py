@@ -97,7 +97,9 @@ class QuestionModel:
         """Add to the record all that dispatch needs of the fit, so that neither dispatch nor replay needs the model."""
         fitted = self._fitted
         # The hash is keyed, so that whoever chooses ids cannot choose ones that escape the audit.
-        record["draw"] = int.from_bytes(hmac.digest(self._secret, case.event_id.encode(), "sha256")[:3]) / 2**24
+        # A remote model may answer with no fit and so no key. Its draw is of the case's own id, which is random.
+        name = case.id if isinstance(self.using, Deferred) and not self._secret else case.event_id
+        record["draw"] = int.from_bytes(hmac.digest(self._secret, name.encode(), "sha256")[:3]) / 2**24
         if fitted is None:
             record["unfit"] = self.unfit
             return
