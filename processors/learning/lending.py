@@ -59,7 +59,7 @@ class Lender:
         likeness = {case: _likeness(own, one.sighting) for case, one in teachers.items() if one.sighting}
         nearest = max(likeness, key=likeness.__getitem__, default=None)
         # If only labels have taught the answer, the model's agreeing says more, so the case may be further off.
-        slack = _SLACK * (1 - own["reach"]) if own["usual"] is None else 0
+        slack = _SLACK * (1 - own["reach"]) if not own["usual"] else 0
         if nearest is None or likeness[nearest] < own["reach"] - slack:
             return None
         return nearest if best_option(proposal.value) == self.teachers[nearest].answer else None

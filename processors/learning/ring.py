@@ -43,7 +43,7 @@ class Ring:
         """That the input is of an unseen class. `share` is the gate's estimate of how many are."""
         seen = _seen(sighting, share)
         # For an option that only labels have taught, the neighbours were judged before it was known.
-        if sighting["weights"] is None or sighting["usual"] is None:
+        if sighting["weights"] is None or not sighting["usual"]:
             return round(seen.chance, 6)
         view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"], share)
         features = evidence([view], [self._inputs_like(seen).around(seen, self.places.get(case))])

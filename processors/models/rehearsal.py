@@ -14,7 +14,8 @@ from vouchline.processors.risk.logistic import fit_logistic, log_odds
 from vouchline.processors.risk.novelty_evidence import View, evidence
 from vouchline.processors.risk.recent_inputs import SIZE, RecentInputs, Seen
 
-LEAST_CLASSES, LEAST_EXAMPLES = 12, 1000
+LEAST_CLASSES, LEAST_EXAMPLES, LEAST_PER_CLASS = 12, 1000, 30
+"""With fewer, the staged shifts are too unlike real ones, and the ring is too bold or costs more than it gains."""
 
 _HIDDEN_PART = 4  # a quarter of the classes are hidden at a time
 _SURGE = 1.5  # the standard deviation of the log of how much more often a class comes in a surge
@@ -66,7 +67,8 @@ def outlook(scored: Scored) -> Iterator[tuple[list[float], list[float]]]:
 
 def rehearse(points: Floats, classes: Ints, ridge: float, novel: list[float] | None) -> Rehearsed:
     """`novel` has the head's weights for the odds that an input is of an unseen class. With none, nothing is staged."""
-    is_enough = classes.max() + 1 >= LEAST_CLASSES and len(points) >= LEAST_EXAMPLES
+    count = len(np.unique(classes))
+    is_enough = count >= LEAST_CLASSES and len(points) >= max(LEAST_EXAMPLES, LEAST_PER_CLASS * count)
     weights = _weights(points, classes, ridge, novel) if novel and is_enough else None
     return Rehearsed(format=1, weights=weights, reach=reach_of(points, classes))
 
