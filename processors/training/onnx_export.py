@@ -14,6 +14,7 @@ import onnx
 import onnxscript  # noqa: F401 (torch would miss it only at the end of a tuning)
 import torch
 import transformers
+from tokenizers import Tokenizer
 
 from vouchline.processors.documents.token_windows import TOKENS
 from vouchline.processors.models.hub import Network
@@ -66,7 +67,7 @@ def load_checkpoint(source: str, kind: str | None, new_head: bool = False) -> To
             attn_implementation="eager",
             output_loading_info=True,
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False).backend_tokenizer
+        tokenizer = _tokenizer_of(source)
     except Exception as error:  # the errors of transformers have no common base class
         problem = _first_line(error)
         raise VouchlineError(f"{source} is no safetensors checkpoint that can be loaded: {problem}") from error
@@ -132,6 +133,14 @@ def _add_metadata(path: Path, metadata: dict[str, str]) -> None:
     graph = onnx.load(path)
     onnx.helper.set_model_props(graph, metadata)
     onnx.save(graph, path)
+
+
+def _tokenizer_of(source: str) -> Any:
+    """With no tokenizer_config.json, as in a tuned folder, transformers would build another tokenizer from defaults."""
+    file = Path(source, "tokenizer.json")
+    if file.is_file() and not file.with_name("tokenizer_config.json").exists():
+        return Tokenizer.from_file(str(file))
+    return transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False).backend_tokenizer
 
 
 def _kind_of(config: Any) -> str:

@@ -16,6 +16,7 @@ from vouchline.processors.models.tuning_record import DIGESTS, TuningRecord, tex
 from vouchline.processors.protocols.decider import Decider, Row, restore, train
 from vouchline.processors.protocols.proposals import is_right, propose_safely
 from vouchline.processors.risk.bounds import calibration_cases_needed
+from vouchline.processors.risk.joint import JointPromise
 from vouchline.processors.training.examples import Labelled
 from vouchline.processors.training.tuned_rows import marks
 from vouchline.schemas.errors import VouchlineError
@@ -131,5 +132,7 @@ class QuestionTuning:
 def _reserve_for(question: PlannedQuestion, count: int) -> float:
     """From a fifth to two fifths, as `fit` calibrates on."""
     promise = question.learning.promise
+    if isinstance(promise, JointPromise):
+        return 0.4
     wanted = 5 * calibration_cases_needed(promise) if promise else 0
     return min(max(wanted / max(count, 1), 0.2), 0.4)
