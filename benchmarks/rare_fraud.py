@@ -1,10 +1,11 @@
 """`max_missed` on the Handbook's card payments: the frauds that are approved, and the payments that are held back.
 
 A payment is held back unless it is approved with no person: it goes to a person, or is answered "fraud".
-With a number after the name, the whole split lies so many weeks earlier, which is how the settings were chosen.
+With a number after the name, the whole split lies so many weeks earlier. `--by-amount` adds the weighted promise.
 """
 
 import sys
+from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
@@ -78,12 +79,17 @@ def measure(promise: dict[str, Any], training: list[Row], calibration: list[Row]
 
 
 if __name__ == "__main__":
-    start = TRAINING_STARTS - int(sys.argv[1] if sys.argv[1:] else 0) * WEEK
+    parser = ArgumentParser()
+    parser.add_argument("earlier", type=int, nargs="?", default=0)
+    parser.add_argument("--by-amount", action="store_true")
+    arguments = parser.parse_args()
+    start = TRAINING_STARTS - arguments.earlier * WEEK
+    promises = {name: promise for name, promise in PROMISES.items() if arguments.by_amount or "weight" not in promise}
     features = window_features()
     training, calibration, test = (
         [example(row, features[row["id"]]) for row in part] for part in weeks(payments(), start)
     )
-    found = {name: measure(promise, training, calibration, test) for name, promise in PROMISES.items()}
+    found = {name: measure(promise, training, calibration, test) for name, promise in promises.items()}
     header = ["promise", *(name.replace("_", " ") for name in found["max_missed"])]
     table = [header, *([name, *(f"{share:.2%}" for share in shares.values())] for name, shares in found.items())]
     report(table, found | {"payments": len(test), "frauds": sum(row["fraud"] for row in test)})
