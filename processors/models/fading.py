@@ -274,10 +274,10 @@ def _witnesses(distances: Floats, lessons: Ints) -> Ints:
 
 def _discounted(weights: Floats, before_fit: NDArray[np.bool_]) -> Floats:
     """The weights of witnesses, less for those that many have followed. Those from before the fit soon give way."""
-    weights = weights * np.exp((weights.cumsum() - weights.sum()) / _MEMORY)
-    earlier, since = weights[before_fit].sum(), weights[~before_fit].sum()
-    weights[before_fit] *= _MAX_EARLIER / max(earlier, _MAX_EARLIER) * np.exp(-since / _EARLIER_MEMORY)
-    return weights
+    recent: Floats = weights * np.exp((weights.cumsum() - weights.sum()) / _MEMORY)
+    earlier, since = recent[before_fit].sum(), recent[~before_fit].sum()
+    recent[before_fit] *= _MAX_EARLIER / max(earlier, _MAX_EARLIER) * np.exp(-since / _EARLIER_MEMORY)
+    return recent
 
 
 def _claims(elders: _Elders, class_count: int, reach: float) -> Floats:

@@ -10,6 +10,7 @@ from benchmarks.loop import Loop
 from tests.processors.models.test_head import KNOWN, Words
 from vouchline import App, CatalogError
 from vouchline.deciders import Head, Task
+from vouchline.processors.learning.borrowed_lessons import BORROWED
 from vouchline.processors.models.fading import FadingNeighbours, fit_fading
 from vouchline.processors.protocols.decider import Lesson
 from vouchline.schemas.artifacts import read_artifact
@@ -181,14 +182,14 @@ def test_borrowed_lessons_contradict_nothing_but_can_fade(state):
     head, rigid, asked = head_of(state), head_of(state | {"fading": None}), messages(20, seed=3)
     for one in (head, rigid):
         rows = enumerate(messages(60, seed=1))
-        one.teach(TASK, {f"{n}/borrowed": Lesson(row, swapped(row), one.digest(TASK, row)) for n, row in rows})
+        one.teach(TASK, {f"{n}{BORROWED}": Lesson(row, swapped(row), one.digest(TASK, row)) for n, row in rows})
     confidences = [[proposal.confidence for proposal in one.propose(TASK, asked)] for one in (head, rigid)]
     assert confidences[0] == pytest.approx(confidences[1], abs=0.005)
 
     head = head_of(state)
     teach(head, messages(60, seed=1), swapped)
     rows = enumerate(messages(200, seed=2))
-    head.teach(TASK, {f"{n}/borrowed": Lesson(row, row["topic"], head.digest(TASK, row)) for n, row in rows})
+    head.teach(TASK, {f"{n}{BORROWED}": Lesson(row, row["topic"], head.digest(TASK, row)) for n, row in rows})
     right, wrong = sure(head, swapped)
     assert right > 0.9 and wrong == 0
 
