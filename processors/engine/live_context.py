@@ -110,7 +110,8 @@ class LiveContext:
             return chance_once_taught(sighting, share)
         key = ring_key(self.models.renames.first_question(question.name), sighting["model"])
         ring = self.models.ring(self._state, key)
-        chance = ring.chance(case.id, sighting, share)
+        has_borrowed = sighting["weights"] and self.models.lessons[question.name].in_force
+        chance = (ring.chance_after_rulings if has_borrowed else ring.chance)(case.id, sighting, share)
         if not (case.course and case.course.revises):  # it was counted when it came, and may have been erased since
             case.model_runs[question.name].theme = ring.add(self._state, case.id, sighting, share, chance, self.clock())
         return chance if sighting["weights"] else None

@@ -18,6 +18,10 @@ from vouchline.processors.risk.recent_inputs import SIZE, RecentInputs, Seen, un
 from vouchline.processors.state.store import NEVER, KeyValueStore
 from vouchline.schemas.values import dump
 
+# Both were chosen on the training rows of Banking77.
+_STILL_UNSEEN = 0.2  # the part of the unfamiliar share that counts for an option which only labels have taught
+_FALL_POWER = 1.5  # the odds fall by this power of the gate's share over the mean share that the ring's inputs met
+
 
 class Ring:
     """If a transaction is aborted, the state's stamp is no longer this copy's, and the caller makes a new one."""
@@ -48,6 +52,14 @@ class Ring:
         view = View(sighting["nearest"], sighting["signals"], sighting["usual"], sighting["examples"], share)
         features = evidence([view], [self._inputs_like(seen).around(seen, self.places.get(case))])
         return round(float(chance(log_odds(sighting["weights"], features))[0]), 6)
+
+    def chance_after_rulings(self, case: str, sighting: Sighting, share: float) -> float:
+        """As `chance`, while the model has borrowed lessons. It then knows much that was new when these inputs came."""
+        if not sighting["usual"]:
+            return self.chance(case, sighting, share * _STILL_UNSEEN)
+        stale = self.chance(case, sighting, share)
+        fall = min(share / (self.inputs.mean_share() or share), 1) ** _FALL_POWER if self.inputs else 1
+        return round(float(stale * fall / (stale * fall + 1 - stale)), 6)
 
     def add(
         self, state: KeyValueStore, case: str, sighting: Sighting, share: float, chance: float, now: int

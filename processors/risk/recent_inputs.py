@@ -61,6 +61,10 @@ class RecentInputs:
         self._facts[:, place] = 1, doubt_of(seen.odds), seen.chance, seen.share, seen.odds, seen.nearest
         self._options[place] = self._codes.setdefault(seen.option, len(self._codes))
 
+    def mean_share(self) -> float:
+        """Of the gate's estimates when the inputs came. It is 0 if there are none."""
+        return float(self._facts[3].sum() / max(self._facts[0].sum(), 1))
+
     def likeness(self, vector: Floats) -> Floats:
         """By place, 1 less half the squared distance, which for unit vectors is the cosine. It is -inf where empty."""
         used = min(max(self.count, _NEIGHBOURS + 1), SIZE)
