@@ -1,7 +1,4 @@
-"""How far 100 rulings go after a shift, when each is on the typical case of the largest theme.
-
-`--dev` streams held-out training rows, and is what settings are chosen on.
-"""
+"""How far 100 rulings go after a shift, when each is on the typical case of the largest theme. `shifts.py` runs it."""
 
 from statistics import mean
 from typing import Any, NamedTuple
