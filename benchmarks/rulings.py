@@ -18,7 +18,7 @@ from vouchline.processors.state.partitioned import SinglePartition
 from vouchline.schemas.values import dump, now
 
 RULINGS, QUESTION = 100, "intent"
-_BATCH = 50
+BATCH = 50
 _SECONDS_PER_RULING = 10
 
 
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     """How many themes grew large enough for an alarm, before the shift and after it."""
 
 
-class _Desk:
+class Desk:
     """The app's engine with no broker, and what its reviews show a reviewer."""
 
     def __init__(self, app: App) -> None:
@@ -67,11 +67,14 @@ class _Desk:
         self.now += 1000
         self.driver.run(*(EventInput(local_record(dump(intents.event(row)), self.now), 0) for row in rows))
 
+    def label(self, answers: dict[str, str]) -> None:
+        labels = ({"id": id, "question": QUESTION, "value": value} for id, value in answers.items())
+        self.driver.run(*(LabelInput(local_record(dump(label), self.now), 0) for label in labels))
+
     def rule(self, truth: dict[str, str]) -> None:
         """Rule on the case that the list of themes shows first, and give the app time to follow that up."""
         for theme in themes_of(member for members in self.members.values() for member in members)[:1]:
-            label = {"id": theme.event_id, "question": QUESTION, "value": truth[theme.event_id]}
-            self.driver.run(LabelInput(local_record(dump(label), self.now), 0))
+            self.label({theme.event_id: truth[theme.event_id]})
         for _ in range(_SECONDS_PER_RULING):
             self.now += 1000
             self.driver.catch_up()
@@ -82,11 +85,11 @@ def run(app: App, split: Split, sittings: int = 1) -> Outcome:
 
     The rulings are made in so many equal `sittings`, evenly spaced, of which the last comes after the 2,000th.
     """
-    desk, truth = _Desk(app), {row["id"]: row[QUESTION] for row in split.stream}
+    desk, truth = Desk(app), {row["id"]: row[QUESTION] for row in split.stream}
     false_alarms = waiting = 0
-    for start in range(0, len(split.stream), _BATCH):
-        desk.send(split.stream[start : start + _BATCH])
-        since_shift = start + _BATCH - BEFORE
+    for start in range(0, len(split.stream), BATCH):
+        desk.send(split.stream[start : start + BATCH])
+        since_shift = start + BATCH - BEFORE
         if since_shift == 0:
             false_alarms = len(desk.large)
         if 0 < since_shift <= 2000 and since_shift % (2000 // sittings) == 0:

@@ -4,7 +4,6 @@ with no labels, with late ones, and with 100 rulings.
 `--dev` streams held-out training rows, and is what settings are chosen on.
 """
 
-import heapq
 import os
 import random
 from argparse import ArgumentParser
@@ -22,14 +21,17 @@ from benchmarks import intents, report, rulings
 from benchmarks.intents import Row, Split
 from vouchline import App
 from vouchline.deciders import Head
-from vouchline.processors.app.app import runtime
 from vouchline.processors.models.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vouchline.schemas.values import dump
 from vouchline.streams.local import cache_directory
 
 PROMISE, AUDIT, DELAY = 0.05, 0.05, (50, 200)
 TESTS = {"banking77": ["test"], "hwu64": ["valid", "test"]}
-COURSES = NONE, LATE, RULINGS = "no labels", "late labels", "100 rulings"
+NONE, LATE = "no labels", "late labels"
+SITTINGS = {"100 rulings": 1, "100 rulings, spread": 10}
+COURSES = [NONE, *SITTINGS, LATE]
+ON_ALL_SPLITS = {"banking77": [NONE, "100 rulings"], "hwu64": [NONE]}
+"""The other courses run on the first quarter of the splits."""
 
 
 class Message(BaseModel):
@@ -65,26 +67,29 @@ def declared(encoder: Embedded) -> App:
 
 def streamed(app: App, split: Split, labels: bool, seed: int) -> Scores:
     """With `labels`, each case that a person gets is labelled late, and so is each audited answer."""
-    answers, late, chance = [], [], random.Random(seed)
-    for number, row in enumerate(split.stream):
-        while late and late[0][0] <= number:
-            app.teach(*heapq.heappop(late)[2:])
-        decision = app.decide(intents.event(row))
-        answers.append(decision["intent"].value)
-        if labels and (answers[-1] is None or chance.random() < AUDIT):
-            heapq.heappush(late, (number + chance.randint(*DELAY), number, decision, "intent", row["intent"]))
-    return intents.score(split.stream, answers)
+    desk, late, chance = rulings.Desk(app), [], random.Random(seed)
+    for start in range(0, len(split.stream), rulings.BATCH):
+        if due := {row["id"]: row["intent"] for at, row in late if at <= start}:
+            late = [(at, row) for at, row in late if at > start]
+            desk.label(due)
+            desk.driver.catch_up()
+        desk.send(batch := split.stream[start : start + rulings.BATCH])
+        for number, row in enumerate(batch if labels else (), start):
+            if desk.first[row["id"]] is None or chance.random() < AUDIT:
+                late.append((number + chance.randint(*DELAY), row))
+    return intents.score(split.stream, [desk.first[row["id"]] for row in split.stream])
 
 
-def run(encoder: Embedded, train: list[Row], test: list[Row], courses: Sequence[str], seed: int) -> dict[str, Any]:
+def run(encoder: Embedded, train: list[Row], test: list[Row], seed: int, courses: Sequence[str]) -> dict[str, Any]:
     """One split is fitted once. Each course starts from that fit, with a gate that has seen nothing."""
-    split, found = intents.fresh(train, test, seed, 3), {}
-    artifact = declared(encoder).fit(split.fit, calibration=split.calibration).artifact
-    for course in courses:
-        app = declared(encoder)
-        runtime(app).use_model(artifact)
-        found[course] = rulings.run(app, split) if course == RULINGS else streamed(app, split, course == LATE, seed)
-    return found
+    split, app = intents.fresh(train, test, seed, 3), declared(encoder)
+    app.fit(split.fit, calibration=split.calibration)
+    return {
+        course: rulings.run(app, split, SITTINGS[course])
+        if course in SITTINGS
+        else streamed(app, split, course == LATE, seed)
+        for course in courses
+    }
 
 
 def summary(splits: list[Scores]) -> dict[str, Any]:
@@ -99,7 +104,7 @@ def summary(splits: list[Scores]) -> dict[str, Any]:
 
 def summary_of(course: str, results: list[Any]) -> dict[str, Any]:
     return (
-        summary([one.scores for one in results]) | rulings.summary(results) if course == RULINGS else summary(results)
+        summary([one.scores for one in results]) | rulings.summary(results) if course in SITTINGS else summary(results)
     )
 
 
@@ -117,11 +122,14 @@ if __name__ == "__main__":
         train, test = intents.read(name, "train"), intents.read(name, *TESTS[name])
         encoder = Embedded([row["text"] for row in train + test])
         seeds = range(1000 * options.dev, 1000 * options.dev + options.splits)
+        always = options.course or ON_ALL_SPLITS[name]
+        plan = [(seed, courses if place < options.splits / 4 else always) for place, seed in enumerate(seeds)]
         with get_context("spawn").Pool() as pool:
-            splits = pool.map(partial(run, encoder, train, [] if options.dev else test, courses), seeds, chunksize=2)
+            splits = pool.starmap(partial(run, encoder, train, [] if options.dev else test), plan, 1)
         for course in courses:
-            found = figures[f"{name}, {course}"] = summary_of(course, [split[course] for split in splits])
+            results = [split[course] for split in splits if course in split]
+            found = figures[f"{name}, {course}"] = {"splits": len(results)} | summary_of(course, results)
             thousands = zip(found["answered"], found["wrong"], found["over"], strict=True)
             cells = [f"{100 * answered:.1f} / {100 * wrong:.1f} ({over})" for answered, wrong, over in thousands]
-            table.append([f"{name}, {course}", *cells, str(found["over_in_any"])])
+            table.append([f"{name}, {course}", *cells, f"{found['over_in_any']} of {len(results)}"])
     report(table, {"splits": options.splits, **figures})

@@ -17,6 +17,7 @@ from benchmarks import intents, report
 from benchmarks.shifts import PROMISE, Embedded, Message
 from vouchline import App
 from vouchline.deciders import Decider, Head, Tuned
+from vouchline.processors.audit.explain import explain
 
 
 def tune(split: intents.Split, work: Path) -> Path:
@@ -35,7 +36,7 @@ def run(decider: Decider, split: intents.Split) -> dict[str, Any]:
     app.question("intent", str).learn(reads=["text"], max_error=PROMISE, using=decider)
     app.fit(split.fit, calibration=split.calibration)
     decisions = [app.decide(intents.event(row)) for row in split.stream]
-    proposed = [app.explain(one.trace).models["intent"]["proposal"]["value"] for one in decisions[: intents.BEFORE]]
+    proposed = [explain(one.trace).models["intent"]["proposal"]["value"] for one in decisions[: intents.BEFORE]]
     scores = intents.score(split.stream, [decision["intent"].value for decision in decisions])
     return {
         "accuracy": mean(value == row["intent"] for value, row in zip(proposed, split.stream, strict=False)),
