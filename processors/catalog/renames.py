@@ -5,9 +5,12 @@ workers of both versions share the state, in a rolling deploy and after a rollba
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from vouchline.processors.protocols.decider import in_order
+from vouchline.processors.risk.gate import Promise
+from vouchline.processors.risk.joint import JointPromise, Term
 from vouchline.schemas.errors import CatalogError
 
 Was = str | Sequence[str]
@@ -79,6 +82,22 @@ class Renames:
 
     def first_fact(self, path: str) -> str:
         return _with_prefix_replaced(self.fact(path), [(name, formers[0]) for name, formers in self.facts.items()])
+
+    def first_term(self, question: str, term: Term) -> Term:
+        """The term as its watch, its stakes and its calibration records name it."""
+        if not self:
+            return term
+        weight = term.weight and self.first_fact(term.weight)
+        return term._replace(answer=self.first_answer(question, term.answer), weight=weight)
+
+    def first_promise(self, question: str, promise: Promise | None) -> Promise | None:
+        """The promise as it would be declared with the first names of its classes and its weight."""
+        if not (self and isinstance(promise, JointPromise)):
+            return promise
+        limits = {self.first_answer(question, answer): limit for answer, limit in promise.missed}
+        missed = tuple((answer, limits[answer]) for answer in in_order(limits))
+        limit = missed[0][1] if promise.kind == "max_missed" else promise.limit
+        return replace(promise, limit=limit, missed=missed, weight=promise.weight and self.first_fact(promise.weight))
 
     def to_stored(self) -> dict[str, Any]:
         """As a manifest and a trace have it."""

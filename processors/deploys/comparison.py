@@ -66,6 +66,7 @@ _WHEN_LOST: dict[StateKind, str] = {
 _WHEN_LEFT: dict[StateKind, str] = {
     "events": "Events that are still unread there are not decided.",
     "question": "A label for it becomes a dead letter.",
+    "promise": "If labels have stopped or tightened it, that holds only for a limit that stays as it was.",
     "emit": "No notice follows if one of them is revised.",
 }
 """For the kinds whose absence defeats no check."""

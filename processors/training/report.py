@@ -18,6 +18,7 @@ from vouchline.processors.training.unread_texts import MULTILINGUAL_ENCODER, unr
 from vouchline.schemas.values import clip
 
 _WHO = {"person": "a person", "agreement": "the slow path, where it agrees with System 1", "slow": "the slow path"}
+_CLOCKS = ("review", "deadline")
 
 
 def report(fit: Fitting, given: int, lacking: Sequence[str]) -> Iterator[str]:
@@ -116,6 +117,18 @@ def through_gate(fit: Fitting, promise: Promise, group: str, policy: Policy) -> 
     return passed
 
 
+def _not_counted(fit: Fitting) -> Iterator[str]:
+    """The ways in which this question gives an answer that is neither a model's nor a person's."""
+    question = fit.question
+    ways = {
+        "a hard check forces it": question.all_checks,
+        "a limit forces it": question.quotas,
+        "it is the default when time is up": any(question.default_after(one) is not None for one in _CLOCKS),
+    }
+    if found := [way for way, applies in ways.items() if applies]:
+        yield f"A wrong answer counts as no miss and no mistake if {', or if '.join(found)}."
+
+
 def _terms(fit: Fitting, promise: Promise) -> Iterator[str]:
     """What is proved, what is only measured, and what is not covered."""
     learning = fit.question.learning
@@ -124,9 +137,11 @@ def _terms(fit: Fitting, promise: Promise) -> Iterator[str]:
     if learning.weight:
         yield f"A person gets each case whose {learning.weight} is over {fit.max_weight:,.12g} in size, or is missing."
     yield f"Proved {how}, for inputs like the calibration examples."
-    gaps = ["answers that a hard check forces", "a change in what the classes mean"]
-    if is_joint and (fit.question.deadline or (fit.question.review and fit.question.review.within)):
-        gaps.append("a default that is given when time is up")
+    gaps = ["a change in what the classes mean"]
+    if is_joint:
+        yield from _not_counted(fit)
+    else:
+        gaps.insert(0, "answers that a hard check forces")
     if promise.kind == "max_missed":
         gaps.append("how often the other answers are wrong, such as false alarms")
     if learning.per:

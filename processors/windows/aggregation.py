@@ -196,13 +196,15 @@ class Aggregation:
                 watched.review(clock)
 
     def _term_watches(self, summary: Mapping[str, Any], question: str, group: str) -> list[TermWatch]:
-        """The watch on each of the question's terms. That of a new term, or of a new limit, starts afresh."""
+        """The watch on each of the question's terms. That of a new term, or of a new limit, starts afresh.
+
+        One that holds answers back outlasts its term, which other workers may still have, or a rollback bring back.
+        """
         groups = self.hopping.terms.setdefault(_first_name(summary, question), {})
         known = {(watch.name, watch.limit): watch for watch in groups.get(group, ())}
-        groups[group] = [
-            known.get((one["name"], one["limit"])) or TermWatch(**one) for one in summary["terms"][question]
-        ]
-        return groups[group]
+        watches = [known.get((one["name"], one["limit"])) or TermWatch(**one) for one in summary["terms"][question]]
+        groups[group] = [*watches, *(watch for watch in known.values() if watch.holds_back and watch not in watches)]
+        return watches
 
     def _watched(self, summary: Mapping[str, Any]) -> Iterator[tuple[str, str, Calibration | TermWatch]]:
         """The watches on the summary's promises, each after its question and group.

@@ -67,6 +67,10 @@ class TermWatch(BaseModel):
         """As stakes name it: with its limit, so that the cases of an earlier promise do not count."""
         return f"{self.name} at {self.limit:g}"
 
+    @property
+    def holds_back(self) -> bool:
+        return self.stopped or self.step < _AS_FITTED
+
     def add_cases(self, cases: Mapping[str, Any], clock: int) -> None:
         """Count a batch's cases."""
         cases = {**cases, "exposed": cases.get("exposed", {}).get(self._term, 0)}

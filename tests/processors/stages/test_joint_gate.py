@@ -2,7 +2,7 @@
 
 import enum
 import random
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 import pytest
@@ -219,6 +219,14 @@ def test_the_fit_warns_of_a_class_that_is_ignored_and_not_once_it_is_protected()
     ]
     assert "WARNING: the promise is met by ignoring True: 15 of its 20 examples" in lines[-1]
     assert "WARNING" not in str(screen(max_error=0.05, max_missed={True: 0.5}).fit(ROWS))
+
+
+def test_the_fit_names_the_answers_that_count_as_no_miss():
+    app = App("screen", Payment)
+    fraud = app.question("fraud", bool).learn(["chance"], using=Scorer(), max_missed={True: 0.3})
+    fraud.review(within=timedelta(hours=1), otherwise=False).limit(True, to=10, otherwise=False)
+    said = "counts as no miss and no mistake if a limit forces it, or if it is the default when time is up."
+    assert said in str(app.fit(payments(600, rate=0.3)))
 
 
 def test_the_limit_that_fits_the_capacity_keeps_fresh_cases_within_it():
