@@ -3,6 +3,9 @@
 A gambler stakes a part of their wealth on each case, in proportion to its weight, which is from 0 to 1. The odds are
 fair if the share is exactly at its limit. So where the bet is the wrong way, the wealth reaches `1 / p` with a chance
 of at most `p`, however the weights are distributed, and however they go with the mistakes.
+
+In the paper's terms, a case is the observation `limit + weight * (wrong - limit)`. That lies from 0 to 1, and its mean
+is the limit just if the weighted share is. Each bet is fixed beforehand, between `-1 / (1 - limit)` and `1 / limit`.
 """
 
 import math
@@ -26,7 +29,7 @@ class Weights(NamedTuple):
         """A lower bound on the sum of `log(1 + gain * weight)`. It is exact if all weights are 1."""
         if not self.squares:
             return 0.0
-        if gain < 0:
+        if gain < 0:  # the inequality of Fan, Grama and Liu (2015)
             return gain * self.total + (math.log1p(gain) - gain) * self.squares
         typical = self.squares / self.total  # Jensen's inequality, as log(1 + gain * w) / w is convex
         return self.total / typical * math.log1p(gain * typical)
