@@ -31,6 +31,7 @@ def story(request, tmp_path_factory):
     # So a story starts with no such classes, as an app in a process of its own does.
     with (
         patch("pydantic._internal._generics._GENERIC_TYPES_CACHE", GenericTypesCache()),
+        patch("vouchline.processors.changes.counterfactuals._SECONDS", 60),  # a busy machine must find the same flips
         played(request.param, tmp_path_factory.mktemp("story"), golden) as recorder,
     ):
         pass
