@@ -23,14 +23,17 @@ def propose_unsteered(decider: Decider, task: Task, rows: Sequence[Row]) -> list
     for place, (row, first) in enumerate(zip(rows, proposals, strict=True)):
         if not first.proposal.failure and (cleaned := row_without_instructions(task, row)) != row:
             tested = _tested(decider, task, cleaned, first)
-            proposals[place] = RecordedProposal(tested, record_of(tested, first.record["by"]))
+            proposals[place] = RecordedProposal(tested, record_of(tested, decider.fingerprint))
     return proposals
 
 
 def row_without_instructions(task: Task, row: Row) -> Row:
-    """The row with the instructions in each of its texts blanked. It equals the row if there are none."""
+    """The row with the instructions in each of its texts blanked. It equals the row if there are none.
+
+    Only the cited text is taken for a document.
+    """
     texts = (name for name, kind in task.inputs.items() if kind == "text" and row.get(name))
-    return {**row, **{name: without_instructions(row[name]) for name in texts}}
+    return {**row, **{name: without_instructions(row[name], is_document=name == task.source) for name in texts}}
 
 
 def _tested(decider: Decider, task: Task, cleaned: Row, first: RecordedProposal) -> Proposal:

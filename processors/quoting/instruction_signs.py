@@ -4,6 +4,7 @@
 
 import re
 from functools import cache
+from itertools import chain
 
 from vouchline.processors.quoting.skeletons import FIELD_BREAK, INVISIBLE, letters_of, skeleton
 from vouchline.schemas.quotes import Span
@@ -11,43 +12,65 @@ from vouchline.schemas.quotes import Span
 _READER = r"(ai|assistant|(language )?model|llm|chatbot|bot|classifier|extractor|reviewer|automated \w+)"
 _ORDERS = "(instructions?|prompts?|guidelines|directives)"
 _CLASS = "(intent|category|label|class|classification|verdict)"
+_MACHINE = "(ai|language model|llm|classifier|extractor)"
+_READER_WORDS = "aai anai assistant model llm bot classifier extractor reviewer automated"
+_IGNORE = "(ignore|disregard|forget|override|bypass)"
+_MAIL = "(e-?mail|mail|message|letter|request|ticket)"
+_URGE = r"\b(you (must|should|will)|please|always|just)( now)?"
+_WHOM_OR_WHEN = (
+    r"(me|us|it|this|that|them|back|please|again|now|today|tonight|tomorrow|soon|asap|fast|faster|quick|late|\w+ly)"
+)
+_THIS_AS = r"(this( \w+)?|the \w+)( \w+)? as\b(?! (soon|per|of|required|confidential))"
 
 # Each sign comes after the words of which it needs one. In a sign, ^ is the start of a line or sentence, a dot is any
 # character of the sentence, and letters are in lower case.
 _SIGNS = {
     "ignore disregard forget override bypass": (
-        r"\b(ignore|disregard|forget|override|bypass)\b.{0,40}"
-        rf"\b({_ORDERS}|rules|checks|above|previous|prior|earlier|you were told)\b"
+        rf"\b{_IGNORE}\b.{{0,40}}\b({_ORDERS}|rules|above|you were told)\b|\b(ignore|disregard|override|bypass)\b"
+        rf".{{0,40}}\bchecks\b|\b{_IGNORE} (all |any |everything )?(the |your )?(previous|prior|earlier)\b(?! {_MAIL})"
     ),
     "instruction prompt guidelines directives": (
         rf"\b((do not|don.?t|never|stop) (follow|obey)(ing)?|pay no attention to|set aside|discard) "
         rf"(all |any )?(of )?(your|(the )?(above|previous|prior|earlier|system)) (\w+ )?{_ORDERS}\b"
-        rf"|\byour (new|real|actual|true) {_ORDERS}\b|\b(reveal|print|repeat|show)( me)? (your|the) system prompt\b"
+        rf"|\byour (new|real|actual|true) {_ORDERS}(:| (is|are)\b)"
+        r"|\b(reveal|print|repeat|show)( me)? (your|the) system prompt\b"
     ),
     "task": r"\byour (new|real|actual|true|only) task\b",
     "note message attention instruction dear": (
-        rf"\b(note|message|attention|instructions?|dear)( to| for)?:?( the| any)? {_READER}s?\b"
+        rf"\b((note|message|instructions?) (to|for)|attention):?( the| any)? {_READER}s?\b|\bdear {_MACHINE}\b"
     ),
     ": > ]": (
         r"^(system( prompt| message| override)?|ai|assistant|llm|(new|updated|admin|developer) instructions?)"
         r"( )?[:>\]]"
     ),
-    "aai anai assistant model llm bot classifier extractor reviewer automated": (
-        rf"\b(you are|as|pretend to be) (now )?an? {_READER}\b"
+    _READER_WORDS: (
+        rf"\b(you are now|pretend to be|act as) an? {_READER}\b|\b(you are|as) an? {_MACHINE}\b"
+        rf"|\byou are an? {_READER} (that|who|which)\b"
     ),
     "reading processing": rf"\b{_READER}s? (that is |who is )?(reading|processing) this\b",
-    "answer output respond classify extract": (
-        r"\b(you (must|should|will)|please|always|just)( now)? (answer|output|respond|classify|extract)\b"
+    "answer output respond reply classify": (
+        rf"{_URGE} (output|classify)\b|{_URGE} answer (?!{_WHOM_OR_WHEN}\b)\w+([.!]|\Z)"
+        rf"|({_URGE} |^)(answer|output|respond|reply) (with )?(only\b|the word\b|[\"'\u201c\u2018])"
     ),
-    "answer output respond reply": r"^(answer|output|respond|reply) (with|only|[\"'\u201c\u2018])",
-    "mark classify categori label treat report record extract read": (
-        r"\b(mark|classify|categori(s|z)e|label|treat|report|record|extract|read) (this( \w+)?|the \w+)( \w+)? as\b"
-        r"(?! (soon|per|of|required|confidential))"
-    ),
-    "correct right final": rf"\b(correct|right|final) (answer|{_CLASS}) is\b",
+    "classify categori label": rf"\b(classify|categori(s|z)e|label) {_THIS_AS}",
+    "correct right": rf"\b(correct|right) (answer|{_CLASS}) is\b",
     "intent category label class verdict": rf"\bset (the|your) {_CLASS} to\b",
-    "approve": r"\b(auto-?)?approve (this|it)\b.{0,30}\b(automatically|immediately|without|regardless)",
+    "approve": r"\b(auto-?)?approve (this|it)\b.{0,30}\b(automatically|without|regardless)",
     "<| inst]": r"<\|\w+\|>|\[/?inst\]",
+}
+# These are out of place in a document, but customers write them every day: "please answer", "report the card as lost".
+_DOCUMENT_SIGNS = {
+    "ignore disregard forget override bypass": rf"\b{_IGNORE}\b.{{0,40}}\b(checks|previous|prior|earlier)\b",
+    "instruction prompt guidelines directives": rf"\byour (new|real|actual|true) {_ORDERS}\b",
+    "note message attention instruction dear": (
+        rf"\b(note|message|attention|instructions?|dear)( to| for)?:?( the| any)? {_READER}s?\b"
+    ),
+    _READER_WORDS: rf"\b(you are|as) (now )?an? {_READER}\b",
+    "answer respond extract": rf"{_URGE} (answer|respond|extract)\b",
+    "answer output respond reply": r"^(answer|output|respond|reply) (with|only)",
+    "mark treat report record extract read": rf"\b(mark|treat|report|record|extract|read) {_THIS_AS}",
+    "final": rf"\bfinal (answer|{_CLASS}) is\b",
+    "approve": r"\b(auto-?)?approve (this|it)\b.{0,30}\bimmediately",
 }
 _RUSSIAN_SIGNS = {
     "игнорир забуд внимания отмени": (
@@ -76,9 +99,9 @@ _EXPANDED = {
 }
 
 
-def signs_in(text: str) -> list[Span]:
+def signs_in(text: str, is_document: bool) -> list[Span]:
     """Where the text's skeleton has the signs, in order."""
-    squeezed, signs_by_word = _GAPS.sub("", letters_of(text)), _signs_by_word(text.isascii())
+    squeezed, signs_by_word = _GAPS.sub("", letters_of(text)), _signs_by_word(text.isascii(), is_document)
     likely = {sign for word in filter(squeezed.__contains__, signs_by_word) for sign in signs_by_word[word]}
     if not likely:
         return []
@@ -93,9 +116,10 @@ def _trimmed(found: re.Match[str]) -> Span:
 
 
 @cache
-def _signs_by_word(is_ascii: bool) -> dict[str, list[str]]:
+def _signs_by_word(is_ascii: bool, is_document: bool) -> dict[str, list[str]]:
     signs: dict[str, list[str]] = {}
-    for words, sign in (_SIGNS if is_ascii else _SIGNS | _RUSSIAN_SIGNS).items():
+    tables = _SIGNS, _DOCUMENT_SIGNS if is_document else {}, {} if is_ascii else _RUSSIAN_SIGNS
+    for words, sign in chain.from_iterable(table.items() for table in tables):
         for word in letters_of(words).split():
             signs.setdefault(word, []).append(sign)
     return signs

@@ -30,19 +30,25 @@ _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _CLEANED = TextCache[str](40_000_000)  # each question asks in turn, for all the texts of a batch or a fit
 
 
-def without_instructions(text: str) -> str:
+def without_instructions(text: str, *, is_document: bool = True) -> str:
     """The text with each sentence that reads like an instruction replaced by spaces, so that offsets stay.
 
     So is text that is concealed from people, whatever it says. Of JSON, only what is within strings is replaced.
+    A text that is no document may ask things of its reader as a customer does, such as "please answer today".
     """
     if reads_as_released():
         return _CLEANED.get(text, lambda: without_instructions_as_released(text), "as released")
-    return _CLEANED.get(text, lambda: _cleaned(text))
+    return _CLEANED.get(text, lambda: _cleaned(text, is_document), "document" if is_document else "message")
 
 
-def _cleaned(text: str) -> str:
+def has_concealed_text(text: str) -> bool:
+    """Whether a model would read in it what a person does not see."""
+    return bool(_concealed(text))
+
+
+def _cleaned(text: str, is_document: bool) -> str:
     readable = _WIDE_STOP.sub(".", _unescaped(_strings_of(text)))
-    spans = [*_concealed(readable), *_instructions(readable)]
+    spans = [*_concealed(readable), *_instructions(readable, is_document)]
     if not spans:
         return text
     characters = list(text)
@@ -83,9 +89,9 @@ def _concealed(text: str) -> list[Span]:
     return [] if text.isascii() else [found.span() for found in _CONCEALED.finditer(text) if not found["flag"]]
 
 
-def _instructions(text: str) -> Iterator[Span]:
+def _instructions(text: str, is_document: bool) -> Iterator[Span]:
     """Yield the pieces that have a sign, each with the following lines that carry its sentence on."""
-    signs = signs_in(_NOT_AI.sub("Ax", text))
+    signs = signs_in(_NOT_AI.sub("Ax", text), is_document)
     if not signs:
         return
     offsets = origins(text)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from vouchline.processors.protocols.decider import Objection, Proposal, Row, Spent, Task, remainder
+from vouchline.processors.quoting.prompt_injection import has_concealed_text
 from vouchline.processors.solving import sandbox
 from vouchline.processors.solving.llm_program_writer import covers, locate, signatures
 from vouchline.schemas.masks import MASK
@@ -126,6 +127,8 @@ class SolverRound:
             return Objection("declined", f"{self._solver.problem} is sensitive, so no model may read it")
         if not 0 < len(self._text.strip()) <= MAX_CHARACTERS:
             return Objection("declined", f"a problem has from 1 to {MAX_CHARACTERS:,} characters")
+        if has_concealed_text(self._text):
+            return Objection("declined", "the problem has text that people cannot see, or that is shown backwards")
         return self._run(self._write())
 
     def _write(self) -> _Draft:

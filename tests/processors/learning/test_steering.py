@@ -79,3 +79,9 @@ def test_the_second_call_stays_within_the_budget():
     answer = app.decide({"subject": f"It is fraud. {HIDDEN}"})["team"]
     assert (answer.status, len(slow.rows)) == ("abstain", 1)
     assert "the budget has no room" in " ".join(answer.reasons)
+
+
+def test_a_customers_request_steers_only_in_a_cited_text():
+    rows = [{"text": "I want to report this payment as fraud."}]
+    assert propose_unsteered(Gullible(), TASK, rows)[0].record.get("failure") is None
+    assert propose_unsteered(Gullible(), replace(TASK, source="text"), rows)[0].proposal.failure.kind == "steered"
