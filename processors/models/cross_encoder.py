@@ -97,7 +97,7 @@ class CrossEncoder:
         return {text: [known[text, hypothesis] for hypothesis in hypotheses] for text in texts}
 
     def _propose_long(self, task: Task, text: str, hypotheses: Sequence[str]) -> Proposal:
-        """Go by the window that supports an option best, unless one supports or clearly prefers another."""
+        """The windows that support or clearly prefer an option must agree, and the least sure of them decides."""
         name = " and ".join(task.inputs)
         if len(text) > (limit := min(LONGEST_TEXT, _MAX_CHARACTERS_READ // len(hypotheses))):
             return too_long(name, text, limit)
@@ -107,11 +107,13 @@ class CrossEncoder:
         support = {span: max(odds[part]) for span, part in parts.items()}
         proposals = {span: _choose(task, odds[part]) for span, part in parts.items()}
         best = max(support, key=support.__getitem__)
-        for span, proposal in proposals.items():
-            counts = support[span] > 0 or (proposal.confidence or 0) >= likely(len(task.options))
-            if counts and proposal.value != proposals[best].value:
-                return disagreement(name, (best, proposals[best]), (span, proposal))
-        return replace(proposals[best], why=what_was_read(name, text, windows, best))
+        sureness = {span: proposal.confidence or 0 for span, proposal in proposals.items()}
+        counted = [span for span in parts if support[span] > 0 or sureness[span] >= likely(len(task.options))]
+        for span in counted:
+            if proposals[span].value != proposals[best].value:
+                return disagreement(name, (best, proposals[best]), (span, proposals[span]))
+        chosen = min([best, *counted], key=sureness.__getitem__)
+        return replace(proposals[chosen], why=what_was_read(name, text, windows, chosen))
 
     def _hypotheses(self, task: Task) -> list[str]:
         """One hypothesis for each option, or a single one for a yes/no question."""

@@ -199,7 +199,7 @@ class RowTexts:
             ]
             if not counted:
                 return declined(f"no part of {name} is like the examples")
-            chosen = max(counted, key=_sureness)
+            chosen = min(counted, key=_sureness)  # the surest of many would be surer than any one text is
         if against := next((one for one in counted if one[1].value != chosen[1].value), None):
             return disagreement(name, chosen, against)
         return replace(chosen[1], why=what_was_read(name, text, long.windows, chosen[0]))

@@ -211,3 +211,10 @@ def test_a_cross_encoder_reads_the_end_and_is_not_outvoted(tmp_path):
 def test_a_long_hypothesis_leaves_a_cross_encoder_less_room(tmp_path):
     task = replace(TOPIC, meanings={"other": "rain" + " x" * 100})
     assert ask(tiny_model(tmp_path), task, "a " * 200 + "rain")[0].value == "other"
+
+
+def test_a_sure_sentence_does_not_lift_the_confidence_of_a_doubtful_one(head):
+    doubtful = "loan0 loan1 loan2 card3. "
+    alone = proposal(head, filler() + doubtful)
+    assert alone.value == "loan" and alone.confidence < proposal(head, LOAN).confidence
+    assert proposal(head, LOAN + filler() + doubtful).confidence == pytest.approx(alone.confidence)
