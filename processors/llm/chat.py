@@ -20,6 +20,7 @@ from pydantic import BaseModel, ValidationError, create_model
 from vouchline.processors.llm.completions import Server
 from vouchline.processors.llm.endpoints import URL_FORM, is_url
 from vouchline.processors.llm.logprobs import Token
+from vouchline.processors.llm.strict_schemas import strict_schema
 from vouchline.processors.llm.thinking import after_thinking, is_thinking
 from vouchline.processors.protocols.decider import Objection, Spent, fingerprint_of
 from vouchline.schemas.errors import CatalogError
@@ -142,7 +143,11 @@ class Chat:
         if self.logprobs:
             request |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if self.schema:
-            shape = {"name": "outputs", "strict": True, "schema": _closed_schema(_output_model(signature))}
+            shape = {
+                "name": "outputs",
+                "strict": True,
+                "schema": strict_schema(_output_model(signature).model_json_schema()),
+            }
             request["response_format"] = {"type": "json_schema", "json_schema": shape}
         return request
 
@@ -171,23 +176,6 @@ def _output_model(signature: Any) -> type[BaseModel]:
     """A pydantic model of the signature's output fields."""
     fields: dict[str, Any] = {name: output.rebuild_annotation() for name, output in signature.output_fields.items()}
     return create_model("Outputs", **fields)
-
-
-def _closed_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """The model's JSON schema, with every property required and no others allowed, as a strict server demands."""
-    schema = model.model_json_schema()
-    for part in (*schema["properties"].values(), *schema.get("$defs", {}).values(), schema):
-        if "properties" in part:
-            part |= {"required": list(part["properties"]), "additionalProperties": False}
-            part["properties"] = {name: _strict(one) for name, one in part["properties"].items()}
-    return schema
-
-
-def _strict(schema: dict[str, Any]) -> dict[str, Any]:
-    """A property's schema without what strict servers refuse. The prompt still has all of it."""
-    if "$ref" in schema:
-        return {"$ref": schema["$ref"]}
-    return {keyword: value for keyword, value in schema.items() if keyword not in ("default", "uniqueItems")}
 
 
 def _parse_outputs(text: str, model: type[BaseModel]) -> dict[str, Any] | Objection:

@@ -7,9 +7,17 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.llm_server import LLMServer, Reply, answer, error, says
-from tests.processors.llm.demonstrated import Message, inbox, learns_from_demonstrations, messages, shown, topic_of
+from tests.processors.llm.demonstrated import (
+    KnowsEasyOnes,
+    Message,
+    inbox,
+    learns_from_demonstrations,
+    messages,
+    shown,
+    topic_of,
+)
 from vouchline import App, CatalogError
-from vouchline.deciders import LLM, Agreement, Cascade, FewShot, Task, Vote
+from vouchline.deciders import LLM, Agreement, Cascade, FewShot, Route, Task, Vote
 from vouchline.processors.app.app import runtime
 from vouchline.processors.learning.origins import Erased, demonstrations_in, marks_of
 from vouchline.processors.training.promotion import refusals
@@ -117,8 +125,13 @@ def test_a_demonstrations_text_and_answer_stay_data(server):
 
 @pytest.mark.parametrize(
     "wrap",
-    [lambda one: Cascade(one, LLM("other")), lambda one: Vote(one, one), lambda one: Agreement(one, 3)],
-    ids=["cascade", "vote", "agreement"],
+    [
+        lambda one: Cascade(one, LLM("other", url=one.chat.url)),
+        lambda one: Vote(one, one),
+        lambda one: Agreement(one, 3),
+        lambda one: Route("easy", {False: one}, otherwise=KnowsEasyOnes()),
+    ],
+    ids=["cascade", "vote", "agreement", "route"],
 )
 def test_it_is_fitted_once_inside_an_ensemble(server, wrap):
     app = inbox(server.url, wrap=wrap, temperature=0.5)

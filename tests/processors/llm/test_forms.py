@@ -4,9 +4,10 @@ import json
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, HttpUrl, model_validator
 
 from tests.forms import Tag, Ticket, Triage, Words, filled, tickets, truth
 from tests.llm_server import LLMServer, in_turn, says
@@ -143,3 +144,25 @@ def test_a_local_member_of_a_remote_ensemble_learns_field_by_field():
         asked = len(server.requests)
         assert app.decide(EVENT)["form"].value == Triage(**FORM)
     assert len(server.requests) == asked
+
+
+def test_no_nested_part_of_the_schema_has_what_a_strict_server_refuses():
+    class Card(BaseModel):
+        kind: Literal["card"]
+        default: set[Tag] | None = None
+
+    class Loan(BaseModel):
+        kind: Literal["loan"]
+        sums: list[Decimal]
+
+    class Claim(BaseModel):
+        about: Card | Loan = Field(discriminator="kind")
+        link: HttpUrl
+        due: date
+
+    with LLMServer(lambda _: says("{}")) as server:
+        asking(Claim, LLM("any", url=server.url)).decide(EVENT)
+    schema = server.requests[0].body["response_format"]["json_schema"]["schema"]
+    text = json.dumps(schema)
+    assert not [one for one in ("oneOf", "discriminator", "uniqueItems", "(?!", '"uri"', "minLength") if one in text]
+    assert '"format": "date"' in text and schema["$defs"]["Card"]["required"] == ["kind", "default"]
