@@ -71,9 +71,18 @@ class ModelErasure:
         is_clean = not any(erased.is_in(document) for document in kept if document)
         if not is_clean:
             self._note_holder(self._topics["_models"], erased, [document for document in kept if document])
-            if WORKERS in self._record.removed:  # they have that model in memory
-                self._record.removed["the workers' state and lessons"] = self._record.removed.pop(WORKERS)
+        if is_concerned:
+            self._note_workers()
         return is_concerned and is_clean
+
+    def _note_workers(self) -> None:
+        """A worker has its model in memory, where it cannot be read again."""
+        if WORKERS in self._record.removed:
+            self._record.removed["the workers' state and lessons"] = self._record.removed.pop(WORKERS)
+        self._record.left["the model in each worker's memory"] = (
+            "is replaced by the published one; a worker of other code, which that does not suit, keeps its own until "
+            "it stops"
+        )
 
     def _published(self) -> Published:
         return Published(self._reader, self._topics, self._app.name)
@@ -95,6 +104,11 @@ class ModelErasure:
         if drops_previous:
             self._record.left["the model that was kept for a rollback"] = (
                 f"had erased values, and is taken off {self._topics['_models']}; delete your copies of it"
+            )
+        if current and previous and drops_previous and not _declared(previous) <= _declared(current):
+            self._record.to_do.append(
+                "the model before the published one had erased values, and was fitted for other code; "
+                "stop any worker that still runs that code, as it goes on using that model"
             )
 
     def _clean_file(self, erased: Erased) -> None:
@@ -159,6 +173,11 @@ def _document(artifact: bytes | None) -> Document | None:
     with suppress(VouchlineError):
         return read_artifact(artifact)
     return None
+
+
+def _declared(document: Document) -> set[str]:
+    """The digests of the questions that it was fitted for."""
+    return {fitted["declared"] for fitted in document["questions"].values()}
 
 
 def _amended(document: Document, erased: Erased) -> bytes | None:

@@ -101,6 +101,7 @@ def test_rulings_become_demonstrations_and_erasure_takes_them_out_of_every_model
         (record,) = erased.json()
         assert erased.returncode == 1 and "an erased demonstration was taken out" in record["to_do"][0]
         assert record["removed"][f"the demonstrations and rulings in {app.topic('_models')}"] == "gone"
+        assert "the model in each worker's memory" in record["left"] and "memory" not in str(record["removed"])
         app.reconnect()
         assert not any(message.value() == first for message in app.messages("_models"))
         assert text not in str([on_topic(app), read_artifact(model.read_bytes())])
