@@ -102,7 +102,9 @@ class RecordedRun:
 
 
 def is_by(decider: Any, proposal: ProposalRecord) -> bool:
-    """Whether a stored proposal is this decider's. One that is made of others names only the members that it asked."""
+    """Whether a stored proposal is this decider's. Version 0.1.0 named only the members that an ensemble asked."""
+    if "within" in proposal:
+        return bool(proposal["within"] == decider.fingerprint)
     if proposal["by"] == decider.fingerprint:
         return True
     members, asked = getattr(decider, "members", getattr(decider, "extractors", ())), proposal.get("parts", [proposal])

@@ -334,7 +334,7 @@ class WhatIfContext(ReplayContext):
             slow = models.of[question.name].slow
         elif is_fitted or not (slow and is_remote(slow)):
             return False
-        return bool(slow and proposal["by"] and proposal["by"] != slow.fingerprint)
+        return bool(slow and proposal["by"] and proposal.get("within", proposal["by"]) != slow.fingerprint)
 
     def grant(self, question: PlannedQuestion) -> Grant | None:
         """The stored grant. A case that never asked for one gets a full one, and one that was refused gets none."""

@@ -23,6 +23,8 @@ class ProposalRecord(TypedDict):
     value: Any
     by: str
     """The fingerprint of the decider."""
+    within: NotRequired[str]
+    """On the slow path, that of the ensemble that was asked, if it passed on a member's proposal."""
     failure: NotRequired[list[Any]]
     """The kind and detail of an `Objection`. A record has either this, or `scores` and `confidence`."""
     scores: NotRequired[list[list[Any]]]
@@ -199,6 +201,8 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
         record["why"] = why
     if proposal.spent != Spent():
         record["spent"] = asdict(proposal.spent)
+        if proposal.parts and fingerprint and fingerprint != record["by"]:
+            record["within"] = fingerprint
     if evidence := [{"text": quote.text, "start": quote.start, "end": quote.end} for quote in proposal.evidence]:
         record["evidence"] = evidence
     if sections := [[int(start), int(end)] for start, end in proposal.sections]:

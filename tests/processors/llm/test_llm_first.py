@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from tests.llm_server import LLMServer, answer, error, in_turn
 from tests.processors.changes.test_diff import flips
 from vouchline import App, Budget, CatalogError, VouchlineError
-from vouchline.deciders import LLM, Agreement
+from vouchline.deciders import LLM, Agreement, Cascade
 from vouchline.processors.app.app import runtime
 
 
@@ -157,6 +157,18 @@ def test_a_diff_knows_the_answer_only_while_the_models_are_the_same():
         decision = ask(app())
     assert flips(app(), decision) == []
     assert [flip.kind for flip in flips(app("c"), decision)] == ["unknown"]
+
+
+def test_a_diff_knows_a_cascade_by_its_members_and_its_settings():
+    with LLMServer(lambda _: answer("cards", 0.95)) as server:
+
+        def app(sure):
+            slow = Cascade(LLM("b", url=server.url), LLM("c", url=server.url), sure=sure)
+            return inbox(slow, min_confidence=0.9)[0]
+
+        decision = ask(app(0.9))
+    assert flips(app(0.9), decision) == []
+    assert [flip.kind for flip in flips(app(0.99), decision)] == ["unknown"]
 
 
 def test_a_case_is_not_answered_by_another_model_than_its_calibration_is_of(monkeypatch):
