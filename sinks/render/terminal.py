@@ -16,7 +16,7 @@ from vouchline.sinks.render.tables import printable as printable
 from vouchline.sinks.render.tables import table as table
 
 _SECONDS_PER_UNIT = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
-_PROPOSAL_DETAILS = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "spent", "sections")
+_PROPOSAL_DETAILS = ("scores", "risk", "novelty", "shortlist", "fit", "taught", "borrowed", "spent", "sections")
 
 
 def counted(count: int, thing: str) -> str:

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests import themed_app
 from tests.commands.backtest.past import START, Past, calls, payment, written
 from tests.processors.learning.scripted import examples
 from vouchline.processors.app.app import compiled, runtime
@@ -408,3 +409,13 @@ outcome.rule(lambda score: "pay")
     assert past.decisions[0]["answers"]["outcome"]["by"] == "timeout"
     result = past.backtest()
     assert (result.flips, list(result.unknown.values())) == ({}, ["it needs score, which was cut short by a deadline"])
+
+
+def test_reviews_that_their_theme_cleared_are_no_flips_of_an_unchanged_app(tmp_path):
+    past = Past(tmp_path, "from tests.themed_app import declared\napp = declared()")
+    past.deploy(themed_app.fitted(past.app))
+    past.play(*(themed_app.message(20, voice) for voice in range(6)))
+    past.play({"id": "m20-1", "question": "team", "value": "team 20"}, 1, 1, 1)
+    assert any(one["revision"] and one["answers"]["team"]["by"] == "s1" for one in past.decisions)
+    done = past.backtest()
+    assert (done.flips, done.unknown, done.returncode) == ({}, {}, 0)

@@ -156,7 +156,10 @@ class StoredHistory:
         later = [revision[0].values() for revision in revisions[1:]]
         causes = [payload.get("cause", payload) for payload in later]
         for place, revision in enumerate(revisions):
-            put_off = [name for cause in causes[place:] if "by" not in cause for name in cause.get("again", ())]
+            if place and "theme" in causes[place - 1]:  # a backtest makes no such revision
+                continue
+            by_itself = (cause for cause in causes[place:] if "by" not in cause and "theme" not in cause)
+            put_off = [name for cause in by_itself for name in cause.get("again", ())]
             answers = {
                 name: one for name, one in revision[-1].values().get("answers", {}).items() if name in outcome.answers
             }
