@@ -1,7 +1,8 @@
 """The lessons that a theme's members borrow from a label on one of them.
 
 A borrowed lesson names its teacher, and is in force only while the teacher's own lesson has the same answer and the
-member has none. So a retraction, a new label or an erasure ends it on every worker, with no record of its own.
+member has none, and while the labels on the teacher's borrowers do not outvote it. So a retraction, a new label or an
+erasure ends it on every worker, with no record of its own.
 """
 
 import math
@@ -57,6 +58,8 @@ class QuestionLessons:
         self.in_force: dict[str, Lesson] = {}
         self._borrowers: dict[str, dict[str, None]] = defaultdict(dict)
         """By teacher."""
+        self.outvoted: set[str] = set()
+        """The teachers whose answer most labels contradict, of their own and those on their borrowers."""
         self._own_answers = Counter[bytes]()
         self._borrowed_answers = Counter[bytes]()
 
@@ -65,6 +68,9 @@ class QuestionLessons:
             _replace(self.own, self._own_answers, case, lesson)
             self._settle(case)  # first, so that the model never holds two answers for one case
             self._teach(case, lesson)
+            if loan := self.loans.get(case):
+                self._count_votes(loan.teacher)
+            self._count_votes(case)
             for borrower in self._borrowers.get(case, ()):
                 self._settle(borrower)
 
@@ -77,15 +83,27 @@ class QuestionLessons:
             if loan:
                 self.loans[case] = loan
                 self._borrowers[loan.teacher][case] = None
+            if case in self.own:
+                for one in filter(None, (earlier, loan)):
+                    self._count_votes(one.teacher)
             self._settle(case)
             if len(self.loans) > MAX_BORROWED:
                 self.set_loan(next(iter(self.loans)), None)
+
+    def _count_votes(self, teacher: str) -> None:
+        """Without this, what a wrong ruling has lent would outweigh the right labels that follow."""
+        taught, borrowers = self.own.get(teacher), self._borrowers.get(teacher, ())
+        agree = [self.own[case].answer == taught.answer for case in borrowers if case in self.own] if taught else []
+        if (agree.count(False) > agree.count(True) + 1) != (teacher in self.outvoted):
+            self.outvoted ^= {teacher}
+            for borrower in borrowers:
+                self._settle(borrower)
 
     def _settle(self, case: str) -> None:
         """Make the model agree with whether the case's loan is in force."""
         loan, lesson = self.loans.get(case), None
         if loan and case not in self.own and (taught := self.own.get(loan.teacher)):
-            lesson = loan.lesson if taught.answer == loan.lesson.answer else None
+            lesson = loan.lesson if taught.answer == loan.lesson.answer and loan.teacher not in self.outvoted else None
         if lesson is not self.in_force.get(case):
             _replace(self.in_force, self._borrowed_answers, case, lesson)
             self._teach(case + BORROWED, lesson)

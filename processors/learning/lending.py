@@ -23,7 +23,7 @@ class Lender:
     def __init__(self, models: ModelRegistry, question: str, teachers: Sequence[str]) -> None:
         self._model = models.of[question]
         self._lessons = models.lessons[question]
-        taught = {case: self._lessons.own.get(case) for case in teachers}
+        taught = {case: self._lessons.own.get(case) for case in teachers if case not in self._lessons.outvoted}
         self.teachers = {case: lesson for case, lesson in taught.items() if lesson and self._suits(lesson.row)}
 
     def changes(self, rows: Mapping[str, Row], room: int) -> dict[str, Loan | None]:

@@ -59,6 +59,8 @@ class LocalThemes:
             member = self._members.get((question, case))
             if member and case in (own := self._models.lessons[question].own):
                 theme = self._themes[question, member.mark["id"]]
+                if case in theme.teachers:
+                    theme.lent = 0  # the loans of its former label have ended
                 theme.teachers = [*(one for one in theme.teachers if one != case), case][-MOST_TEACHERS:]
                 self._lend(question, theme, {name: row for name, row in theme.rows.items() if name not in own})
 

@@ -56,7 +56,7 @@ class Queue:
     labels: int = 0
     """How many labels there have been."""
     lent: int = 0
-    """How many lessons its reviews have borrowed."""
+    """How many lessons its reviews have borrowed since a teacher's label last changed."""
     to_teach: int = 0
     """The number of the next review that may borrow a lesson."""
     to_decide: int = 0

@@ -50,13 +50,14 @@ def handle_for_theme(step: EngineStep, given: RequestInput, request: Taught | Re
 
 
 def _note_teacher(queue: Queue, case: str, is_retracted: bool) -> None:
-    """Each of the first labels sends the visits back to the start. Later ones do when their number has doubled."""
+    """The visits start again at each of the first labels, when their number has doubled, and when one has changed."""
+    has_changed = is_retracted or case in queue.teachers
     queue.teachers = [*(teacher for teacher in queue.teachers if teacher != case), case][-MOST_TEACHERS:]
     queue.labels += 1
     queue.awaited, queue.is_retracted, queue.waits = case, is_retracted, 0
-    if is_retracted:
+    if has_changed:
         queue.lent = 0  # its loans have ended
-    if queue.labels <= MOST_TEACHERS or queue.labels.bit_count() == 1:
+    if has_changed or queue.labels <= MOST_TEACHERS or queue.labels.bit_count() == 1:
         queue.to_teach = queue.to_decide = queue.first
 
 
@@ -151,11 +152,11 @@ class _Visit:
 
     def _decide_again(self, lender: Lender, waiting: dict[str, _Waiting]) -> None:
         """A run may be dropped at its end, so none is started that could use up a limited answer."""
-        redone = {self._question, *dependents_of(self._plan, [self._question])}
-        if any(question.name in redone for question in self._plan.limited):
-            return
         for case in lender.answerable({case: one.row for case, one in waiting.items()}):
             event_id, entry, _ = waiting[case]
             step = self._step.for_entry(entry)
+            redone = {self._question, *dependents_of(step.app.plan, [self._question])}
+            if any(question.name in redone for question in step.app.plan.limited):  # a canary has limits of its own
+                continue
             start_run(step, entry, Cause(again=[self._question], theme=self._queue.theme, teachers=[*lender.teachers]))
             set_alarms(step, event_id, entry)

@@ -1,7 +1,10 @@
 """Themes from their first cases to a cleared backlog, in the engine and in process."""
 
+from dataclasses import replace
+
 import pytest
 
+from tests.deployment import here
 from tests.processors.engine.harness import Harness, assert_all_replay
 from tests.themed_app import KNOWN, declared, examples, fitted, message, team_of
 from vouchline.processors.app.app import compiled, runtime
@@ -9,14 +12,24 @@ from vouchline.processors.audit.verify import read_chain
 from vouchline.processors.cases.themes import members_in, themes_of
 from vouchline.processors.engine.revisions import theme_visits
 from vouchline.processors.engine.summary import add_to_summary
+from vouchline.processors.learning import local_themes
 from vouchline.processors.learning.borrowed_lessons import BORROWED_ERROR
 from vouchline.processors.learning.lending import MOST_LENT
 from vouchline.processors.windows.aggregation import Aggregation, Hopping
 from vouchline.processors.windows.summaries import Summarizer, Summary
+from vouchline.schemas.masks import MASK
 from vouchline.sinks.render import terminal
 
 SHIFT = [message(subject, voice) for voice in range(14) for subject in (20, voice % KNOWN, 21)][:-7]
 """Twelve cases of the new subject 20, and eleven of 21."""
+
+RENAMED = """
+from tests.themed_app import App, Message
+class Later(Message):
+    pan: str
+app = App("inbox", Later, sensitive=["pan"])
+app.question("team", str).rule(lambda text: text)
+"""
 
 
 class Desk(Harness):
@@ -100,6 +113,51 @@ def test_borrowed_lessons_go_at_once_with_the_ruling_that_lent_them(later):
     assert set(desk.borrowed.values()) == {"team 20"}
     desk.label(id=teacher, question="team", **later)
     assert desk.borrowed == {}
+
+
+def test_a_corrected_ruling_lends_again_though_the_wrong_one_had_lent_all_that_a_theme_may(monkeypatch):
+    for module in (theme_visits, local_themes):
+        monkeypatch.setattr(module, "MOST_LENT", 4)
+    desk = Desk()
+    teacher = desk.themes()[0].event_id
+    desk.rule(teacher, "wrong")
+    assert (desk.work_off(1), [*desk.borrowed.values()]) == ([], ["wrong"] * 4)
+    desk.rule(teacher, kind="outcome")
+    assert {one["answers"]["team"]["value"] for one in desk.work_off()} == {"team 20"}
+    assert [*desk.borrowed.values()] == ["team 20"] * 4
+
+    app = fitted()
+    decisions = {decision.case: decision for decision in map(app.decide, SHIFT)}
+    typical = decisions[app.themes()[0].case]
+    for answer in ("wrong", "team 20"):
+        app.teach(typical, "team", answer)
+        assert [one.answer for one in runtime(app).models.lessons["team"].in_force.values()] == [answer] * 4
+
+
+def test_two_labels_on_cleared_cases_outvote_the_wrong_ruling_that_cleared_them():
+    desk = Desk()
+    desk.rule(desk.themes()[0].event_id, "team 3")
+    first, second, *_ = desk.work_off()
+    desk.rule(first["id"])
+    lent = desk.borrowed
+    assert set(lent.values()) == {"team 3"}
+    desk.rule(second["id"])
+    assert desk.borrowed == {}
+    later = [desk.send(message(20, voice)).decisions[0].decision for voice in range(50, 60)]
+    assert sum(one["answers"]["team"]["value"] == "team 3" for one in later) < len(later) / 2
+    desk.label(id=second["id"], question="team", value=None, kind="retract")
+    assert desk.borrowed == lent
+
+
+def test_the_listing_masks_a_sensitive_value_that_a_review_has_under_a_former_name(monkeypatch, tmp_path):
+    found = [replace(theme, event=theme.event | {"card": "4111"}) for theme in Desk().themes()]
+    monkeypatch.setattr("vouchline.commands.stream.themes.open_themes", lambda *_: found)
+    monkeypatch.setattr("vouchline.commands.stream.themes.open_reader", lambda _: None)
+    (tmp_path / "renamed.py").write_text(RENAMED)
+    done = here("themes", f"{tmp_path}/renamed.py:app", "--json")
+    assert [(one["event"]["card"], one["event"]["text"]) for one in done.json()] == [
+        (MASK, theme.event["text"]) for theme in found
+    ]
 
 
 def test_a_members_own_label_replaces_what_it_has_borrowed_and_only_labels_are_judged():

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from vouchline.commands import OK
 from vouchline.commands.cli.loading import open_reader
@@ -11,6 +11,8 @@ from vouchline.processors.app.app import compiled
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.cases.themes import Theme
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.schemas.masks import Mask
 from vouchline.schemas.values import clip, show
 from vouchline.sinks.render.tables import table
 from vouchline.sinks.render.terminal import counted
@@ -21,15 +23,21 @@ from vouchline.streams.kafka.topics import names_of
 def themes(arguments: Namespace) -> int:
     """Sensitive values are masked."""
     app = compiled(load_app(arguments.app))
-    found = open_themes(app, open_reader(arguments), names_of(app)["reviews"])
+    found = [_masked(app, one) for one in open_themes(app, open_reader(arguments), names_of(app)["reviews"])]
     if arguments.json:
         for theme in found[: arguments.count]:
-            print_json(asdict(theme) | {"event": app.plan.mask.by_name(theme.event, theme.event)})
+            print_json(asdict(theme))
     elif found:
         print_lines(_describe(app.plan, found, arguments.count))
     else:
         print_lines(["No open review is in a theme. Only inputs that a model finds unfamiliar join one."])
     return OK
+
+
+def _masked(app: CompiledApp, theme: Theme) -> Theme:
+    """A review may be older than the app, and have a sensitive value under a former name."""
+    mask = Mask(app.plan.mask.names | app.reader.hidden_in(theme.event))
+    return replace(theme, event=mask.by_name(theme.event, theme.event))
 
 
 def _describe(plan: Plan, found: list[Theme], count: int) -> Iterator[str]:
@@ -44,6 +52,6 @@ def _describe(plan: Plan, found: list[Theme], count: int) -> Iterator[str]:
 
 def _gist(plan: Plan, theme: Theme) -> str:
     """The fields of the typical case that the question reads, or else all of them."""
-    event = plan.mask.by_name(theme.event, theme.event)
+    event = theme.event
     inputs = plan.by_name[theme.question].inputs if theme.question in plan.by_name else {}
     return clip(", ".join(show(event[name]) for name in [name for name in event if name in inputs] or event), 80)
