@@ -17,6 +17,10 @@ def renames_of(catalog: Catalog, hints: Mapping[str, Any]) -> Renames:
     options = {spec.name: dict(spec.options_were) for spec in specs if spec.options_were}
     for question, renamed in options.items():
         require_unambiguous(renamed, catalog.questions[question].type.options, f"option of {question}")
+    for spec in specs:
+        fields = {field.name for field in spec.type.fields}
+        if fields <= catalog.questions.keys() and not fields.isdisjoint(options):
+            options[spec.name] = {}
     for name in catalog.former_names:
         if "." not in name and name not in hints:
             raise CatalogError(f"was= names {name}, which is no field and no fact")

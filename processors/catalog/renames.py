@@ -36,7 +36,7 @@ class Renames:
 
     questions: FormerNames = field(default_factory=dict)
     options: Mapping[str, FormerNames] = field(default_factory=dict)
-    """By the present name of their question."""
+    """By the present name of their question. A form has an empty entry if its fields' questions have some."""
     facts: FormerNames = field(default_factory=dict)
     """Fields, paths and facts."""
 
@@ -50,6 +50,8 @@ class Renames:
     def answer(self, question: str, value: Any) -> Any:
         """An answer in wire form, with its options as they are called at present."""
         options = self.options.get(self.question(question)) if self.options else None
+        if options is not None and isinstance(value, dict):
+            return {name: self.answer(name, one) for name, one in value.items()}
         if options and isinstance(value, list):
             return [_present(options, item) for item in value]
         return _present(options, value) if options else value
@@ -73,6 +75,8 @@ class Renames:
 
     def first_answer(self, question: str, value: Any) -> Any:
         options, value = self.options.get(self.question(question)), self.answer(question, value)
+        if options is not None and isinstance(value, dict):
+            return {name: self.first_answer(name, one) for name, one in value.items()}
         if options and isinstance(value, list):
             return [_first(options, item) for item in value]
         return _first(options, value) if options else value

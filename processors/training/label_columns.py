@@ -65,7 +65,7 @@ def take_present_labels(plan: Plan, reader: EventReader, row: dict[str, Any], na
         if form := _form_in(cells, _field_columns(plan, name)):
             if name in labels:
                 raise InvalidEvent(f"{name} is given both whole and field by field; leave one of them blank")
-            labels[name] = form
+            labels[name] = plan.renames.answer(name, form)
     return labels
 
 

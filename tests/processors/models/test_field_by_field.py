@@ -182,3 +182,13 @@ def test_a_validator_that_would_change_an_answer_each_time_refuses_it():
 
     with pytest.raises(ValueError, match="changes a value that it has already validated"):
         answer_type(Price).admit({"cents": 2})
+
+
+def test_a_fields_renamed_option_is_renamed_within_the_form():
+    app, form = desk()
+    form["team"].option("cards", was="plastic")
+    form["tags"].option("legal", was="lawyer")
+    former = {"team": "plastic", "urgent": True, "tags": ["refund", "lawyer"]}
+    renames = compiled(app).plan.renames
+    assert renames.answer("triage", former) == truth("card now refund legal")
+    assert renames.first_answer("triage", truth("card now refund legal")) == former
