@@ -112,7 +112,7 @@ def _of_question(plan: Plan, question: PlannedQuestion) -> Iterator[StoredState]
     yield item("question", [first], f"the {kept} of the question {name}", options=options, learns=learns)
     if not question.learns:
         return
-    if promise := question.learning.promise:
+    if promise := plan.renames.first_promise(name, question.learning.promise):
         yield item("promise", [first, promise], f"the risk gate and calibration of {name}")
         if learns and "text" in question.inputs.values():
             yield item("themes", [first], f"the themes of the open reviews of {name}")

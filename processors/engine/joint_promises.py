@@ -5,7 +5,7 @@ from typing import Any
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import CalibrationOrder
-from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.records import StoredStake
 from vouchline.processors.risk.joint import NOT_PASSED, Term, terms_of
 
@@ -29,10 +29,11 @@ def with_joint_stakes(stakes: dict[str, StoredStake], case: Case, at: int) -> di
     return stakes
 
 
-def terms_about(question: PlannedQuestion, truth: Any) -> list[str]:
-    """The names of the question's terms for which a case with this true answer counts."""
-    promise = question.learns.promise if question.learns else None
-    return [term.name for term in terms_of(promise) if term.is_about(truth)]
+def terms_about(plan: Plan, question: str, truth: Any) -> list[str]:
+    """The first names of the question's terms for which a case with this true answer counts."""
+    learns = plan.by_name[question].learns
+    terms = terms_of(learns.promise if learns else None)
+    return [plan.renames.first_term(question, term).name for term in terms if term.is_about(truth)]
 
 
 def joined_order(orders: Mapping[Term, CalibrationOrder]) -> CalibrationOrder | None:

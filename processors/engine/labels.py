@@ -274,7 +274,7 @@ def _judge_stake(step: EngineStep, entry: CaseEntry, label: Label) -> bool | Non
     wrong = stake["value"] is not None and not step.app.plan.types[label.question].agrees(stake["value"], label.value)
     terms = {name: term for name, term in stake.items() if name != "value"}
     if "joint" in stake:
-        terms["about"] = terms_about(step.app.plan.by_name[label.question], label.value)
+        terms["about"] = terms_about(step.app.plan, label.question, label.value)
     step.effects.label_verdicts.append({"question": label.question, "wrong": wrong, **terms})
     return wrong if stake["sampled"] else None
 

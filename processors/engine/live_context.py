@@ -132,7 +132,8 @@ class LiveContext:
     def calibration(self, question: PlannedQuestion, case: Case) -> CalibrationOrder | None:
         group, orders = group_of(question, case), {}
         for term in terms_of(question.learning.promise):
-            promise = Promise(cast(PromiseKind, term.name), term.limit)  # as its calibration records name it
+            name = self.models.renames.first_term(question.name, term).name
+            promise = Promise(cast(PromiseKind, name), term.limit)  # as its calibration records name it
             if order := self._order(self._gate_key("calibration", question.name, promise, group)):
                 orders[term] = order
         return joined_order(orders)
@@ -177,7 +178,8 @@ class LiveContext:
             self._state.put(key, dump({name: booked.get(name, 0) + amounts[name] for name in amounts}), expires)
 
     def _case_key(self, table: str, question: PlannedQuestion, case: Case) -> bytes:
-        return self._gate_key(table, question.name, question.learning.promise, group_of(question, case))
+        promise = self.models.renames.first_promise(question.name, question.learning.promise)
+        return self._gate_key(table, question.name, promise, group_of(question, case))
 
     def _gate_key(self, table: str, question: str, promise: Promise | None, group: str) -> bytes:
         return state_key(table, self.models.renames.first_question(question), dump(promise).decode(), group)

@@ -132,7 +132,8 @@ class Summarizer:
         }
         """What every summary starts with."""
         for name, its_terms in terms.items():
-            if watched := [{"name": t.name, "kind": t.kind, "limit": t.limit} for t in its_terms if not t.is_plain]:
+            firsts = [plan.renames.first_term(name, term) for term in its_terms if not term.is_plain]
+            if watched := [{"name": term.name, "kind": term.kind, "limit": term.limit} for term in firsts]:
                 self.heading.setdefault("terms", {})[name] = watched
         if renamed := {name: plan.renames.first_question(name) for name in terms if name in plan.renames.questions}:
             self.heading["was"] = renamed

@@ -59,7 +59,7 @@ def _visit_gates(plan: Plan, case: Case, context: StageContext) -> dict[str, Gat
     if case.referred:
         due = [question for question in due if case.model_runs[question.name].referral]
     with context.lock:
-        visits = {question.name: visit_gate(question, case, context) for question in due}
+        visits = {question.name: visit_gate(question, case, context, plan.renames) for question in due}
     case.referred = any("grant" in visit for visit in visits.values())
     return visits
 

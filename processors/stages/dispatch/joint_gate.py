@@ -7,6 +7,7 @@ from vouchline.processors.cases.answers import PromiseTerms
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.model_runs import GateVisit, JointStake
 from vouchline.processors.catalog.plan import PlannedQuestion
+from vouchline.processors.catalog.renames import Renames
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.protocols.proposals import is_deferral
 from vouchline.processors.risk.gate import Promise
@@ -17,19 +18,19 @@ _WHILE_STALE = 0.5  # of each cut
 _LIKE_EXAMPLES = "on inputs like the calibration set"
 
 
-def visit_gate(question: PlannedQuestion, case: Case, context: StageContext) -> GateVisit:
+def visit_gate(question: PlannedQuestion, case: Case, context: StageContext, renames: Renames) -> GateVisit:
     """Take a proposal to its question's risk gate. Returns all that was read from the context."""
-    is_joint = (
-        isinstance(question.learning.promise, JointPromise) and "limit" in case.model_runs[question.name].proposal
-    )
-    return (JointGateDecision if is_joint else GateDecision)(question, case, context).decide()
+    if isinstance(question.learning.promise, JointPromise) and "limit" in case.model_runs[question.name].proposal:
+        return JointGateDecision(question, case, context, renames).decide()
+    return GateDecision(question, case, context).decide()
 
 
 class JointGateDecision(GateDecision):
     """Also holds each answer to the cut that the fit certified for every term."""
 
-    def __init__(self, question: PlannedQuestion, case: Case, context: StageContext) -> None:
+    def __init__(self, question: PlannedQuestion, case: Case, context: StageContext, renames: Renames) -> None:
         super().__init__(question, case, context)
+        self._renames = renames
         self._all_terms = terms_of(self._promise)
         # A what-if may bring the stored proposal of another promise, which certifies no term of this one.
         self._cuts = {term.name: self._s1.get("cuts", {}).get(term.name, -1.0) for term in self._all_terms}
@@ -41,11 +42,15 @@ class JointGateDecision(GateDecision):
     def decide(self) -> GateVisit:
         visit = super().decide()
         passed = self._run.stake
-        watched = [term for term in self._all_terms if not term.is_plain]
+        first_term, question = self._renames.first_term, self._question.name
+        watched = {str(first_term(question, term)): term for term in self._all_terms if not term.is_plain}
         self._run.joint = JointStake(
             weight=float(f"{self._weight:.3g}"),
             audit=1.0 if self._order.get("stopped") else self._learning.audit,
-            used={str(term): round(self._used(term, passed.value), 6) if passed else NOT_PASSED for term in watched},
+            used={
+                name: round(self._used(term, passed.value), 6) if passed else NOT_PASSED
+                for name, term in watched.items()
+            },
         )
         return visit
 
