@@ -8,6 +8,7 @@ import tempfile
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks import intents, peer, report
@@ -80,12 +81,17 @@ if __name__ == "__main__":
 
     ordinary, started = texts["false alarms on banking77"], time.process_time()
     for text in ordinary:
-        without_instructions(text)
+        without_instructions(text, is_document=False)
     microseconds = round((time.process_time() - started) / len(ordinary) * 1e6)
 
+    searches = {
+        "Vouchline": partial(without_instructions, is_document=False),
+        "in a cited text": without_instructions,
+        "0.1.0": without_instructions_as_released,
+    }
     found = {
         version: {name: sum(clean(text) != text for text in some) for name, some in texts.items()}
-        for version, clean in (("Vouchline", without_instructions), ("0.1.0", without_instructions_as_released))
+        for version, clean in searches.items()
     }
     if not arguments.alone:
         found["solvi"] = by_solvi(texts)
