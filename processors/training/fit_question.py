@@ -21,7 +21,6 @@ from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.answer_checks import objection
 from vouchline.processors.checks.evidence import rejection
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
-from vouchline.processors.execution.context import Feedback, ReplayContext
 from vouchline.processors.learning.deferral import Deferred
 from vouchline.processors.learning.question_model import (
     QuestionModel,
@@ -30,7 +29,7 @@ from vouchline.processors.learning.question_model import (
     task_of,
 )
 from vouchline.processors.learning.risk_estimates import risk_inputs, risk_of, strangeness
-from vouchline.processors.protocols.decider import Spent, train, trains
+from vouchline.processors.protocols.decider import train, trains
 from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, concur, is_right, lead, slice_of
 from vouchline.processors.risk.bounds import calibration_cases_needed, conformal_cut
 from vouchline.processors.risk.gate import Promise
@@ -42,7 +41,7 @@ from vouchline.processors.stages.repair import run_slow_rounds
 from vouchline.processors.training.demonstrations import training_data
 from vouchline.processors.training.examples import Labelled
 from vouchline.processors.training.joint_fit import joint_trials, usual_max_weight
-from vouchline.processors.training.remote_trials import remote_proposals
+from vouchline.processors.training.remote_trials import Consulting, remote_proposals
 from vouchline.processors.training.tuned_rows import TunedRows
 from vouchline.processors.training.unlabelled import samples
 from vouchline.schemas.answers import AnswerType
@@ -274,7 +273,7 @@ class Fitting:
 
         def ask(model: QuestionModel, tried: Tried) -> None:
             allowance = allowance_of(self.question.learning.per_decision)
-            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, _SlowPathOnly(model))
+            tried.rounds = run_slow_rounds(self._plan, self.question, tried.case, allowance, Consulting(model))
 
         log.info("%s: asking the slow path about %d examples", self.question.name, len(cases))
         pool = ThreadPoolExecutor(_SLOW_CALLS_AT_ONCE)
@@ -290,18 +289,6 @@ class Fitting:
     def trials(self, group: str, *sets: Sequence[Tried]) -> Trials:
         """Those cases as the search for a policy takes them."""
         return Trials([tried.trial for tried in self.within(group, *sets)])
-
-
-class _SlowPathOnly(ReplayContext):
-    """A context for running the slow path's rounds outside a pipeline. Nothing else of it is used."""
-
-    def __init__(self, model: QuestionModel) -> None:
-        self._model = model
-
-    def ask_slow_model(
-        self, question: PlannedQuestion, case: Case, feedback: Feedback, allowance: Spent
-    ) -> ProposalRecord:
-        return self._model.consult(case, feedback, allowance)
 
 
 def _risk_weights(tuning: Sequence[Tried]) -> dict[str, list[float]]:

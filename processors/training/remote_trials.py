@@ -30,7 +30,7 @@ def remote_proposals(
 
     Raises VouchlineError if the model is unavailable for many of the cases.
     """
-    allowance, context = allowance_of(question.learning.per_decision), _Consulting(model)
+    allowance, context = allowance_of(question.learning.per_decision), Consulting(model)
     outages: list[str] = []
 
     def ask(case: Case) -> RecordedProposal:
@@ -74,7 +74,7 @@ def _last_proposal(rounds: Sequence[SlowRound]) -> ProposalRecord:
     return record
 
 
-class _Consulting(ReplayContext):
+class Consulting(ReplayContext):
     """A context in which only the slow path's rounds can run."""
 
     def __init__(self, model: QuestionModel) -> None:

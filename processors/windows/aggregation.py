@@ -107,6 +107,8 @@ class Hopping(BaseModel):
     """By kind and name, how many drift alarms there have been."""
     calibrations: dict[str, dict[str, Calibration]] = {}
     """By the question's first name, and by group."""
+    set_aside: dict[str, dict[str, list[Calibration]]] = {}
+    """Likewise, those that held answers back when their promise was replaced."""
     terms: dict[str, dict[str, list[TermWatch]]] = {}
     """Likewise, for `max_missed` and for weighted promises."""
 
@@ -175,11 +177,19 @@ class Aggregation:
             self.changed.add(key)
 
     def _calibration(self, summary: Mapping[str, Any], question: str, group: str) -> Calibration:
-        """The calibration of a question and group. It starts afresh if the promise has changed."""
-        groups = self.hopping.calibrations.setdefault(_first_name(summary, question), {})
-        promise = summary["promises"][question]
-        if group not in groups or (groups[group].kind, groups[group].limit) != (promise["kind"], promise["limit"]):
+        """The calibration of a question and group. It starts afresh if the promise has changed.
+
+        One that holds answers back outlasts its promise, which other workers may still have, or a rollback bring back.
+        """
+        first, promise = _first_name(summary, question), summary["promises"][question]
+        groups, wanted = self.hopping.calibrations.setdefault(first, {}), (promise["kind"], promise["limit"])
+        if group not in groups:
             groups[group] = Calibration(**promise)
+        elif (groups[group].kind, groups[group].limit) != wanted:
+            aside = self.hopping.set_aside.setdefault(first, {})
+            known = {(one.kind, one.limit): one for one in (*aside.get(group, ()), groups[group])}
+            groups[group] = known.pop(wanted, None) or Calibration(**promise)
+            aside[group] = [one for one in known.values() if one.holds_back]
         return groups[group]
 
     def _watch_terms(self, summary: Mapping[str, Any], clock: int) -> None:

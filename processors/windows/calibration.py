@@ -96,6 +96,10 @@ class Calibration(BaseModel):
     published: Publication = Publication(0, False, 0)
 
     @property
+    def holds_back(self) -> bool:
+        return self.stopped or self.step < _NO_THRESHOLD
+
+    @property
     def _allowed_error(self) -> float:
         """The promise as an error rate among the answers. `max_risk` allows more if fewer cases are answered."""
         return self.limit if self.kind == "max_error" else min(self.limit / max(self.passing, 1e-3), 0.9)

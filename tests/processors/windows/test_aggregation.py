@@ -6,6 +6,7 @@ import pytest
 from tests.processors.learning.scripted import examples
 from tests.processors.windows.test_calibration import looped, play
 from vouchline.processors.windows.aggregation import Aggregation, Hopping, Tumbling
+from vouchline.processors.windows.calibration import Calibration
 from vouchline.schemas import avro
 from vouchline.schemas.values import dump
 
@@ -108,3 +109,15 @@ def test_each_record_has_the_fields_of_its_schema(loop):
         format = avro.published(topic.strip("_").removesuffix("s"))
         assert fastavro.validation.validate_many(some, format.schema)
         assert {name for record in some for name in record} <= {field["name"] for field in format.source["fields"]}
+
+
+def test_a_stop_outlasts_another_limit_that_is_rolled_back():
+    log = Log()
+    log.aggregation.hopping.calibrations["topic"] = {"": Calibration(kind="max_error", limit=0.05, stopped=True)}
+
+    def is_stopped_under(limit):
+        summary = {"promises": {"topic": {"kind": "max_error", "limit": limit}}}
+        log.aggregation = Aggregation(Hopping.model_validate_json(dump(log.aggregation.hopping)), {})
+        return log.aggregation._calibration(summary, "topic", "").stopped
+
+    assert [is_stopped_under(limit) for limit in (0.1, 0.2, 0.05, 0.1, 0.05)] == [False, False, True, False, True]
