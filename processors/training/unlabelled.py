@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.learning.question_model import QuestionModel
-from vouchline.processors.models.debiased import Debiased
 from vouchline.processors.models.ensembles import Ensemble
 from vouchline.processors.models.refinement import contains
 from vouchline.processors.protocols.decider import Row, trains
@@ -14,6 +13,8 @@ from vouchline.processors.protocols.decider import Row, trains
 
 def uses_unlabelled(question: PlannedQuestion) -> bool:
     """Whether rows with no label teach its deciders anything."""
+    from vouchline.processors.models.debiased import Debiased  # only an app that learns pays for numpy
+
     return contains(Debiased, question.learning.using) or contains(Debiased, question.learning.slow)
 
 

@@ -34,7 +34,7 @@ def remarks(fit):
 def counted(app, monkeypatch, *given, **files):
     """By id, the aggregate of each example of a fit, and the fit."""
     seen, fit = [], runtime(app).fit
-    monkeypatch.setattr(runtime(app), "fit", lambda sets, seed: seen.append(sets) or fit(sets, seed))
+    monkeypatch.setattr(runtime(app), "fit", lambda sets, *rest: seen.append(sets) or fit(sets, *rest))
     fitted = app.fit(*given, **files)
     return {case.event_id: case.facts["it"] for examples in seen[0][:3] for case, _ in examples}, fitted
 
