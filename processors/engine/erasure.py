@@ -30,8 +30,6 @@ def erase(step: EngineStep, erasure: ErasureInput) -> None:
             series.erase_from_history(key, order["series"], order["mark"], order.get("case"))
         elif "ring" in order:
             erase_input(state, key, order["case"])
-            for version in step.versions.all:
-                version.models.drop_rings()
         elif "mark" in order:
             released_history.erase(state, key, order["mark"])
         elif "ledger" in order:
@@ -39,6 +37,8 @@ def erase(step: EngineStep, erasure: ErasureInput) -> None:
         elif stored := state.entry(key):
             _erase_from_index(step, partition, key, stored, order)
     scrub(state, step.now)
+    for version in step.versions.all:  # a worker that has lost the global partition may still have a copy
+        version.models.drop_rings()
 
 
 def _erase_from_ledger(sequencer: Sequencer, key: bytes, order: ErasureOrder) -> None:
