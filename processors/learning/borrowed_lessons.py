@@ -139,8 +139,9 @@ def chance_once_taught(sighting: Sighting, share: float) -> float:
     """That a case is still of an unseen class, now that the model gives it the answer of a label on its theme.
 
     The stream's `share` of such inputs says little of it, and the recent inputs were judged before that label.
+    That does not go for an answer which the fit knew: the model gave it before, and doubted it for good reason.
     """
-    share = min(share, BORROWED_ERROR)
+    share = share if sighting["usual"] else min(share, BORROWED_ERROR)
     unseen = share * math.exp(sighting["odds"])
     return round(unseen / (unseen + 1 - share), 6)
 
