@@ -11,7 +11,7 @@ from vouchline.streams.kafka.topics import BATCH_OVERHEAD, DAY, SETTINGS, Topics
 def weaker_guarantees(reader: Reader, topics: Topics) -> Iterator[str]:
     """A sentence for each. A service may have refused a setting or ignored it, or an administrator left it out."""
     actual = settings_of(reader, topics, HOLDING_VALUES)
-    if late := [short for short in actual if _excess(short, actual[short], DEADLINE, default=2**63 - 1) > 0]:
+    if late := [short for short in actual if int(actual[short].get(DEADLINE, 2**63 - 1)) > 7 * DAY]:
         yield (
             f"the erasure deadline of 7 days does not hold, as {DEADLINE} is longer or absent on "
             f"{', '.join(topics[short] for short in late)}: erased values stay on Kafka's disks until it compacts them"

@@ -107,7 +107,8 @@ def test_a_hung_llm_holds_up_no_other_event_and_its_unsure_form_is_corrected_in_
     assert app.audit() == {"ok": 3}  # with the LLM gone
 
 
-def test_one_ruling_settles_every_field_and_teaches_each(deploy):
+def test_one_ruling_settles_every_field_and_teaches_each(deploy, monkeypatch, request):
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
     app = deploy(LEARNING)
     (examples := app.directory / "examples.jsonl").write_text("\n".join(map(json.dumps, tickets(100))))
     assert app.command("fit", str(examples)).returncode == 0

@@ -65,7 +65,7 @@ def test_fit_does(monkeypatch):
     app, fitted = cards_app(), []
     app.question("risky", bool).learn(list(NAMES), min_confidence=0.5)
     fit = runtime(app).fit
-    monkeypatch.setattr(runtime(app), "fit", lambda sets, seed: fitted.append(sets) or fit(sets, seed))
+    monkeypatch.setattr(runtime(app), "fit", lambda sets, *rest: fitted.append(sets) or fit(sets, *rest))
     app.fit(row | {"risky": row["card"] == "a"} for row in ROWS)
     facts = {case.event_id: [case.facts[name] for name in NAMES] for case, _ in fitted[0].training}
     assert {id: [value if value is None else float(value) for value in values] for id, values in facts.items()} == {

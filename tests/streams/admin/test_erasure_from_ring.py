@@ -23,7 +23,8 @@ def ring_of(app):
 
 
 @pytest.mark.soak
-def test_the_ring_outlasts_a_kill_and_an_erased_vector_leaves_every_disk(deploy):
+def test_the_ring_outlasts_a_kill_and_an_erased_vector_leaves_every_disk(deploy, monkeypatch, request):
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
     app, events = deploy(SOURCE), stream(20, 40)
     app.load().fit(examples()).save()
     run = app.run()
