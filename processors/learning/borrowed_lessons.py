@@ -12,13 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from vouchline.processors.protocols.decider import Lesson
+from vouchline.processors.protocols.decider import BORROWED, Lesson
 from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.protocols.sightings import Sighting
 from vouchline.schemas.values import dump
-
-BORROWED = "/borrowed"
-"""It ends the question's name in the key of such a lesson, and the name under which a decider is taught it."""
 
 MAX_BORROWED = 5_000
 """How many a question keeps. Beyond that, the oldest is forgotten."""
@@ -129,7 +126,7 @@ class QuestionLessons:
         record["taught"] = len(self.own)
         answer, sighting = dump(best_option(record["value"])), record.get("sighting")
         if borrowed := self._borrowed_answers[answer]:
-            examples = (sighting["usual"] or 0) * sighting["examples"] if sighting else 0
+            examples = sighting["usual"] * sighting["examples"] if sighting else 0
             share = borrowed / (borrowed + self._own_answers[answer] + examples)
             record["borrowed"] = round(share, 3)
             record["risk"] = round(1 - (1 - record["risk"]) * (1 - BORROWED_ERROR * share), 6)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.learning.borrowed_lessons import BORROWED, Loan, QuestionLessons
+from vouchline.processors.learning.borrowed_lessons import Loan, QuestionLessons
 from vouchline.processors.learning.earlier_forms import with_earlier_forms
 from vouchline.processors.learning.question_model import QuestionModel, task_of
-from vouchline.processors.protocols.decider import NOT_FITTED, Lesson, fingerprint_of, warm
+from vouchline.processors.protocols.decider import BORROWED, NOT_FITTED, Lesson, fingerprint_of, warm
 from vouchline.processors.protocols.proposals import ProposalRecord
 from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.processors.state.store import KeyValueStore

@@ -19,6 +19,7 @@ from vouchline.processors.models.rehearsal import Rehearsed, odds_of, rehearse
 from vouchline.processors.models.row_texts import RowTexts
 from vouchline.processors.models.sightings import Sighter
 from vouchline.processors.protocols.decider import (
+    BORROWED,
     UNTRAINED,
     Lesson,
     Proposal,
@@ -34,7 +35,6 @@ from vouchline.schemas.stable_names import stable_name
 
 _MAX_HELD_OUT = 3000  # training rows that are scored with themselves left out, to calibrate the confidence
 _RIDGE = 0.1
-_BORROWED = "/borrowed"  # ends the name of a lesson whose answer is that of a label on a similar case
 _WHOLE = "whole"  # marks a digest of whole texts; version 0.1.0 embedded only their openings
 _MIN_NOVELTY_ACCURACY = 0.75  # a novelty model that is less accurate would mislead the risk gate
 
@@ -222,7 +222,7 @@ class TrainedHead:
             self._neighbours.add(name, point, self._options.index(lesson.answer), self._standing_of(name, lesson))
 
     def _standing_of(self, name: str, lesson: Lesson) -> Standing:
-        if name.endswith(_BORROWED):
+        if name.endswith(BORROWED):
             return "borrowed"
         is_own = type(lesson.digest) is list and self.fingerprint in lesson.digest[3:]
         return "since the fit" if is_own else "of unknown age"

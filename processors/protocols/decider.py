@@ -192,6 +192,10 @@ class Trainable(Protocol):
         """The trained decider for what `train` returned. This one stays as it is."""
 
 
+BORROWED = "/borrowed"
+"""It marks a lesson whose answer is that of a label on a similar case, at the end of its name and of its key."""
+
+
 class Lesson(NamedTuple):
     """One labelled row, which a decider learns after its fit."""
 

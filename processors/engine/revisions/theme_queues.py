@@ -12,7 +12,7 @@ from vouchline.processors.engine.records import CaseEntry
 from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.engine.revisions.requests import Revisit, Taught
 from vouchline.processors.engine.step import EngineStep
-from vouchline.processors.learning.borrowed_lessons import BORROWED
+from vouchline.processors.protocols.decider import BORROWED
 from vouchline.processors.state.store import NEVER, state_key
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import dump, parse

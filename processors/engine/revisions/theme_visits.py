@@ -18,9 +18,8 @@ from vouchline.processors.engine.revisions.requests import Revisit, Taught
 from vouchline.processors.engine.revisions.starting import follow_renames, start_run
 from vouchline.processors.engine.revisions.theme_queues import Queue, ThemeQueues
 from vouchline.processors.engine.step import EngineStep
-from vouchline.processors.learning.borrowed_lessons import BORROWED
 from vouchline.processors.learning.lending import MOST_LENT, MOST_TEACHERS, Lender
-from vouchline.processors.protocols.decider import Row
+from vouchline.processors.protocols.decider import BORROWED, Row
 from vouchline.schemas.records import KafkaRecord
 
 AT_ONCE = 16

@@ -10,9 +10,8 @@ from benchmarks.loop import Loop
 from tests.processors.models.test_head import KNOWN, Words
 from vouchline import App, CatalogError
 from vouchline.deciders import Head, Task
-from vouchline.processors.learning.borrowed_lessons import BORROWED
 from vouchline.processors.models.fading import FadingNeighbours, fit_fading
-from vouchline.processors.protocols.decider import Lesson
+from vouchline.processors.protocols.decider import BORROWED, Lesson
 from vouchline.schemas.artifacts import read_artifact
 
 TASK = Task("topic", tuple(sorted(KNOWN)), {"text": "text"})
