@@ -1,9 +1,7 @@
 """The console in headless Chromium, over a served app on the real broker."""
 
 import json
-import os
 import re
-import shutil
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +10,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.deployment import PATIENCE, Deployment, eventually
 from tests.llm_server import LLMServer
@@ -76,15 +74,6 @@ MARKUP = """<img src=x onerror="window.ran=1"><i id=planted>'&amp;</i>"""
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not installed")
-    expect.set_options(timeout=1000 * PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--no-sandbox"])
-
-
-@pytest.fixture(scope="module")
 def served(browser, broker, tmp_path_factory):
     app = Deployment(SOURCE, tmp_path_factory.mktemp("console") / "app", broker.bootstrap)
     with LLMServer(writes(program())) as llm, pytest.MonkeyPatch.context() as patch:
@@ -104,17 +93,8 @@ def served(browser, broker, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser, served):
-    """Whatever a test does, no script may fail, no policy be broken, and no request leave the server's origin."""
-    with browser.new_context(base_url=served.address, reduced_motion="reduce") as context:
-        page, asked, faults = context.new_page(), [], []
-        page.set_default_timeout(1000 * PATIENCE)
-        page.on("request", lambda request: asked.append(request.url.removeprefix("blob:")))
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        yield page
-    assert not faults
-    assert asked and not [url for url in asked if not url.startswith((f"{served.address}/", "data:"))]
+def page(page_on, served):
+    return page_on(served.address)
 
 
 def claim(served, id, receipt=UNDATED, **fields):

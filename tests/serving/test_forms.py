@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.deployment import PATIENCE, eventually
 from tests.forms import filled, tickets
 from tests.llm_server import LLMServer
-from tests.serving.test_console import MARKUP, browser, pick  # noqa: F401 (a fixture)
+from tests.serving.test_console import MARKUP, pick
 from vouchline.serving.server import serving
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader
@@ -60,7 +60,7 @@ MEMO = {"status": "open", "tags": ["legal"], "paid": True, "hours": 2, "text": M
 
 
 @pytest.mark.soak
-def test_a_hung_llm_holds_up_no_other_event_and_its_unsure_form_is_corrected_in_the_console(deploy, browser):  # noqa: F811
+def test_a_hung_llm_holds_up_no_other_event_and_its_unsure_form_is_corrected_in_the_console(deploy, browser):
     released = threading.Event()
 
     def script(request):
