@@ -16,9 +16,10 @@ from pydantic import BaseModel, Field
 from vouchline import App
 from vouchline.serving.server import serving
 
-TOKENS = {name: f"{name}-0123456789abcdef" for name in ("ann", "bob", "shop")}
+TOKENS = {name: f"{name}-0123456789abcdef" for name in ("ann", "bob", "shop", "ada")}
 ENVIRONMENT = {
     "VOUCHLINE_REVIEWERS": f"ann={TOKENS['ann']},bob={TOKENS['bob']}",
+    "VOUCHLINE_ADMINS": f"ada={TOKENS['ada']}",
     "VOUCHLINE_CLIENTS": f"shop={TOKENS['shop']}",
 }
 IBAN = "DE89370400440532013000"

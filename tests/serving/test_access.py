@@ -28,7 +28,7 @@ def test_only_the_probes_answer_without_a_known_token(served):
 
 def test_a_client_may_not_list_or_rule(served):
     assert {served.shop.request(*route).status_code for route in routes(served, "reviewing")} == {403}
-    assert served.shop.get("/app").json()["caller"] == {"name": "shop", "reviews": False}
+    assert served.shop.get("/app").json()["caller"] == {"name": "shop", "reviews": False, "configures": False}
 
 
 @pytest.mark.parametrize("path", ["/ask", "/mcp"])

@@ -19,6 +19,7 @@ from vouchline.sinks.prometheus.exporter import is_loopback
 # The environment variables that list the callers, as NAME=TOKEN.
 REVIEWERS = "VOUCHLINE_REVIEWERS"
 CLIENTS = "VOUCHLINE_CLIENTS"
+ADMINS = "VOUCHLINE_ADMINS"
 
 _SHORTEST_TOKEN = 16
 _PUBLIC_PATHS = ("/", "/health", "/ready")
@@ -40,6 +41,8 @@ class Caller:
     name: str
     reviews: bool
     """Whether they are a reviewer, who may see all cases and rule. Others may only ask, and look decisions up by id."""
+    configures: bool = False
+    """Whether they are an admin: a reviewer who may also change parameters and decision tables."""
 
 
 class _Refusal(NamedTuple):
@@ -60,14 +63,14 @@ _TOO_LARGE = _Refusal(413, f"the body is over the limit of {MAX_BYTES:,} bytes")
 def tokens_from_environment() -> dict[str, Caller]:
     """The callers by their tokens. Raises `VouchlineError` for an entry that is malformed, weak or repeated."""
     tokens = {}
-    for variable in (CLIENTS, REVIEWERS):
+    for variable in (CLIENTS, REVIEWERS, ADMINS):
         for entry in os.environ.get(variable, "").replace(",", " ").split():
             name, _, token = entry.partition("=")
             if not 0 < len(name) <= 200 or len(token) < _SHORTEST_TOKEN or not token.isascii() or token in tokens:
                 raise VouchlineError(
                     f"{variable} lists NAME=TOKEN, each token its own and of {_SHORTEST_TOKEN} or more characters"
                 )
-            tokens[token] = Caller(name, reviews=variable == REVIEWERS)
+            tokens[token] = Caller(name, reviews=variable != CLIENTS, configures=variable == ADMINS)
     return tokens
 
 
@@ -111,7 +114,7 @@ class AccessMiddleware:
     def _caller(self, headers: Headers) -> Caller | None:
         """Whose token the request has. If no tokens are set, every request is a reviewer's: this machine's user."""
         if not self._tokens:
-            return Caller(f"{_local_user()} (local)", reviews=True)
+            return Caller(f"{_local_user()} (local)", reviews=True, configures=True)
         scheme, _, given = headers.get("authorization", "").partition(" ")
         # Every token is compared, each in constant time, so that the timing reveals none.
         found = [
