@@ -38,6 +38,10 @@ THEMED_DRIFT = "drift2"
 """The second version of `drift`, which describes the alarms about themes too."""
 CANARY_DECISION = "decision2"
 """The second version of `decision`, with a canary's mark. Only a canary's decisions are written in it."""
+NOTED_LABEL = "label2"
+"""The second version of `label`, with notes and corrections. Workers read both."""
+JOINED_CORRECTION = "joined2"
+"""The second version of `joined`. Only corrections, and rulings that were lost, are written in it."""
 
 
 def refuse_if_later(stored: str | bytes, source: object) -> None:

@@ -12,7 +12,7 @@ import fastavro
 from vouchline.schemas import avro
 from vouchline.schemas.avro.json_encoding import as_binary
 from vouchline.schemas.errors import CatalogError, InvalidEvent
-from vouchline.schemas.formats import CANARY_DECISION, THEMED_REVIEW, TIMED_REVIEW
+from vouchline.schemas.formats import CANARY_DECISION, JOINED_CORRECTION, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.records import tidy
 from vouchline.schemas.values import dump, parse
 from vouchline.schemas.writer_schemas import Writer, datum_as_json, typed, types_in_avro
@@ -29,8 +29,9 @@ _CONFLUENT, _CONFLUENT_GUID = b"\0", b"\1"
 _ID_END, _GUID_END = 5, 17
 _FRAMINGS = (avro.MARKER, _CONFLUENT, _CONFLUENT_GUID)
 _ANSWER_KEYS = ("value", "answer", "otherwise")
-_SECOND_VERSIONS = {"review": TIMED_REVIEW, "decision": CANARY_DECISION}
+_SECOND_VERSIONS = {"review": TIMED_REVIEW, "decision": CANARY_DECISION, "joined": JOINED_CORRECTION}
 _ONLY_IN_SECOND_VERSIONS = frozenset({"priority", "due", "was", "canary"})
+_KINDS_OF_SECOND_VERSIONS = ("correction", "lost")
 _JSON_TEXT_IN_AVRO = ("event", "was")
 _EMPTY_IN_REVIEW: dict[str, Any] = {"evidence": [], "overdue": False, "borrowed": False} | dict.fromkeys(
     ["priority", "otherwise", "due", "was", "theme"]
@@ -190,8 +191,8 @@ def _tidy_review(review: dict[str, Any]) -> None:
 class Framer:
     """Writes and reads one of our public formats, as JSON or as Avro.
 
-    It reads reviews and decisions of any version. It writes a later one for a record that needs it, and at least the
-    second for all reviews if the app is `timed`.
+    It reads records of any version. It writes a later one for a record that needs it, and at least the second
+    for all reviews if the app is `timed`.
     """
 
     def __init__(self, name: str, topic: str, as_avro: bool, registry: Registry | None, timed: bool = False) -> None:
@@ -210,6 +211,8 @@ class Framer:
         if not self._as_avro:
             return dump(record)
         version = self._usual if _ONLY_IN_SECOND_VERSIONS.isdisjoint(record) else self._second
+        if record.get("kind") in _KINDS_OF_SECOND_VERSIONS:
+            version = self._second
         if any("theme" in shown for shown in record.get("questions", {}).values()):
             version = self._newest
         if self._registry and version.name not in self._prefixes:

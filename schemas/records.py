@@ -15,6 +15,10 @@ from vouchline.schemas.values import plain
 
 FORMAT = 1
 """The version of every JSON record that we write."""
+MAX_NOTE = 2000
+"""How many characters a label's note may have."""
+
+LabelKind = Literal["ruling", "outcome", "retract", "correction"]
 
 
 class KafkaRecord(NamedTuple):
@@ -211,7 +215,7 @@ def tidy(decision: dict[str, Any]) -> dict[str, Any]:
 
 
 class Label(BaseModel):
-    """A record of the labels topic: a person's ruling, a true outcome, or the retraction of either."""
+    """A record of the labels topic: a person's ruling, its correction, a true outcome, or a retraction."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -220,4 +224,8 @@ class Label(BaseModel):
     value: Any = None
     by: str | None = Field(default=None, max_length=200)
     case: str | None = None
-    kind: Literal["ruling", "outcome", "retract"] = "ruling"
+    kind: LabelKind = "ruling"
+    note: str | None = Field(default=None, max_length=MAX_NOTE)
+    """Why, in the sender's words. The trace keeps it if the label makes a revision."""
+    replaces: int | None = Field(default=None, ge=0, lt=2**31, strict=True)
+    """For a correction: the revision that its sender saw. It is refused if the answer has changed since."""

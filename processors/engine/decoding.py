@@ -14,6 +14,7 @@ from vouchline.schemas.envelopes import Occurrence
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.event_framing import event_unframer
 from vouchline.schemas.events import Event
+from vouchline.schemas.formats import NOTED_LABEL
 from vouchline.schemas.framing import VALUE_SCHEMA_HEADER, Registry, Unframer
 from vouchline.schemas.records import Label
 from vouchline.schemas.strict_json import describe, read_object
@@ -31,7 +32,7 @@ class InputDecoder:
         self._reader = app.reader
         self._plan = app.plan
         self._unframe_event = event_unframer(app.avro_schemas, registry, takes_decisions=app.reader.takes_decisions)
-        self._unframe_label = Unframer([avro.published("label").schema], registry)
+        self._unframe_label = Unframer([avro.published(name).schema for name in (NOTED_LABEL, "label")], registry)
 
     def event(
         self, value: bytes, default_id: str, default_time: int, headers: Mapping[str, bytes] = {}

@@ -87,9 +87,11 @@ class Client:
         *,
         by: str | None = None,
         case: str | None = None,
-        kind: Literal["ruling", "outcome", "retract"] = "ruling",
+        kind: Literal["ruling", "outcome", "retract", "correction"] = "ruling",
+        note: str | None = None,
+        replaces: int | None = None,
     ) -> None:
-        """Rule on a review, or record what later proved true.
+        """Rule on a review, correct a ruling, or record what later proved true.
 
         Args:
             id: The id of the event.
@@ -97,13 +99,16 @@ class Client:
             value: The right answer. A retraction needs none.
             by: Who says so.
             case: The case, which is needed where several have this id.
-            kind: A `ruling` answers an open question, an `outcome` says what proved true, and `retract` takes back
-                the labels that `by` gave this question.
+            kind: A `ruling` answers an open question, a `correction` replaces a ruling, an `outcome` says what
+                proved true, and `retract` takes back the labels that `by` gave this question.
+            note: Why, in at most 2,000 characters. The trace keeps it with a ruling or a correction.
+            replaces: For a correction, the revision that you saw. It is refused if the answer has changed since.
 
         Raises:
             InvalidEvent: If the app has no such question, or `value` is no answer to it.
         """
-        label = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
+        label: dict[str, Any] = {"id": id, "question": question, "value": value, "by": by, "case": case, "kind": kind}
+        label |= {name: given for name, given in (("note", note), ("replaces", replaces)) if given is not None}
         self._kafka.produce("labels", [self._kafka.keyed_label(label)])
 
     def set(self, name: str, value: Any, *, since: date | None = None, by: str | None = None) -> None:
