@@ -15,7 +15,7 @@ from vouchline.serving.backend.protocol import Conflict, NotFound
 def test_only_the_newest_are_kept_of_records_that_nothing_closes(monkeypatch):
     monkeypatch.setattr(index, "NOTED", 40)
     monkeypatch.setattr(index, "KEPT", 40)
-    held, endless = index.Index(horizon=1), ("decided", "refused", "skipped", "calibration", "drift")
+    held, endless = index.Index(horizon=1), ("decided", "refused", "skipped", "drift")
     for at in range(200):
         held.add({"case": f"c{at}", "id": "e", "revision": 0, "at": iso(at), "answers": {}})
         for topic in (*endless, "reviews"):

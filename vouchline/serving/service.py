@@ -23,8 +23,6 @@ from vouchline.sinks.render.quotes import highlighted
 from vouchline.sinks.render.solution import page
 from vouchline.solver import solution_of
 
-_CHART_POINTS = 600  # the most calibration records, and the most drift records, that `watch` returns
-
 
 @dataclass(frozen=True)
 class Service:
@@ -172,14 +170,6 @@ class Service:
         backend = self.backend_of(case)
         found: JsonRecord = plain(backend.runtime.explain(backend.trace(case), self.unmasked).flips)
         return found
-
-    def watch(self) -> JsonRecord:
-        """The calibration records and drift alarms, thinned out for a chart."""
-        index = self.backend.index
-        return {
-            "calibration": index.spread("calibration", _CHART_POINTS),
-            "drift": index.spread("drift", _CHART_POINTS),
-        }
 
     def dead(self, limit: int, skip: int) -> JsonRecord:
         """A page of the dead letters that have not been re-driven, oldest first, and how many there are."""

@@ -12,7 +12,7 @@ KEPT = 200_000
 """How many of the newest decisions it holds. Open reviews and dead letters are all held."""
 NOTED = 20_000
 """How many of the newest it holds of each kind of record that is never deleted, such as a drift alarm."""
-_ENDLESS = ("decided", "refused", "skipped", "calibration", "drift")
+_ENDLESS = ("decided", "refused", "skipped", "drift")
 
 JsonRecord = dict[str, Any]
 
@@ -150,12 +150,6 @@ class Index:
         while rows := self._run(page, last):
             last = rows[-1][0]
             yield from (parse(record) for _, record in rows)
-
-    def spread(self, topic: str, most: int) -> list[JsonRecord]:
-        """About `most` records of a topic, oldest first: an even sample of them, and the newest twenty."""
-        ranked = "select record, at, row_number() over (order by at desc) as rank from keyed where topic = ?"
-        thinned = f"select record from ({ranked}) where (rank - 1) % ? = 0 or rank <= 20 order by at"
-        return self._records(thinned, topic, self.count(topic) // most + 1)
 
     def revisions(self, case: str) -> list[JsonRecord]:
         """The revisions of a case, oldest first. It takes no event id, as a sender could spell one like a case."""

@@ -130,6 +130,8 @@ class KafkaBackend(Backend):
             if place := self._recent_place(found["origin"]):
                 self.index.note_refusal(place, found["at"], found["reason"])
             self.index.put(short, key, found)
+        elif short == "calibration":
+            self.promises.add(found)
         elif short == "erasures":
             self.index.forget(found["cases"])
         elif not (short == "reviews" and self.index.get("erased", found["case"])):

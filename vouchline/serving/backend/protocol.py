@@ -26,6 +26,7 @@ from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, millis, now, show
 from vouchline.serving.backend.closed_questions import is_closed, why_not_open
 from vouchline.serving.backend.index import Index, JsonRecord
+from vouchline.serving.backend.promise_history import PromiseHistory
 
 MOST_WAITING = 256
 LONGEST_WAIT = 900
@@ -79,6 +80,7 @@ class Backend(ABC):
         self.runtime = runtime
         self.app = runtime.compiled
         self.index = Index(self.app.horizon)
+        self.promises = PromiseHistory()
         self._waiting = 0
         self._rulings_under_way: set[tuple[str, str]] = set()
         self._tallies: tuple[Tally, ...] = ()
