@@ -394,25 +394,6 @@ def test_a_page_of_another_origin_cannot_make_a_ruling(served, browser):
     assert served.http.post(target, json=ruling).status_code == 200  # so only its origin was against it
 
 
-def test_a_token_is_asked_for_until_it_is_right_and_kept_for_the_tab(page):
-    def intercept(route):
-        known = route.request.headers.get("authorization") == "Bearer the-right-token"
-        return route.continue_() if known else route.fulfill(status=401, json={"detail": "give a token"})
-
-    page.route(re.compile(r"/(app|reviews|decisions)(\?|$)"), intercept)
-    page.goto("/#/decisions")
-    page.get_by_label("Token").fill("a-wrong-one")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("That token was refused")).to_be_visible()
-    page.get_by_label("Token").fill("the-right-token")
-    page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Decisions")
-    page.reload()
-    expect(page.locator("#decisions .rows > :not(.loading)").first).to_be_visible()
-    assert page.evaluate("[Object.values(sessionStorage), localStorage.length]") == [["the-right-token"], 0]
-    page.unroute_all(behavior="ignoreErrors")
-
-
 def test_help_lists_the_pages_keys_and_a_lost_server_is_told_of(page):
     page.route("**/dead?*", lambda route: route.abort())
     page.goto("/#/dead")

@@ -1,8 +1,9 @@
-"""Authenticates each HTTP request: by a bearer token, or, if no tokens are set, by its coming over loopback."""
+"""Authenticates each HTTP request: by a bearer token, or, if nobody can sign in, by its coming over loopback."""
 
 import getpass
 import hmac
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -11,7 +12,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.serving.trace_context import note_request
 from vouchline.sinks.prometheus.exporter import is_loopback
@@ -21,6 +22,7 @@ REVIEWERS = "VOUCHLINE_REVIEWERS"
 CLIENTS = "VOUCHLINE_CLIENTS"
 ADMINS = "VOUCHLINE_ADMINS"
 
+LONGEST_NAME = 200
 _SHORTEST_TOKEN = 16
 _PUBLIC_PATHS = ("/", "/health", "/ready")
 _SECURITY_HEADERS = {
@@ -45,6 +47,14 @@ class Caller:
     """Whether they are an admin: a reviewer who may also change parameters and decision tables."""
 
 
+class NotAdmitted(VouchlineError):
+    """The provider has refused a sign-in, or the person whom it names may not review. It is HTTP's 403."""
+
+
+Identify = Callable[[str], Awaitable[Caller | None]]
+"""Says whose a token is that the environment does not list."""
+
+
 class _Refusal(NamedTuple):
     """Why a request is turned away before it reaches a route."""
 
@@ -66,7 +76,8 @@ def tokens_from_environment() -> dict[str, Caller]:
     for variable in (CLIENTS, REVIEWERS, ADMINS):
         for entry in os.environ.get(variable, "").replace(",", " ").split():
             name, _, token = entry.partition("=")
-            if not 0 < len(name) <= 200 or len(token) < _SHORTEST_TOKEN or not token.isascii() or token in tokens:
+            is_strong = len(token) >= _SHORTEST_TOKEN and token.isascii()
+            if not 0 < len(name) <= LONGEST_NAME or not is_strong or token in tokens:
                 raise VouchlineError(
                     f"{variable} lists NAME=TOKEN, each token its own and of {_SHORTEST_TOKEN} or more characters"
                 )
@@ -80,9 +91,11 @@ class AccessMiddleware:
     It puts the caller in `request.state.caller`. No cookie is set, so no other page can borrow a reviewer's token.
     """
 
-    def __init__(self, app: ASGIApp, tokens: dict[str, Caller]) -> None:
+    def __init__(self, app: ASGIApp, tokens: dict[str, Caller], identify: Identify | None = None) -> None:
         self._app = app
         self._tokens = tokens
+        self._identify = identify
+        self._is_local = not (tokens or identify)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -94,7 +107,10 @@ class AccessMiddleware:
             await send(message)
 
         headers = Headers(scope=scope)
-        caller = self._caller(headers)
+        try:
+            caller = await self._caller(headers, scope["path"])
+        except Unavailable as error:
+            return await _Refusal(503, str(error)).response()(scope, receive, send_with_headers)
         scope.setdefault("state", {})["caller"] = caller
         note_request(headers)
         if refusal := self._check_origin(headers, scope["method"]):
@@ -111,16 +127,20 @@ class AccessMiddleware:
 
         return await self._app(scope, receive_again, send_with_headers)
 
-    def _caller(self, headers: Headers) -> Caller | None:
-        """Whose token the request has. If no tokens are set, every request is a reviewer's: this machine's user."""
-        if not self._tokens:
+    async def _caller(self, headers: Headers, path: str) -> Caller | None:
+        """Whose token the request has. If nobody can sign in, every request is a reviewer's: this machine's user."""
+        if self._is_local:
             return Caller(f"{_local_user()} (local)", reviews=True, configures=True)
         scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or _is_public(path):
+            return None
         # Every token is compared, each in constant time, so that the timing reveals none.
         found = [
             one for token, one in self._tokens.items() if hmac.compare_digest(token.encode(), given.strip().encode())
         ]
-        return found[0] if found and scheme.lower() == "bearer" else None
+        if found:
+            return found[0]
+        return await self._identify(given.strip()) if self._identify else None
 
     def _check_origin(self, headers: Headers, method: str) -> _Refusal | None:
         """Refuse a request that a page of another site may have made a browser send."""
@@ -130,7 +150,7 @@ class AccessMiddleware:
         except ValueError:
             return _Refusal(403, "its Host or Origin cannot be read")
         # DNS rebinding: a name that is pointed at this machine would give a stranger's page the same origin.
-        if not self._tokens and not is_loopback(host.hostname or ""):
+        if self._is_local and not is_loopback(host.hostname or ""):
             return _Refusal(403, "with no tokens set, it answers only under a loopback address")
         if site := headers.get("sec-fetch-site"):
             is_cross_origin = site not in ("same-origin", "none")
@@ -142,8 +162,8 @@ class AccessMiddleware:
 
 
 def _is_public(path: str) -> bool:
-    """The probes and the console's own files need no token."""
-    return path in _PUBLIC_PATHS or path.startswith("/console/")
+    """The probes, the console's own files and the steps of signing in need no token."""
+    return path in _PUBLIC_PATHS or path.startswith(("/console/", "/sign-in/"))
 
 
 def _local_user() -> str:

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from confluent_kafka import KafkaException
 from fastapi import FastAPI, Request, Response
@@ -15,15 +16,19 @@ from starlette.routing import Route
 
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.serving import mcp_tools, openapi
-from vouchline.serving.access import AccessMiddleware, Caller
+from vouchline.serving.access import AccessMiddleware, Caller, NotAdmitted
 from vouchline.serving.backend.protocol import Busy, Conflict, NotFound, message_of
-from vouchline.serving.routes import asking, cases, dead_letters, queue, rulings, solving, watch
+from vouchline.serving.routes import asking, cases, dead_letters, queue, rulings, sign_in, solving, watch
 from vouchline.serving.routes.common import json_response
 from vouchline.serving.service import Service
+
+if TYPE_CHECKING:
+    from vouchline.serving.openid.provider import Provider
 
 _ROUTES = (queue, rulings, cases, watch, dead_letters, asking, solving)
 _CONSOLE = Path(__file__).with_name("console")
 _STATUS_OF_ERROR: dict[type[Exception], int] = {
+    NotAdmitted: 403,
     NotFound: 404,
     Conflict: 409,
     InvalidEvent: 422,
@@ -49,8 +54,8 @@ def _error_handler(status: int) -> Callable[[Request, Exception], Response]:
     return refuse
 
 
-def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
-    """Build the ASGI app: the routes, MCP at /mcp and the console, all behind the check of `tokens`."""
+def api(service: Service, tokens: dict[str, Caller], provider: "Provider | None" = None) -> FastAPI:
+    """Build the ASGI app: the routes, MCP at /mcp and the console, for those with `tokens` or from `provider`."""
     mcp = mcp_tools.session_manager(service)
 
     @asynccontextmanager
@@ -68,10 +73,12 @@ def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     outline = app.openapi
-    app.openapi = cache(lambda: openapi.openapi(outline(), service, bool(tokens)))  # type: ignore[method-assign]
+    needs_token = bool(tokens or provider)
+    app.openapi = cache(lambda: openapi.openapi(outline(), service, needs_token))  # type: ignore[method-assign]
     app.router.routes.append(Route("/mcp", mcp.asgi_app))
     for routes in _ROUTES:
         app.include_router(routes.router(service))
+    app.include_router(sign_in.router(provider, bool(tokens)))
 
     @app.get("/health", tags=["probes"])
     def health() -> Response:
@@ -91,5 +98,5 @@ def api(service: Service, tokens: dict[str, Caller]) -> FastAPI:
     app.mount("/console", StaticFiles(directory=_CONSOLE))
     for error, status in _STATUS_OF_ERROR.items():
         app.add_exception_handler(error, _error_handler(status))
-    app.add_middleware(AccessMiddleware, tokens=tokens)
+    app.add_middleware(AccessMiddleware, tokens=tokens, identify=provider.caller if provider else None)
     return app

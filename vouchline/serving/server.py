@@ -4,7 +4,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from threading import Thread
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import uvicorn
 
@@ -17,10 +17,14 @@ from vouchline.serving.api import api
 from vouchline.serving.backend.in_process import InProcessBackend
 from vouchline.serving.backend.kafka import KafkaBackend
 from vouchline.serving.backend.protocol import Backend
+from vouchline.serving.openid.settings import settings_from_environment
 from vouchline.serving.service import Service
 from vouchline.sinks.prometheus.exporter import is_loopback
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import names_of
+
+if TYPE_CHECKING:
+    from vouchline.serving.openid.provider import Provider
 
 _MAX_CONNECTIONS = 1024
 
@@ -51,14 +55,25 @@ def service_of(app: App, reader: Reader | None, unmasked: bool = False) -> Servi
     return Service(backend, messages, solving, unmasked)
 
 
+def _provider() -> "Provider | None":
+    """The OpenID Connect provider, if the environment names one."""
+    if not (settings := settings_from_environment()):
+        return None
+    try:
+        from vouchline.serving.openid.provider import Provider
+    except ModuleNotFoundError:
+        raise VouchlineError("signing in by OpenID Connect needs an extra: pip install 'vouchline[oidc]'") from None
+    return Provider(settings)
+
+
 @contextmanager
 def serving(app: App, reader: Reader | None, host: str, port: int, unmasked: bool = False) -> Iterator[RunningServer]:
     """Serve an app until the block ends. Port 0 picks a free one.
 
-    Raises `VouchlineError` if it cannot listen, or if `host` is beyond loopback and no tokens are set.
+    Raises `VouchlineError` if it cannot listen, or if `host` is beyond loopback and nobody can sign in.
     """
-    tokens = tokens_from_environment()
-    if not tokens and not is_loopback(host):
+    tokens, provider = tokens_from_environment(), _provider()
+    if not (tokens or provider) and not is_loopback(host):
         raise VouchlineError(f"{host} is beyond loopback, so callers must sign in; set {REVIEWERS}=NAME=TOKEN,...")
     is_ipv6 = ":" in host
     try:
@@ -67,7 +82,7 @@ def serving(app: App, reader: Reader | None, host: str, port: int, unmasked: boo
         raise VouchlineError(f"cannot listen on {host}:{port} ({error}); name another with --port") from None
     with listener, closing(service_of(app, reader, unmasked)) as service:
         config = uvicorn.Config(
-            api(service, tokens),
+            api(service, tokens, provider),
             log_config=None,
             access_log=False,
             server_header=False,

@@ -1,7 +1,9 @@
 // Requests to the server. If it asks for a token, the user is asked to sign in, and the request is repeated.
 
-const TOKEN = "vouchline.token";
-let signingIn = null;
+import { signIn, token } from "./session.js";
+
+let pageCaller = null; // whom the page was drawn for, as JSON
+let signingIn = null; // requests wait for this, and share it
 
 /** A request that failed. `status` is 0 if the server did not answer. */
 export class Refused extends Error {
@@ -26,44 +28,45 @@ function parseExactly(text) {
   });
 }
 
-export const signedIn = () => sessionStorage.getItem(TOKEN) !== null;
-
-export function signOut() {
-  sessionStorage.removeItem(TOKEN);
-  location.reload();
+function send(path, { timeout, ...options } = {}) {
+  const headers = { ...options.headers, ...(token() && { authorization: `Bearer ${token()}` }) };
+  return fetch(path, { signal: timeout && AbortSignal.timeout(timeout), ...options, headers }).catch(() => {
+    throw new Refused(0, "The server does not answer.");
+  });
 }
 
-/** Shows the sign-in dialog, and resolves once a token is entered. Concurrent requests share one dialog. */
-function signIn() {
-  const dialog = document.getElementById("sign-in");
-  const input = dialog.querySelector("input");
-  signingIn ??= new Promise((resolve) => {
-    dialog.querySelector(".bad").hidden = !signedIn();
-    dialog.onclose = () => {
-      if (signingIn && !dialog.open) dialog.showModal(); // it cannot be dismissed
-    };
-    dialog.onsubmit = (event) => {
-      event.preventDefault();
-      sessionStorage.setItem(TOKEN, input.value.trim());
-      input.value = "";
-      signingIn = null;
-      dialog.close();
-      resolve();
-    };
-    dialog.showModal();
-  });
-  return signingIn;
+/** Whether the new token is accepted. If it is somebody else's, the page starts anew: no request goes on in their name. */
+async function isSamePerson() {
+  const response = await send("app");
+  if (response.status === 401) return false;
+  if (response.ok && (!pageCaller || JSON.stringify((await response.json()).caller) === pageCaller)) return true;
+  location.reload();
+  return new Promise(() => {});
+}
+
+async function signInAgain() {
+  try {
+    await signIn(false);
+    while (!(await isSamePerson())) await signIn(true);
+  } finally {
+    signingIn = null;
+  }
+}
+
+/** The app's description, with who is signed in. */
+export async function about() {
+  const app = await get("app");
+  pageCaller = JSON.stringify(app.caller);
+  return app;
 }
 
 /** Fetches a path, or throws `Refused`. Paths are relative, so that a proxy may put the console under a prefix. */
-export async function call(path, options = {}) {
-  const token = sessionStorage.getItem(TOKEN);
-  const headers = { ...options.headers, ...(token && { authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Refused(0, "The server does not answer.");
-  });
+export async function call(path, options) {
+  if (signingIn) await signingIn;
+  const sentWith = token();
+  const response = await send(path, options);
   if (response.status === 401) {
-    if (token === sessionStorage.getItem(TOKEN)) await signIn();
+    if (sentWith === token()) signingIn ??= signInAgain();
     return call(path, options);
   }
   if (response.ok) return response;
@@ -72,9 +75,7 @@ export async function call(path, options = {}) {
 }
 
 export async function get(path, query) {
-  const response = await call(query ? `${path}?${new URLSearchParams(query)}` : path, {
-    signal: AbortSignal.timeout(60_000),
-  });
+  const response = await call(query ? `${path}?${new URLSearchParams(query)}` : path, { timeout: 60_000 });
   return parseExactly(await response.text());
 }
 

@@ -1,7 +1,7 @@
 // The console's entry point: it routes to a page, and shows who is signed in and whether the server is ready.
 // A page is a function of {root, app, argument, keys, every, signal}. Its timers end when it is left.
 
-import { get, signedIn, signOut } from "./api.js";
+import { about, get } from "./api.js";
 import { oneCase } from "./case.js";
 import { dead } from "./dead.js";
 import { decisions } from "./decisions.js";
@@ -9,6 +9,7 @@ import { empty, failure, fill, h } from "./dom.js";
 import { bind } from "./keys.js";
 import { promise } from "./promise.js";
 import { review, showWaiting } from "./review.js";
+import { returnFromProvider, signOut, token } from "./session.js";
 import { solve } from "./solve.js";
 
 const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, promise, dead, solve }));
@@ -68,10 +69,11 @@ async function checkServer(app) {
 }
 
 async function start() {
-  const app = await get("app");
+  await returnFromProvider();
+  const app = await about();
   fill(byId("app"), app.name);
   fill(byId("caller"), app.caller.name);
-  byId("leave").hidden = !signedIn();
+  byId("leave").hidden = !token();
   byId("leave").addEventListener("click", signOut);
   addEventListener("hashchange", () => route(app));
   route(app);
