@@ -68,7 +68,7 @@ class WithNoBroker(Simulation):
 
     def finish(self):
         if self.backend:
-            reviews = {review["case"] for review in self.backend.index.oldest("reviews", 1000)}
+            reviews = {review["case"] for review in self.backend.index.reviews()}
             in_review = {self.case_ids[case] for case in self.reference.cases if case.in_review}
             assert reviews == in_review, "the wrong reviews are open"
             for case_id in self.case_ids.values():

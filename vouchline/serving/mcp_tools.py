@@ -20,9 +20,11 @@ from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.events import to_json
 from vouchline.schemas.strict_json import read_object
 from vouchline.schemas.values import dump, show
+from vouchline.serving import queue
 from vouchline.serving.access import Caller
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import LONGEST_WAIT, NotFound, message_of
+from vouchline.serving.backend.review_filter import ReviewFilter
 from vouchline.serving.json_schemas import INTEGER, OBJECT, STRING, Schema, SchemaSet, any_of
 from vouchline.serving.service import Service
 
@@ -130,9 +132,9 @@ def _client_tools(service: Service) -> list[_Tool]:
 def _reviewer_tools(service: Service) -> list[_Tool]:
     """The tools that only reviewers see and may use."""
 
-    async def list_reviews(_: Caller, limit: float, skip: float) -> JsonRecord:
+    async def list_reviews(caller: Caller, limit: float, skip: float) -> JsonRecord:
         """The open reviews: by priority, then by due time, then the oldest first."""
-        return service.reviews(int(limit), int(skip))
+        return queue.reviews(service, ReviewFilter(), int(limit), int(skip), caller.name)
 
     async def rule(caller: Caller, case: str, ruling: JsonRecord) -> JsonRecord:
         """Rule on an open question. It is recorded in the caller's name, and only the first ruling counts."""

@@ -6,6 +6,7 @@ from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.avro import published
 from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, THEMED_DRIFT, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.framing import MAX_BYTES
+from vouchline.serving import queue_schemas
 from vouchline.serving.emitted_schemas import emitted_schemas
 from vouchline.serving.json_schemas import (
     BOOLEAN,
@@ -83,8 +84,9 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         ),
         "about": _Operation(result=about),
         "topics": _Operation(result=OBJECT),
-        "decisions": _Operation(result=object_of(decisions=array_of(decision)), statuses=(422,)),
-        "reviews": _Operation(result=object_of(open=INTEGER, reviews=array_of(review)), statuses=(422,)),
+        "decisions": _Operation(result=queue_schemas.page_of_decisions(decision), statuses=(422,)),
+        "reviews": _Operation(result=queue_schemas.page_of_reviews(review), statuses=(422,)),
+        "review": _Operation(result=review, statuses=(404,)),
         "rule": _Operation(ruling, decision, (404, *_SENDING)),
         "redecide": _Operation(schemas.choice(), schemas.redecided(), (409, 413, 422, 429, 503)),
         "case": _Operation(result=case, statuses=(404, 409, 503)),

@@ -9,15 +9,14 @@ from vouchline.processors.audit import explain
 from vouchline.processors.audit.findings import examine
 from vouchline.processors.audit.grouping import Stored
 from vouchline.processors.audit.older_secrets import masking_manifest
-from vouchline.processors.engine.renaming import renamed_review
 from vouchline.processors.engine.revisions.orders import Choice, summary
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
-from vouchline.schemas.masks import MASK, Mask
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.records import Decision
 from vouchline.schemas.strict_json import unrounded
 from vouchline.schemas.values import clip, dump, plain, show
-from vouchline.serving.backend.index import JsonRecord, urgency
+from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, NotFound
 from vouchline.sinks.render.quotes import highlighted
 from vouchline.sinks.render.solution import page
@@ -100,48 +99,11 @@ class Service:
                 return latest
         raise NotFound(f"there is no recent decision {show(name)}")
 
-    def decisions(self, search: str, limit: int, skip: int) -> JsonRecord:
-        """A page of the decisions that match `search`, newest first."""
-        found = [one for backend in self.reviewed for one in backend.index.newest(search, limit + skip)]
-        found.sort(key=lambda decision: decision["at"], reverse=True)
-        return {"decisions": found[skip : skip + limit]}
-
-    def reviews(self, limit: int, skip: int) -> JsonRecord:
-        """A page of the open reviews, the most urgent first, and how many are open."""
-        backends = self.reviewed
-        found = [(backend, one) for backend in backends for one in backend.index.most_urgent(limit + skip)]
-        found.sort(key=lambda pair: urgency(pair[1]))
-        return {
-            "open": sum(backend.index.count("reviews") for backend in backends),
-            "reviews": [self._masked(backend, review) for backend, review in found[skip : skip + limit]],
-        }
-
     async def redecide(self, given: dict[str, Any], by: str, seconds: float) -> JsonRecord:
         """Order open reviews to be decided again. Returns what has become of them within `seconds`."""
         choice = Choice.of(given, [backend.app.plan for backend in self.reviewed])
         tallies = await asyncio.gather(*(backend.redecide(choice, by, seconds) for backend in self.reviewed))
         return summary(choice, tallies)
-
-    def _masked(self, backend: Backend, review: JsonRecord) -> JsonRecord:
-        """A review with its sensitive values hidden, in the event, the candidate answers and the priorities."""
-        pipeline = backend.app.pipeline
-        review = renamed_review(pipeline.plan, review)
-        review.pop("was", None)
-        event = review["event"]
-        if self.unmasked or not pipeline.plan.mask.names:
-            return review
-        mask = Mask(pipeline.reader.hidden_in(event))
-        questions = {
-            name: question | {"candidates": mask.in_value(event, question["candidates"])}
-            for name, question in review["questions"].items()
-        }
-        masked = review | {"event": mask.by_name(event, event), "questions": questions}
-        for name in questions.keys() & pipeline.plan.by_name.keys():
-            terms = pipeline.plan.by_name[name].review
-            if terms and not pipeline.plan.mask.dependents.isdisjoint(terms.reads):
-                questions[name].pop("priority", None)
-                masked.pop("priority", None)
-        return masked
 
     def case(self, case: str) -> JsonRecord:
         """A case's trace stage by stage and what replay finds. `story` explains it, unless its trace cannot be read."""

@@ -79,7 +79,7 @@ class Backend(ABC):
     def __init__(self, runtime: AppRuntime) -> None:
         self.runtime = runtime
         self.app = runtime.compiled
-        self.index = Index(self.app.horizon)
+        self.index = Index(self.app.horizon, self.app)
         self.promises = PromiseHistory()
         self._waiting = 0
         self._rulings_under_way: set[tuple[str, str]] = set()
