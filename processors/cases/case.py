@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from vouchline.processors.cases.answers import AnswerRecord, AnswerStatus, Evidence
+from vouchline.processors.cases.briefs import Brief, PackedReason, brief_of
 from vouchline.processors.cases.course import Course
 from vouchline.processors.cases.failures import Failure
 from vouchline.processors.cases.model_runs import ModelRun
@@ -58,6 +59,7 @@ class Case:
         "answers",
         "as_of",
         "awaited",
+        "briefs",
         "canary",
         "course",
         "event",
@@ -136,6 +138,8 @@ class Case:
         self.verdicts: dict[str, Verdict] = {}
         self.answers: dict[str, AnswerRecord] = {}
         """Empty until the case is dispatched."""
+        self.briefs: Mapping[str, Brief] = _NOTHING
+        """For each of those that is an abstention, what its reviewer is told."""
 
         self.pending_links: list[tuple[str, bytes]] = []
         """The stages that have run and are not in the hash chain yet, each with its payload."""
@@ -155,6 +159,26 @@ class Case:
         self.verdicts[question] = verdict
         if run := self.model_runs.get(question):
             run.withdraw_answer()
+
+
+def pack_briefs(case: Case) -> dict[str, Any]:
+    """What a packed case needs for its reviews, as the reasons in it are only text."""
+    briefs = {name: [*map(brief_of, verdict.reasons)] for name, verdict in case.verdicts.items()}
+    packed = {
+        "briefs": {name: list(brief) for name, brief in case.briefs.items()},
+        "reason_briefs": {name: [one and list(one) for one in its] for name, its in briefs.items() if any(its)},
+    }
+    return {key: kept for key, kept in packed.items() if kept}
+
+
+def unpack_briefs(case: Case, packed: Mapping[str, Any]) -> None:
+    """The inverse of `pack_briefs`, for a case that has its verdicts."""
+    case.briefs = {name: Brief(*brief) for name, brief in packed.get("briefs", {}).items()}
+    for name, briefs in packed.get("reason_briefs", {}).items():
+        reasons = case.verdicts[name].reasons
+        for place, brief in enumerate(briefs):
+            if brief:
+                reasons[place] = PackedReason(str(reasons[place]), Brief(*brief))
 
 
 def with_answers(case: Case, answers: dict[str, Any]) -> Case:

@@ -225,6 +225,22 @@ class ConfidenceTooLow(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class NoConfidence(Reason):
+    def __str__(self) -> str:
+        return "the model gave no confidence, as with no logprobs; use Agreement, a promise, or min_confidence=0"
+
+
+@dataclass(frozen=True, slots=True)
+class NotCalibrated(Reason):
+    """No promise covers the case."""
+
+    why: str
+
+    def __str__(self) -> str:
+        return self.why
+
+
+@dataclass(frozen=True, slots=True)
 class RiskWithinPromise(Reason):
     risk: float
     promise: str
@@ -370,8 +386,12 @@ class LimitReached(Reason):
     answer: Any
     counted_by: Sequence[str]
     """The facts, with their values, whose counters are full."""
+    because: str = ""
+    """The words of the app's author, which take the place of ours."""
 
     def __str__(self) -> str:
+        if self.because:
+            return self.because
         reached = f"the limit on {show(self.answer)} is reached"
         return f"{reached} for {', '.join(self.counted_by)}" if self.counted_by else reached
 

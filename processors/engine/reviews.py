@@ -3,7 +3,9 @@
 import math
 from collections.abc import Collection, Iterable
 from decimal import Decimal
+from typing import cast
 
+from vouchline.processors.cases.briefs import AUDIT, REOPENED, Brief
 from vouchline.processors.cases.case import Case
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
 from vouchline.processors.checks.defaults import may_default_to
@@ -22,6 +24,7 @@ from vouchline.processors.engine.records import (
 )
 from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.execution.answers_as_facts import is_waiting
+from vouchline.schemas.review_briefs import brief_in
 from vouchline.schemas.values import iso, parse
 
 
@@ -39,11 +42,23 @@ def open_questions(case: Case) -> dict[str, OpenQuestion]:
                 "shortlist": details["shortlist"] if details else None,
                 "audit": details.get("audit") if details else None,
             }
+            if brief := case.briefs.get(name) if verdict.status == "abstain" else AUDIT:
+                questions[name] = with_brief(questions[name], brief)
             if evidence := case.answers[name].get("evidence"):
                 questions[name]["evidence"] = evidence
             if run and run.theme and verdict.status == "abstain":
                 questions[name]["theme"] = run.theme
     return questions
+
+
+def with_brief(shown: OpenQuestion, brief: Brief) -> OpenQuestion:
+    return cast(OpenQuestion, {**shown, **brief.shown()})
+
+
+def after_default(before: OpenQuestion, after: OpenQuestion) -> OpenQuestion:
+    """A question whose default could not be given. Nothing else was tried, so it is open for the same cause."""
+    kept = {"candidates": before["candidates"], "shortlist": before["shortlist"], **brief_in(before)}
+    return cast(OpenQuestion, {**after, **kept})
 
 
 def case_entry(plan: Plan, case: Case, decision: DecisionRecord, at: int) -> CaseEntry:
@@ -181,7 +196,8 @@ def open_to_a_person(entry: CaseEntry, names: Iterable[str], allowed: dict[str, 
     questions = dict(questions_open_in(entry))
     for name in names:
         reasons, only = entry["decision"]["answers"][name]["reasons"], (allowed or {}).get(name)
-        questions[name] = OpenQuestion(reasons=reasons, allowed=only, candidates=[], shortlist=None, audit=None)
+        shown = OpenQuestion(reasons=reasons, allowed=only, candidates=[], shortlist=None, audit=None)
+        questions[name] = with_brief(shown, REOPENED)
     entry["waiting"] = [name for name in entry.get("waiting", ()) if name not in questions]
     set_open(entry, questions)
 

@@ -18,7 +18,6 @@ _EXAMPLES_PER_CALIBRATION_CASE = 3
 CHANGED = Objection(
     "unavailable", "the model was replaced while the case waited, so the calibration is not of this one"
 )
-NO_CONFIDENCE = "the model gave no confidence, as with no logprobs; use Agreement, a promise, or min_confidence=0"
 
 
 class Deferred:

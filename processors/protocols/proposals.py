@@ -170,6 +170,11 @@ def field_proposal(name: str, value: Any, confidence: float | None, scores: Mapp
     return Proposal(value, confidence, scores, by=_FIELD + name)
 
 
+def is_field(record: ProposalRecord) -> bool:
+    """Whether it is such a part."""
+    return record["by"].startswith(_FIELD)
+
+
 def is_right(kind: AnswerType, proposal: ProposalRecord, label: Any) -> bool:
     """Whether the proposal gives the answer that the label gives."""
     try:
@@ -216,7 +221,7 @@ def record_of(proposal: Proposal, fingerprint: str) -> ProposalRecord:
 
 def _lead_of_fields(record: ProposalRecord) -> float | None:
     """The least among its own fields. An ensemble has that of the surest member that gave its answer."""
-    if leads := [lead(part) for part in record["parts"] if part["by"].startswith(_FIELD)]:
+    if leads := [lead(part) for part in record["parts"] if is_field(part)]:
         return min(leads)
     backers = (part for part in record["parts"] if part["value"] == record["value"])
     return max((part["lead"] for part in backers if "lead" in part), default=None)

@@ -11,6 +11,7 @@ from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import VALUE_SCHEMA_HEADER, Framer, Registry
 from vouchline.schemas.record_json import record_to_json
 from vouchline.schemas.records import KafkaRecord
+from vouchline.schemas.review_briefs import with_briefs
 from vouchline.schemas.values import parse
 
 
@@ -30,7 +31,7 @@ def view(app: CompiledApp, topic: str, registry: Registry | None) -> Callable[[K
             if topic == "trace":
                 return {"key": key, **_trace_record(record.value)}
             if framer:
-                return framer.decode(record.value)
+                return with_briefs(framer.decode(record.value), record.headers)
             return parse(unframe(unframe.framed(record.value, record.headers.get(VALUE_SCHEMA_HEADER))))
         except (InvalidEvent, ValueError, AttributeError):
             return {"unreadable": True, **record_to_json(record)}

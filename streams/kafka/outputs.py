@@ -14,6 +14,7 @@ from vouchline.schemas.chain import partition_of
 from vouchline.schemas.framing import Framer, Registry
 from vouchline.schemas.record_json import record_to_json
 from vouchline.schemas.records import FORMAT, KafkaRecord
+from vouchline.schemas.review_briefs import brief_headers
 from vouchline.schemas.upstream import LINEAGE_HEADER, REPLACES_HEADER
 from vouchline.schemas.values import clip, dump, iso
 from vouchline.streams.kafka.batch import ANY, Batch, Outgoing
@@ -50,7 +51,8 @@ class Outputs:
         records += [self._emission(emission, batch.at) for emission in effects.emissions]
         for case, review, *_ in effects.reviews:
             value = self._reviews.encode(review) if review else None
-            records.append((topics["reviews"], value, case.encode(), topics.partition_for(case), None))
+            headers = brief_headers(review) if review and self._app.output == "avro" else None
+            records.append((topics["reviews"], value, case.encode(), topics.partition_for(case), headers))
         for joined in effects.joined:
             records.append((topics["_joined"], self._joined.encode(joined), joined["case"].encode(), ANY, None))
         records += map(self._lesson, effects.lessons)

@@ -9,6 +9,7 @@ from vouchline.processors.cases.model_runs import GateVisit, ModelRun
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.checks.constraints import enforce
 from vouchline.processors.execution.context import StageContext
+from vouchline.processors.stages.dispatch.briefing import brief_for
 from vouchline.processors.stages.dispatch.citations import citations
 from vouchline.processors.stages.dispatch.joint_gate import visit_gate
 from vouchline.processors.stages.dispatch.quotas import apply_quotas
@@ -70,11 +71,13 @@ def _write_answers(plan: Plan, case: Case) -> None:
         name = question.name
         status, value, reasons, _ = case.verdicts[name]
         is_default = case.course and status == "ok" and name in case.course.timed_out
+        answered = status != "abstain"
+        if not answered:
+            case.briefs = {**case.briefs, name: brief_for(plan, question, case)}
         texts = list(map(str, reasons))
         if plan.mask.names:
             texts = plan.mask.in_value(case.facts, texts)
         reasons[:] = texts  # the verdict may be packed with the case, so it keeps no unmasked reason
-        answered = status != "abstain"
         case.answers[name] = {
             "value": value,
             "status": status,

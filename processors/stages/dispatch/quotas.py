@@ -180,7 +180,7 @@ def _refuse(plan: Plan, question: PlannedQuestion, case: Case, full: list[str]) 
         if fact in case.facts:
             counted_by.append(plan.mask.show_fact(case.facts, fact))
     verdict = case.verdicts[question.name]
-    reasons: Reasons = [quota.reason or LimitReached(quota.answer, facts) for quota, facts in reached.items()]
+    reasons: Reasons = [LimitReached(quota.answer, facts, quota.reason) for quota, facts in reached.items()]
     reasons += verdict.reasons
     otherwise = next((quota.otherwise for quota in reached if quota.otherwise is not None), None)
     if verdict.status == "forced":

@@ -13,7 +13,6 @@ from vouchline.processors.cases.model_runs import (
     AcceptedAnswer,
     Answerer,
     CalibrationOrder,
-    Candidate,
     GateArrival,
     GateVisit,
     Referral,
@@ -25,7 +24,7 @@ from vouchline.processors.cases.model_runs import (
 from vouchline.processors.catalog.plan import PlannedQuestion
 from vouchline.processors.checks.proposal_verdicts import verdict_on_proposal
 from vouchline.processors.execution.context import StageContext
-from vouchline.processors.learning.deferral import NO_CONFIDENCE, assessed
+from vouchline.processors.learning.deferral import assessed
 from vouchline.processors.learning.question_model import group_of
 from vouchline.processors.protocols.proposals import (
     NEAR_TIE,
@@ -37,6 +36,7 @@ from vouchline.processors.protocols.proposals import (
     slice_of,
 )
 from vouchline.processors.risk.gate import Promise, RiskGate, case_risk
+from vouchline.processors.stages.dispatch.briefing import candidates_of
 
 _LIKE_EXAMPLES = "true error, on inputs like the calibration set"
 _NO_ORDER = CalibrationOrder(version="", stopped=False, threshold=None, stale=False)
@@ -122,7 +122,7 @@ class GateDecision:
         if self._promise and "unfit" in s1:
             # An untrained model gives this reason itself, and a decider that wraps one may add words of its own.
             if s1["unfit"] not in str(self._verdict.reasons[0]):
-                self._reasons.append(s1["unfit"])
+                self._reasons.append(reasons.NotCalibrated(s1["unfit"]))
         elif slice in ("unsure", "unfamiliar"):
             if self._promise and (over := self._over_limit()):
                 self._reasons.append(over)
@@ -177,11 +177,11 @@ class GateDecision:
         """As `_try_to_answer`, for the proposal of a remote model that was calibrated as System 1 is."""
         proposal = self._s1 = assessed(slow, self._s1)
         if self._promise and "unfit" in proposal:
-            self._reasons.append(proposal["unfit"])
+            self._reasons.append(reasons.NotCalibrated(proposal["unfit"]))
         elif self._promise and (over := self._over_limit()):
             self._reasons.append(over)
         elif self._learning.min_confidence and proposal["confidence"] is None:
-            self._reasons.append(NO_CONFIDENCE)
+            self._reasons.append(reasons.NoConfidence())
         else:
             return self._try_to_answer(proposal, "s2", proposal.get("risk", 0.0))
         return False
@@ -268,12 +268,4 @@ class GateDecision:
         self._run.review = self._review()
 
     def _review(self) -> ReviewDetails:
-        proposals: dict[Answerer, ProposalRecord] = {"s1": self._run.proposal}
-        if self._run.rounds:
-            proposals["s2"] = self._run.rounds[-1].proposal
-        candidates: list[Candidate] = [
-            {"by": by, "value": proposal["value"], "confidence": proposal["confidence"]}
-            for by, proposal in proposals.items()
-            if "failure" not in proposal
-        ]
-        return {"candidates": candidates, "shortlist": self._s1.get("shortlist")}
+        return {"candidates": candidates_of(self._question.type, self._run), "shortlist": self._s1.get("shortlist")}
