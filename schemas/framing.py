@@ -12,7 +12,7 @@ import fastavro
 from vouchline.schemas import avro
 from vouchline.schemas.avro.json_encoding import as_binary
 from vouchline.schemas.errors import CatalogError, InvalidEvent
-from vouchline.schemas.formats import CANARY_DECISION, JOINED_CORRECTION, THEMED_REVIEW, TIMED_REVIEW
+from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION, JOINED_CORRECTION, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.records import tidy
 from vouchline.schemas.values import dump, parse
 from vouchline.schemas.writer_schemas import Writer, datum_as_json, typed, types_in_avro
@@ -33,9 +33,13 @@ _SECOND_VERSIONS = {"review": TIMED_REVIEW, "decision": CANARY_DECISION, "joined
 _ONLY_IN_SECOND_VERSIONS = frozenset({"priority", "due", "was", "canary"})
 _KINDS_OF_SECOND_VERSIONS = ("correction", "lost")
 _JSON_TEXT_IN_AVRO = ("event", "was")
-_EMPTY_IN_REVIEW: dict[str, Any] = {"evidence": [], "overdue": False, "borrowed": False} | dict.fromkeys(
-    ["priority", "otherwise", "due", "was", "theme"]
-)
+_EMPTY_IN_REVIEW: dict[str, Any] = {
+    **{name: [] for name in ("evidence", "missing", "approval_of")},
+    **dict.fromkeys(["overdue", "borrowed", "approval"], False),
+    **dict.fromkeys(["priority", "otherwise", "due", "was", "theme", "cause", "summary", "proposed", "note"]),
+}
+_LATER_REVIEWS = {"theme": THEMED_REVIEW, "approval": APPROVAL_REVIEW}
+"""By the field of an open question that needs it, the oldest first."""
 
 
 class Registry(Protocol):
@@ -166,10 +170,13 @@ def _with_values(record: dict[str, Any], convert: Callable[[Any], Any]) -> dict[
     if "answers" in record:
         return record | {"answers": {name: within(answer) for name, answer in record["answers"].items()}}
     if "questions" in record:
-        questions = {
+        questions: dict[str, dict[str, Any]] = {
             name: within(question) | {"candidates": [within(one) for one in question.get("candidates", ())]}
             for name, question in record["questions"].items()
         }
+        for question in questions.values():
+            if question.get("proposed"):
+                question["proposed"] = within(question["proposed"])
         return record | {"questions": questions}
     return within(record)
 
@@ -181,8 +188,8 @@ def unboxed(record: dict[str, Any]) -> dict[str, Any]:
 
 def _tidy_review(review: dict[str, Any]) -> None:
     """Remove the fields that Avro must have, and that JSON leaves out where they are empty."""
-    themes = [shown["theme"] for shown in review["questions"].values() if shown.get("theme")]
-    for holder in (review, *review["questions"].values(), *themes):
+    inner = [shown[key] for shown in review["questions"].values() for key in ("theme", "proposed") if shown.get(key)]
+    for holder in (review, *review["questions"].values(), *inner):
         for name, empty in _EMPTY_IN_REVIEW.items():
             if name in holder and holder[name] == empty:
                 del holder[name]
@@ -198,13 +205,15 @@ class Framer:
     def __init__(self, name: str, topic: str, as_avro: bool, registry: Registry | None, timed: bool = False) -> None:
         first = avro.published(name)
         self._second = avro.published(_SECOND_VERSIONS.get(name, name))
-        self._newest = avro.published(THEMED_REVIEW) if name == "review" else self._second
+        later = map(avro.published, _LATER_REVIEWS.values() if name == "review" else ())
+        versions = [first, self._second, *later]
+        self._newest = versions[-1]
         self._usual = self._second if timed else first
         self._topic = topic
         self._as_avro = as_avro
         self._registry = registry
         self._prefixes: dict[str, bytes] = {}
-        self._unframers = {one.header: Unframer([one.schema], registry) for one in (first, self._second, self._newest)}
+        self._unframers = {one.header: Unframer([one.schema], registry) for one in versions}
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
         """The record's bytes. With a registry, the first use of a schema registers it."""
@@ -213,8 +222,9 @@ class Framer:
         version = self._usual if _ONLY_IN_SECOND_VERSIONS.isdisjoint(record) else self._second
         if record.get("kind") in _KINDS_OF_SECOND_VERSIONS:
             version = self._second
-        if any("theme" in shown for shown in record.get("questions", {}).values()):
-            version = self._newest
+        for field, later in _LATER_REVIEWS.items() if "questions" in record else ():
+            if any(field in shown for shown in record["questions"].values()):
+                version = avro.published(later)
         if self._registry and version.name not in self._prefixes:
             number = self._registry.register(f"{self._topic}-value", version.source)
             self._prefixes[version.name] = _CONFLUENT + number.to_bytes(4, "big")

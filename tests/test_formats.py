@@ -76,6 +76,7 @@ def test_each_schema_has_a_stored_record_which_names_its_version_and_has_only_it
             seen.add(name)
     # See the fixtures ordering-1, reviews-2, themes-1 and canaries-1.
     later = {"message", "review2", "review3", "drift2", "decision2"}
+    later.add("review4")  # see the fixture reviews-4
     later.add("lesson2")  # see the fixture forms-1
     later |= {"label2", "joined2"}  # see the fixture corrections-1
     assert seen == {file.stem for file in Path(avro.__file__).parent.glob("*.avsc")} - later

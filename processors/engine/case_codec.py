@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from vouchline.processors.aggregates.contributions import Awaited
 from vouchline.processors.aggregates.lateness import NOT_COUNTED
-from vouchline.processors.cases.case import Case, Verdict
+from vouchline.processors.cases.case import Case, Verdict, pack_briefs, unpack_briefs
 from vouchline.processors.cases.course import Course, Revises
 from vouchline.processors.cases.failures import Failure, failures_from_text, failures_to_text
 from vouchline.processors.cases.model_runs import ModelRun
@@ -54,6 +54,7 @@ def pack(pipeline: Pipeline, case: Case) -> bytes:
             **({"awaited": case.awaited} if case.awaited else {}),
             **({"windows": _facts_by_window(plan, case)} if plan.series else {}),
             **({"granted": case.granted} if case.granted else {}),
+            **pack_briefs(case),
             **(_pack_course(plan, case, case.course) if case.course else {}),
         }
     )
@@ -184,6 +185,7 @@ def _resumed(pipeline: Pipeline, found: dict[str, Any], failures: dict[str, Fail
     case.model_runs = {question: ModelRun.from_stored(run) for question, run in found["learned"].items()}
     case.referred, case.refused = found["referred"], found["refused"]
     case.verdicts = {name: Verdict(*verdict) for name, verdict in found["verdicts"].items()}
+    unpack_briefs(case, found)
     for name in case.trace_values.keys() - found["lossy"]:
         case.facts[name] = plan.steps[name].returns.restore(case.trace_values[name])
     if "course" in found:

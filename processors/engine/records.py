@@ -26,6 +26,15 @@ class DecisionRecord(TypedDict):
     """See `decision2.avsc`."""
 
 
+class Proposed(TypedDict):
+    """A ruling that waits for a second person."""
+
+    by: str
+    value: Any
+    at: str
+    note: NotRequired[str]
+
+
 class OpenQuestion(TypedDict):
     """What a reviewer is shown of one question."""
 
@@ -43,6 +52,15 @@ class OpenQuestion(TypedDict):
     due: NotRequired[str]
     overdue: NotRequired[bool]
     theme: NotRequired[ThemeMark]
+    # See `Brief`. The reviews of earlier versions have none of these.
+    cause: NotRequired[str]
+    summary: NotRequired[str]
+    missing: NotRequired[list[str]]
+    approval: NotRequired[bool]
+    """Whether a ruling needs a second person."""
+    approval_of: NotRequired[list[Any]]
+    """The rulings that do, unless all do."""
+    proposed: NotRequired[Proposed]
 
 
 class ReviewRecord(TypedDict):

@@ -11,7 +11,7 @@ from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.revisions.orders import Choice, Fate
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
-from vouchline.schemas.formats import CANARY_DECISION, THEMED_REVIEW
+from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION
 from vouchline.schemas.solutions import Solution
 from vouchline.solver import Problem
 
@@ -143,17 +143,19 @@ class SchemaSet:
 
     def review(self, app: CompiledApp) -> Schema:
         """An open review of the app."""
-        question = record(THEMED_REVIEW)["properties"]["questions"]["additionalProperties"]
+        question = record(APPROVAL_REVIEW)["properties"]["questions"]["additionalProperties"]
         question = _with_properties(
             question, candidates=array_of(_with_properties(question["properties"]["candidates"]["items"], value={}))
         )
+        proposed = _with_properties(question["properties"]["proposed"]["anyOf"][1], value={})
+        question = _with_properties(question, proposed=proposed)
         described = {"description": question["properties"]["otherwise"]["description"]}
         each = {
             name: _with_properties(question, otherwise=self._value(kind) | described)
             for name, kind in app.plan.types.items()
         }
         questions = OBJECT | {"properties": each}
-        return self.name(f"{app.name}-review", record(THEMED_REVIEW, questions=questions, event=OBJECT))
+        return self.name(f"{app.name}-review", record(APPROVAL_REVIEW, questions=questions, event=OBJECT))
 
     def ruling(self, app: CompiledApp) -> Schema:
         """A reviewer's request to rule: one of the app's questions, and a value of its type."""

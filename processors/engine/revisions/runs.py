@@ -9,7 +9,7 @@ from vouchline.processors.catalog.waves import dependents_of
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.engine.records import CaseEntry, OpenQuestion, Timer
 from vouchline.processors.engine.renaming import rename_as_recorded
-from vouchline.processors.engine.reviews import case_entry, forget_if_closed, questions_open_in, set_open
+from vouchline.processors.engine.reviews import after_default, case_entry, forget_if_closed, questions_open_in, set_open
 from vouchline.processors.engine.revisions.requests import Revised
 from vouchline.processors.engine.rulings import Revision, add_links, close_question
 from vouchline.processors.execution.answers_as_facts import is_waiting
@@ -154,7 +154,7 @@ def _open_after(
         if name not in before or name in proposed_anew:
             questions[name] = shown
         elif name in decided:
-            questions[name] = shown | {"candidates": before[name]["candidates"], "shortlist": before[name]["shortlist"]}
+            questions[name] = after_default(before[name], shown)
         else:
             questions[name] = before[name] | {"allowed": shown["allowed"]}
         if "theme" in before.get(name, ()) and not shown["audit"]:  # a case joins a theme only once

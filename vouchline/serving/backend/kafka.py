@@ -19,6 +19,7 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.formats import FORMAT_OF
 from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import FORMAT, KafkaRecord, Label
+from vouchline.schemas.review_briefs import with_briefs
 from vouchline.schemas.values import dump, millis, now, show
 from vouchline.serving.backend import index
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound, Sent
@@ -113,7 +114,7 @@ class KafkaBackend(Backend):
         if not record.value:
             self.index.put(short, key, None)
             return
-        found = self._framers[short].decode(record.value)
+        found = with_briefs(self._framers[short].decode(record.value), record.headers)
         if found.get("format", FORMAT) > FORMAT:
             if short not in self._warned_of_later_format:
                 log.warning("%s has records of a later release, which are left out; upgrade this one", record.topic)
