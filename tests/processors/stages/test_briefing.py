@@ -141,8 +141,8 @@ def test_a_default_that_cannot_be_given_leaves_the_first_cause():
 
 @pytest.mark.parametrize("stop", [3, 4])
 def test_a_case_that_goes_on_in_another_process_is_told_the_same(stop):
-    app, outcome = loans()
-    outcome.deadline(timedelta(hours=1), otherwise="decline")  # with it, a case is packed after dispatch too
+    app, _ = loans()
+    app.question("pay", bool).rule(lambda outcome: outcome == "approve")  # so that a case is packed with answers too
     pipeline, context = compiled(app).pipeline, runtime(app).driver.context
     case = pipeline.open(pipeline.reader.read(to_json({"id": "a", "down": ["score"]}), "c", 0), "c")
     pipeline.run([case], STAGES[:stop], context)
