@@ -27,7 +27,7 @@ Moves = Mapping[Axis, int]
 
 
 def nearest_in_time(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dict[str, list[WhatIf]]:
-    """By question, the smallest changes that flip its answer. The `fixed` fields are not varied.
+    """By question, the smallest changes that flip the answer that stands. The `fixed` fields are not varied.
 
     The app's code is run on inputs that no event ever had, and may hang on one. The result is then empty.
     """
@@ -61,6 +61,17 @@ def _nearest(rerun: Rerun, fixed: Collection[str | None], unmasked: bool) -> dic
     return found
 
 
+def _no_flips(rerun: Rerun, question: str) -> list[Any]:
+    """The answers that are no flip: the one that stands, and the first, which led to it.
+
+    Where a person or a default has answered, an abstention is none either, as it would end with them again.
+    """
+    first = rerun.answers[question]
+    standing = rerun.last_answers.get(question, first)
+    values = [first["value"], standing["value"]]
+    return [*values, None] if standing["by"] in ("human", "timeout") else values
+
+
 def _size(moves: Moves) -> float:
     return sum(axis.size(steps) for axis, steps in moves.items())
 
@@ -87,7 +98,7 @@ class _Search:
         self._question = question
         self._model = rerun.pipeline.reader.validate(event_in(rerun.entries[0].payload or b""))
         self._event = to_json(self._model)
-        self._was = rerun.answers[question]["value"]
+        self._no_flips = _no_flips(rerun, question)
         self._steps = [step for step in plan.steps.values() if step.name in plan.needs[question]]
         readers = {}
         for field in plan.fields:
@@ -157,7 +168,10 @@ class _Search:
             return ABSENT
 
     def _flips(self, moves: Moves) -> bool:
-        return self._answer(moves) not in (ABSENT, self._was)
+        return self._answer(moves) not in (ABSENT, *self._no_flips)
+
+    def _stays(self, moves: Moves) -> bool:
+        return self._answer(moves) in self._no_flips
 
     def _in_time(self) -> bool:
         return time.thread_time() < self._cpu_deadline and time.monotonic() < self._deadline
@@ -171,8 +185,8 @@ class _Search:
             if is_past_unknown:
                 if self._flips({**others, axis: far}):
                     return _bisect(near, far, lambda steps: self._flips({**others, axis: steps}))
-            elif axis.ordered and self._answer({**others, axis: far}) != self._was:
-                first = _bisect(near, far, lambda steps: self._answer({**others, axis: steps}) != self._was)
+            elif axis.ordered and not self._stays({**others, axis: far}):
+                first = _bisect(near, far, lambda steps: not self._stays({**others, axis: steps}))
                 if self._flips({**others, axis: first}):
                     return first
                 if not self._rerun.pipeline.plan.aggregates:

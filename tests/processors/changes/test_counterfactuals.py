@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain, repeat
 from types import SimpleNamespace
@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
+from tests.processors.engine.harness import Harness
 from tests.processors.learning.scripted import desk
 from vouchline import App
 from vouchline.processors.changes import counterfactuals
@@ -123,3 +124,27 @@ def test_the_case_of_another_catalog_is_not_searched():
 
     story = desk()[0].explain(claims(rule).decide({}).trace)
     assert story.flips == {} and "not searched" in next(what_ifs(story))
+
+
+@pytest.mark.parametrize("ending", ["ruling", "default"])
+def test_flips_lead_away_from_the_answer_that_a_person_or_a_default_gave(ending):
+    app = App("claims", Claim)
+    outcome = app.question("outcome", Literal["pay", "decline", "escalate"])
+    outcome.review(within=timedelta(minutes=1), otherwise="decline")
+
+    @outcome.rule
+    def by_size(count: int, opened: bool):
+        if opened or 45 <= count < 50:
+            return "decline"
+        return "escalate" if count >= 50 else "pay" if count <= 10 else None
+
+    engine = Harness(app)
+    engine.send({"id": "c"})
+    if ending == "ruling":
+        engine.label(id="c", question="outcome", value="decline")
+    else:
+        engine.wait(61)
+    (trace,) = engine.file.traces()
+    story = app.explain(trace)
+    assert story.revisions[-1]["outcome"].value == "decline"
+    assert [(flip.changes[0].now, flip.answer) for flip in story.flips["outcome"]] == [(50, "escalate")]
