@@ -1,66 +1,165 @@
 // Keyboard shortcuts, and the overlay that lists them.
-// A binding is {keys, label, does, run, repeats}. `label` and `does` are shown in the overlay, and `repeats` lets
-// a held key run it again.
+//
+// Somebody who believes that a field has the focus types words, and no letter or digit of those may act. So such a key
+// acts only if it stands alone: it waits for a short pause, and it is text if another follows or text came before.
+//
+// A binding is {keys, label, does, run, repeats, chains, applies}. `label` and `does` are shown in the overlay. `run` gets
+// the key and the time at which it was pressed. With `repeats`, a held key runs again. With that or `chains`, it needs no
+// pause before another such key. `applies(key)` can turn it off. One with `field()` names the input that gets stray text.
 
-import { fill, h } from "./dom.js";
+import { fill, h, say } from "./dom.js";
 
-const PAGES = new Map(Object.entries({ r: "review", d: "decisions", p: "promise", l: "dead", s: "solve" }));
-const EVERYWHERE = [
-  { label: "g r", does: "Go to the review queue" },
-  { label: "g d", does: "Go to the decisions" },
-  { label: "g p", does: "Go to the promise and drift" },
-  { label: "g l", does: "Go to the dead letters" },
-  { label: "g s", does: "Go to the solver" },
-  { label: "Esc", does: "Leave a field, so that keys work again" },
-  { keys: ["?"], does: "Show this list", run: help },
+const PAUSE = 350; // longer than the gap between two keys of a word
+const PAUSE_NEAR_FIELD = 700; // where text is expected, a slow typist's gap
+const PAUSE_AFTER_G = 1500;
+const PAUSE_AFTER_TEXT = 2000;
+const PAGES = [
+  ["r", "review", "the review queue"],
+  ["d", "decisions", "the decisions"],
+  ["t", "team", "the team"],
+  ["p", "promise", "the promise and drift"],
+  ["l", "dead", "the dead letters"],
+  ["s", "solve", "the solver"],
+  ["e", "settings", "the settings"],
 ];
 const overlay = document.getElementById("help");
 let bindings = [];
-let prefixExpires = 0; // after "g", the next key picks a page
+let waiting = []; // the presses that act once the pause is over, each {key, at}
+let pause = null;
+let typingUntil = 0;
 
 /** Sets the bindings of the open page. */
 export function bind(pageBindings) {
+  takeWaiting();
   bindings = pageBindings;
+}
+
+function everywhere() {
+  const offered = PAGES.filter(([, page]) => document.querySelector(`nav a[href="#/${page}"]:not([hidden])`));
+  const going = offered.map(([key, page, name]) => ({
+    keys: [`g${key}`],
+    label: `g ${key}`,
+    does: `Go to ${name}`,
+    run: () => location.assign(`#/${page}`),
+  }));
+  return [
+    ...going,
+    { label: "Esc", does: "Leave a field, so that keys work again" },
+    { keys: ["?"], does: "Show this list", run: help },
+  ];
 }
 
 function help() {
   const keysOf = ({ label, keys }) => (label?.split(" ") ?? keys).map((key) => [h("kbd", key), " "]);
+  const described = [...bindings, ...everywhere()].filter((one) => one.does);
   fill(
     overlay.querySelector("dl"),
-    [...bindings, ...EVERYWHERE].map((one) => [h("dt", keysOf(one)), h("dd", one.does)]),
+    described.map((one) => [h("dt", keysOf(one)), h("dd", one.does)]),
   );
   overlay.showModal();
 }
 
+const bindingOf = (key) =>
+  [...bindings, ...everywhere()].find((one) => one.keys?.includes(key) && (one.applies?.(key) ?? true));
+const chains = (binding) => binding?.repeats || binding?.chains;
+const textField = () => bindings.find((one) => one.field)?.field();
+const isCharacter = (key) => [...key].length === 1 || key === "Dead";
+const textOf = (presses) => presses.map(({ key }) => key).join("");
+
+function takeWaiting() {
+  clearTimeout(pause);
+  for (const control of document.querySelectorAll(".aimed")) control.classList.remove("aimed");
+  return waiting.splice(0);
+}
+
+function runWaiting() {
+  for (const { key, at } of takeWaiting()) bindingOf(key)?.run(key, at);
+}
+
+/** Lets a key act after the pause. Meanwhile, the control that it would press stands out. */
+function wait(key) {
+  waiting.push({ key, at: Date.now() });
+  document.querySelector(`main [aria-keyshortcuts="${CSS.escape(key)}"]`)?.classList.add("aimed");
+  clearTimeout(pause);
+  pause = setTimeout(runWaiting, key === "g" ? PAUSE_AFTER_G : textField() ? PAUSE_NEAR_FIELD : PAUSE);
+}
+
+/** Takes this key and the waiting ones as text. It goes to the page's field, or nowhere. */
+function takeAsText(event) {
+  const before = textOf(takeWaiting());
+  const field = textField();
+  typingUntil = Date.now() + PAUSE_AFTER_TEXT;
+  if (!field || event.key === "Enter") event.preventDefault(); // a space or Enter would press the focused button
+  if (!field) return say("amber", "That looked like typing, so no key acted. Pause, or press Esc, and keys work again.");
+  field.value += before;
+  field.focus(); // the browser then puts this key there
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+function character(event) {
+  const { key } = event;
+  const binding = bindingOf(key);
+  const last = waiting.at(-1)?.key;
+  if (Date.now() < typingUntil) return takeAsText(event);
+  if (event.repeat && !binding?.repeats) return;
+  if (!last && key === " ") return; // it scrolls, or presses the focused button
+
+  if (last === "g" && bindingOf(`g${key}`)) {
+    takeWaiting();
+    wait(`g${key}`);
+  } else if (binding?.repeats && (event.repeat || last === key)) {
+    wait(key);
+    runWaiting(); // no word starts with jj
+  } else if (last && !(chains(binding) && chains(bindingOf(last)))) return takeAsText(event);
+  else if (binding && "/?".includes(key)) binding.run(key, Date.now());
+  else if (binding || key === "g") wait(key);
+  else return takeAsText(event);
+  event.preventDefault();
+}
+
+/** Enter ends a word as well as a pause does: what waits is text where a field would take it, and acts elsewhere. */
+function enter(event) {
+  if (Date.now() < typingUntil || (waiting.length && textField())) return takeAsText(event);
+  runWaiting();
+  const focused = document.activeElement;
+  if (!focused.matches("a, button, summary")) return act(event);
+  if (focused !== event.target) focused.click();
+}
+
+function act(event) {
+  const binding = bindingOf(event.key);
+  if (!binding) return;
+  event.preventDefault();
+  takeWaiting();
+  if (binding.repeats || !event.repeat) binding.run(event.key, Date.now());
+}
+
+function stopTyping() {
+  takeWaiting();
+  typingUntil = 0;
+}
+
 function pressed(event) {
   const { key, target } = event;
+  if (!key) return; // autofill sends such events
   // A held Enter would press whichever button or form has the focus next.
   if (event.repeat && key === "Enter" && !target.matches("textarea")) return event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (key === "Escape") stopTyping();
   if (document.querySelector("dialog[open]")) {
     if (key === "?" && !event.repeat) overlay.close();
-    return;
-  }
-  if (target.matches("input:not([type=checkbox]), textarea, select")) {
+  } else if (target.matches("input:not([type=checkbox], [type=radio]), textarea, select")) {
     if (key === "Escape") target.blur();
-    return;
-  }
-  if (key === "Enter" && target.matches("a, button, summary")) return;
-
-  const followsPrefix = event.timeStamp < prefixExpires;
-  prefixExpires = key === "g" ? event.timeStamp + 1500 : 0;
-  if (followsPrefix) {
-    if (PAGES.has(key)) location.assign(`#/${PAGES.get(key)}`);
-    return;
-  }
-
-  const binding = [...bindings, ...EVERYWHERE].find((one) => one.keys?.includes(key));
-  if (!binding) return;
-  event.preventDefault();
-  if (binding.repeats || !event.repeat) binding.run(key);
+    // If the field is drawn anew in the middle of a word, the rest is still text.
+    typingUntil = isCharacter(key) ? Date.now() + PAUSE_AFTER_TEXT : 0;
+  } else if (key === "Enter") enter(event);
+  else if (isCharacter(key)) character(event);
+  else if (key === "Backspace") takeWaiting();
+  else act(event);
 }
 
 document.addEventListener("keydown", pressed);
+document.addEventListener("pointerdown", stopTyping);
 document.getElementById("show-help").addEventListener("click", help);
 overlay.addEventListener("click", (event) => {
   if (event.target.matches("dialog, button")) overlay.close();
