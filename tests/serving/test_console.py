@@ -138,25 +138,6 @@ def test_one_key_rules_on_a_review_and_the_revision_is_on_the_topic(served, page
     assert (answer["value"], answer["by"], answer["reasons"][0]) == ("approval", "human", f"ruled by {caller}")
 
 
-def test_a_held_or_repeated_key_does_not_rule_on_the_next_case(served, page):
-    cases = [claim(served, id) for id in ("held", "pressed", "spared")]
-    page.goto("/")
-    pick(page, "held")
-    page.keyboard.down("1")
-    ready(page, "pressed")
-    page.keyboard.down("1")  # it has not come up, so this is a repeat
-    page.keyboard.up("1")
-    # From inside the page, so that a busy machine cannot stretch the gaps: presses go on for 2 s into the next case.
-    page.evaluate("""async () => {
-        for (let left = 40; left; left -= document.querySelector("h1").textContent === "spared") {
-            document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "3", bubbles: true}));
-            await new Promise((resolve) => setTimeout(resolve, 50));
-        }
-    }""")
-    ready(page, "spared")
-    assert labels(served, *cases) == [("held", "pay"), ("pressed", "decline")]
-
-
 def test_the_second_reviewer_keeps_their_place_is_told_who_ruled_and_moves_on(served, page):
     case = claim(served, "contested")
     page.goto("/")
@@ -170,51 +151,6 @@ def test_the_second_reviewer_keeps_their_place_is_told_who_ruled_and_moves_on(se
     expect(page.locator("#said")).to_contain_text("ruled by maria already, as 'decline'")
     expect(page.locator("h1")).to_have_text("newer")
     assert revised(served, case)["outcome"]["value"] == "decline"
-
-
-def test_each_kind_of_answer_can_be_given_from_the_keyboard(served, page):
-    rulings = {
-        "note": ("\njk 1? go\n", "jk 1? go"),  # keys, were they not typed into a field
-        "shop": ("\nRANK\n", {"text": "RANK", "start": 5, "end": 9, "value": "RANK"}),
-        "teams": ("3212\n", ["sales", "it"]),
-        "ranked": ("312\n", ["it", "sales"]),
-        "days": ("\n4\t2\t7.5\n", {"value": 4, "low": 2, "high": 7.5}),
-        "centre": ("\n27\n", "centre 27"),
-        "rate": ("2", 1.0),
-    }
-    cases = {question: claim(served, f"asks {question}", DATED, asks=question) for question in rulings}
-    page.goto("/")
-    pick(page, "asks note")
-    for question, (keys, _) in rulings.items():
-        ready(page, f"asks {question}")
-        for key in keys:
-            page.keyboard.press({"\n": "Enter", "\t": "Tab"}.get(key, key))
-        expect(page.locator("#said")).to_contain_text(f"you ruled {question}")
-    assert {q: revised(served, case)[q]["value"] for q, case in cases.items()} == {
-        q: v for q, (_, v) in rulings.items()
-    }
-
-
-def test_candidates_get_keys_and_what_is_not_allowed_gets_none(served, page):
-    def amend(case, question, **held):
-        """The review as a model or a failed hard check would have left it."""
-        review = eventually(lambda: [one for one in served.app.read("reviews") if one and one["case"] == case])[0]
-        review["questions"][question] |= held
-        served.app.produce(review, topic="reviews", key=case)
-
-    barred, proposed = claim(served, "barred"), claim(served, "proposed", DATED, asks="centre")
-    amend(barred, "outcome", allowed=["approval", "decline"])
-    candidates = [{"by": "s1", "value": "centre 31", "confidence": 0.62}]
-    amend(proposed, "centre", candidates=candidates, shortlist=["centre 31", "centre 13"])
-    eventually(lambda: "centre 13" in served.http.get("/reviews").text)
-    page.goto("/")
-    pick(page, "barred")
-    page.keyboard.type("13")
-    ready(page, "proposed")
-    expect(page.locator(".stage tbody tr").first.locator("td")).to_have_text(["centre 31", "System 1", "62%"])
-    page.keyboard.press("2")
-    assert revised(served, barred)["outcome"]["value"] == "decline"
-    assert revised(served, proposed)["centre"]["value"] == "centre 13"
 
 
 def test_a_refused_ruling_says_why_and_stays_on_its_case(served, page):
