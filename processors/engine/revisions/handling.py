@@ -21,8 +21,9 @@ from vouchline.processors.engine.reviews import (
     set_open,
 )
 from vouchline.processors.engine.revisions.alarms import set_alarms
-from vouchline.processors.engine.revisions.requests import Abandon, Again, Due, Park, Revised, Revisit, Taught
+from vouchline.processors.engine.revisions.requests import Abandon, Again, Due, Park, Revised, Revisit, SetApart, Taught
 from vouchline.processors.engine.revisions.runs import LOST_AFTER, end_run, freed_by_deploy, is_in_vain
+from vouchline.processors.engine.revisions.setting_apart import set_apart, was_set_apart
 from vouchline.processors.engine.revisions.starting import fire_timers, follow_renames, start_run
 from vouchline.processors.engine.revisions.theme_queues import list_in_themes
 from vouchline.processors.engine.revisions.theme_visits import handle_for_theme
@@ -62,6 +63,8 @@ def handle(step: EngineStep, given: RequestInput) -> None:
             _ring(step, entry, request, record)
         case Again():
             _decide_again(step, entry, request, record)
+        case SetApart():
+            set_apart(step, entry, request.question)
         case _ if revising is None or request.token != revising["token"]:
             return
         case Park():
@@ -136,7 +139,7 @@ def _end_audits(step: EngineStep, entry: CaseEntry, names: list[str]) -> None:
 
 def _finish(step: EngineStep, entry: CaseEntry, revised: Revised, record: KafkaRecord) -> None:
     before, revising = entry.copy(), entry["revising"]
-    if _is_dropped(revising, revised):
+    if _is_dropped(revising, revised) or was_set_apart(entry):
         del entry["revising"]
         _go_on(step, entry, before, revising, record)
         return

@@ -69,4 +69,10 @@ class Revisit(NamedTuple):
     partition: int
 
 
-Request = Park | Due | Again | Revised | Abandon | Taught | Revisit
+class SetApart(NamedTuple):
+    """Take an open question out of its theme, so that no ruling on another case answers it."""
+
+    question: str
+
+
+Request = Park | Due | Again | Revised | Abandon | Taught | Revisit | SetApart
