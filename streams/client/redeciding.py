@@ -2,10 +2,13 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from itertools import islice
 from typing import Any
 
 from vouchline.processors.engine.compiled_app import CompiledApp
+from vouchline.processors.engine.inputs import RequestInput
 from vouchline.processors.engine.revisions.orders import Choice, Chooser, Order, Tally, summary
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.formats import FORMAT_OF
@@ -76,7 +79,11 @@ def chosen_orders(app: CompiledApp, reader: Reader, topics: Topics, choice: Choi
 
 
 def send_orders(reader: Reader, topics: Topics, tally: Tally) -> None:
-    """Send each order to the partition of its event's id, and wait until the broker has them all."""
+    send_requests(reader, topics, map(tally.request, range(len(tally.orders))))
+
+
+def send_requests(reader: Reader, topics: Topics, requests: Iterable[RequestInput]) -> None:
+    """Send each to the partition of its event's id, and wait until the broker has them all."""
     inbox = topics["_inbox"]
     reader.require("Write", [inbox])
     producer = reader.connection.producer({"message.timeout.ms": int(3000 * REQUEST_TIMEOUT)})
@@ -86,9 +93,9 @@ def send_orders(reader: Reader, topics: Topics, tally: Tally) -> None:
         if error:
             failures.append(error)
 
-    for first in range(0, len(tally.orders), _FLUSH_EVERY):
-        for number in range(first, min(first + _FLUSH_EVERY, len(tally.orders))):
-            request = tally.request(number)
+    unsent = iter(requests)
+    while some := list(islice(unsent, _FLUSH_EVERY)):
+        for request in some:
             producer.produce(inbox, encode_request(request), None, topics.partition_for(request.event_id), delivered)
         producer.flush()
         if failures:

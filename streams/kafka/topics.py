@@ -83,6 +83,10 @@ PARAMETERS, ERASED_ROWS = "parameters", "_erased_rows"
 DECLARED: dict[str, Mapping[str, Any]] = {PARAMETERS: _TABLE, ERASED_ROWS: _TABLE}
 """The same for the topics that an app has only if it declares a parameter, or a table. Others need no right to them."""
 
+DESK = "_desk"
+"""The servers' own topic; see `desk_topic`. The broker stamps its records, so that they all go by one clock."""
+_DESK = _TABLE | {"segment.bytes": 8 << 20, "message.timestamp.type": "LogAppendTime"}
+
 STAGE_TOPICS = ("_decision", "_check", "_dispatch")
 MODEL_TOPICS = ("_models", "_lessons")
 NOTARY_TOPICS = ("_leaves", "_trees")
@@ -120,7 +124,7 @@ def names_of(app: CompiledApp) -> dict[str, str]:
 
 def configuration_of(short: str) -> Mapping[str, Any]:
     """The settings with which a topic is created."""
-    return SETTINGS.get(short) or DECLARED[short]
+    return _DESK if short == DESK else SETTINGS.get(short) or DECLARED[short]
 
 
 def partitions_of(short: str, partitions: int) -> int:

@@ -91,14 +91,14 @@ def test_the_loser_of_a_race_is_taken_back_and_a_cut_revision_is_missed_by_the_n
     with opened(app.load(), reader_of(app)) as one:
         case = one.shop.post("/ask", json={"id": "big", "amount": 500}).json()["case"]
         eventually(lambda: one.ann.get("/reviews").json()["open"])
-        send = KafkaBackend._label
+        send = KafkaBackend.label
 
         def behind_another(backend, label):
             if label.kind == "ruling":
                 send(backend, label.model_copy(update={"by": "bob", "value": "hold"}))
             return send(backend, label)
 
-        with patch.object(KafkaBackend, "_label", behind_another):
+        with patch.object(KafkaBackend, "label", behind_another):
             lost = one.ann.post(f"/reviews/{case}", json={"question": "outcome", "value": "pay"})
         assert (lost.status_code, "ruled by bob" in lost.text) == (409, True)
         joined = [avro.published("joined").decode(record.value()) for record in app.messages("_joined", 3)]

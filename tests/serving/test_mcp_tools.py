@@ -52,7 +52,7 @@ def test_the_tools_are_those_of_the_caller_with_the_apps_types(served):
         for name in ("shop", "ann")
     )
     assert [*shop] == ["ask", "submit", "look_up", "ask_text", "solve"]
-    assert ann.keys() - shop.keys() == {"list_reviews", "rule"}
+    assert ann.keys() - shop.keys() == {"list_reviews", "rule", "look_up_rulings"}
     ask, rule = Draft202012Validator(ann["ask"]), Draft202012Validator(ann["rule"])
     assert [ask.is_valid({"event": {"amount": amount}}) for amount in (5, -5)] == [True, False]
     rulings = [{"case": "c", "ruling": {"question": "outcome", "value": value}} for value in ("pay", "burn")]

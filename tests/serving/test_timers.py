@@ -9,6 +9,7 @@ import pytest
 
 from tests.deployment import eventually
 from tests.processors.learning.scripted import Quick, Slow, Topic, desk
+from tests.serving.ruling_directly import ruled
 from tests.serving.served_app import described, faults, opened, orders, ruling
 from tests.serving.test_api import run
 from vouchline import Retry
@@ -99,16 +100,16 @@ def test_a_ruling_that_loses_to_a_timer_on_its_way_is_refused_and_taken_back(mon
     outcome.review(within=HOUR, otherwise="hold")
     with closing(InProcessBackend(runtime(app))) as backend:
         case = run(backend.ask(b'{"id": "a"}', 30))[1]["case"]
-        send, kinds, engine = backend._label, [], runtime(app).engine
+        send, kinds, engine = backend.label, [], runtime(app).engine
 
         def slowly(label):
             monkeypatch.setattr(engine, "clock", partial(int.__add__, engine.clock(), 3_600_000))
             kinds.append(label.kind)
             return send(label)
 
-        monkeypatch.setattr(backend, "_label", slowly)
+        monkeypatch.setattr(backend, "label", slowly)
         with pytest.raises(Conflict, match="the time for outcome ran out"):
-            run(backend.rule(case, "outcome", "ship", "ann"))
+            ruled(backend, case, "outcome", "ship", "ann")
         assert kinds == ["ruling", "retract"]
 
 

@@ -25,6 +25,8 @@ from vouchline.serving.access import Caller
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import LONGEST_WAIT, NotFound, message_of
 from vouchline.serving.backend.review_filter import ReviewFilter
+from vouchline.serving.desk import rulings
+from vouchline.serving.desk.requests import Ruling
 from vouchline.serving.json_schemas import INTEGER, OBJECT, STRING, Schema, SchemaSet, any_of
 from vouchline.serving.service import Service
 
@@ -137,17 +139,23 @@ def _reviewer_tools(service: Service) -> list[_Tool]:
         return queue.reviews(service, ReviewFilter(), int(limit), int(skip), caller.name)
 
     async def rule(caller: Caller, case: str, ruling: JsonRecord) -> JsonRecord:
-        """Rule on an open question. It is recorded in the caller's name, and only the first ruling counts."""
-        return await service.rule(case, ruling, caller.name) or _pending(case)
+        """Rule on an open question, or correct an answer, in the caller's name. Only the first ruling counts."""
+        fate = await rulings.rule(service.backend_of(case), case, Ruling.of(ruling), caller.name)
+        return fate.revision or _pending(case) | {"state": fate.state}
 
-    def rulings(schemas: SchemaSet) -> Schema:
+    async def look_up_rulings(caller: Caller, case: str) -> JsonRecord:
+        """By question, what has become of the caller's latest ruling on a case, such as one that was pending."""
+        return await asyncio.to_thread(rulings.own_fates, service.backend_of(case), case, caller.name)
+
+    def any_ruling(schemas: SchemaSet) -> Schema:
         return any_of(*(schemas.ruling(backend.app) for backend in service.reviewed))
 
     limit = INTEGER | {"minimum": 1, "maximum": 500, "default": 20}
     skip = INTEGER | {"minimum": 0, "maximum": 100_000, "default": 0}
     return [
         _Tool(list_reviews, {"limit": limit, "skip": skip}, for_reviewers=True, reads_only=True),
-        _Tool(rule, {"case": STRING, "ruling": rulings}, for_reviewers=True),
+        _Tool(rule, {"case": STRING, "ruling": any_ruling}, for_reviewers=True),
+        _Tool(look_up_rulings, {"case": STRING}, for_reviewers=True, reads_only=True),
     ]
 
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -14,7 +14,7 @@ from vouchline.processors.drivers.case_file import CaseFile
 from vouchline.processors.drivers.local import LocalDriver, local_record, waiting_for_repair
 from vouchline.processors.engine.case_codec import ticket_of
 from vouchline.processors.engine.effects import Effects
-from vouchline.processors.engine.inputs import CaseInput, EventInput, LabelInput
+from vouchline.processors.engine.inputs import CaseInput, EventInput, LabelInput, RequestInput
 from vouchline.processors.engine.revisions.orders import Tally
 from vouchline.schemas.chain import Trace
 from vouchline.schemas.records import KafkaRecord, Label
@@ -96,10 +96,14 @@ class InProcessBackend(Backend):
         self._decider.submit(self._decide, record)
         return Sent(id, key, place=record.place, ticket=record.place)
 
-    def _label(self, label: Label) -> str:
+    def label(self, label: Label) -> str:
         record = local_record(dump(label), now(), next(self._numbers))
         self._driver.deliver(LabelInput(record, 0))
         return record.place
+
+    def request(self, requests: Sequence[RequestInput]) -> None:
+        for request in requests:
+            self._driver.deliver(request)
 
     def _order(self, tally: Tally, number: int = 0) -> None:
         """Each order queues the next, so that events take their turns between them."""

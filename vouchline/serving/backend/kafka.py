@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from datetime import datetime
@@ -12,6 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from vouchline.processors.app.runtime import AppRuntime
+from vouchline.processors.engine.inputs import RequestInput
 from vouchline.processors.engine.revisions.orders import Tally
 from vouchline.schemas import avro, chain
 from vouchline.schemas.chain import Trace
@@ -23,11 +25,12 @@ from vouchline.schemas.review_briefs import with_briefs
 from vouchline.schemas.values import dump, millis, now, show
 from vouchline.serving.backend import index
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound, Sent
+from vouchline.serving.desk.kafka_store import KafkaDeskStore
 from vouchline.serving.trace_context import event_headers, ticket_in
 from vouchline.streams.admin import dead_letters
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.client.merkle_log_reader import MerkleLogReader
-from vouchline.streams.client.redeciding import note_record, send_orders
+from vouchline.streams.client.redeciding import note_record, send_orders, send_requests
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.external_offset_reader import ExternalOffsetReader, sources_of
 from vouchline.streams.kafka.reader import CASE_HEADER, Reader, TopicPartitionKey
@@ -50,6 +53,11 @@ _ON_THE_WAY = 3_600_000
 log = logging.getLogger("vouchline")
 
 
+def _place_of(origin: dict[str, Any]) -> str:
+    """It has the record's time, since a topic that is created again uses the same offsets."""
+    return "{topic}/{partition}/{offset}@{timestamp}".format(**origin)
+
+
 class KafkaBackend(Backend):
     on_kafka = True
 
@@ -64,6 +72,7 @@ class KafkaBackend(Backend):
         self._producer = reader.connection.producer(
             {"message.max.bytes": 4 << 20, "message.timeout.ms": 10_000, "linger.ms": 1}
         )
+        self.desk = KafkaDeskStore(reader, self.app.name)
         self._problem: str | None = "it is reading the topics"
         self._started = now()
         self._server_id = chain.fresh().hex()[:16]
@@ -79,6 +88,7 @@ class KafkaBackend(Backend):
 
     def close(self) -> None:
         self._stopping.set()
+        self.desk.close()
         self._thread.join(5)
 
     def _follow(self) -> None:
@@ -128,7 +138,8 @@ class KafkaBackend(Backend):
             if place := self._recent_place(found["origin"]):
                 self.index.note_skip(place, found["at"], record.headers.get(CASE_HEADER, b"").decode() or None)
         elif short == "dead":
-            if place := self._recent_place(found["origin"]):
+            # A label may have been sent by another server, or before this one started.
+            if place := _place_of(found["origin"]) if found["kind"] == "label" else self._recent_place(found["origin"]):
                 self.index.note_refusal(place, found["at"], found["reason"])
             self.index.put(short, key, found)
         elif short == "calibration":
@@ -142,7 +153,7 @@ class KafkaBackend(Backend):
 
     def _recent_place(self, origin: dict[str, Any]) -> str | None:
         """The place of a record, unless it is too old to be one that this server sent."""
-        return "{topic}/{partition}/{offset}".format(**origin) if origin["timestamp"] >= self._started else None
+        return _place_of(origin) if origin["timestamp"] >= self._started else None
 
     def _produce(self, short: str, raw: bytes, key: str, headers: dict[str, str]) -> str:
         """Send one record, and return its place once the broker has it."""
@@ -159,15 +170,18 @@ class KafkaBackend(Backend):
         error, message = delivery.result()
         if error:
             raise Unavailable(f"it did not reach {self._topics[short]}: {error.str()}")
-        return f"{message.topic()}/{message.partition()}/{message.offset()}"
+        return f"{message.topic()}/{message.partition()}/{message.offset()}@{message.timestamp()[1]}"
 
     def _send(self, raw: bytes, id: str, key: str) -> Sent:
         ticket = self._server_id + chain.fresh().hex()
         headers = {"ce_id": id, **event_headers(ticket)}  # ce_id names an event that has no id of its own
         return Sent(id, key, self._produce("events", raw, key, headers), ticket)
 
-    def _label(self, label: Label) -> str:
+    def label(self, label: Label) -> str:
         return self._produce("labels", dump(label), label.id, {})
+
+    def request(self, requests: Sequence[RequestInput]) -> None:
+        send_requests(self._reader, self._topics, requests)
 
     def _order(self, tally: Tally) -> None:
         send_orders(self._reader, self._topics, tally)

@@ -3,20 +3,17 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from confluent_kafka import KafkaException
 
 from vouchline.processors.app.runtime import AppRuntime
 from vouchline.processors.audit.verify import Broken, read_chain
-from vouchline.processors.cases.answers import ruled_by
 from vouchline.processors.engine.deadlines import deadline_to_come
-from vouchline.processors.engine.decoding import in_present_names, with_typed_value
-from vouchline.processors.engine.former_questions import ruling_in_former_terms
-from vouchline.processors.engine.renaming import renamed_review, renames_for
+from vouchline.processors.engine.inputs import RequestInput
 from vouchline.processors.engine.repeats import is_conflict
 from vouchline.processors.engine.revisions.orders import Choice, Chooser, Tally
 from vouchline.processors.stages.extraction import event_in
@@ -24,13 +21,12 @@ from vouchline.schemas.chain import Trace, fresh, is_case
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, millis, now, show
-from vouchline.serving.backend.closed_questions import is_closed, why_not_open
 from vouchline.serving.backend.index import Index, JsonRecord
 from vouchline.serving.backend.promise_history import PromiseHistory
+from vouchline.serving.desk.store import DeskStore
 
 MOST_WAITING = 256
 LONGEST_WAIT = 900
-_RULING_SECONDS = 15.0
 _STARTING_SECONDS = 10.0
 _DEADLINE_LAG = 10_000
 """The milliseconds by which a default may follow its deadline, and clocks may differ."""
@@ -81,8 +77,8 @@ class Backend(ABC):
         self.app = runtime.compiled
         self.index = Index(self.app.horizon, self.app)
         self.promises = PromiseHistory()
+        self.desk = DeskStore()
         self._waiting = 0
-        self._rulings_under_way: set[tuple[str, str]] = set()
         self._tallies: tuple[Tally, ...] = ()
         """Those that a request waits for. It is replaced rather than changed, as another thread reads it."""
 
@@ -95,8 +91,12 @@ class Backend(ABC):
         """Hand an event to the engine. `id` names it if it has no id of its own."""
 
     @abstractmethod
-    def _label(self, label: Label) -> str:
+    def label(self, label: Label) -> str:
         """Hand a label to the engine. Returns its record's place."""
+
+    @abstractmethod
+    def request(self, requests: Sequence[RequestInput]) -> None:
+        """Hand requests to the engine. It takes each before any that it makes itself from a later label."""
 
     @abstractmethod
     def _order(self, tally: Tally) -> None:
@@ -123,7 +123,7 @@ class Backend(ABC):
 
     async def submit(self, raw: bytes) -> Sent:
         """Send an event without waiting. Raises InvalidEvent for one that the app would refuse."""
-        async with self._waiting_place():
+        async with self.waiting_place():
             return await asyncio.to_thread(self._vet_and_send, raw)
 
     async def ask(self, raw: bytes, seconds: float) -> tuple[Sent, JsonRecord | None]:
@@ -131,14 +131,14 @@ class Backend(ABC):
 
         If a question abstains and has a deadline within that time, it waits on for a ruling or for the default.
         """
-        async with self._waiting_place():
+        async with self.waiting_place():
             sent = await asyncio.to_thread(self._vet_and_send, raw)
             deadline = time.monotonic() + seconds
-            outcome = await self._until(lambda: self._outcome(sent), seconds)
+            outcome = await self.until(lambda: self._outcome(sent), seconds)
             if not isinstance(outcome, _Repeat):
                 return sent, outcome and await self._after_deadlines(outcome, seconds, deadline)
             case = outcome.case or await self._search_case(sent, deadline)
-            latest = await self._until(lambda: self._first_sending(sent, case), deadline - time.monotonic())
+            latest = await self.until(lambda: self._first_sending(sent, case), deadline - time.monotonic())
             if latest and self._is_recent(latest, seconds):
                 latest = await self._after_deadlines(latest, seconds, deadline)
             return sent, latest
@@ -155,7 +155,7 @@ class Backend(ABC):
 
         if not deadline_to_come(self.app.plan, [decision], seconds):
             return decision
-        return await self._until(settled, until - time.monotonic()) or settled() or decision
+        return await self.until(settled, until - time.monotonic()) or settled() or decision
 
     def _is_recent(self, decision: JsonRecord, seconds: float) -> bool:
         """Whether its deadline can still come. An older case was decided before the app had one."""
@@ -209,7 +209,7 @@ class Backend(ABC):
                 if self.app.event.key is None or await asyncio.to_thread(self._key_of, case) == repeat.key:
                     return case
                 other_keys.add(case)
-            news = await self._until(
+            news = await self.until(
                 lambda: unread_cases() or self.index.get("erased ids", repeat.id), deadline - time.monotonic()
             )
             if not isinstance(news, list):
@@ -251,78 +251,9 @@ class Backend(ABC):
         if not is_case(case):
             raise NotFound(f"{show(case)} is no case")
 
-    async def rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
-        """The revision, or None if the workers have not made it yet. Only the first ruling makes one."""
-        async with self._waiting_place():
-            return await self._rule(case, question, value, by)
-
-    async def _rule(self, case: str, question: str, value: Any, by: str) -> JsonRecord | None:
-        review, revisions = self.index.get("reviews", case), self.index.revisions(case)
-        if review is None and not revisions:
-            raise NotFound(f"there is no review of {show(case)}")
-        review = review and renamed_review(self.app.plan, review)
-        given = Label(id=review["id"] if review else case, question=question, value=value, by=by, case=case)
-        label = self._checked(given, review)
-        question = label.question
-        latest = revisions[-1] if revisions else None
-        if review is None or question not in review["questions"] or (case, question) in self._rulings_under_way:
-            raise Conflict(why_not_open(self.app.plan, latest, question))
-        is_audit, known = bool(review["questions"][question].get("audit")), latest["revision"] if latest else 0
-        if closing := self._closing(label, is_audit, known):  # the review's own topic may be read later
-            raise Conflict(why_not_open(self.app.plan, closing, question))
-        allowed = review["questions"][question]["allowed"]
-        if allowed is not None and label.value not in allowed:
-            raise InvalidEvent(f"a failed hard check or a constraint leaves only {' or '.join(map(show, allowed))}")
-        self._rulings_under_way.add((case, question))
-        try:
-            place = await asyncio.to_thread(self._label, label.model_copy(update={"value": value}))
-            revision = await self._until(lambda: self._ruled(label, is_audit, known, place), _RULING_SECONDS)
-            if revision:
-                await self._require_own(revision, label)
-            return revision
-        finally:
-            self._rulings_under_way.remove((case, question))
-
-    def _checked(self, ruling: Label, review: JsonRecord | None) -> Label:
-        """Only the workers know the options of a question that was removed, and they may yet refuse its ruling."""
-        plan = self.app.plan
-        ruling = in_present_names(ruling, renames_for(plan, review or {}))
-        try:
-            return with_typed_value(ruling, plan)
-        except InvalidEvent as refusal:
-            if not (review and (shown := review["questions"].get(ruling.question))):
-                raise
-            return ruling_in_former_terms(plan, ruling, shown, None, refusal)
-
-    def _closing(self, label: Label, is_audit: bool, known: int) -> JsonRecord | None:
-        """The first revision, from the number `known` on, that has closed the label's question."""
-        for revision in self.index.revisions(label.case or ""):
-            answer = revision["answers"].get(label.question)
-            if answer and revision["revision"] >= known and is_closed(answer, is_audit):
-                return revision
-        return None
-
-    def _ruled(self, label: Label, is_audit: bool, known: int, place: str) -> JsonRecord | None:
-        """As `_closing`, but it raises if the label at `place` is a dead letter."""
-        if letter := self.index.get("refused", place):
-            raise InvalidEvent(letter["reason"])
-        return self._closing(label, is_audit, known)
-
-    async def _require_own(self, revision: JsonRecord, label: Label) -> None:
-        """Raise Conflict if a timer, an order or another ruling came first, and retract ours, so that it has no effect.
-
-        A retraction takes back all of one reviewer's labels, so none is sent if the same reviewer made both rulings.
-        """
-        answer, kind = revision["answers"][label.question], self.app.plan.types.get(label.question)
-        if answer["by"] != "human" or answer["reasons"][0] != ruled_by(label.by):
-            await asyncio.to_thread(self._label, label.model_copy(update={"kind": "retract", "value": None}))
-        elif kind is None or kind.agrees(answer["value"], label.value):
-            return
-        raise Conflict(why_not_open(self.app.plan, revision, label.question))
-
     async def redecide(self, choice: Choice, by: str, seconds: float) -> Tally:
         """Order the chosen reviews to be decided again, and count their outcomes for so many seconds."""
-        async with self._waiting_place():
+        async with self.waiting_place():
             orders = filter(None, map(Chooser(self.app.plan, choice).order_for, self.index.reviews()))
             tally = Tally(await asyncio.to_thread(list, orders), by, choice.note)
             if choice.dry_run or not tally.orders:
@@ -338,7 +269,7 @@ class Backend(ABC):
             return tally
 
     @asynccontextmanager
-    async def _waiting_place(self) -> AsyncIterator[None]:
+    async def waiting_place(self) -> AsyncIterator[None]:
         """Hold a place among the waiting requests. It is taken before anything is sent, so a refusal has no effect."""
         if self._waiting >= MOST_WAITING:
             raise Busy(f"{MOST_WAITING} requests are waiting already")
@@ -353,7 +284,7 @@ class Backend(ABC):
         finally:
             self._waiting -= 1
 
-    async def _until(self, look: Callable[[], _Found | None], seconds: float) -> _Found | None:
+    async def until(self, look: Callable[[], _Found | None], seconds: float) -> _Found | None:
         """What `look` finds within so many seconds. It looks again whenever the index has changed."""
         deadline = time.monotonic() + seconds
         looked_at = -1
