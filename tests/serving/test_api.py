@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 from tests.deployment import VOUCHLINE, eventually
 from tests.llm_server import LLMServer
 from tests.processors.solving.writer import ANSWER, HATS, program, writes
+from tests.serving.ruling_directly import ruled
 from tests.serving.served_app import IBAN, claims, described, opened
 from vouchline import App
 from vouchline.deciders import Proposal
@@ -91,7 +92,7 @@ def test_a_ruling_teaches_the_model():
     app.question("team", str).learn(reads=["text"], using=learner, min_confidence=0.8)
     with closing(InProcessBackend(runtime(app))) as backend:
         _, decision = run(backend.ask(b'{"id": "a", "text": "Is skiing covered?"}', 5))
-        run(backend.rule(decision["case"], "team", "insurance", "ann"))
+        ruled(backend, decision["case"], "team", "insurance", "ann")
     taught = {case: (lesson.row, lesson.answer) for case, lesson in learner.lessons.items()}
     assert taught == {decision["case"]: ({"text": "Is skiing covered?"}, "insurance")}
 

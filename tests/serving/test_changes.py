@@ -8,6 +8,7 @@ import pytest
 from pydantic import create_model
 
 from tests.processors.engine.test_occurrences import Row, change
+from tests.serving.ruling_directly import ruled
 from vouchline import App
 from vouchline.processors.app.app import runtime
 from vouchline.serving.backend.in_process import InProcessBackend
@@ -28,7 +29,7 @@ def ask(backend, event):
 def test_a_rows_id_gives_its_latest_change_though_an_earlier_one_was_ruled_on_since(key):
     with served(envelope="debezium", key=key) as backend:
         earlier, latest = ask(backend, change("c", 1, 5)), ask(backend, change("u", 2, 6))
-        assert asyncio.run(backend.rule(earlier, "fine", True, "ann"))["revision"] == 1
+        assert ruled(backend, earlier, "fine", True, "ann")["revision"] == 1
         assert backend.latest_with_id("a")["case"] == latest
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.serving.ruling_directly import ruled
 from tests.serving.served_app import claims
 from vouchline.processors.app.app import runtime
 from vouchline.schemas.values import iso
@@ -36,7 +37,7 @@ def test_with_no_broker_the_oldest_traces_go_but_no_id_and_no_open_review(monkey
         assert ask(ord("a"), 5) == oldest
         with pytest.raises(NotFound):
             backend.trace(oldest)
-        assert asyncio.run(backend.rule(under_review, "outcome", "pay", "ann"))["revision"] == 1
+        assert ruled(backend, under_review, "outcome", "pay", "ann")["revision"] == 1
         assert backend.runtime.replay(backend.trace(under_review)).ok
 
 

@@ -1,11 +1,13 @@
 """The same app behind `serve --no-broker` and `App.decide`, beside the same reference."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
+from tests.serving.ruling_directly import ruled
 from tests.simulation import apps
 from tests.simulation.machine import Simulation, amounts, customers, hours, pick, picks, rulings, spelt
 from tests.simulation.reference import Reference
@@ -28,7 +30,7 @@ class WithNoBroker(Simulation):
         self.edition, self.reference = apps.Edition(full), Reference(keyed=full)
         self.app = apps.build(self.edition)
         self.backend = InProcessBackend(runtime(self.app))
-        self.case_ids, self.direct = {}, {}
+        self.case_ids, self.direct, self.ruled = {}, {}, {}
 
     def close(self):
         if self.backend:
@@ -47,10 +49,13 @@ class WithNoBroker(Simulation):
     @rule(number=picks, value=rulings)
     def give_a_ruling(self, number, value):
         case = pick(self.reference.cases, number)
-        ruling = self.backend.rule(self.case_ids[case], "outcome", value, "eve")
+        ruling = partial(ruled, self.backend, self.case_ids[case], "outcome", value, "eve")
         if not (case.in_review and value in case.rulings_allowed):
-            with pytest.raises(InvalidEvent if case.in_review else Conflict):
-                asyncio.run(ruling)
+            if self.ruled.get(case) == value:  # a retry
+                assert ruling()["revision"] == 1, "a ruling was made twice"
+            else:
+                with pytest.raises(InvalidEvent if case.in_review else Conflict):
+                    ruling()
             with pytest.raises(InvalidEvent):
                 self.app.rule_on(self.direct[case], "outcome", value, by="eve")
             return
@@ -58,7 +63,7 @@ class WithNoBroker(Simulation):
             {"id": "", "question": "outcome", "by": "eve", "kind": "ruling", "value": value}, self.now, case
         )
         self.direct[case] = self.app.rule_on(self.direct[case], "outcome", value, by="eve")
-        revision = asyncio.run(ruling)
+        revision, self.ruled[case] = ruling(), value
         assert (revision["revision"], values_of(revision)["outcome"]) == (1, value), "a wrong ruling"
         assert revision["answers"] == self.direct[case].to_dict()["answers"], "the drivers differ"
 

@@ -13,6 +13,7 @@ from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
 from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION
 from vouchline.schemas.solutions import Solution
+from vouchline.serving.desk.requests import Ruling
 from vouchline.solver import Problem
 
 Schema = dict[str, Any]
@@ -160,7 +161,9 @@ class SchemaSet:
     def ruling(self, app: CompiledApp) -> Schema:
         """A reviewer's request to rule: one of the app's questions, and a value of its type."""
         each = [object_of(question={"const": name}, value=self._label(kind)) for name, kind in app.plan.types.items()]
-        return self.name(f"{app.name}-ruling", any_of(*(one | {"additionalProperties": False} for one in each)))
+        common = Ruling.model_json_schema()["properties"]
+        closed = [one | {"properties": common | one["properties"], "additionalProperties": False} for one in each]
+        return self.name(f"{app.name}-ruling", any_of(*closed))
 
     def choice(self) -> Schema:
         """A request to decide open reviews again."""

@@ -7,6 +7,7 @@ from vouchline.schemas.avro import published
 from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, THEMED_DRIFT, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.serving import queue_schemas
+from vouchline.serving.desk import schemas as desk_schemas
 from vouchline.serving.emitted_schemas import emitted_schemas
 from vouchline.serving.json_schemas import (
     BOOLEAN,
@@ -59,6 +60,7 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
     event = schemas.event(app)
     decision = any_of(*(schemas.decision(backend.app) for backend in service.backends))
     review = any_of(*(schemas.review(backend.app) for backend in service.reviewed))
+    review = {"allOf": [review, OBJECT | {"properties": {"desk": desk_schemas.DESK}}]}
     ruling = any_of(*(schemas.ruling(backend.app) for backend in service.reviewed))
     ask_text = _Operation(OBJECT, None, (404, 413, 422))
     if service.messages:
@@ -88,6 +90,7 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "reviews": _Operation(result=queue_schemas.page_of_reviews(review), statuses=(422,)),
         "review": _Operation(result=review, statuses=(404,)),
         "rule": _Operation(ruling, decision, (404, *_SENDING)),
+        **{name: _Operation(*parts) for name, parts in desk_schemas.operations(review).items()},
         "redecide": _Operation(schemas.choice(), schemas.redecided(), (409, 413, 422, 429, 503)),
         "case": _Operation(result=case, statuses=(404, 409, 503)),
         "flips": _Operation(result=OBJECT, statuses=(404, 409, 503)),
@@ -107,7 +110,9 @@ def openapi(outline: dict[str, Any], service: Service, needs_token: bool) -> dic
     """
     schemas = SchemaSet()
     operations = _operations(service, schemas)
-    pending = schemas.name("Pending", object_of(id=STRING))
+    pending = schemas.name(
+        "Pending", object_of(id=STRING, state={"enum": ["sent", "awaits approval"]}) | {"required": ["id"]}
+    )
     refusal = schemas.name("Refusal", object_of(detail=STRING))
     for operation in (one for methods in outline["paths"].values() for one in methods.values()):
         body, result, statuses = operations.get(operation["operationId"], _UNDESCRIBED)

@@ -11,7 +11,7 @@ from vouchline.processors.audit.grouping import Stored
 from vouchline.processors.audit.older_secrets import masking_manifest
 from vouchline.processors.engine.revisions.orders import Choice, summary
 from vouchline.schemas.chain import fresh
-from vouchline.schemas.errors import InvalidEvent, VouchlineError
+from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.records import Decision
 from vouchline.schemas.strict_json import unrounded
@@ -82,12 +82,6 @@ class Service:
             "rounds": attempts,
             "drawing": page(solution),
         }
-
-    async def rule(self, case: str, ruling: dict[str, Any], by: str) -> JsonRecord | None:
-        """Record a reviewer's ruling. Returns the new revision, or None if the workers have not made it yet."""
-        if ruling.keys() != {"question", "value"} or not isinstance(ruling["question"], str):
-            raise InvalidEvent("a ruling has a question and a value, and no more; who makes it comes from the token")
-        return await self.backend_of(case).rule(case, ruling["question"], ruling["value"], by)
 
     def decision(self, name: str) -> JsonRecord:
         """The latest revision of the case of this name, or else of the latest case whose event has this id."""
