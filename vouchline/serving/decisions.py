@@ -1,15 +1,22 @@
 """Listing and searching the newest decisions of an app and of its free messages."""
 
+from datetime import datetime
 from operator import itemgetter
 
+from vouchline.schemas.values import iso, millis
 from vouchline.serving.backend.scratch import JsonRecord
 from vouchline.serving.service import Service
 
 
-def newest_decisions(service: Service, search: str, limit: int, skip: int) -> JsonRecord:
-    """A page of the decisions that match `search`, whether `more` follow, and what was `searched`."""
+def newest_decisions(service: Service, search: str, limit: int, skip: int, until: datetime | None = None) -> JsonRecord:
+    """A page of the decisions that match `search`, whether `more` follow, and what was `searched`.
+
+    `until` leaves out the later ones, so that pages do not shift while decisions come in.
+    """
+    last = iso(millis(until)) if until else None
+    problems = [backend.unready() or backend.on_demand.read_events() for backend in service.reviewed if search.strip()]
     held = [backend.index.decisions for backend in service.reviewed]
-    hits = [(hit, one) for one in held for hit in one.find(search, skip + limit + 1)]
+    hits = [(hit, one) for one in held for hit in one.find(search, skip + limit + 1, last)]
     hits.sort(key=itemgetter(0), reverse=True)
     reaches = [one.reach() for one in held]
     return {
@@ -18,6 +25,8 @@ def newest_decisions(service: Service, search: str, limit: int, skip: int) -> Js
         "searched": {
             "decisions": sum(reach.decisions for reach in reaches),
             "since": min((reach.since for reach in reaches if reach.since), default=None),
+            "until": max((reach.until for reach in reaches if reach.until), default=None),
             "without_event": sum(reach.without_event for reach in reaches),
+            "problem": next(filter(None, problems), None),
         },
     }

@@ -89,6 +89,8 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "decisions": _Operation(result=queue_schemas.page_of_decisions(decision), statuses=(422,)),
         "reviews": _Operation(result=queue_schemas.page_of_reviews(review), statuses=(422,)),
         "review": _Operation(result=review, statuses=(404,)),
+        "answers": _Operation(result=queue_schemas.known_answers(), statuses=(404, 422)),
+        "team_figures": _Operation(result=queue_schemas.team(), statuses=(422,)),
         "rule": _Operation(ruling, decision, (404, *_SENDING)),
         **{name: _Operation(*parts) for name, parts in desk_schemas.operations(review).items()},
         "redecide": _Operation(schemas.choice(), schemas.redecided(), (409, 413, 422, 429, 503)),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import repeat
 from operator import itemgetter
 
+from vouchline.processors.cases.briefs import CAUSES
 from vouchline.processors.engine.renaming import renamed_review
 from vouchline.schemas.values import show
 from vouchline.serving.backend.masking import masked_review
@@ -49,7 +50,7 @@ def reviews(
     return {
         "open": sum(len(backend.index.queue) for backend in service.reviewed),
         "matching": counts.matching,
-        "causes": _listed("cause", counts.causes),
+        "causes": with_titles(_listed("cause", counts.causes)),
         "questions": _listed("question", counts.questions),
         "themes": [{"question": question, "theme": theme, "count": count} for (question, theme), count in themes],
         "overdue": counts.overdue,
@@ -83,6 +84,11 @@ def shown(service: Service, backend: Backend, review: JsonRecord, caller: str) -
         review = masked_review(backend.app, review)
     desk = backend.index.desk
     return review | {"desk": desk.about(review["case"], caller)} if desk else review
+
+
+def with_titles(causes: list[JsonRecord]) -> list[JsonRecord]:
+    """A cause that only a later release knows has its code for a title."""
+    return [one | {"title": CAUSES.get(one["cause"], one["cause"])} for one in causes]
 
 
 def _fetched(places: Iterator[tuple[Place, Backend]]) -> Iterator[tuple[Backend, JsonRecord]]:

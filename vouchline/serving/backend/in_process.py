@@ -147,6 +147,7 @@ class InProcessBackend(Backend):
     def _publish(self, effects: Effects) -> None:
         """Put into the index what the backend on Kafka reads from the topics, and ask the slow path where needed."""
         at = iso(now())
+        self.on_demand.take(effects)
         for case, review, *_ in effects.reviews:
             self.index.put("reviews", case, review)
         for decision, record, _ in effects.decisions:

@@ -1,5 +1,6 @@
 """What the server looks up: an app's recent records, in scratch databases that are filled anew at each start."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from vouchline.serving.backend.recent_decisions import RecentDecisions
 from vouchline.serving.backend.review_filter import Desk, ReviewFilter
 from vouchline.serving.backend.review_queue import ReviewQueue
 from vouchline.serving.backend.scratch import JsonRecord, Scratch
+from vouchline.serving.backend.team_records import TeamRecords
 
 __all__ = ["Index", "JsonRecord"]
 
@@ -30,8 +32,11 @@ class Index:
         """`horizon` is for how many milliseconds an id counts as a repeat. The `app` gives masks and present names."""
         self.decisions = RecentDecisions(horizon)
         self.queue = ReviewQueue(app)
+        self.team = TeamRecords(app.plan if app else None)
         self.desk: Desk | None = None
         self._keyed = Scratch(_TABLES)
+        self._erasing = threading.Lock()
+        """Events and labels are read in other threads than erasures."""
         self._written = Counter[str]()
         self.changes = 0
         """It grows with each write, so that a waiting request knows when to look again."""
@@ -42,7 +47,20 @@ class Index:
             self.put("erased ids", decision["id"], {"at": ""})
             return
         self.decisions.add(decision)
+        self.team.note_decision(decision)
         self.changes += 1
+
+    def add_event(self, case: str, words: str) -> None:
+        """Let a case be found by the words of its event, unless it has been erased."""
+        with self._erasing:
+            if not self.get("erased", case):
+                self.decisions.add_event(case, words)
+
+    def add_label(self, joined: Mapping[str, Any]) -> None:
+        """Add a label that was joined to its case, unless that has been erased."""
+        with self._erasing:
+            if not self.get("erased", joined["case"]):
+                self.team.note_label(joined)
 
     def put(self, topic: str, key: str, record: Mapping[str, Any] | None) -> None:
         if topic == "reviews":
@@ -60,6 +78,7 @@ class Index:
             self.queue.remove(case)
         else:
             self.queue.put(case, review)
+            self.team.note_opening(case, review["at"])
 
     def _trim(self, topic: str) -> None:
         """Keep the newest records. It deletes only now and then, so there may be a twentieth more."""
@@ -83,12 +102,15 @@ class Index:
     def forget(self, cases: Iterable[str]) -> None:
         """Drop all that is held of erased cases, and note that they were erased."""
         for case in cases:
+            with self._erasing:
+                self.put("erased", case, {"at": ""})
+            self.team.forget(case)
             for id in self.decisions.forget(case):
                 self.put("erased ids", id, {"at": ""})
             self.put("reviews", case, None)
-            self.put("erased", case, {"at": ""})
         self.decisions.erased()
         self.queue.erased()
+        self.team.scratch.flush()
         self._keyed.flush()
 
     def get(self, topic: str, key: str) -> JsonRecord | None:

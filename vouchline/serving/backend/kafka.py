@@ -24,6 +24,7 @@ from vouchline.schemas.records import FORMAT, KafkaRecord, Label
 from vouchline.schemas.review_briefs import with_briefs
 from vouchline.schemas.values import dump, millis, now, show
 from vouchline.serving.backend import index
+from vouchline.serving.backend.kafka_on_demand import KafkaOnDemand
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound, Sent
 from vouchline.serving.desk.kafka_store import KafkaDeskStore
 from vouchline.serving.trace_context import event_headers, ticket_in
@@ -65,6 +66,7 @@ class KafkaBackend(Backend):
         super().__init__(runtime)
         self._reader = reader
         self._topics = prepare(reader, self.app)
+        self.on_demand = KafkaOnDemand(runtime, self.index, reader, self._topics)
         registry = registry_at(reader.connection)
         self._short_names = {self._topics[short]: short for short in _FOLLOWED}
         self._framers = {short: Framer(FORMAT_OF[short], short, False, registry) for short in _FOLLOWED}
@@ -87,6 +89,7 @@ class KafkaBackend(Backend):
         return self._problem
 
     def close(self) -> None:
+        self.on_demand.close()
         self._stopping.set()
         self.desk.close()
         self._thread.join(5)

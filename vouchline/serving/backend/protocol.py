@@ -22,6 +22,7 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, millis, now, show
 from vouchline.serving.backend.index import Index, JsonRecord
+from vouchline.serving.backend.on_demand import OnDemand
 from vouchline.serving.backend.promise_history import PromiseHistory
 from vouchline.serving.desk.store import DeskStore
 
@@ -76,6 +77,7 @@ class Backend(ABC):
         self.runtime = runtime
         self.app = runtime.compiled
         self.index = Index(self.app.horizon, self.app)
+        self.on_demand = OnDemand(runtime, self.index)
         self.promises = PromiseHistory()
         self.desk = DeskStore()
         self._waiting = 0

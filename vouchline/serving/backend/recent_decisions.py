@@ -1,7 +1,7 @@
 """An app's newest decisions, found by their case, their id or a search."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from vouchline.schemas.values import dump, iso, now
@@ -47,9 +47,15 @@ class Reach(NamedTuple):
 
     decisions: int
     since: str | None
-    """The time of the oldest."""
+    until: str | None
+    """The times of the oldest and of the newest."""
     without_event: int
     """How many of them cannot be found by a value of their event."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether older decisions may have made way."""
+        return self.decisions >= KEPT
 
 
 class RecentDecisions:
@@ -86,6 +92,10 @@ class RecentDecisions:
         """Keep the newest. It is called only now and then, so there may be a twentieth more."""
         self._delete(f"number in (select number from decisions {_NEWEST_FIRST} limit -1 offset ?)", KEPT)
         self.scratch.run("delete from dropped where at < ?", self._oldest_repeat())
+        long_ago = "rowid <= (select max(rowid) from events) - ?"  # a newer event's decision may be still to come
+        self.scratch.run(
+            f"delete from events where {long_ago} and case_id not in (select case_id from decisions)", KEPT
+        )
 
     def _delete(self, where: str, value: Any) -> None:
         had_event = self.scratch.column(f"select has_event from decisions where {where}", value)
@@ -103,12 +113,20 @@ class RecentDecisions:
         """Let a case be found by these words of its event, in its revisions so far and in those to come."""
         update = "update decisions set number = ?, has_event = true, words = words || ' ' || ? where number = ?"
         with self.scratch.lock:
-            numbers = self.scratch.column("select number from decisions where case_id = ? and not has_event", case)
-            if numbers:
-                self.scratch.run("replace into events values (?, ?)", case, words)
-            for number in numbers:
+            self.scratch.run("replace into events values (?, ?)", case, words)
+            for number in self.scratch.column("select number from decisions where case_id = ? and not has_event", case):
                 self.scratch.run(update, next(self._numbers), words, number)
-            self._without_event -= len(numbers)
+                self._without_event -= 1
+
+    def rewrite(self, case: str, change: Callable[[str], str]) -> None:
+        """Change the words by which a case is found."""
+        run = self.scratch.run
+        with self.scratch.lock:
+            for (words,) in run("select words from events where case_id = ?", case):
+                run("update events set words = ? where case_id = ?", change(words), case)
+            for number, words in run("select number, words from decisions where case_id = ?", case):
+                update = "update decisions set number = ?, words = ? where number = ?"
+                run(update, next(self._numbers), change(words), number)
 
     def forget(self, case: str) -> list[str]:
         """Drop all that is held of a case. Returns its id, if that was known."""
@@ -116,6 +134,7 @@ class RecentDecisions:
             self._delete("case_id = ?", case)  # which moves it to `dropped`
             ids = self.scratch.column("select id from dropped where case_id = ?", case)
             self.scratch.run("delete from dropped where case_id = ?", case)
+            self.scratch.run("delete from events where case_id = ?", case)
             return ids
 
     def erased(self) -> None:
@@ -136,18 +155,18 @@ class RecentDecisions:
         latest = "select case_id from dropped where id = ? and at >= ? order by at desc"
         return self.scratch.column(latest, id, self._oldest_repeat())
 
-    def find(self, search: str, limit: int) -> list[Hit]:
+    def find(self, search: str, limit: int, until: str | None = None) -> list[Hit]:
         """The first decisions that have each word of `search`: those of exactly that id or case, then the newest."""
-        name = search.strip()
+        name, until = search.strip(), until or "never"  # which sorts after every time
         source, where = "decisions indexed by by_time", having(search)
         if name and (numbers := self._search.few_matches(search)) is not None:
             source = "decisions not indexed"
             where = Condition("number in (select value from json_each(?))", (as_array(numbers),))
-        select = "select at, arrival from decisions where"
-        named = f"{select} id = ?1 collate nocase union {select} case_id = lower(?1) {_NEWEST_FIRST} limit ?2"
-        exact = dict.fromkeys(self.scratch.run(named, name, limit) if name else ())
-        newest = f"select at, arrival from {source} where {where.sql} {_NEWEST_FIRST} limit ?"
-        rows = exact | dict.fromkeys(self.scratch.run(newest, *where.values, limit))
+        select = "select at, arrival from decisions where +at <= ?1 and"  # the + keeps the index of times unused
+        named = f"{select} id = ?2 collate nocase union {select} case_id = lower(?2) {_NEWEST_FIRST} limit ?3"
+        exact = dict.fromkeys(self.scratch.run(named, until, name, limit) if name else ())
+        newest = f"select at, arrival from {source} where at <= ? and {where.sql} {_NEWEST_FIRST} limit ?"
+        rows = exact | dict.fromkeys(self.scratch.run(newest, until, *where.values, limit))
         return [Hit(row in exact, *row) for row in itertools.islice(rows, limit)]
 
     def listed(self, hit: Hit) -> JsonRecord | None:
@@ -159,4 +178,5 @@ class RecentDecisions:
 
     def reach(self) -> Reach:
         with self.scratch.lock:
-            return Reach(self._held, self.scratch.column("select min(at) from decisions")[0], self._without_event)
+            since, until = (self.scratch.column(f"select {end}(at) from decisions")[0] for end in ("min", "max"))
+            return Reach(self._held, since, until, self._without_event)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from vouchline.processors.cases.briefs import cause_of
 from vouchline.serving.backend.scratch import JsonRecord
 
 
@@ -18,10 +19,8 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, name: str, shown: Mapping[str, Any]) -> "Traits":
-        """Older reviews name no cause."""
-        cause = shown.get("cause") or ("audit" if shown.get("audit") else "other")
         theme = shown.get("theme")
-        return cls(name, cause, theme["id"] if theme else None, bool(shown.get("proposed")))
+        return cls(name, cause_of(shown), theme["id"] if theme else None, bool(shown.get("proposed")))
 
 
 class Sort(NamedTuple):

@@ -39,6 +39,15 @@ class Place(NamedTuple):
     case: str
 
 
+class Ages(NamedTuple):
+    sort: Sort
+    reviews: int
+    oldest: str
+    """When the oldest was opened."""
+    older: list[int]
+    """How many were opened up to each of the times that were asked for."""
+
+
 class _Query(NamedTuple):
     source: str
     """The table, with the index by which to read it."""
@@ -191,16 +200,14 @@ class ReviewQueue:
                 return
             size, after = min(4 * size, FEW), page[-1]
 
-    def opened(self, times: list[str]) -> dict[Sort, tuple[str, list[int]]]:
-        """By sort, when its oldest review was opened, and how many were opened up to each of the `times`."""
+    def ages(self, times: list[str]) -> list[Ages]:
+        """How old the reviews of each sort are."""
         self._mark_overdue()
-        oldest, older = (
-            "select min(at) from queue where sort = ?",
-            "select count(*) from queue where sort = ? and at <= ?",
-        )
+        oldest = "select min(at) from queue where sort = ?"
+        older = "select count(*) from queue where sort = ? and at <= ?"
         column = self.scratch.column
         with self.scratch.lock:
-            return {
-                sort: (column(oldest, code)[0], [column(older, code, time)[0] for time in times])
+            return [
+                Ages(sort, self._counts[code], column(oldest, code)[0], [column(older, code, at)[0] for at in times])
                 for code, sort in self._sort_of.items()
-            }
+            ]

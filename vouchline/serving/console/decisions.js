@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, empty, failure, fill, h, loading, refill, step } from "./dom.js";
-import { awaited, caseAddress, clock, verdict } from "./values.js";
+import { awaited, caseAddress, clock, counted, verdict } from "./values.js";
 
 const PAGE = 50;
 
@@ -11,9 +11,17 @@ function row(app, decision) {
   const shown = (name, answer) => verdict(answer, awaited(app, decision.answers, name));
   return h(
     "a.row",
-    { href: caseAddress(decision.case), "data-key": `${decision.case}/${decision.revision}` },
+    {
+      href: caseAddress(decision.case),
+      "data-key": `${decision.case}/${decision.revision}`,
+      class: decision.superseded && "superseded",
+    },
     clock(decision.at),
-    h("b", decision.id, decision.revision > 0 && badge(`revision ${decision.revision}`)),
+    h(
+      "span.named",
+      h("b", { title: decision.id }, decision.id),
+      decision.superseded ? badge("superseded") : decision.revision > 0 && badge(`revision ${decision.revision}`),
+    ),
     h(
       "span.answers",
       answers.map(([name, answer]) => h("span", h("span.soft", name), " ", shown(name, answer))),
@@ -22,13 +30,32 @@ function row(app, decision) {
   );
 }
 
+/** How far back the list and its search reach, and what a search may have missed. */
+function reach({ decisions, since, without_event: unread, problem }, isSearch) {
+  if (!since) return null;
+  const missed = `${counted(unread, "decision")} cannot be found by a value of the event`;
+  return [
+    `${isSearch ? "Searched" : "The server holds"} ${counted(decisions, "decision")}, back to `,
+    clock(since),
+    ".",
+    isSearch && " Sensitive values are never searched.",
+    isSearch && unread > 0 && h("span.missed", ` ${missed}${problem ? `: ${problem}` : ""}.`),
+  ];
+}
+
+/** The page of the list that the address names, as in #/decisions/SEARCH/SKIP/UNTIL. */
+function placeInAddress() {
+  const [skip, until] = location.hash.split("/").slice(3);
+  return /^[1-9]\d{0,5}$/.test(skip) && Date.parse(until) ? { skip: Number(skip), until } : { skip: 0 };
+}
+
 export function decisions({ root, app, argument, keys, every }) {
-  const hint = "Search ids, answers and reasons";
+  const hint = "Search ids, events, answers and reasons";
   const search = h("input", {
     type: "search",
     value: argument,
     maxlength: 200,
-    placeholder: "Id, answer or reason",
+    placeholder: "Id, value, answer or reason",
     "aria-label": hint,
   });
   const problem = h("div");
@@ -36,22 +63,35 @@ export function decisions({ root, app, argument, keys, every }) {
   const live = h("button.live", { onclick: pause });
   const newer = h("button", { disabled: true, onclick: () => turn(-PAGE) }, "Newer");
   const older = h("button", { disabled: true, onclick: () => turn(PAGE) }, "Older");
+  const range = h("span.soft");
+  const searched = h("p.soft.reach");
   let paused = false;
-  let skip = 0;
+  let place = placeInAddress(); // beyond the first page, `until` keeps newer decisions from shifting the list
+  let newest = null; // the time of the server's newest decision when the list was drawn
   let latest = 0; // the number of the last request, so that a slower, earlier response is ignored
   let typing = null; // the timer that searches once the user stops typing
+
+  function draw(found) {
+    const isSearch = Boolean(search.value.trim());
+    const count = found.decisions.length;
+    let nothing = empty("No decisions yet", "They appear here as events are decided.");
+    if (isSearch)
+      nothing = empty("No decision matches", "Each word must stand in the id, the event, an answer or a reason.");
+    if (place.skip) nothing = empty("This page is empty", "Its decisions have made way for newer ones.");
+    refill(rows, count ? found.decisions.map((one) => row(app, one)) : nothing);
+    refill(searched, reach(found.searched, isSearch));
+    fill(range, count > 0 && [place.skip + 1, place.skip + count].map((n) => n.toLocaleString("en")).join(" to "));
+    newest = found.searched.until;
+    newer.disabled = !place.skip;
+    older.disabled = !found.more;
+  }
 
   async function load() {
     const mine = ++latest;
     try {
-      const found = (await get("decisions", { search: search.value, limit: PAGE + 1, skip })).decisions;
+      const found = await get("decisions", { search: search.value, limit: PAGE, ...place });
       if (mine !== latest) return;
-      const nothing = search.value.trim()
-        ? empty("No decision matches", "Each word must stand in the id, the case, an answer or a reason.")
-        : empty("No decisions yet", "They appear here as events are decided.");
-      refill(rows, found.length ? found.slice(0, PAGE).map((one) => row(app, one)) : nothing);
-      newer.disabled = !skip;
-      older.disabled = found.length <= PAGE;
+      draw(found);
       fill(problem);
     } catch (error) {
       if (mine !== latest) return;
@@ -64,35 +104,42 @@ export function decisions({ root, app, argument, keys, every }) {
   function isLive() {
     const aimedAt =
       rows.querySelector(".row:focus") || (matchMedia("(hover: hover)").matches && rows.querySelector(".row:hover"));
-    const flowing = !(paused || skip || aimedAt);
+    const flowing = !(paused || place.skip || aimedAt);
     fill(live, flowing ? "Live" : "Paused").classList.toggle("flowing", flowing);
     return flowing;
   }
 
   function pause() {
     paused = isLive();
-    skip = 0;
+    goTo(0);
     if (rows.contains(document.activeElement)) document.activeElement.blur();
     if (isLive()) load();
   }
 
+  function goTo(skip) {
+    place = skip > 0 ? { skip, until: place.until ?? newest } : { skip: 0 };
+    const words = encodeURIComponent(search.value.toWellFormed());
+    history.replaceState(null, "", `#/decisions/${words}${place.skip ? `/${place.skip}/${place.until}` : ""}`);
+  }
+
   function turn(by) {
-    skip = Math.max(skip + by, 0);
+    goTo(place.skip + by);
     isLive();
     load().then(() => scrollTo(0, 0));
   }
 
   search.addEventListener("input", () => {
-    history.replaceState(null, "", `#/decisions/${encodeURIComponent(search.value.toWellFormed())}`);
+    goTo(0);
     clearTimeout(typing);
-    typing = setTimeout(() => turn(-skip), 200);
+    typing = setTimeout(() => turn(0), 200);
   });
   search.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
     step(rows, 1);
   });
-  fill(root, h("header", h("h1", "Decisions"), search, live), problem, rows, h("div.actions", newer, older));
+  const pages = h("div.actions", newer, older, range);
+  fill(root, h("header", h("h1", "Decisions"), search, live), problem, searched, rows, pages);
   keys([
     { keys: ["/"], does: "Search", run: () => search.select() },
     { keys: ["j"], does: "Next decision", repeats: true, run: () => step(rows, 1) },
@@ -100,5 +147,5 @@ export function decisions({ root, app, argument, keys, every }) {
     { label: "Enter", does: "Open it" },
     { keys: ["p"], does: "Pause, or go live", run: pause },
   ]);
-  every(1500, async () => isLive() && load());
+  every(1500, async () => (isLive() || !newest) && load());
 }

@@ -11,8 +11,9 @@ import { promise } from "./promise.js";
 import { review, showWaiting } from "./review.js";
 import { returnFromProvider, signOut, token } from "./session.js";
 import { solve } from "./solve.js";
+import { team } from "./team.js";
 
-const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, promise, dead, solve }));
+const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, team, promise, dead, solve }));
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 let leaving = new AbortController();
@@ -61,7 +62,7 @@ async function checkServer(app) {
   try {
     await get("ready");
     byId("unready").hidden = true;
-    if (app.caller.reviews && !byId("review")) showWaiting((await get("reviews", { limit: 1 })).open);
+    if (app.caller.reviews && !byId("review")) showWaiting((await get("reviews", { limit: 0 })).open);
   } catch (error) {
     const why = error.status === 503 ? `The server is not ready: ${error.message}.` : error.message;
     fill(byId("unready"), why, " What you see may be out of date.").hidden = false;

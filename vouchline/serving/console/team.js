@@ -1,0 +1,189 @@
+// The page that shows a review team's backlog, its waiting times, and how its rulings compare with audits and outcomes.
+
+import { get } from "./api.js";
+import { card, failure, fill, h, loading, refill, table } from "./dom.js";
+import { age, clock, counted, duration, percent } from "./values.js";
+
+const PERIODS = new Map([
+  ["1", "Last 24 hours"],
+  ["7", "Last 7 days"],
+  ["30", "Last 30 days"],
+  ["90", "Last 90 days"],
+]);
+const AGE_TONES = ["blue", "teal", "amber", "red"];
+
+const number = (count) => count.toLocaleString("en");
+const note = (text) => h("p.soft", text);
+const span = (seconds) => h("span.whole", seconds == null ? "–" : waited(Number(seconds)));
+
+/** A wait in its two largest units, since "1 d" would stand for anything up to 48 hours. */
+function waited(seconds) {
+  const unit = [86400, 3600].find((size) => seconds >= size);
+  const rest = unit ? seconds % unit : 0;
+  return rest >= (unit === 86400 ? 3600 : 60) ? `${duration(seconds)} ${duration(rest)}` : duration(seconds);
+}
+
+/** A share, with the counts that it rests on. It reads 100% only if all agree. */
+function share(part, whole) {
+  if (!whole) return "–";
+  const rounded = part < whole ? Math.min(part / whole, 0.99) : 1;
+  return h("span.whole", percent(rounded), " ", h("small", `${number(part)} of ${number(whole)}`));
+}
+
+const tile = (title, figure, detail) => h("div.card.tile", h("span.soft", title), h("b", figure), h("small", detail));
+
+function tiles({ backlog, total }) {
+  const lateness = `${number(backlog.overdue)} overdue, ${number(backlog.approval)} awaiting approval`;
+  const audited = `${number(total.audits_agreed)} of ${counted(total.audits, "audit")}`;
+  return h(
+    "div.tiles",
+    tile("Open now", number(backlog.open), lateness),
+    tile("Rulings", number(total.rulings), `and ${counted(total.corrections, "correction")}`),
+    tile("Median wait", span(total.median), total.timed > 0 && ["9 in 10 within ", span(total.p90)]),
+    tile("Audits that agreed", total.audits ? share(total.audits_agreed, total.audits).firstChild : "–", audited),
+  );
+}
+
+/** The names of the ages into which `ends`, in seconds, divide the open reviews. */
+function ageNames(ends) {
+  const texts = ends.map(duration);
+  return [`under ${texts[0]}`, ...texts.slice(1).map((end, at) => `${texts[at]} to ${end}`), `over ${texts.at(-1)}`];
+}
+
+/** A bar of the reviews of each age. One of `most` reviews would fill its place. */
+function bar(counts, names, most) {
+  const label = counts.map((count, at) => `${names[at]}: ${number(count)}`).join(", ");
+  const parts = counts.map((count, at) => {
+    const part = h("span", { class: AGE_TONES[at] });
+    part.style.width = `${(100 * count) / most}%`;
+    return count > 0 && part;
+  });
+  return h("span.ages", { role: "img", "aria-label": label, title: label }, parts);
+}
+
+function backlogCard(backlog) {
+  if (!backlog.open) return card("Backlog", note("No review is open."));
+  const names = ageNames(backlog.ages);
+  const legend = backlog.by_age.map((count, at) =>
+    h("span.whole", h("i", { class: AGE_TONES[at] }), h("b", number(count)), ` ${names[at]}`),
+  );
+  const by = (title, parts) =>
+    table(
+      [title, "Open", "Overdue", "To approve", "Oldest", "By age"],
+      parts.map((part) => [
+        part.title ?? part.question,
+        ...[part.open, part.overdue, part.approval].map(number),
+        age(part.oldest),
+        bar(part.by_age, names, backlog.open),
+      ]),
+    );
+  return card(
+    "Backlog",
+    bar(backlog.by_age, names, backlog.open),
+    h("p.legend", legend),
+    h("div.parts", by("Question", backlog.questions), by("Cause", backlog.causes)),
+  );
+}
+
+function waitsCard({ questions, total }) {
+  const asked = questions.filter((one) => one.rulings || one.defaults);
+  if (!asked.length) return card("Waiting times", note("No open question was ruled on in this period."));
+  const untimed = total.rulings - total.timed;
+  return card(
+    "Waiting times",
+    table(
+      ["Question", "Rulings", "Median", "9 in 10 within", "Defaults"],
+      asked.map((one) => [one.question, number(one.rulings), span(one.median), span(one.p90), number(one.defaults)]),
+    ),
+    note([
+      "From the opening of a review to its ruling. Reviews that are still open, or that got their default, are not in these times.",
+      untimed > 0 && ` Nor are ${counted(untimed, "ruling")} whose opening Kafka no longer has.`,
+    ]),
+  );
+}
+
+function agreementCard({ questions }) {
+  const judged = questions.filter((one) => one.audits || one.outcomes);
+  if (!judged.length) return card("Agreement", note("This period has no audit, and no ruling with a later outcome."));
+  return card(
+    "Agreement",
+    table(
+      ["Question", "Audits with the app", "Rulings with outcomes"],
+      judged.map((one) => [
+        one.question,
+        share(one.audits_agreed, one.audits),
+        share(one.outcomes_agreed, one.outcomes),
+      ]),
+    ),
+    note("How often an auditor gave the app's answer, and how often a later outcome bore a reviewer out."),
+  );
+}
+
+function reviewersCard({ reviewers, total }) {
+  if (!reviewers.length) return card("Reviewers", note("Nobody has ruled in this period."));
+  const proposing = total.proposals > 0;
+  const columns = [
+    ["Reviewer", (one) => one.name ?? h("span.soft", "no name")],
+    ["Rulings", (one) => number(one.rulings)],
+    proposing && ["Proposals approved", (one) => number(one.proposals)],
+    ["Corrections made", (one) => number(one.corrections)],
+    ["Later corrected", (one) => number(one.corrected)],
+    ["Audits with the app", (one) => share(one.audits_agreed, one.audits)],
+    ["Rulings with outcomes", (one) => share(one.outcomes_agreed, one.outcomes)],
+  ].filter(Boolean);
+  return card(
+    "Reviewers",
+    table(
+      columns.map(([title]) => title),
+      reviewers.map((one) => columns.map(([, cell]) => cell(one))),
+    ),
+  );
+}
+
+/** Over which time the figures are complete. */
+function coverage({ since, complete_since: complete, problem }, app) {
+  const warning = (...words) => h("div.notice.amber", h("span", words));
+  if (problem) return warning(`These figures may be incomplete: ${problem}.`);
+  if (complete && complete > since)
+    return warning("The records are complete only from ", clock(complete), " on. Earlier work may be missing here.");
+  if (!app.kafka) return note("With no broker, the records begin at this server's start.");
+  return note(["The records are complete for the whole period, from ", clock(since), " on."]);
+}
+
+export function team({ root, app, argument, every }) {
+  const days = PERIODS.has(argument) ? argument : "7";
+  const period = h(
+    "select",
+    { "aria-label": "Period", onchange: choose },
+    [...PERIODS].map(([value, name]) => h("option", { value, selected: value === days }, name)),
+  );
+  const problem = h("div");
+  const figures = h("div.stack", loading());
+  let latest = 0; // the number of the last request, so that a slower, earlier response is ignored
+
+  async function load() {
+    const mine = ++latest;
+    try {
+      const found = await get("team", { days: period.value });
+      if (mine !== latest) return;
+      const scrolled = [...figures.querySelectorAll(".scrolls")].map((one) => one.scrollLeft);
+      const work = h("div.columns", waitsCard(found), agreementCard(found));
+      refill(figures, coverage(found, app), tiles(found), backlogCard(found.backlog), work, reviewersCard(found));
+      figures.querySelectorAll(".scrolls").forEach((one, at) => one.scrollTo(scrolled[at] ?? 0, 0));
+      fill(problem);
+    } catch (error) {
+      if (mine !== latest) return;
+      fill(problem, failure(error, load));
+      figures.querySelector(".loading")?.remove();
+    }
+  }
+
+  function choose() {
+    history.replaceState(null, "", `#/team/${period.value}`);
+    fill(figures, loading());
+    load();
+  }
+
+  fill(root, h("header", h("h1", "Team"), period), problem, figures);
+  every(15_000, load);
+}
