@@ -14,6 +14,7 @@ from vouchline.processors.audit.erased_shares import with_share_of_erased
 from vouchline.processors.audit.erased_state import StateSearch
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece, PieceKind
+from vouchline.processors.dead_letters.orders import given_up, letters_in
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.knowledge.store import Knowledge, storage_of
 from vouchline.schemas import chain
@@ -26,6 +27,7 @@ from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import counted
 from vouchline.streams.admin.dead_letters import dead_letters
 from vouchline.streams.admin.erasure import Eraser, erased_cases
+from vouchline.streams.admin.resolutions import resolutions, with_resolutions
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.external_offset_reader import sources_of
 from vouchline.streams.kafka.reader import Reader
@@ -54,7 +56,7 @@ class Erasure:
         self._reader = reader
         self._archives = archives
         self._store = store
-        self._topics = prepare(reader, app)
+        self._topics = with_resolutions(reader, prepare(reader, app), app.name)
         self._case_reader = CaseReader(reader, app)
         self._eraser = Eraser(reader, self._topics, app.name, app.plan.needs_single_partition)
         self._searched = Search()
@@ -73,7 +75,9 @@ class Erasure:
         traces = self._case_reader.traces(sorted(selection.cases - only_stored))
         rows.order(self._reader, self._topics, record.erasure)  # first, so that no new letter is made of such a row
         letters = dead_letters(self._reader, self._topics["dead"])
-        undecided = selection.in_flight(traces, letters)
+        resolved = resolutions(self._reader, self._app.name)
+        undecided = selection.in_flight(traces, [*letters, *(one["was"] for one in resolved if given_up(one))])
+        letters += [letter for one in resolved for letter in letters_in(one)]
         if undecided:
             self.record.note_missed(
                 f"{', '.join(undecided)}: still on the way to a decision; erase again once it is made"
@@ -130,8 +134,9 @@ class Erasure:
         """The cases and the dead letters that the `request` names now, and that were not there to be erased."""
         selection = self._selection(request)
         selection.search(self._case_reader.pieces())
-        letters = selection.letters(dead_letters(self._reader, self._topics["dead"]))
-        return [*sorted(selection.found.keys() - known), *letters]
+        letters = dead_letters(self._reader, self._topics["dead"])
+        letters += [letter for one in resolutions(self._reader, self._app.name) for letter in letters_in(one)]
+        return [*sorted(selection.found.keys() - known), *dict.fromkeys(selection.letters(letters))]
 
     def _search(self, selection: Selection) -> set[str]:
         """Search the archives and the topics. Returns the names of the files to which cases are said to have moved."""

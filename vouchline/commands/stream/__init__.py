@@ -1,7 +1,7 @@
 """Commands that write to an app's topics and read from them."""
 
-from vouchline.commands.cli.argument_types import whole_number
-from vouchline.commands.cli.builder import CASE_ID_HELP, FILE_HELP, CommandGroup
+from vouchline.commands.cli.argument_types import assignment, whole_number
+from vouchline.commands.cli.builder import CASE_ID_HELP, FILE_HELP, Command, CommandGroup
 
 TOPICS = (
     "decisions",
@@ -35,10 +35,7 @@ def declare(commands: CommandGroup) -> None:
     tail.number("--count", "stop after N records")
     tail.flag("--no-follow", "stop at the topic's present end")
 
-    commands.add("dead", "print the dead letters that have not been re-driven, as JSON Lines", module="dead_letters")
-
-    redrive = commands.add("redrive", "send dead letters through the app again", module="dead_letters")
-    redrive.option("letters", "LETTER", "a dead letter, as `dead` names it; default: all", nargs="*")
+    _declare_dead_letters(commands)
 
     themes = commands.add("themes", "list the themes of the open reviews, largest first, each with a case to rule on")
     themes.number("--count", "list at most N themes", default=20)
@@ -56,3 +53,31 @@ def declare(commands: CommandGroup) -> None:
     wait_help = "stop waiting after S seconds with no outcome; 0 does not wait"
     redecide.number("--wait", wait_help, "S", default=60, type=whole_number)
     redecide.json_flag("the counts as JSON")
+
+
+def _declare_dead_letters(commands: CommandGroup) -> None:
+    dead = commands.add("dead", "print the open dead letters, as JSON Lines", module="dead_letters")
+    dead.option("letters", "LETTER", "only this letter; a conflict then shows what differs", nargs="*")
+    dead.option("--cause", "CAUSE", "only the letters of this cause")
+    dead.flag("--causes", "print a line for each cause, with its count and its selection")
+    dead.flag("--resolved", "print who re-drove, edited or dismissed which letters")
+    dead.flag("--unmasked", "show the sensitive values of a conflict's first event")
+
+    redrive = commands.add("redrive", "send dead letters through the app again", module="dead_letters")
+    _choice_of_letters(redrive, "; default: all")
+    redrive.option("--text", "FILE", "replace one letter's whole text by this file's; - is standard input")
+    redrive.repeated("--rename", "OLD=NEW", "rename a field", type=assignment)
+    redrive.repeated("--drop", "FIELD", "drop a field")
+    redrive.repeated("--set", "FIELD=VALUE", "set a field; a value that is no JSON is a text", type=assignment)
+    redrive.option("--new-id", "ID", "send it under this id, in which {id} stands for the old one")
+
+    dismiss = commands.add("dismiss", "take dead letters off the list for good", module="dead_letters")
+    _choice_of_letters(dismiss)
+
+
+def _choice_of_letters(command: Command, default: str = "") -> None:
+    command.option("letters", "LETTER", f"a dead letter, as `dead` names it{default}", nargs="*")
+    command.option("--cause", "SELECTION", "the letters that `dead --causes` counted under this selection")
+    command.option("--by", "WHO", "who does it; default: your login name")
+    command.option("--note", "TEXT", "why; an edit and a dismissal need one")
+    command.flag("--dry-run", "only check and count the letters")

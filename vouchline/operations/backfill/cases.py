@@ -25,6 +25,7 @@ from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import millis, now, parse
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.streams.admin.erasure import erased_cases
+from vouchline.streams.admin.resolutions import resolutions
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
@@ -153,7 +154,7 @@ class StoredCases:
         self._torn.clear()
 
     def _dead_origins(self, wanted: Collection[str | None]) -> set[str]:
-        """Those of the `wanted` records that have ever been dead letters, as far as the topic still shows."""
+        """Those of the `wanted` records that have ever been dead letters."""
         latest = dead_letter_times(self._reader, self._topics, wanted)
         # The letter of a re-driven event is older than the case that it began then.
         return {case.origin for case in self.in_flight() if case.origin and latest.get(case.origin, -1) >= case.begun}
@@ -255,11 +256,12 @@ class StoredCases:
 def dead_letter_times(reader: Reader, topics: Topics, wanted: Collection[str | None]) -> dict[str, int]:
     """By the place of each `wanted` record that has been a dead letter, when it last became one."""
     letters = (parse(record.value) for record in reader.whole(topics["dead"]) if record.value)
-    latest = {}
-    for letter in letters:
+    resolved = [one["was"] for one in resolutions(reader, topics["dead"].removesuffix(".dead"))]  # these stay
+    latest: dict[str, int] = {}
+    for letter in chained(letters, resolved):
         place = KafkaRecord(**letter["origin"], key=None, value=None, headers={}).place
         if place in wanted:
-            latest[place] = millis(datetime.fromisoformat(letter["at"]))
+            latest[place] = max(latest.get(place, 0), millis(datetime.fromisoformat(letter["at"])))
     return latest
 
 

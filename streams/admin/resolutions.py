@@ -1,0 +1,50 @@
+"""The topic that records who re-drove, edited or dismissed each dead letter.
+
+No worker needs it. It is created when it is first written, so an app may lack it.
+"""
+
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+from vouchline.processors.dead_letters.orders import RESOLUTION_FORMAT
+from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.values import parse
+from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
+from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import SETTINGS, Topics, create_topics, wait_until_served
+
+RESOLUTIONS = "_resolutions"
+CONFIGURATION = SETTINGS["dead"]
+
+
+def topic_of(app: str) -> str:
+    return f"{app}.{RESOLUTIONS}"
+
+
+def with_resolutions(reader: Reader, topics: Topics, app: str) -> Topics:
+    """`topics`, and this one among them if it exists."""
+    exists = reader.existing([topic_of(app)])
+    return replace(topics, names={**topics.names, RESOLUTIONS: topic_of(app)}) if exists else topics
+
+
+def provide(reader: Reader, app: str) -> str:
+    """Create the topic unless it exists, and return its name. Raises Denied, and refuses unsafe settings."""
+    name = topic_of(app)
+    if not reader.existing([name]):
+        brokers = len(reader.admin.list_topics(timeout=REQUEST_TIMEOUT).brokers)
+        create_topics(reader.admin, {name: (1, CONFIGURATION)}, brokers)
+        wait_until_served(reader, {name})
+    reader.require("Write", [name])
+    if reader.settings([name])[name].get("cleanup.policy", "compact") != "compact":
+        raise VouchlineError(f"Kafka would destroy the records of {name}, which must stay; set cleanup.policy=compact")
+    return name
+
+
+def resolutions(reader: Reader, app: str) -> list[dict[str, Any]]:
+    """All that was done about an app's dead letters and has not been erased, oldest first."""
+    name = topic_of(app)
+    found = [parse(value) for value in reader.latest(name).values()] if reader.existing([name]) else []
+    if any(one["format"] > RESOLUTION_FORMAT for one in found):
+        raise VouchlineError(f"{name} was written by a later release of Vouchline; upgrade this one")
+    return sorted(found, key=itemgetter("at"))
