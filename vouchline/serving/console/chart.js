@@ -62,8 +62,11 @@ export function chart({ title, records, series, alarms, span, most, width, heigh
   ]);
   const state = (one, place) => {
     const [from, to] = [one, records[place + 1] ?? one].map((record) => x(timeOf(record)));
-    return svg("rect", { class: tones[one.state], x: from, y: floor + 5, width: to - from + 1, height: 6 });
+    const size = { x: from, y: floor + 5, width: Math.max(to - from + 1, 3), height: 6 };
+    return svg("rect", { class: tones[one.state], ...size });
   };
+  // A stop is drawn last, so that however short it was, nothing covers it.
+  const band = () => records.map(state).sort((a, b) => a.matches(".red") - b.matches(".red"));
   const alarm = (one) =>
     svg(
       "path.alarm.violet",
@@ -96,16 +99,7 @@ export function chart({ title, records, series, alarms, span, most, width, heigh
   };
   const lines = series.map(([key, , tone]) => svg("path.line", { class: tone, d: line(records, key, x, y) }));
   readOut();
-  const drawing = svg(
-    "svg",
-    attributes,
-    grid,
-    ticks,
-    tones && records.map(state),
-    alarms.map(alarm),
-    cursor,
-    lines.reverse(),
-  );
+  const drawing = svg("svg", attributes, grid, ticks, tones && band(), alarms.map(alarm), cursor, lines.reverse());
   const states =
     tones &&
     h(
