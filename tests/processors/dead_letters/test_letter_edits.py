@@ -51,9 +51,9 @@ def contents(masked=False, **options):
     return Contents(compiled(payments(sensitive=["iban", "card.number"], **options)), masked=masked)
 
 
-def letter(value, reason="amount: Field required", kind="event", key=None, headers={}, name="l", at=0):
+def letter(value, reason="amount: Field required", kind="event", key=None, headers=(), name="l", at=0):
     raw = value if isinstance(value, bytes) else json.dumps(value).encode()
-    record = record_to_json(KafkaRecord("payments.events", 1, 7, 1000, key, raw, headers))
+    record = record_to_json(KafkaRecord("payments.events", 1, 7, 1000, key, raw, dict(headers)))
     fields = {"format": 1, "letter": name, "kind": kind, "at": iso(at), "reason": reason}
     return fields | record | {"size": len(raw), "cut": False}
 
