@@ -28,6 +28,7 @@ from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.event_framing import event_unframer
 from vouchline.schemas.field_paths import JsonKeys, json_spellings, root_of, value_at
 from vouchline.schemas.framing import VALUE_SCHEMA_HEADER, Registry
+from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.strict_json import read_object, rewritten
 from vouchline.schemas.values import MAX_DEPTH, dump, millis, parse, plain
 
@@ -92,6 +93,8 @@ class Selection:
         self._asked = {"--case": list(names), "--subject": list(subjects)}
         self._matched = set(self.cases)
         self._origins: set[str] = set()
+        self._places: set[str | None] = set()
+        """Where in Kafka the events of the found cases came from."""
         self._dead_events: set[tuple[str, str]] = set()
         """The id and key of each event among the dead letters to erase."""
         self._possibly_counted: list[ErasedEvent] = []
@@ -132,6 +135,7 @@ class Selection:
     def _add(self, case: str, event: bytes, opening: dict[str, Any]) -> None:
         self.found[case] = Found(case, opening["id"], self._key(event, opening), event, opening["time"])
         self.cases.add(case)
+        self._places.add(opening.get("origin"))
         self._matched |= self.ids & {opening["id"]}
         self.holders.pop(case, None)
         self.doubtful.discard(case)
@@ -253,7 +257,7 @@ class Selection:
             else:
                 words = self.subjects if data else self.subjects | ids
                 is_wanted = has_id or any(_has_word(text, word) for word in words)
-            if is_wanted:
+            if is_wanted or _place_of(letter) in self._places:
                 taken.append(letter["letter"])
                 self.holders.pop(letter["letter"], None)
                 self.doubtful.discard(letter["letter"])
@@ -403,6 +407,11 @@ def _texts_at(data: Any, places: Collection[JsonKeys]) -> set[str]:
 def _with_normal_forms(keys: Iterable[str]) -> set[str]:
     """With what the validator of an earlier model is likeliest to have made of each."""
     return {form for key in keys for form in (key, key.strip(), key.strip().lower(), key.strip().upper())}
+
+
+def _place_of(letter: Mapping[str, Any]) -> str:
+    """An event that was sent again keeps its place, even if its id is in no field."""
+    return KafkaRecord(**letter["origin"], key=None, value=None, headers={}).place if "origin" in letter else ""
 
 
 def _failed_at(letter: Mapping[str, Any]) -> int:

@@ -10,13 +10,14 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from vouchline.schemas.errors import VouchlineError
+from vouchline.streams.admin.resolutions import CONFIGURATION, RESOLUTIONS
 from vouchline.streams.kafka.acl_errors import Denied, refused
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection, explained
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, Topics
 from vouchline.streams.kafka.transaction import one_off
 
-HOLDING_VALUES = ("trace", "reviews", "dead", "_state", "_models", "_lessons", "knowledge", "runs")
+HOLDING_VALUES = ("trace", "reviews", "dead", RESOLUTIONS, "_state", "_models", "_lessons", "knowledge", "runs")
 """The compacted topics that hold users' values, which only compaction removes from the broker's disks."""
 
 DEADLINE = "max.compaction.lag.ms"
@@ -43,6 +44,7 @@ def settings_of(reader: Reader, topics: Topics, shorts: Sequence[str]) -> dict[s
 
 def _existing(reader: Reader, topics: Topics, shorts: Sequence[str]) -> list[str]:
     """`shorts` without the optional topics that are absent now."""
+    shorts = [short for short in shorts if short in topics.names]
     existing = reader.existing(topics[short] for short in shorts)
     return [short for short in shorts if short not in OPTIONAL or topics[short] in existing]
 
@@ -98,7 +100,7 @@ def _hastened(reader: Reader, topics: Topics) -> Iterator[bool]:
     for short, settings in settings_of(reader, topics, HOLDING_VALUES).items():
         if settings.get(DEADLINE) in (None, _HASTENED[DEADLINE]):
             # They are unreadable, or a killed or concurrent command has left them hastened.
-            usual[short] = {**_KAFKA_DEFAULTS, **SETTINGS[short]}
+            usual[short] = {**_KAFKA_DEFAULTS, **(CONFIGURATION if short == RESOLUTIONS else SETTINGS[short])}
         else:
             usual[short] = {**_KAFKA_DEFAULTS, **settings}
     problem = None

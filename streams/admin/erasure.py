@@ -17,6 +17,7 @@ from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import Unavailable
 from vouchline.schemas.records import FORMAT, KafkaRecord
 from vouchline.schemas.values import dump, parse
+from vouchline.streams.admin.resolutions import RESOLUTIONS
 from vouchline.streams.kafka.acl_errors import needing
 from vouchline.streams.kafka.batch import Outgoing, value_of
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
@@ -40,6 +41,7 @@ _OWNERS: dict[str, Callable[[bytes, bytes], str | None]] = {
     "_lessons": lambda key, _: _before_slash(key),
     "runs": lambda key, value: parse(value)["case"] if key.endswith(b"/result") else None,
     "dead": lambda key, _: key.decode(errors="replace"),
+    RESOLUTIONS: lambda key, _: _before_slash(key),
 }
 """By topic: from a record's key and value, the case or the dead letter whose values it has."""
 _BESIDE_THE_TRACE = ("_lessons", "runs", "reviews")
@@ -153,7 +155,7 @@ class Eraser:
     def tombstone(
         self, traces: Sequence[Trace], cases: Sequence[str], letters: Sequence[str], heading: dict[str, Any]
     ) -> None:
-        """Write tombstones over the values of these cases, and over these dead letters.
+        """Write tombstones over the values of these cases, and over these dead letters and their resolutions.
 
         `traces` are those of the cases that are still on the trace topic. Each chunk is one transaction, with a record
         on the erasures topic that has the fields of `heading` and names what the chunk erased.
@@ -169,8 +171,11 @@ class Eraser:
 
         for chunk in _chunks(cases):
             commit([tombstone for case in chunk for tombstone in of_case[case]], chunk, [])
+        of_letter = {letter: [self._topics.tombstone("dead", letter)] for letter in letters}
+        for one in self.leftovers(of_letter, [RESOLUTIONS]):
+            of_letter[one.name].append(self._tombstone_of(one))
         for chunk in _chunks(letters):
-            commit([self._topics.tombstone("dead", letter) for letter in chunk], [], chunk)
+            commit([tombstone for letter in chunk for tombstone in of_letter[letter]], [], chunk)
 
     def _tombstones_by_case(self, traces: Sequence[Trace], cases: Sequence[str]) -> dict[str, list[Outgoing]]:
         """For each case, tombstones for its trace values, its lessons, its guarded calls' results and its review."""
@@ -188,8 +193,7 @@ class Eraser:
         """What these `topics`, by default all that are erased from, have of these cases and dead letters."""
         found: dict[tuple[str, int, bytes], Leftover] = {}
         for short in topics or _OWNERS:
-            has_topic = names and (short not in OPTIONAL or self._reader.existing([self._topics[short]]))
-            for record in self._reader.whole(self._topics[short]) if has_topic else ():
+            for record in self._reader.whole(self._topics[short]) if names and self._has(short) else ():
                 key = record.key or b""
                 name = _OWNERS[short](key, record.value) if record.value else None
                 if name and name in names:
@@ -197,6 +201,11 @@ class Eraser:
                 elif found:
                     found.pop((short, record.partition, key), None)
         return list(found.values())
+
+    def _has(self, short: str) -> bool:
+        if short in OPTIONAL:
+            return bool(self._reader.existing([self._topics[short]]))
+        return short in self._topics.names
 
     def remove(self, leftovers: Sequence[Leftover]) -> None:
         """Write tombstones over what came after an erasure had looked."""

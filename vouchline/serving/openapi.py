@@ -6,12 +6,11 @@ from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.avro import published
 from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, THEMED_DRIFT, THEMED_REVIEW, TIMED_REVIEW
 from vouchline.schemas.framing import MAX_BYTES
-from vouchline.serving import queue_schemas
+from vouchline.serving import dead_letter_schemas, queue_schemas
 from vouchline.serving.desk import schemas as desk_schemas
 from vouchline.serving.emitted_schemas import emitted_schemas
 from vouchline.serving.json_schemas import (
     BOOLEAN,
-    INTEGER,
     OBJECT,
     STRING,
     Schema,
@@ -66,7 +65,6 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
     if service.messages:
         ask_text = _Operation(schemas.message(service.messages.app), schemas.decision(service.messages.app), _SENDING)
     status = object_of(status=STRING)
-    letter = object_of(letter=STRING, kind=STRING, at=STRING, reason=STRING, origin=OBJECT, size=INTEGER, text=STRING)
     case = object_of(
         case=STRING, replay=OBJECT, revisions=array_of(decision), stages=array_of(OBJECT), story={}, texts=OBJECT
     )
@@ -98,8 +96,12 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "flips": _Operation(result=OBJECT, statuses=(404, 409, 503)),
         "receipt": _Operation(result=OBJECT, statuses=(404, 409, 503)),
         "watch": _Operation(result=watch),
-        "dead": _Operation(result=object_of(count=INTEGER, letters=array_of(letter)), statuses=(422,)),
-        "redrive": _Operation(statuses=(202, 404, 409, 503)),
+        "dead": _Operation(result=dead_letter_schemas.PAGE, statuses=(422,)),
+        "dead_letter": _Operation(result=dead_letter_schemas.DETAILS, statuses=(404, 503)),
+        "resolved": _Operation(result=dead_letter_schemas.RESOLVED, statuses=(409, 422, 503)),
+        "redrive": _Operation(dead_letter_schemas.REDRIVING, None, (202, 404, 409, 413, 422, 503)),
+        "dismiss": _Operation(dead_letter_schemas.DISMISSING, None, (202, 404, 409, 413, 422, 503)),
+        "resolve_cause": _Operation(dead_letter_schemas.ON_CAUSE, dead_letter_schemas.OUTCOME, (409, 413, 422, 503)),
         "health": _Operation(result=status),
         "ready": _Operation(result=status, statuses=(503,)),
     }
@@ -119,7 +121,7 @@ def openapi(outline: dict[str, Any], service: Service, needs_token: bool) -> dic
     for operation in (one for methods in outline["paths"].values() for one in methods.values()):
         body, result, statuses = operations.get(operation["operationId"], _UNDESCRIBED)
         if body:
-            operation["requestBody"] = {"required": True, **_content(body)}
+            operation["requestBody"] = {"required": body is not dead_letter_schemas.REDRIVING, **_content(body)}
         if "probes" in operation.get("tags", ()):
             operation["security"] = []
         else:

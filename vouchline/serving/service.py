@@ -1,7 +1,6 @@
 """The operations that the HTTP and MCP interfaces share, on an app, its free messages and the solver."""
 
 import asyncio
-from base64 import b64decode
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +11,9 @@ from vouchline.processors.audit.older_secrets import masking_manifest
 from vouchline.processors.engine.revisions.orders import Choice, summary
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.masks import MASK
 from vouchline.schemas.records import Decision
 from vouchline.schemas.strict_json import unrounded
-from vouchline.schemas.values import clip, dump, plain, show
+from vouchline.schemas.values import dump, plain, show
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, NotFound
 from vouchline.sinks.render.quotes import highlighted
@@ -126,20 +124,3 @@ class Service:
         backend = self.backend_of(case)
         found: JsonRecord = plain(backend.runtime.explain(backend.trace(case), self.unmasked).flips)
         return found
-
-    def dead(self, limit: int, skip: int) -> JsonRecord:
-        """A page of the dead letters that have not been re-driven, oldest first, and how many there are."""
-        # A dead letter may not parse, so its sensitive fields cannot be picked out, and all its text is masked.
-        hidden = self.backend.app.plan.mask.names and not self.unmasked
-        letters = [
-            {name: one[name] for name in ("letter", "kind", "at", "reason", "origin", "size")}
-            | {"text": MASK if hidden else clip(b64decode(one["value"] or "").decode(errors="replace"), 2000)}
-            for one in self.backend.index.oldest("dead", limit, skip)
-        ]
-        return {"count": self.backend.index.count("dead"), "letters": letters}
-
-    def redrive(self, letter: str) -> None:
-        """Send a dead letter through the app again."""
-        if (found := self.backend.index.get("dead", letter)) is None:
-            raise NotFound(f"there is no dead letter {show(letter)}")
-        self.backend.redrive(found)

@@ -8,6 +8,7 @@ from vouchline.commands import OK
 from vouchline.commands.cli.output import print_lines
 from vouchline.processors.app.app import compiled
 from vouchline.processors.app.loading import load_app
+from vouchline.streams.admin import resolutions
 from vouchline.streams.kafka.emit_topics import emit_topics
 from vouchline.streams.kafka.topic_limits import on_confluent_cloud, on_msk_serverless
 from vouchline.streams.kafka.topics import DEFAULT_PARTITIONS, configuration_of, names_of, partitions_of
@@ -25,6 +26,7 @@ def topics(arguments: Namespace) -> int:
         if short_name in needed and name != app.events_topic:
             partitions = partitions_of(short_name, arguments.partitions or DEFAULT_PARTITIONS)
             print_lines([_options(name, partitions, fit(configuration_of(short_name)))])
+    print_lines([_options(resolutions.topic_of(app.name), 1, fit(resolutions.CONFIGURATION))])
     for name, configuration in emit_topics(app.plan).items():
         print_lines([_options(name, arguments.partitions or DEFAULT_PARTITIONS, fit(configuration))])
     return OK

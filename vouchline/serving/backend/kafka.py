@@ -23,12 +23,11 @@ from vouchline.schemas.framing import Framer
 from vouchline.schemas.records import FORMAT, KafkaRecord, Label
 from vouchline.schemas.review_briefs import with_briefs
 from vouchline.schemas.values import dump, millis, now, show
-from vouchline.serving.backend import index
+from vouchline.serving.backend.dead_letters import DeadLetters
 from vouchline.serving.backend.kafka_on_demand import KafkaOnDemand
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound, Sent
 from vouchline.serving.desk.kafka_store import KafkaDeskStore
 from vouchline.serving.trace_context import event_headers, ticket_in
-from vouchline.streams.admin import dead_letters
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.client.merkle_log_reader import MerkleLogReader
 from vouchline.streams.client.redeciding import note_record, send_orders, send_requests
@@ -80,7 +79,7 @@ class KafkaBackend(Backend):
         self._server_id = chain.fresh().hex()[:16]
         """It starts the ticket of each event that this server sends."""
         self._warned_of_later_format = set[str]()
-        self._redriving = threading.Lock()
+        self.dead_letters: DeadLetters = DeadLetters(self.index, reader, self._topics)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
         self._thread.start()
@@ -125,7 +124,10 @@ class KafkaBackend(Backend):
         """Put one record of a followed topic into the index."""
         key = (record.key or b"").decode(errors="replace")
         if not record.value:
-            self.index.put(short, key, None)
+            if short == "dead":
+                self.dead_letters.take(key, None)
+            else:
+                self.index.put(short, key, None)
             return
         found = with_briefs(self._framers[short].decode(record.value), record.headers)
         if found.get("format", FORMAT) > FORMAT:
@@ -144,7 +146,7 @@ class KafkaBackend(Backend):
             # A label may have been sent by another server, or before this one started.
             if place := _place_of(found["origin"]) if found["kind"] == "label" else self._recent_place(found["origin"]):
                 self.index.note_refusal(place, found["at"], found["reason"])
-            self.index.put(short, key, found)
+            self.dead_letters.take(key, found)
         elif short == "calibration":
             self.promises.add(found)
         elif short == "erasures":
@@ -228,18 +230,3 @@ class KafkaBackend(Backend):
             raise
         except VouchlineError as error:
             raise Conflict(str(error)) from None
-
-    def redrive(self, letter: index.JsonRecord) -> None:
-        with self._redriving:
-            if self.index.get("dead", letter["letter"]) != letter:
-                raise Conflict("it has been re-driven already")
-            if letter["kind"] == "row":
-                raise Conflict("it is a row of a table; send a good row to the table's topic")
-            if letter["kind"] == "emit":
-                raise Conflict("its event has been decided; App.emitted gives the record that was not written")
-            if not dead_letters.redrive(self._reader, self._topics, self.app.name, [letter]):
-                raise Conflict("it cannot be re-driven: it is no event or label, or only a part of it was kept")
-            # One that fails again comes back under the same name, so only the follower may take it off the list.
-            deadline = time.monotonic() + REQUEST_TIMEOUT
-            while self.index.get("dead", letter["letter"]) == letter and time.monotonic() < deadline:
-                time.sleep(0.01)

@@ -21,6 +21,7 @@ from vouchline.schemas.chain import Trace, fresh, is_case
 from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.schemas.records import Label
 from vouchline.schemas.values import clip, millis, now, show
+from vouchline.serving.backend.dead_letters import DeadLetters
 from vouchline.serving.backend.index import Index, JsonRecord
 from vouchline.serving.backend.on_demand import OnDemand
 from vouchline.serving.backend.promise_history import PromiseHistory
@@ -72,6 +73,8 @@ class Backend(ABC):
     """It sends events and labels to the engine, and waits for their outcomes to show in its `index`."""
 
     on_kafka = False
+    dead_letters: DeadLetters | None = None
+    """With no broker there are none: a bad event is refused to its sender."""
 
     def __init__(self, runtime: AppRuntime) -> None:
         self.runtime = runtime
@@ -115,10 +118,6 @@ class Backend(ABC):
     def receipt(self, case: str) -> bytes:
         """The proof that a signed checkpoint covers a case."""
         raise NotFound("with no broker there is no notary, and so no receipt")
-
-    def redrive(self, letter: JsonRecord) -> None:
-        """Send a dead letter through the app again."""
-        raise NotFound("with no broker there are no dead letters")
 
     def close(self) -> None:  # noqa: B027
         """Stop its threads."""

@@ -1,23 +1,200 @@
 """The routes of dead letters."""
 
-from fastapi import APIRouter, Response
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
 
-from vouchline.serving.routes.common import Limit, Skip, for_reviewers, json_response, pending
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from vouchline.processors.dead_letters import views
+from vouchline.processors.dead_letters.causes import causes, selected
+from vouchline.processors.dead_letters.contents import Contents
+from vouchline.processors.dead_letters.edits import Edit
+from vouchline.processors.dead_letters.orders import Order
+from vouchline.schemas.chain import Trace
+from vouchline.schemas.errors import InvalidEvent
+from vouchline.schemas.strict_json import describe, read_object
+from vouchline.schemas.values import show
+from vouchline.serving.backend.dead_letters import DeadLetters
+from vouchline.serving.backend.index import JsonRecord
+from vouchline.serving.backend.protocol import Conflict, NotFound, message_of
+from vouchline.serving.routes.common import Limit, Reviewer, Skip, for_reviewers, json_response, pending
 from vouchline.serving.service import Service
+from vouchline.streams.admin.resolving import GONE
+
+_REFUSALS_TOLD = 100
+_LATEST_CASES = 20
+"""Among how many cases with its id the first event of a conflict is looked for."""
+_NOT_SENT_AGAIN = {
+    "row": "it is a row of a table; send a good row to the table's topic, and dismiss the letter",
+    "emit": "its event has been decided; App.emitted gives the record that was not written",
+}
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class EditBody(_Body):
+    """What to change, in this order."""
+
+    text: str | None = None
+    rename: dict[str, str] = {}
+    drop: list[str] = []
+    set: dict[str, Any] = {}
+    new_id: str | None = Field(None, min_length=1)
+
+
+class Reasoned(_Body):
+    note: str = ""
+    dry_run: bool = False
+
+
+class OnLetter(Reasoned):
+    at: str | None = Field(None, description="The letter's time as it was listed. One that has come back is refused.")
+
+
+class Redriving(OnLetter):
+    edit: EditBody | None = None
+
+
+class OnCause(Reasoned):
+    selection: str
+    action: Literal["redrive", "dismiss"]
+    edit: EditBody | None = None
+
+
+_Given = TypeVar("_Given", bound=_Body)
 
 
 def router(service: Service) -> APIRouter:
-    routes = for_reviewers()
+    routes, desk = for_reviewers(), _Desk(service)
 
     @routes.get("/dead")
-    def dead(limit: Limit = 50, skip: Skip = 0) -> Response:
-        """The dead letters that have not been re-driven, oldest first."""
-        return json_response(service.dead(limit, skip))
+    def dead(limit: Limit = 50, skip: Skip = 0, cause: str = "") -> Response:
+        """The dead letters that are neither re-driven nor dismissed, oldest first, and their causes."""
+        return json_response(desk.listed(limit, skip, cause))
+
+    @routes.get("/dead/resolved")
+    def resolved(limit: Limit = 50, skip: Skip = 0) -> Response:
+        """Who re-drove, edited or dismissed which letters, newest first."""
+        return json_response(desk.resolved(limit, skip))
+
+    @routes.get("/dead/{letter}")
+    def dead_letter(letter: str) -> Response:
+        """One dead letter with its fields. For a conflict, also the first event and what differs."""
+        return json_response(desk.details(letter))
 
     @routes.post("/dead/{letter}/redrive", status_code=202)
-    def redrive(letter: str) -> Response:
-        """Send a dead letter through the app again."""
-        service.redrive(letter)
+    async def redrive(letter: str, request: Request, caller: Reviewer) -> Response:
+        """Send a dead letter through the app again, after an edit if there is one."""
+        given = _read(Redriving, await request.body())
+        await asyncio.to_thread(desk.act_on_letter, letter, given.at, _order("redrive", caller.name, given, given.edit))
         return pending(letter)
 
+    @routes.post("/dead/{letter}/dismiss", status_code=202)
+    async def dismiss(letter: str, request: Request, caller: Reviewer) -> Response:
+        """Take a dead letter off the list for good."""
+        given = _read(OnLetter, await request.body())
+        await asyncio.to_thread(desk.act_on_letter, letter, given.at, _order("dismiss", caller.name, given, None))
+        return pending(letter)
+
+    @routes.post("/dead")
+    async def resolve_cause(request: Request, caller: Reviewer) -> Response:
+        """Re-drive, edit or dismiss the letters that a cause's `selection` counted, and none that came later."""
+        given = _read(OnCause, await request.body())
+        order = _order(given.action, caller.name, given, given.edit)
+        return json_response(await asyncio.to_thread(desk.act_on_cause, given.selection, order))
+
     return routes
+
+
+def _read(model: type[_Given], body: bytes) -> _Given:
+    try:
+        return model.model_validate(read_object(body) if body else {})
+    except ValidationError as error:
+        raise InvalidEvent(describe(error)) from None
+
+
+def _order(action: Literal["redrive", "dismiss"], by: str, given: Reasoned, body: EditBody | None) -> Order:
+    if body is None:
+        return Order(action, by, given.note, dry_run=given.dry_run)
+    edit = Edit(None if body.text is None else body.text.encode(), body.rename, body.drop, body.set, body.new_id)
+    return Order("edit" if action == "redrive" else action, by, given.note, edit, given.dry_run)
+
+
+class _Desk:
+    """What the routes do. With no broker there are no dead letters."""
+
+    def __init__(self, service: Service) -> None:
+        self._backend = service.backend
+        self._dead = service.backend.dead_letters
+        registry = self._dead.registry if self._dead else None
+        self._contents = Contents(service.backend.app, registry, masked=not service.unmasked)
+
+    def listed(self, limit: int, skip: int, cause: str) -> JsonRecord:
+        entries = self._dead.entries() if self._dead else []
+        matching = [entry for entry in entries if entry.cause == cause] if cause else entries
+        page = self._dead.letters(matching[skip : skip + limit]) if self._dead else []
+        counted = causes(entries)
+        told = [one for place, one in enumerate(counted) if place < 200 or one["cause"] == cause]
+        return {
+            "count": len(entries),
+            "matching": len(matching),
+            "causes": [one | {"if_dismissed": views.if_dismissed(self._contents, one["kind"])} for one in told],
+            "letters": [views.summary(self._contents, letter) for letter in page],
+        }
+
+    def resolved(self, limit: int, skip: int) -> JsonRecord:
+        found = self._dead.resolved(self._backend.app.name) if self._dead else []
+        page = [views.resolution(self._contents, one) for one in found[skip : skip + limit]]
+        return {"count": len(found), "resolved": page}
+
+    def details(self, name: str) -> JsonRecord:
+        _, letter = self._letter(name)
+        conflict = views.conflict(self._contents, letter, self._traces) if views.is_of_conflict(letter) else None
+        return views.details(self._contents, letter) | {"conflict": conflict}
+
+    def _traces(self, id: str) -> Iterator[Trace]:
+        index = self._backend.index
+        cases = dict.fromkeys([*(one["case"] for one in reversed(index.with_id(id))), *index.dropped(id)])
+        for case in list(cases)[:_LATEST_CASES]:
+            with suppress(NotFound):
+                yield self._backend.trace(case)
+
+    def _letter(self, name: str) -> tuple[DeadLetters, JsonRecord]:
+        letter = self._backend.index.get("dead", name)
+        if not (self._dead and letter):
+            raise NotFound(f"there is no dead letter {show(name)}")
+        return self._dead, letter
+
+    def act_on_letter(self, name: str, at: str | None, order: Order) -> None:
+        dead, letter = self._letter(name)
+        if at not in (None, letter["at"]):
+            raise Conflict("somebody has re-driven it, and it has failed again; look at it anew")
+        _require_sendable(order, letter)
+        outcome = dead.resolve(self._contents, order, [letter])
+        if not outcome.done:
+            raise outcome.refused.get(name) or Conflict(GONE)
+
+    def act_on_cause(self, selection: str, order: Order) -> JsonRecord:
+        entries = selected(self._dead.entries() if self._dead else [], selection)
+        assert self._dead
+        letters = self._dead.letters(entries)
+        for letter in letters[:1]:  # they are all of one kind
+            _require_sendable(order, letter)
+        outcome = self._dead.resolve(self._contents, order, letters)
+        done = set(outcome.done)
+        refused = [entry.letter for entry in entries if entry.letter not in done]
+        told = [
+            {"letter": name, "detail": message_of(outcome.refused[name]) if name in outcome.refused else GONE}
+            for name in refused[:_REFUSALS_TOLD]
+        ]
+        return {"done": len(done), "refused": len(refused), "refusals": told}
+
+
+def _require_sendable(order: Order, letter: JsonRecord) -> None:
+    if order.action != "dismiss" and letter["kind"] in _NOT_SENT_AGAIN:
+        raise Conflict(_NOT_SENT_AGAIN[letter["kind"]])
