@@ -15,6 +15,9 @@ from vouchline.schemas.tabular.records import folded, is_decoded
 NEEDS_EXTRA = "Excel files need an extra: pip install 'vouchline[excel]'"
 NO_WORKBOOK = "it is no Excel workbook, or is damaged or has a password"
 
+SEPARATOR_HINT = re.compile(r'\A"?sep=."?(\r\n?|\n)')
+"""A first line of CSV that tells Excel the delimiter, and that it does not show as a row."""
+
 _NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
 _DELIMITERS = ",;\t"
 _ERROR_VALUE = re.compile(r"#(NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|N/A|SPILL!|CALC!|ERROR!)|#{3,}")
@@ -40,19 +43,27 @@ class Sheet(NamedTuple):
     hidden: bool = False
 
 
-def read_sheets(file: Path, title: str) -> list[Sheet]:
-    """The sheets of a file. CSV has one, and the `title` of one of its columns shows its delimiter.
-
-    Raises ValueError, with a sentence that reads on from the file's name, if it cannot be read.
-    """
+def read_spreadsheet(file: Path) -> bytes:
+    """Raises ValueError, with a sentence that reads on from the file's name, if it cannot be read."""
     suffix = file.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".dmn"):
         raise ValueError(f"{suffix} files are not read; save it as .xlsx or as CSV")
     try:
-        content = file.read_bytes()
+        return file.read_bytes()
     except OSError as error:
         raise ValueError(f"cannot read {file}: {error.strerror}") from None
-    if suffix in (".xlsx", ".xlsm"):
+
+
+def is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def sheets_in(content: bytes, file: Path, title: str) -> list[Sheet]:
+    """The sheets in a file's content. CSV has one, and the `title` of one of its columns shows its delimiter.
+
+    Raises ValueError, as `read_spreadsheet` does.
+    """
+    if is_workbook(file):
         return _excel_sheets(content)
     return [_csv_sheet(content.decode("utf-8-sig", "surrogateescape"), title)]
 
@@ -93,7 +104,7 @@ def _is_blank(cells: list[SheetCell]) -> bool:
 def _csv_sheet(text: str, title: str) -> Sheet:
     if "\0" in text:
         raise ValueError(f"row 1, column A: {_NOT_UTF8}")
-    text = re.sub(r'\A"?sep=."?(\r\n?|\n)', "", text)  # Excel's hint, which it does not show as a row
+    text = SEPARATOR_HINT.sub("", text)
     delimiter = max(_DELIMITERS, key=lambda delimiter: _header_width(text, delimiter, title))
     rows: dict[int, list[SheetCell]] = {}
     number = 0

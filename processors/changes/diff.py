@@ -144,11 +144,12 @@ class Differ:
         if stored.at >= self._since:
             self._shifted.note(stored, result)
 
-    def survey(self, cases: Iterable[Stored], since: int = 0) -> None:
+    def survey(self, cases: Iterable[Stored], since: int = 0, lacks_earlier: bool = False) -> None:
         """Find which aggregates of answers and which limits would differ, given all the cases. Call it before `flips`.
 
         Without it, an aggregate is in doubt wherever its question's code has changed, and a limit from the first
         case on that has been seen to claim otherwise. Limits are taken as they stood at the time `since`.
+        `lacks_earlier` says that the cases are only the newest.
         """
         self._since = since
         knock_on, is_altered, has_archived = KnockOn(self._plan), False, False
@@ -180,7 +181,7 @@ class Differ:
                 if self._counts_answers:
                     knock_on.add(trace.case, contributions, was | unasked, now | unasked)
                 is_altered = is_altered or bool(counting_answers_to(self._plan, change.altered | result.proposed))
-        self._surveyed = knock_on.doubts(lacks_earlier=is_altered and has_archived)
+        self._surveyed = knock_on.doubts(lacks_earlier=is_altered and (has_archived or lacks_earlier))
         self._lacks_other_cases = has_archived and not since
 
     def _with_doubts(self, change: CatalogChange, case: str, result: RerunResult) -> CatalogChange:

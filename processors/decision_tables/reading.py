@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from vouchline.processors.decision_tables.cell_syntax import CellParser, is_dash
 from vouchline.processors.decision_tables.domains import Domain
@@ -24,7 +24,7 @@ _EMPTY = SheetCell("")
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     index: int
     title: str
     role: Literal["input", "answer", "because", "note", "untitled"]
@@ -33,6 +33,23 @@ class _Column:
     def __str__(self) -> str:
         letters = column_letters(self.index)
         return f"column {letters} ({clip(self.title, 60)})" if self.title else f"column {letters}"
+
+
+class Layout(NamedTuple):
+    """Where a table is on its sheet."""
+
+    header: int
+    columns: list[Column]
+    rules: list[int]
+    """The numbers of the rows that are no remark, no repeated header and not blank."""
+
+
+class Mistake(NamedTuple):
+    """Why a cell cannot be read, or with no `column` a row."""
+
+    row: int
+    column: Column | None
+    cause: str
 
 
 def choose_sheet(sheets: Sequence[Sheet], question: str, name: str | None) -> Sheet:
@@ -72,21 +89,42 @@ class TableReader:
         self._inputs = inputs
 
     def read(self, hit_policy: HitPolicy) -> DecisionTable:
-        header = max(_rows_naming(self._sheet, self._question), key=self._known_titles)
-        self._require_nothing_above(header)
-        columns = self._columns(header)
-        titles = _titles(self._sheet.rows[header])
-        rows = [
-            self._row(number, cells, columns)
-            for number, cells in self._sheet.rows.items()
-            if number > header and _titles(cells) != titles and not _is_remark(cells, columns)
-        ]
+        header, columns, numbers = self.layout()
+        rows = [self._row(number, self._sheet.rows[number], columns) for number in numbers]
         if not rows:
             raise CatalogError(f"{self._source}: there is no row below the header, which is row {header}")
         return DecisionTable(self._source, rows, hit_policy)
 
+    def layout(self) -> Layout:
+        header = max(_rows_naming(self._sheet, self._question), key=self._known_titles)
+        self._require_nothing_above(header)
+        columns = self._columns(header)
+        titles = _titles(self._sheet.rows[header])
+        rules = [
+            number
+            for number, cells in self._sheet.rows.items()
+            if number > header and _titles(cells) != titles and not _is_remark(cells, columns)
+        ]
+        return Layout(header, columns, rules)
+
+    def mistakes(self) -> Iterator[Mistake]:
+        """All those below the header, of which `read` raises the first."""
+        _, columns, numbers = self.layout()
+        for number in numbers:
+            cells = self._sheet.rows[number]
+            try:
+                self._require_width(cells, columns)
+            except ValueError as error:
+                yield Mistake(number, None, str(error))
+                continue
+            for column in columns:
+                try:
+                    self._cell(cells, column)
+                except ValueError as error:
+                    yield Mistake(number, column, str(error))
+
     @contextmanager
-    def _at(self, row: int, column: _Column | None = None) -> Iterator[None]:
+    def _at(self, row: int, column: Column | None = None) -> Iterator[None]:
         try:
             yield
         except ValueError as error:
@@ -114,10 +152,10 @@ class TableReader:
                         problem = f"it has an answer, but stands above the header, which is row {header}"
                         raise CatalogError(f"{self._source}, row {number}: {problem}")
 
-    def _columns(self, header: int) -> list[_Column]:
-        columns: list[_Column] = []
+    def _columns(self, header: int) -> list[Column]:
+        columns: list[Column] = []
         for index, cell in enumerate(self._sheet.rows[header]):
-            with self._at(header, _Column(index, cell.text, "untitled")):
+            with self._at(header, Column(index, cell.text, "untitled")):
                 if cell.problem:
                     raise ValueError(cell.problem)
                 column = self._column(index, cell.text, header)
@@ -126,20 +164,20 @@ class TableReader:
             columns.append(column)
         return columns
 
-    def _column(self, index: int, title: str, header: int) -> _Column:
+    def _column(self, index: int, title: str, header: int) -> Column:
         if not title:
-            return _Column(index, title, "untitled")
+            return Column(index, title, "untitled")
         if title.startswith("#"):
-            return _Column(index, title, "note")
+            return Column(index, title, "note")
         if folded(title) == folded(self._question):
-            return _Column(index, title, "answer")
+            return Column(index, title, "answer")
         try:
             found = self._inputs.find(title)
         except UnknownName as error:
             if folded(title) in _NOTE_TITLES:
-                return _Column(index, title, "note")
+                return Column(index, title, "note")
             if folded(title) == "because":
-                return _Column(index, title, "because")
+                return Column(index, title, "because")
             raise ValueError(f"{error} (to keep a column of notes, start its title with #)") from None
         if folded(title) in (*_NOTE_TITLES, "because") and found.domain.kind == "text" and not found.domain.options:
             below = (cells[index].text for n, cells in self._sheet.rows.items() if n > header and index < len(cells))
@@ -148,30 +186,39 @@ class TableReader:
                     f"it could hold notes, or tests of {found.path}; "
                     "for notes start its title with #, and for tests put their texts in quotes"
                 )
-        return _Column(index, title, "input", found)
+        return Column(index, title, "input", found)
 
     # The rows
 
-    def _row(self, number: int, cells: Sequence[SheetCell], columns: Sequence[_Column]) -> Row:
+    def _row(self, number: int, cells: Sequence[SheetCell], columns: Sequence[Column]) -> Row:
         with self._at(number):
             self._require_width(cells, columns)
         conditions, answer, because = [], None, ""
         for column in columns:
-            cell = cells[column.index] if column.index < len(cells) else _EMPTY
             with self._at(number, column):
-                if cell.problem and column.role != "note":
-                    raise ValueError(cell.problem)
-                if column.input:
-                    conditions.append(CellParser(column.input, self._inputs, self._sheet.delimiter).parse(cell.text))
-                elif column.role == "answer":
-                    answer = self._answer(cell.text)
-                elif column.role == "because":
-                    because = " ".join(cell.text.split())
-                elif column.role == "untitled" and cell.text:
-                    raise ValueError("the column has no title; for notes, give it one that starts with #")
+                read = self._cell(cells, column)
+            if column.input:
+                conditions.append(read)
+            elif column.role == "answer":
+                answer = read
+            elif column.role == "because":
+                because = read
         return Row(number, tuple(filter(None, conditions)), answer, because)
 
-    def _require_width(self, cells: Sequence[SheetCell], columns: Sequence[_Column]) -> None:
+    def _cell(self, cells: Sequence[SheetCell], column: Column) -> Any:
+        """A condition, an answer or words, by the column's role. Raises ValueError."""
+        cell = cells[column.index] if column.index < len(cells) else _EMPTY
+        if cell.problem and column.role != "note":
+            raise ValueError(cell.problem)
+        if column.input:
+            return CellParser(column.input, self._inputs, self._sheet.delimiter).parse(cell.text)
+        if column.role == "answer":
+            return self._answer(cell.text)
+        if column.role == "untitled" and cell.text:
+            raise ValueError("the column has no title; for notes, give it one that starts with #")
+        return " ".join(cell.text.split())
+
+    def _require_width(self, cells: Sequence[SheetCell], columns: Sequence[Column]) -> None:
         """A CSV row with too many or too few cells has them under the wrong titles."""
         needed = 1 + max(column.index for column in columns if column.role in ("input", "answer"))
         counts = f"it has {len(cells)} cells and the header has {len(columns)}"
@@ -212,7 +259,7 @@ class TableReader:
             raise
 
 
-def _is_remark(cells: Sequence[SheetCell], columns: Sequence[_Column]) -> bool:
+def _is_remark(cells: Sequence[SheetCell], columns: Sequence[Column]) -> bool:
     """Whether a row has only notes, or starts with # and a space. A value such as #7 is no remark."""
     notes = {column.index for column in columns if column.role == "note"}
     used = [cell for index, cell in enumerate(cells) if (cell.text or cell.problem) and index not in notes]

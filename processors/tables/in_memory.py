@@ -44,6 +44,11 @@ class MemoryTables:
     def setting(self, parameter: str, at: int) -> InForce | Failure | None:
         return self._settings.at(parameter, at) or (self.behind.setting(parameter, at) if self.behind else None)
 
+    @property
+    def settings(self) -> Settings:
+        """The changes that were made here."""
+        return self._settings
+
     def put(self, table: Table, reader: RowReader, key: Any, row: Any, at: int | None) -> None:
         """Add a version of a row, as a record with the timestamp `at` would. Raises InvalidEvent.
 
@@ -71,10 +76,15 @@ class MemoryTables:
             )
             versioned.write(hashed, version)
 
-    def set(self, parameter: Parameter, value: Any, since: int | None, by: str | None) -> None:
-        """Change a parameter from the time `since`, or with none for all time. Raises InvalidEvent."""
+    def set(self, parameter: Parameter, value: Any, since: int | None, by: str | None, at: int | None = None) -> None:
+        """Change a parameter from the time `since`, or with none for all time. Raises InvalidEvent.
+
+        `at` is when the change was made, if the trace is to say so.
+        """
         stored = stored_value(parameter.name, parameter.hint, value)
         version = {"from": None if since is None else iso(since), "by": by}
+        if at is not None:
+            version["at"] = iso(at)
         with self._lock:
             if since is None:
                 self._settings.clear(parameter.name)

@@ -1,20 +1,25 @@
 """The changes of an app's parameters, and the value that they put in force at a time."""
 
 import math
+import re
 from bisect import bisect_right
+from contextlib import suppress
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from vouchline.processors.cases.failures import Failure
 from vouchline.processors.introspection.type_hints import ValueType, spell
 from vouchline.processors.tables.joins import InForce
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.values import dump, plain
+from vouchline.schemas.strict_json import read_object, unrounded
+from vouchline.schemas.values import dump, parse, plain
 
 _SINCE = attrgetter("since")
+_BOUNDS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "min_length": "length >=", "max_length": "length <="}
 
 
 def stored_value(name: str, hint: Any, value: Any) -> Any:
@@ -33,8 +38,34 @@ def stored_value(name: str, hint: Any, value: Any) -> Any:
         dump(stored)
     except ValueError as error:
         why = _complaints(error) if isinstance(error, ValidationError) else error
-        raise InvalidEvent(f"{name} is of type {spell(hint)}: {why}") from None
+        raise InvalidEvent(f"{name} is of type {type_in_words(hint)}: {why}") from None
     return stored
+
+
+def type_in_words(hint: Any) -> str:
+    """A type with its bounds, such as "Decimal (> 0)"."""
+    field = FieldInfo.from_annotation(hint)
+    bounds = [
+        f"{words} {bound}"
+        for mark in field.metadata
+        for key, words in _BOUNDS.items()
+        if (bound := getattr(mark, key, None)) is not None
+    ]
+    name = re.sub(r"('[^']*')|(?:[\w<>]+\.)+(?=[A-Za-z])", r"\1", spell(field.annotation))  # with no modules' names
+    return f"{name} ({', '.join(bounds)})" if bounds else name
+
+
+def value_in_text(name: str, hint: Any, text: str) -> Any:
+    """As `stored_value`, for what somebody typed. It is read as text if the type takes that, and otherwise as JSON."""
+    readings: list[Any] = [text]
+    with suppress(InvalidEvent, ValueError):
+        parse(text.encode())  # it must be one value
+        parsed = unrounded(read_object(b'{"value":%s}' % text.encode()))["value"]
+        readings.insert(0 if hint is Any or text == "null" or text[0] == '"' else 1, parsed)
+    for reading in readings[:-1]:
+        with suppress(InvalidEvent):
+            return stored_value(name, hint, reading)
+    return stored_value(name, hint, readings[-1])
 
 
 def _complaints(error: ValidationError) -> str:

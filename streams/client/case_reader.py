@@ -100,6 +100,19 @@ class CaseReader:
             self._restore_tombstone(stored.trace)
             yield stored
 
+    def begun(self) -> Iterator[Stored]:
+        """Each case that began at the offsets `starts` or later, with its catalogs and without its decisions."""
+        known = _Catalogs({}, {})
+
+        def pieces() -> Iterator[Piece]:
+            yield from self.pieces()
+            known.add(self._catalogs())
+
+        for stored in grouped(pieces(), *known):
+            if f"{stored.trace.case}/0" in stored.trace.records or stored.archive:
+                self._restore_tombstone(stored.trace)
+                yield stored
+
     def _restore_tombstone(self, trace: Trace) -> None:
         """Once Kafka has dropped its tombstones, only the erasure's record tells an erased case from a damaged one."""
         values = f"{trace.case}/v0"

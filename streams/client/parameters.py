@@ -83,17 +83,26 @@ def login_name() -> str:
         raise InvalidEvent("this process has no login name, so say by whom the change is made") from None
 
 
+def stored_settings(kafka: AppConnection) -> Settings:
+    """The changes that the topic has now."""
+    settings = Settings()
+    apply_changes(settings, kafka.app.plan.parameters, kafka.reader.whole(kafka.topics[PARAMETERS]))
+    return settings
+
+
 def listed_changes(kafka: AppConnection) -> list[ListedChange]:
     """Each parameter's default and then its changes, in the order in which they take effect."""
-    settings, clock = Settings(), now()
-    apply_changes(settings, kafka.app.plan.parameters, kafka.reader.whole(kafka.topics[PARAMETERS]))
-    listed = []
-    for name, parameter in kafka.app.plan.parameters.items():
-        changes = settings.of(name)
-        is_replaced = bool(changes) and changes[0].since <= clock
-        listed.append(ListedChange(name, parameter.default, "default" if is_replaced else "default, in force"))
-        for setting, following in zip(changes, [*changes[1:], None], strict=False):
-            listed.append(_listed(name, setting, _status(setting, following, clock)))
+    settings = stored_settings(kafka)
+    return [one for parameter in kafka.app.plan.parameters.values() for one in changes_of(parameter, settings)]
+
+
+def changes_of(parameter: Parameter, settings: Settings) -> list[ListedChange]:
+    """The same for one parameter."""
+    name, changes, clock = parameter.name, settings.of(parameter.name), now()
+    is_replaced = bool(changes) and changes[0].since <= clock
+    listed = [ListedChange(name, parameter.default, "default" if is_replaced else "default, in force")]
+    for setting, following in zip(changes, [*changes[1:], None], strict=False):
+        listed.append(_listed(name, setting, _status(setting, following, clock)))
     return listed
 
 
@@ -109,4 +118,5 @@ def _listed(name: str, setting: Setting, status: str) -> ListedChange:
     if isinstance(setting.value, Failure):
         return ListedChange(name, None, f"{status}, and {setting.value.message}", setting.id, iso(setting.since))
     version = setting.value.version or {}
-    return ListedChange(name, setting.value.value, status, setting.id, version["from"], version["by"], version["at"])
+    since, by, at = version["from"], version["by"], version.get("at")  # `App.set` records no time
+    return ListedChange(name, setting.value.value, status, setting.id, since, by, at)

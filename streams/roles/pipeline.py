@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.deploys.table_history import TableHistory
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.engine import MODEL_BATCH, Engine
 from vouchline.processors.engine.inputs import TimerInput
@@ -22,7 +23,7 @@ from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.schema_registry import registry_at
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.roles.bad_row_letters import add_letters
-from vouchline.streams.roles.changed_files import restart_if_files_changed
+from vouchline.streams.roles.changed_files import restart_if_files_changed, restart_if_table_saved
 from vouchline.streams.roles.engine_driver import KafkaDriver
 from vouchline.streams.roles.quiet_partitions import QuietCasePartitions
 from vouchline.streams.runtime.poison_pill import MAX_BATCH
@@ -87,6 +88,7 @@ class PipelineRole:
         self.subscriptions: Sequence[str] = [topics[short] for short in _input_topics(plans, stages)]
         self.gated = shared.plan.needs_single_partition
         self.has_due_reviews = any(plan.has_due_reviews for plan in plans)
+        self._table_history = TableHistory(app)
         self.sequencing = None
         if app.plan.series and "extraction" in stages:
             self.sequencing = Sequencing(shared, topics, reader, registry, self._driver.deliver, self.has_due_reviews)
@@ -100,6 +102,7 @@ class PipelineRole:
 
     def refresh(self) -> None:
         restart_if_files_changed(version.app for version in self._versions)
+        restart_if_table_saved(self._table_history)
         for sync in self._syncs:
             sync.refresh()
 

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from vouchline.processors.catalog.plan import Plan
+from vouchline.processors.deploys.table_history import TableHistory
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.engine import Engine
 from vouchline.processors.engine.inputs import TimerInput
@@ -19,7 +20,7 @@ from vouchline.streams.consumer.ordered_pool import Pool
 from vouchline.streams.kafka.batch import Batch, Outgoing
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
-from vouchline.streams.roles.changed_files import restart_if_files_changed
+from vouchline.streams.roles.changed_files import restart_if_files_changed, restart_if_table_saved
 from vouchline.streams.roles.engine_driver import KafkaDriver
 from vouchline.streams.roles.pipeline import code_version, model_syncs
 from vouchline.streams.runtime.job_process import JobFailed, TimeLimits, serve_jobs
@@ -54,6 +55,7 @@ class RepairRole:
         concurrency: int,
         canary: Canary | None = None,
     ) -> None:
+        self._table_history = TableHistory(app)
         self._apps = [app, canary.app] if canary else [app]
         self._topics = topics
         self.group = app.name
@@ -90,6 +92,7 @@ class RepairRole:
     def refresh(self) -> None:
         self._runner.check()
         restart_if_files_changed(self._apps)
+        restart_if_table_saved(self._table_history)
 
     def process(self, records: Sequence[KafkaRecord], batch: Batch) -> None:
         assert self.pool

@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,13 +17,13 @@ from vouchline.commands.cli.rows import ValidRows, file_options
 from vouchline.processors.app.app import App, compiled, runtime
 from vouchline.processors.catalog.tables import Table
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.processors.tables.parameters import stored_value
+from vouchline.processors.tables.parameters import value_in_text
 from vouchline.processors.tables.rows import hidden_in
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.field_paths import given_at, json_spellings
 from vouchline.schemas.files import FileOptions
-from vouchline.schemas.strict_json import read_object, rewritten, unrounded
-from vouchline.schemas.values import parse, show
+from vouchline.schemas.strict_json import read_object, rewritten
+from vouchline.schemas.values import show
 from vouchline.streams.client.parameters import parameter_named
 from vouchline.streams.kafka.topics import prepare
 from vouchline.streams.state.kafka_tables import KafkaTables
@@ -59,23 +59,12 @@ def local_tables(app: App, arguments: Namespace, *, warn: bool = True) -> Iterat
 
 
 def assigned_values(app: CompiledApp, assignments: Sequence[tuple[str, str]]) -> dict[str, Any]:
-    """The values of `NAME=VALUE` arguments. Each is read as text if its type takes that, and otherwise as JSON."""
+    """The values of `NAME=VALUE` arguments."""
     values = {}
     for name, text in assignments:
         if name in values:
             raise VouchlineError(f"{name} is given twice")
-        hint = parameter_named(app, name).hint
-        readings: list[Any] = [text]
-        with suppress(InvalidEvent, ValueError):
-            parse(text.encode())  # it must be one value
-            parsed = unrounded(read_object(b'{"value":%s}' % text.encode()))["value"]
-            readings.insert(0 if hint is Any or text == "null" or text[0] == '"' else 1, parsed)
-        for reading in readings[:-1]:
-            with suppress(InvalidEvent):
-                values[name] = stored_value(name, hint, reading)
-                break
-        else:
-            values[name] = stored_value(name, hint, readings[-1])
+        values[name] = value_in_text(name, parameter_named(app, name).hint, text)
     return values
 
 
