@@ -510,12 +510,12 @@ class App(Declarations):
         """
         return emitted(compiled(self), trace)
 
-    def _catalog_snapshot(self) -> Catalog:
-        return with_decision_tables(self._catalog_builder.snapshot(self._sensitive))
+    def _catalog_snapshot(self, tables: Mapping[str, bytes] = {}) -> Catalog:
+        return with_decision_tables(self._catalog_builder.snapshot(self._sensitive), tables)
 
-    def _compile(self) -> CompiledApp:
+    def _compile(self, tables: Mapping[str, bytes] = {}) -> CompiledApp:
         self.model.model_rebuild()
-        catalog = self._catalog_snapshot()
+        catalog = self._catalog_snapshot(tables)
         require_foreign_topics(catalog, self.name, self._topic)
         plan = make_plan(with_cheapest_producers(catalog))
         upcasts = self._catalog_builder.upcasts

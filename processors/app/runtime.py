@@ -10,9 +10,10 @@ from vouchline.processors.app.batches import Batches
 from vouchline.processors.app.cells import Cells
 from vouchline.processors.app.given_rows import GivenRows, label_shape
 from vouchline.processors.app.row_values import Shape, plain_value
+from vouchline.processors.app.saved_versions import SavedVersions
 from vouchline.processors.audit.explain import Explanation, explain
 from vouchline.processors.audit.older_secrets import masking_manifest
-from vouchline.processors.audit.replay import replay
+from vouchline.processors.audit.replay import replay_under
 from vouchline.processors.audit.verify import ChainEntry, Finding
 from vouchline.processors.catalog.tables import Table
 from vouchline.processors.changes.counterfactuals import nearest_in_time
@@ -49,7 +50,7 @@ _KEY = Shape(int | str | dict[str, int | str])
 class AppRuntime:
     """Everything is made on first use. `compile` checks the app's declarations as they stand then."""
 
-    def __init__(self, compile: Callable[[], CompiledApp]) -> None:
+    def __init__(self, compile: Callable[..., CompiledApp]) -> None:
         self._compile = compile
         self._artifact: bytes | None = None
         self.state = MemoryStore()
@@ -62,10 +63,11 @@ class AppRuntime:
         self.for_messages: AppRuntime | None = None
         """The app that answers the same questions from free messages, if there is one."""
 
-    def invalidate(self) -> None:
+    def invalidate(self, but: Collection[str] = ()) -> None:
         """Drop all that was made from the declarations, which have changed. The state and the fit stay."""
-        for made in ("compiled", "models", "driver", "engine", "fit_version", "_differ", "_events"):
-            self.__dict__.pop(made, None)
+        for made in ("compiled", "models", "driver", "engine", "fit_version", "_differ", "_events", "versions"):
+            if made not in but:
+                self.__dict__.pop(made, None)
 
     def refresh(self) -> None:
         """In a notebook, notice that a cell has changed a function or a constant that a part uses."""
@@ -103,6 +105,19 @@ class AppRuntime:
     @cached_property
     def compiled(self) -> CompiledApp:
         return self._compile()
+
+    def with_tables(self, contents: Mapping[str, bytes]) -> CompiledApp:
+        """The app as it would be if its decision tables' files had these contents, by question. Raises CatalogError."""
+        return self._compile(contents)
+
+    def take_over(self, app: CompiledApp) -> None:
+        """Go on as an app that `with_tables` made. The models stay, with what they have learned."""
+        self.compiled, self.versions = app, self.versions.followed_by(app)
+        self.invalidate(but=("compiled", "versions", "models"))
+
+    @cached_property
+    def versions(self) -> SavedVersions:
+        return SavedVersions(self.compiled, self.with_tables, lambda: self.fit_version)
 
     @property
     def artifact(self) -> bytes | None:
@@ -207,7 +222,7 @@ class AppRuntime:
 
     def replay(self, trace: Trace, entries: list[ChainEntry] | None = None) -> Finding:
         """Run a stored case again. `entries` are the trace's, if the caller has read them already."""
-        return self.with_effect(replay(self.compiled.pipeline, trace, entries, self.fit_version), trace)
+        return self.with_effect(replay_under(self.versions, self.compiled.manifest, trace, entries), trace)
 
     def with_effect(self, finding: Finding, trace: Trace) -> Finding:
         """Add to a finding of `code changed` what this app would make of the case."""

@@ -79,6 +79,17 @@ class InProcessBackend(Backend):
     def unready(self) -> str | None:
         return None
 
+    def reload(self) -> None:
+        super().reload()
+        self._driver = LocalDriver(self.runtime.engine, self._file, self._publish)
+
+    def newest_traces(self, count: int) -> list[Trace]:
+        """Those of the cases that began last, the newest first."""
+        firsts = self._file.query(
+            "select case_id from trace where key = case_id || '/0' order by rowid desc limit ?", count
+        )
+        return [trace for (case,) in firsts if (trace := self._file.trace(case))]
+
     def close(self) -> None:
         self._stopping.set()
         for threads in (self._decider, self._repairers):

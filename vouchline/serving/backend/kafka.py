@@ -87,6 +87,10 @@ class KafkaBackend(Backend):
     def unready(self) -> str | None:
         return self._problem
 
+    @property
+    def reader(self) -> Reader:
+        return self._reader
+
     def close(self) -> None:
         self.on_demand.close()
         self._stopping.set()
