@@ -119,17 +119,10 @@ class Backend(ABC):
         """The proof that a signed checkpoint covers a case."""
         raise NotFound("with no broker there is no notary, and so no receipt")
 
-<<<<<<< Updated upstream
-=======
-    def redrive(self, letter: JsonRecord) -> None:
-        """Send a dead letter through the app again."""
-        raise NotFound("with no broker there are no dead letters")
-
     def reload(self) -> None:
         """Go on with the app that the runtime has now, after a decision table was saved."""
         self.app = self.runtime.compiled
 
->>>>>>> Stashed changes
     def close(self) -> None:  # noqa: B027
         """Stop its threads."""
 
