@@ -25,6 +25,8 @@ class _Loaded(NamedTuple):
     """None for an app that has the process to itself."""
     origin: str
     """How it was named, or its commit."""
+    saved: Pipeline | None = None
+    """The app's stages with tables from its history, if the version is not the app's own."""
 
 
 class AppVersions:
@@ -67,7 +69,7 @@ class AppVersions:
     def use(self, version: str) -> Pipeline:
         loaded = self._loaded[version]
         self._switch(loaded.checkout)
-        return compiled(loaded.app).pipeline
+        return loaded.saved or compiled(loaded.app).pipeline
 
     def fits(self, version: str) -> Collection[str]:
         return self._fits.get(version, ())
@@ -78,9 +80,20 @@ class AppVersions:
         return {version: loaded.origin for version, loaded in self._loaded.items()}
 
     def fetch(self, version: str, supplements: Mapping[str, bytes]) -> None:
-        """With --from-git, look for a version that is not at hand in the commits from which it was deployed."""
+        """Look for a version that is not at hand in the table histories, and with --from-git in its commits."""
+        self._try_saved_tables(version)
         while version not in self._loaded and self._try_next_commit(version, supplements):
             pass
+
+    def _try_saved_tables(self, version: str) -> None:
+        for loaded in [one for one in self._loaded.values() if not one.saved]:
+            self._switch(loaded.checkout)
+            saved = runtime(loaded.app).versions
+            if version not in self._loaded and saved.has(version):
+                origin = f"{loaded.origin}, with {saved.history.folder.name}"
+                self._loaded[version] = loaded._replace(origin=origin, saved=saved.use(version))
+                self._copies[version].append(self._loaded[version])
+                self._fits[version].update(saved.fits(version))
 
     def other_copies(self, version: str, supplements: Mapping[str, bytes]) -> Generator[None, None, None]:
         """Put each further copy of a version in its place in turn, until the iterator is closed."""

@@ -1,0 +1,84 @@
+// One parameter: its value, its changes, and the form that changes it.
+
+import { badge, form, h, pairs, refill, say, table } from "./dom.js";
+import { moment, previews } from "./settings-preview.js";
+import { counted, json, show } from "./values.js";
+
+const value = (held) => h("code", held === "" ? '""' : show(held));
+const isToCome = (change) => change.status.startsWith("to come");
+const isUnusable = (change) => change.status.includes(", and ");
+const valueOf = (change) => (isUnusable(change) ? badge("cannot be used", "red") : value(change.value));
+const setBy = ({ by, at }) => [by ?? "the app", at && [", ", moment(at)]];
+const since = (change) => (change.from ? moment(change.from) : "any time");
+
+/** The card of a parameter. `update` shows it as the server describes it now, and leaves the form alone. */
+export function parameterCard({ name, type }, caller, reload) {
+  const state = h("div");
+  const history = h("div");
+  const summary = h("summary");
+  const past = h("details", summary, history);
+  const preview = previews(`settings/parameters/${encodeURIComponent(name)}`, caller, saved);
+  const text = h("input", { autocomplete: "off", spellcheck: "false", required: type !== "str", oninput: preview.clear });
+  const from = h("input", { type: "datetime-local", step: "any", oninput: changeTime });
+  let exactTime = null; // that of a change which is taken back, as the field has no zone
+  let described;
+
+  function changeTime() {
+    exactTime = null;
+    preview.clear();
+  }
+
+  function tryIt() {
+    const start = exactTime ?? (from.value && new Date(from.value).toISOString());
+    preview.run({ text: text.value, ...(start && { from: start }) }, start ? "Schedule it" : "Save it");
+  }
+
+  /** Of two changes from one time the later counts, so this proposes the value that came before. */
+  function takeBack(change) {
+    const earlier = described.changes.findLast((one) => (one.from ?? "") < change.from);
+    const at = new Date(change.from);
+    text.value = json(earlier ? earlier.value : described.default);
+    from.value = new Date(at - at.getTimezoneOffset() * 60_000).toISOString().slice(0, -1);
+    exactTime = change.from;
+    tryIt();
+  }
+
+  async function saved({ notes }) {
+    text.value = from.value = "";
+    exactTime = null;
+    say(notes.length ? "amber" : "green", notes[0] ?? `The change of ${name} is saved.`);
+    await reload();
+  }
+
+  function toCome(change) {
+    // `refill` keeps a button that looks the same, so it must not hold anything but its time.
+    const onclick = () => takeBack({ from: change.from });
+    const button = !described.masked && h("button.small", { onclick, "data-key": change.from }, "Take back…");
+    return h("div", valueOf(change), " from ", since(change), h("span.soft", " · set by ", setBy(change), " "), button);
+  }
+
+  function update(now) {
+    described = now;
+    const { in_force: current, changes } = now;
+    const origin = current.status.startsWith("default") ? "the default" : ["from ", since(current), ", set by ", setBy(current)];
+    const scheduled = changes.filter(isToCome);
+    refill(
+      state,
+      pairs([
+        ["In force", [h("b", valueOf(current)), h("span.soft", " · ", origin)]],
+        ...(scheduled.length ? [["Scheduled", scheduled.map(toCome)]] : []),
+        ["Default", value(now.default)],
+        ["Decides", now.questions.join(", ")],
+      ]),
+    );
+    const newestFirst = changes.toReversed().toSorted((one, other) => (other.at ?? "").localeCompare(one.at ?? ""));
+    const rows = newestFirst.map((one) => [valueOf(one), since(one), setBy(one), one.status]);
+    refill(history, table(["Value", "From", "Set by", "Status"], rows));
+    refill(summary, `History: ${counted(changes.length, "change")}`);
+    past.hidden = !changes.length;
+  }
+
+  const fields = form(tryIt, h("label", "New value", text), h("label", "From (now, if empty)", from), h("button", "Preview"));
+  const title = h("h3", name, h("small", type));
+  return { update, element: h("section.card.parameter", { "aria-label": name }, title, state, fields, preview.element, past) };
+}
