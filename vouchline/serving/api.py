@@ -18,14 +18,25 @@ from vouchline.schemas.errors import InvalidEvent, Unavailable, VouchlineError
 from vouchline.serving import mcp_tools, openapi
 from vouchline.serving.access import AccessMiddleware, Caller, NotAdmitted
 from vouchline.serving.backend.protocol import Busy, Conflict, NotFound, message_of
-from vouchline.serving.routes import asking, cases, dead_letters, leases, queue, rulings, sign_in, solving, watch
+from vouchline.serving.routes import (
+    asking,
+    cases,
+    dead_letters,
+    leases,
+    queue,
+    rulings,
+    settings,
+    sign_in,
+    solving,
+    watch,
+)
 from vouchline.serving.routes.common import json_response
 from vouchline.serving.service import Service
 
 if TYPE_CHECKING:
     from vouchline.serving.openid.provider import Provider
 
-_ROUTES = (queue, leases, rulings, cases, watch, dead_letters, asking, solving)
+_ROUTES = (queue, leases, rulings, cases, watch, dead_letters, asking, solving, settings)
 _CONSOLE = Path(__file__).with_name("console")
 _STATUS_OF_ERROR: dict[type[Exception], int] = {
     NotAdmitted: 403,

@@ -21,6 +21,7 @@ from vouchline.serving.json_schemas import (
     record,
 )
 from vouchline.serving.service import Service
+from vouchline.serving.settings.schemas import SETTINGS_OPERATIONS
 from vouchline.streams.kafka.emit_topics import emit_topics
 from vouchline.streams.kafka.topics import SETTINGS, names_of
 
@@ -102,6 +103,7 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "redrive": _Operation(dead_letter_schemas.REDRIVING, None, (202, 404, 409, 413, 422, 503)),
         "dismiss": _Operation(dead_letter_schemas.DISMISSING, None, (202, 404, 409, 413, 422, 503)),
         "resolve_cause": _Operation(dead_letter_schemas.ON_CAUSE, dead_letter_schemas.OUTCOME, (409, 413, 422, 503)),
+        **{name: _Operation(*described) for name, described in SETTINGS_OPERATIONS.items()},
         "health": _Operation(result=status),
         "ready": _Operation(result=status, statuses=(503,)),
     }

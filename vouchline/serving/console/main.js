@@ -10,10 +10,11 @@ import { bind } from "./keys.js";
 import { promise } from "./promise.js";
 import { review, showWaiting } from "./review.js";
 import { returnFromProvider, signOut, token } from "./session.js";
+import { settings } from "./settings.js";
 import { solve } from "./solve.js";
 import { team } from "./team.js";
 
-const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, team, promise, dead, solve }));
+const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, team, promise, dead, solve, settings }));
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 let leaving = new AbortController();
