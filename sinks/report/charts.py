@@ -23,8 +23,10 @@ ANSWERER_NAMES = {
     "person": "for a person",
 }
 
-# The sides of the plotting area, in the SVG's coordinates.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 930, 14, 164
+# The sides of the plotting area, in the SVG's coordinates. It is stretched to the page's width, and its labels are not.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 0, 880, 14, 164
+_HEIGHT = 198
+_NARROWEST_STOP = 4
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -33,7 +35,8 @@ def html_text(words: object) -> str:
     return escape(printable(str(words)))
 
 
-def _term_name(promise: Mapping[str, Any]) -> str:
+def term_name(promise: Mapping[str, Any]) -> str:
+    """As `promise_name`, with the term if it is one."""
     return f"{promise_name(promise)}: {promise['term']}" if promise["term"] else promise_name(promise)
 
 
@@ -60,6 +63,7 @@ class _Axes:
             *(start + timedelta(seconds=figures["step_seconds"]) for start in bar_starts),
             *(row["published_at"] for row in figures["promises_over_time"]),
             *(alarm["raised_at"] for alarm in figures["drift"]),
+            *([figures["end"]] if figures["promises_over_time"] else []),
         ]
         return cls(times, highest, figures["drift"])
 
@@ -74,20 +78,23 @@ class _Axes:
         if self._alarms:
             legend = {**legend, "drift": "drift alarm"}
         keys = "".join(f'<span><i class="{css_class}"></i>{name}</span>' for css_class, name in legend.items())
-        drawing = "".join([*self._ticks(percent), *shapes, *map(self._alarm, self._alarms)])
-        svg = f'<svg viewBox="0 0 936 198" role="img" aria-label="{html_text(title)}">{drawing}</svg>'
+        grid = (f'<path class="grid" d="M{_LEFT} {self.y(self._top * tick / 4)}H{_RIGHT}"/>' for tick in range(5))
+        drawing = "".join([*grid, *shapes, *map(self._alarm, self._alarms)])
+        area = f'<svg viewBox="0 0 {_RIGHT} {_HEIGHT}" preserveAspectRatio="none">{drawing}</svg>'
+        labels = "".join(self._labels(percent))
+        svg = f'<svg height="{_HEIGHT}" role="img" aria-label="{html_text(title)}">{labels}{area}</svg>'
         return f"<figure><figcaption><b>{html_text(title)}</b>{keys}</figcaption>{svg}</figure>"
 
-    def _ticks(self, percent: bool) -> Iterator[str]:
-        """Five grid lines with their values, and five times."""
+    def _labels(self, percent: bool) -> Iterator[str]:
+        """Five values and five times. A narrow page leaves out the minor times."""
         time_format = "%H:%M:%S" if self._span < timedelta(hours=12) else "%d %b %H:%M"
         for tick, anchor in enumerate(("start", "middle", "middle", "middle", "end")):
             value = self._top * tick / 4
             label = f"{100 * value:g}%" if percent else f"{value:,.0f}"
-            yield f'<path class="grid" d="M{_LEFT} {self.y(value)}H{_RIGHT}"/>'
             yield f'<text x="{_LEFT - 8}" y="{self.y(value) + 4}" text-anchor="end">{label}</text>'
             at = self._start + self._span * tick / 4
-            yield f'<text x="{self.x(at)}" y="{_BOTTOM + 28}" text-anchor="{anchor}">{at:{time_format}}</text>'
+            place = f'x="{25 * tick}%" y="{_BOTTOM + 28}" text-anchor="{anchor}"'
+            yield f'<text class="{"minor" if tick % 2 else ""}" {place}>{at:{time_format}}</text>'
 
     def _alarm(self, alarm: Mapping[str, Any]) -> str:
         return (
@@ -134,33 +141,42 @@ def bars_side_by_side(title: str, starts: Sequence[int], step: int, heights: Map
     return axes.figure(title, legend, bars)
 
 
-def promises(figures: Figures) -> Iterator[str]:
-    """For each promise, a chart of the labelled error and its bound against the promised limit."""
-    for name, group in groupby(figures["promises_over_time"], _term_name):
-        rows = list(group)
+def promises(figures: Figures, chosen: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """For each chosen promise, a chart of the labelled error and its bound against the promised limit."""
+    over_time = {name: list(group) for name, group in groupby(figures["promises_over_time"], term_name)}
+    for promise in chosen:
+        name = term_name(promise)
+        if not (rows := over_time.get(name)):
+            continue
         # Only the last bound counts for the scale: the first are near 100%, and would flatten the rest.
         highest = max(4 * rows[-1]["promised"], 1.2 * (rows[-1]["bound"] or 0), *(row["error"] or 0 for row in rows))
         axes = _Axes.of_period(figures, min(highest, 1))
-        shapes = [*_state_band(axes, rows), *(_step_line(axes, rows, line) for line in ("bound", "promised", "error"))]
+        end = axes.x(rows[-1]["published_at"]) if promise["ended"] else _RIGHT
+        lines = (_step_line(axes, rows, line, end) for line in ("bound", "promised", "error"))
+        shapes = [*_state_band(axes, rows, end), *lines]
         legend = {"error": "labelled error", "bound": "95% bound", "promised": "promise"}
         legend |= {_css_class(state): state for state in PROMISE_STATES if any(row["state"] == state for row in rows)}
         yield axes.figure(name, legend, shapes, percent=True)
 
 
-def _state_band(axes: _Axes, rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    """A strip under the time axis, coloured by the promise's state."""
-    starts = [axes.x(row["published_at"]) for row in rows]
-    for row, start, end in zip(rows, starts, [*starts[1:], _RIGHT], strict=True):
-        yield f'<path class="{_css_class(row["state"])}" d="M{start} {_BOTTOM + 5}H{end}v6H{start}z"/>'
+def _state_band(axes: _Axes, rows: Sequence[Mapping[str, Any]], last: float) -> Iterator[str]:
+    """A strip under the time axis, coloured by the promise's state. Stops come last, so that even a short one shows."""
+    changes = [next(group) for _, group in groupby(rows, itemgetter("state"))]
+    starts = [axes.x(row["published_at"]) for row in changes]
+    spells = zip(map(itemgetter("state"), changes), starts, [*starts[1:], last], strict=True)
+    for state, start, end in sorted(spells, key=lambda spell: spell[0] == "stopped"):
+        width = max(round(end - start, 1), _NARROWEST_STOP if state == "stopped" else 0)
+        left = min(start, _RIGHT - width)
+        yield f'<path class="{_css_class(state)}" d="M{left} {_BOTTOM + 5}h{width}v6H{left}z"/>'
 
 
-def _step_line(axes: _Axes, rows: Sequence[Mapping[str, Any]], column: str) -> str:
+def _step_line(axes: _Axes, rows: Sequence[Mapping[str, Any]], column: str, end: float) -> str:
     """One column of the calibration records, as a line of steps. The area under the bound is shaded."""
     points = [(axes.x(row["published_at"]), axes.y(row[column])) for row in rows if row[column] is not None]
     if not points:
         return ""
     (first_x, first_y), *later = points
-    path = f"M{first_x} {first_y}" + "".join(f"H{x}V{y}" for x, y in later) + f"H{_RIGHT}"
+    path = f"M{first_x} {first_y}" + "".join(f"H{x}V{y}" for x, y in later) + f"H{end}"
     line = f'<path class="line {column}" d="{path}"/>'
     if column == "bound":
         return f'<path class="under" d="{path}V{_BOTTOM}H{first_x}z"/>{line}'

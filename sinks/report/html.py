@@ -9,6 +9,9 @@ from vouchline.sinks.render.tables import NUMERIC
 from vouchline.sinks.report.charts import html_text
 from vouchline.sinks.report.sections import Report, Section
 
+_LONGEST_WORD = 14
+_COLUMNS_ON_A_PHONE = 5
+"""On a narrow screen, each row of a table with more becomes a block, with the name of its column over each cell."""
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -45,10 +48,12 @@ def _section(section: Section) -> Iterator[str]:
         yield f"<pre>{''.join(map(_stretch, section.marked))}</pre>"
     if section.rows:
         numeric = {column for column, name in enumerate(section.header) if name.startswith(NUMERIC)}
-        yield "<table>"
-        if section.header:
-            yield _row("th", [name.removeprefix(NUMERIC) for name in section.header], numeric)
-        yield from (_row("td", row, numeric) for row in section.rows)
+        names = [name.removeprefix(NUMERIC) for name in section.header]
+        is_wide = len(names) > _COLUMNS_ON_A_PHONE
+        yield "<table class=wide>" if is_wide else "<table>"
+        if names:
+            yield f"<thead>{_row('th', names, numeric)}</thead>"
+        yield from (_row("td", row, numeric, names if is_wide else ()) for row in section.rows)
         yield "</table>"
     note = section.note if section.rows else section.empty
     if note:
@@ -63,9 +68,14 @@ def _stretch(stretch: Stretch) -> str:
     return escape(stretch.text)
 
 
-def _row(tag: str, cells: Sequence[str], numeric: set[int]) -> str:
+def _row(tag: str, cells: Sequence[str], numeric: set[int], names: Sequence[str] = ()) -> str:
     html = []
     for column, cell in enumerate(cells):
-        opening = f"<{tag} class=n>" if column in numeric else f"<{tag}>"
-        html.append(f"{opening}{html_text(cell)}</{tag}>")
+        css_class = ""
+        if column in numeric:
+            css_class = " class=n"
+        elif any(len(word) > _LONGEST_WORD for word in cell.split()):  # such as a hash, which may break anywhere
+            css_class = " class=long"
+        name = f' data-name="{html_text(names[column])}"' if names else ""
+        html.append(f"<{tag}{name}{css_class}>{html_text(cell)}</{tag}>")
     return f"<tr>{''.join(html)}</tr>"

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from vouchline.sinks.duckdb.database import Store, literal
+from vouchline.sinks.report.promise_states import courses
 
 Figures = dict[str, Any]
 """What `report --json` prints: the period's totals, and the rows of each of `_QUERIES` under its name."""
@@ -46,6 +47,22 @@ create temp table rounds as
     from (select unnest(payloads) as text from _values semi join cases using (case_id)),
         json_each(case when starts_with(text, '{"rounds":') then try_cast(text as json) end, '$.rounds');
 """
+# The calibration records up to the period's end. A deploy has ended a term if its question's other records went on
+# after its last had expired, and a question if other questions' did.
+_PROMISE_VIEW = f"""
+create temp table standings as
+    select *, lag(state) over series is distinct from state as is_change,
+        lead(state) over series is distinct from state as is_before_change,
+        lead(published_at) over series as followed_at,
+        max(expires_at) over (partition by question, per, term) as last_expiry,
+        coalesce(last_expiry < max(published_at) over (partition by question, per), false) as term_ended,
+        term_ended or coalesce(max(expires_at) over (partition by question) < max(published_at) over (), false) as ended
+    from (select *, {_TERM}, rowid as place from calibration where before_end(published_at))
+    window series as (partition by question, per, term order by published_at, place);
+"""
+_CHANGES = """
+    select question, per, term, published_at, state, last_expiry, ended
+    from standings where is_change order by question, per, term, published_at, place"""
 _TIME_STATISTICS = "count(s) as count, median(s) as median, quantile_cont(s, 0.95) as p95, max(s) as longest"
 _QUERIES = {
     "who": """
@@ -96,20 +113,22 @@ _QUERIES = {
     "labels": """
         select question, count(*) as labels, count(wrong) as fair, count(*) filter (wrong) as wrong
         from labels semi join cases using (case_id) where kind != 'retract' group by all order by question""",
-    "promises": f"""
-        select question, per, {_TERM}, kind, promised, state, error, bound, labels, wrong, coverage, published_at
-        from calibration where during(published_at)
-        qualify row_number() over (partition by question, per, term order by published_at desc, rowid desc) = 1
-            and max(expires_at) over (partition by question, per, term)
-                >= max(published_at) over (partition by question, per) is not false  -- or a deploy has ended the term
+    "promises": """
+        select question, per, term, kind, promised, state, error, bound, labels, wrong, coverage, published_at
+        from standings where followed_at is null and not term_ended and (during(published_at) or not ended)
         order by question, per, term""",
+    # It begins with the record that was in force when the period began.
     "promises_over_time": f"""
-        select question, per, term, published_at, promised, error, bound, state
-        from (select *, {_TERM}, rowid as place,
-                  ntile({_MAX_POINTS}) over (partition by question, per, term order by published_at) as tile
-              from calibration where during(published_at))
-        qualify row_number() over (partition by question, per, term, tile order by published_at desc, place desc) = 1
-        order by question, per, term, published_at, place""",
+        select question, per, term, greatest(published_at, period_start()) as published_at,
+            promised, error, bound, state
+        from (select *,
+                  ntile({_MAX_POINTS}) over (partition by question, per, term order by published_at, place) as tile
+              from standings
+              where during(published_at) or followed_at > period_start() or (followed_at is null and not ended)
+        ) as shown
+        qualify is_change or is_before_change or not during(shown.published_at) or row_number() over (
+            partition by question, per, term, tile order by shown.published_at desc, place desc) = 1
+        order by question, per, term, shown.published_at, place""",
     "drift": """
         select raised_at, kind, name, what, share_before, share_after, cases, p_value
         from drift where during(raised_at) order by raised_at, id""",
@@ -118,8 +137,11 @@ _QUERIES = {
 
 def figures(store: Store, since: datetime | None = None, until: datetime | None = None) -> Figures:
     """The figures of the period from `since` up to `until`, both in UTC. It can be called once on an open store."""
-    within = f"t >= timestamp '{since or '-infinity'}' and t < timestamp '{until or 'infinity'}'"
-    store.db.execute(f"create temp macro during(t) as {within}; {_PERIOD_VIEWS}")
+    store.db.execute(f"""
+        create temp macro period_start() as timestamp '{since or "-infinity"}';
+        create temp macro before_end(t) as t < timestamp '{until or "infinity"}';
+        create temp macro during(t) as t >= period_start() and before_end(t);
+        {_PERIOD_VIEWS} {_PROMISE_VIEW}""")
     (totals,) = store.records("""
         select count(*) as cases, min(decided_at) as first, max(decided_at) as last,
             (select coalesce(sum(late), 0) from windows where during(closed_at)) as late,
@@ -130,7 +152,23 @@ def figures(store: Store, since: datetime | None = None, until: datetime | None 
         select question, time_bucket(to_seconds({step}), decided_at) as starts_at, who, count(*) as cases
         from first_answers group by all order by all"""
     results = {name: store.records(sql) for name, sql in (_QUERIES | {"who_over_time": who_over_time}).items()}
-    return {"app": store.app, "since": since, "until": until, **totals, "step_seconds": step, **results}
+    start, end = _known_span(store, since, until)
+    results["promise_states"] = [*map(dict, courses(store.records(_CHANGES), start, end))] if start and end else []
+    period = {"since": since, "until": until, "start": start, "end": end}
+    return {"app": store.app, **period, **totals, "step_seconds": step, **results}
+
+
+def _known_span(
+    store: Store, since: datetime | None, until: datetime | None
+) -> tuple[datetime | None, datetime | None]:
+    """The period's start and end. An open end is the store's, as is one that lies beyond all that it has."""
+    ((first, last),) = store.all("""
+        select min(t), max(t)
+        from (select decided_at as t from decisions union all select published_at from calibration)""")
+    if first is None:
+        return since, until
+    start, end = since or first, min(until or last, last)
+    return (start, max(start, end)) if since else (min(start, until or start), end)
 
 
 def _bar_seconds(period: float) -> int:

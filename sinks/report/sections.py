@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from vouchline.processors.audit.explain import Explanation
 from vouchline.processors.windows.summaries import MISSING, TIMEOUT
 from vouchline.schemas.values import iso
-from vouchline.sinks.prometheus.families import PROMISE_STATES
 from vouchline.sinks.render import terminal
 from vouchline.sinks.render.quotes import Stretch, highlighted
 from vouchline.sinks.render.tables import table
 from vouchline.sinks.render.terminal import as_json, duration
-from vouchline.sinks.report import charts
+from vouchline.sinks.report import charts, promise_states
 from vouchline.sinks.report.queries import Figures
 
 _DRIFT_KINDS = {"question": "inputs of", "answers": "answers to", "field": "field"}
@@ -21,6 +21,7 @@ _NO_ANSWERS = {MISSING: "abstentions", TIMEOUT: "defaults"}
 _LATER_NAMES = {"ruled": "ruled since", "defaulted": "default since", "decided_later": "decided since"}
 _OPTIONAL_COLUMNS = ("limited", "timeout", "defaulted", "decided_later")
 _NONE = "-"
+_PROMISES_CHARTED = 6
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,25 @@ class Report:
 
 def of_period(figures: Figures) -> Report:
     """The report on a period, from what `queries.figures` found."""
-    subtitle = "No decision"
-    if figures["cases"]:
-        subtitle = f"Decided from {_time(figures['first'])} to {_time(figures['last'])} UTC"
-    sections = [_promises(figures), _answerers(figures), _drift(figures), *_small_tables(figures)]
+    sections = [_promises(figures), *_stops(figures), _answerers(figures), _drift(figures), *_small_tables(figures)]
     if figures["unreadable"]:
         count = f"{figures['unreadable']:,}; see the table unreadable."
         sections.append(Section("Unreadable records", [], [], empty=count))
-    return Report(figures["app"], subtitle, sections, _headlines(figures))
+    return Report(figures["app"], _period(figures), sections, _headlines(figures))
+
+
+def _period(figures: Figures) -> str:
+    """The period as it was asked for, and the part of it in which cases were decided."""
+    start, end = figures["start"], figures["until"] or figures["end"]
+    if not (start or end):
+        return "No decision"
+    since = f"from {_time(start)} " if start else ""
+    period = f"The period {since}to {_time(end)} UTC" if end and end != start else f"The period {since}UTC on"
+    if not figures["cases"]:
+        return f"{period}. No decision."
+    if not (figures["since"] or figures["until"]):
+        return f"{period}, which is all that the store has."
+    return f"{period}. Decided from {_time(figures['first'])} to {_time(figures['last'])}."
 
 
 def _headlines(figures: Figures) -> dict[str, str]:
@@ -88,40 +100,77 @@ def _headlines(figures: Figures) -> dict[str, str]:
         "cases": _count(figures["cases"]),
         "answered alone": _share(1 - unanswered / answers if answers else None),
     }
-    if states := {row["state"] for row in figures["promises"]}:
-        headlines["promise"] = max(states, key=PROMISE_STATES.index)
+    headlines |= promise_states.headlines(figures["promise_states"])
     headlines["drift alarms"] = _count(len(figures["drift"]))
     headlines["median time"] = duration(figures["time"][0]["median"])
     return headlines
 
 
 def _promises(figures: Figures) -> Section:
+    worst_first = sorted(figures["promise_states"], key=promise_states.badness, reverse=True)
+    last_records = {charts.term_name(row): row for row in figures["promises"]}
     rows = [
         [
             charts.promise_name(row),
             f"{row['kind']} {100 * row['promised']:g}%",
-            row["state"],
+            promise_states.state_at_end(course),
+            _time_stopped(course),
             _share(row["error"]),
             _share(row["bound"]),
             _count(row["labels"]),
             _share(row["coverage"]),
         ]
-        for row in figures["promises"]
+        for course in worst_first
+        if (row := last_records.get(charts.term_name(course)))
     ]
-    note = "As of the period's last calibration record. Labels on escalated cases never count towards the error."
+    note = (
+        "The figures are those of the last calibration record. Labels on escalated cases never count towards the error."
+    )
     if any(row["term"] for row in figures["promises"]):
         note = (
-            "As of the period's last calibration record. For max_missed, the error is the share of that class which "
-            "got another answer alone. With 'by', it is a share of that amount, and not of the cases."
+            "The figures are those of the last calibration record. For max_missed, the error is the share of that "
+            "class which got another answer alone. With 'by', it is a share of that amount, and not of the cases."
         )
+    if len(worst_first) > _PROMISES_CHARTED:
+        note += f" Only the worst {_PROMISES_CHARTED} have a chart."
     return Section(
         "The promise",
-        ["question", "promise", "state", ">labelled error", ">95% bound", ">labels", ">answered alone"],
+        [
+            "question",
+            "promise",
+            "state at the end",
+            ">stopped for",
+            ">labelled error",
+            ">95% bound",
+            ">labels",
+            ">answered alone",
+        ],
         rows,
         note=note,
         empty="No calibration record in this period.",
-        charts=list(charts.promises(figures)),
+        charts=list(charts.promises(figures, worst_first[:_PROMISES_CHARTED])),
     )
+
+
+def _time_stopped(course: promise_states.Course) -> str:
+    if not course["stops"]:
+        return _NONE
+    share = promise_states.percent(promise_states.share_of(course, promise_states.STOPPED))
+    return f"{duration(course['seconds'][promise_states.STOPPED])} ({share})"
+
+
+def _stops(figures: Figures) -> Iterator[Section]:
+    rows = []
+    for course in figures["promise_states"]:
+        unresumed = "never: a deploy ended the promise" if course["ended"] else "not by the period's end"
+        for stop in course["stops"]:
+            began = _time(stop["stopped_at"]) + (", before the period" if stop["stopped_at"] < figures["start"] else "")
+            resumed = _time(stop["resumed_at"]) if stop["resumed_at"] else unresumed
+            rows.append([charts.term_name(course), began, resumed, duration(stop["seconds"])])
+    if rows:
+        header = ["question", "stopped", "resumed", ">in this period"]
+        note = "While a question is stopped, its model answers nothing, and a person gets every case."
+        yield Section("Stops", header, sorted(rows, key=itemgetter(1)), note)
 
 
 def _answerers(figures: Figures) -> Section:

@@ -234,7 +234,7 @@ def test_a_users_text_stays_text_on_the_page(app, path):
     parser, tags, texts = HTMLParser(), [], []
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
     parser.feed(html)
-    assert "script" not in tags and tags.count("svg") == 2
+    assert "script" not in tags and tags.count("figure") == 2
     assert "Event " + ODD.replace("\x1b", "\\x1b") in texts
 
 
