@@ -25,6 +25,7 @@ _PARTS = re.compile(
 )
 """What stays of a reason: a field's name, what the model asks of it, and a topic. The other matches are values."""
 _INDEX = re.compile(r"(?<=\.)\d+(?=[.:])")
+_LIST = re.compile(r"…(?:, …)+")
 _SELECTION = re.compile(r"([0-9a-f]{8})-([0-9a-f]{1,12})-[0-9a-f]{8}")
 
 
@@ -42,7 +43,7 @@ def cause_of(reason: str) -> str:
     def general(part: re.Match[str]) -> str:
         return _INDEX.sub("…", part["field"]) if part["field"] else part["fixed"] or "…"
 
-    return clip(_PARTS.sub(general, _GOT.sub("", reason)), 300)
+    return clip(_LIST.sub("…", _PARTS.sub(general, _GOT.sub("", reason))), 300)
 
 
 class Entry(NamedTuple):

@@ -24,12 +24,12 @@ _SAME_BATCH = 60_000
 """A letter has the time at which its batch began, and the first event may be a later link of that batch."""
 _ABSENT = object()
 _IF_DISMISSED = {
-    "event": "It is never decided, and no aggregate or history counts it.",
-    "label": "It is never applied. A review that it ruled on stays open.",
-    "row": "The table is not changed. Only a good row on the table's topic mends it.",
+    "event": "A dismissed event is never decided, and no aggregate or history counts it.",
+    "label": "A dismissed label is never applied. A review that it ruled on stays open.",
+    "row": "Dismissing a row does not change the table. Only a good row on the table's topic mends it.",
     "emit": "The decision stands, and the record stays unwritten. App.emitted gives it, for you to send.",
     "gap": "The deleted records stay unread. Send them again from their source.",
-    "internal": "Nothing else changes.",
+    "internal": "Dismissing an internal record changes nothing else.",
 }
 
 

@@ -166,6 +166,7 @@ class Resolver:
             except (KafkaException, Aborted) as error:
                 if not _is_fencing(error):
                     raise
+                log.info("somebody else is acting on dead letters, and has fenced us; taking another turn")
                 self._transactions = None
                 time.sleep(random.uniform(0, min(0.2 * 2**attempt, 4)))
             else:

@@ -81,7 +81,7 @@ def dismiss(arguments: Namespace) -> int:
     reader, contents = _open(arguments)
     chosen = _chosen(reader, contents, arguments)
     for kind in dict.fromkeys(letter["kind"] for letter in chosen):
-        log.info("a dismissed letter of the kind %s: %s", kind, views.if_dismissed(contents, kind))
+        log.info("%s", views.if_dismissed(contents, kind))
     return _resolve(reader, contents, order, chosen, "would dismiss" if order.dry_run else "dismissed")
 
 

@@ -156,11 +156,7 @@ export function openCause(root, cause, action, reload) {
     await reload();
   }
 
-  const intro = h(
-    "p",
-    action === "dismiss" && `For each: ${cause.if_dismissed} `,
-    "Letters that come later are left alone.",
-  );
+  const intro = h("p", action === "dismiss" && `${cause.if_dismissed} `, "Letters that come later are left alone.");
   const editor = action === "edit" ? (isConflict(cause.text) ? newId("{id}-2") : fieldChanges({})) : undefined;
   fill(body, orderForm({ intro, editor, verb, needsNote: action !== "redrive", send }));
   focusFirstField(body);

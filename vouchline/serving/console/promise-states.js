@@ -15,8 +15,8 @@ function rank({ last, isStale, hasEnded }) {
 }
 
 /**
- * A series for each question, group and term, the worst first: by state, and then by how far its error is from its limit.
- * One `hasEnded` if a deploy took its question or its term away.
+ * A series for each question, group and term, the worst first: by state, by whether it has ever stopped, and by its error
+ * as a share of its limit. One `hasEnded` if a deploy took its question or its term away.
  */
 export function seriesIn(calibration, questions) {
   const latest = new Map(calibration.map((one) => [json([one.question, one.group]), timeOf(one.at)]));
@@ -33,9 +33,14 @@ export function seriesIn(calibration, questions) {
       hasEnded: othersWentOn || (isStale && !Object.hasOwn(questions, last.question)),
     };
   });
+  const hasStopped = ({ records }) => records.some((one) => one.state === "stopped");
   const load = ({ last }) => (last.error ?? 0) / last.limit;
   return all.sort(
-    (a, b) => rank(a) - rank(b) || load(b) - load(a) || a.key.localeCompare(b.key, "en", { numeric: true }),
+    (a, b) =>
+      rank(a) - rank(b) ||
+      hasStopped(b) - hasStopped(a) ||
+      load(b) - load(a) ||
+      a.key.localeCompare(b.key, "en", { numeric: true }),
   );
 }
 

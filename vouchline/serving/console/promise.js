@@ -59,15 +59,15 @@ function overview(all, show) {
     return [
       h("button.name", { "data-key": series.key, onclick: () => show(series.key) }, nameOf(series)),
       badges(series),
-      h("span.whole", `${percent(last.error, 1)} of ${percent(last.limit, 1)}`),
-      [since(series) === records[0] && "at least ", clock(since(series).at)],
+      h("span.whole", percent(last.error, 1), h("span.soft", ` / ${percent(last.limit, 1)}`)),
+      [clock(since(series).at), since(series) === records[0] && " or earlier"],
       count ? counted(count, "stop") : "–",
       percent(last.coverage),
     ];
   };
   const counts = [...Map.groupBy(all, (one) => (one.hasEnded ? "ended" : one.last.state))];
   const title = ["Worst first", counts.map(([state, some]) => badge(`${some.length} ${state}`, TONES[state]))];
-  const header = ["Promise", "State", "Error of limit", "Since", "Stops", "Answered alone"];
+  const header = ["Promise", "State", "Error / limit", "Since", "Stops", "Answered alone"];
   return h("div.overview", card(title, table(header, all.map(row))));
 }
 
