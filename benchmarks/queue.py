@@ -49,7 +49,7 @@ def euros(amount: Decimal, currency: str) -> Decimal:
 
 outcome.rule(lambda euros: "pay" if euros < 100 else None)
 """
-_WORDS = "the parcel came late broken twice wrong size never ordered please refund my money charged again sent back".split()
+_WORDS = "the parcel came late broken twice wrong size never ordered please refund my money charged again sent back"
 
 
 def refunds(reviewed: float, prefix: str) -> Iterator[dict[str, Any]]:
@@ -63,7 +63,7 @@ def refunds(reviewed: float, prefix: str) -> Iterator[dict[str, Any]]:
             "shop": f"shop-{draw.randrange(500)}",
             "amount": f"{draw.uniform(100, 5000) if draw.random() < reviewed else draw.uniform(1, 99):.2f}",
             "currency": "CHF" if number % 100 == 7 else "EUR",
-            "message": " ".join(draw.choices(_WORDS, k=30)),
+            "message": " ".join(draw.choices(_WORDS.split(), k=30)),
         }
 
 
@@ -151,7 +151,9 @@ def plain_start(stream: Stream) -> float:
         for topic in ("decisions", "reviews"):
             for record in stream.reader.whole(stream.topics[topic]):
                 found = json.loads(record.value or b"{}")
-                database.execute("insert into held values (?, ?, ?)", (found.get("case"), found.get("at"), record.value))
+                database.execute(
+                    "insert into held values (?, ?, ?)", (found.get("case"), found.get("at"), record.value)
+                )
     return time.process_time() - began
 
 
@@ -173,7 +175,11 @@ if __name__ == "__main__":
     few, full = measured
     rows = [[name, f"{few[name]:.1f}", f"{full[name]:.1f}", f"{full[name] / few[name]:.1f}"] for name in few]
     report(
-        [["open reviews", f"{FEW:,}", f"{many:,}", "ratio"], *rows, ["a plain loop's start, CPU s", "", f"{plain:.1f}", ""]],
+        [
+            ["open reviews", f"{FEW:,}", f"{many:,}", "ratio"],
+            *rows,
+            ["a plain loop's start, CPU s", "", f"{plain:.1f}", ""],
+        ],
         {
             "reviews": many,
             "ratio": round(full["first page, ms"] / few["first page, ms"], 2),

@@ -10,7 +10,7 @@ from vouchline import App
 from vouchline.processors.app.app import compiled
 from vouchline.schemas import chain
 from vouchline.schemas.values import dump, iso
-from vouchline.serving.backend import search
+from vouchline.serving.backend import recent_decisions
 from vouchline.serving.backend.event_words import EventWords
 from vouchline.serving.backend.index import Index
 from vouchline.serving.decisions import newest_decisions
@@ -23,7 +23,7 @@ def decision(number, revision=0):
 
 @pytest.mark.parametrize("few", [3, 2000])
 def test_an_exact_id_is_first_and_pages_go_on_from_there(monkeypatch, few):
-    monkeypatch.setattr(search, "FEW", few)
+    monkeypatch.setattr(recent_decisions, "FEW", few)
     with closing(service_of(claims(), None)) as service:
         for number in range(175):
             service.reviewed[number % 2].index.add(decision(number))

@@ -30,11 +30,6 @@ def service(monkeypatch):
         yield service
 
 
-def call_few(monkeypatch, count):
-    for module in (search, review_queue):
-        monkeypatch.setattr(module, "FEW", count)
-
-
 def review_of(number, draw):
     def question():
         terms = {
@@ -75,8 +70,9 @@ def naively(reviews, chosen, now):
 
 @pytest.mark.parametrize("few", [3, 2000])
 def test_pages_and_counts_are_those_of_a_plain_list_while_reviews_come_go_and_fall_due(service, monkeypatch, few):
-    call_few(monkeypatch, few)
+    monkeypatch.setattr(review_queue, "FEW", few)
     monkeypatch.setattr(search, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(search, "_RENEWED_AFTER", 100)
     draw, held = random.Random(few), {}
     for number in range(150):
         now = NOW - 3 + number // 30
@@ -118,7 +114,7 @@ def test_pages_and_counts_are_those_of_a_plain_list_while_reviews_come_go_and_fa
 def test_the_work_of_a_page_a_count_a_rare_filter_and_a_repeated_search_does_not_grow_with_the_queue(
     service, monkeypatch
 ):
-    call_few(monkeypatch, 20)
+    monkeypatch.setattr(review_queue, "FEW", 20)
     draw, index = random.Random(1), service.backend.index
 
     def grow(by):
@@ -143,11 +139,13 @@ def test_the_work_of_a_page_a_count_a_rare_filter_and_a_repeated_search_does_not
         return lambda: queue.reviews(service, ReviewFilter(**terms), limit, 0, "ann")
 
     requests = [listing(0), listing(10), listing(10, cause="limit"), listing(10, search="needle")]
+    requests.append(listing(0, search="refund"))
     requests.append(lambda: list(islice(queue.matching(service, ReviewFilter(without=frozenset("x"))), 3)))
     grow(100)
     among_few = list(map(steps, requests))
     grow(1900)
-    assert all(many < 1.5 * few for many, few in zip(map(steps, requests), among_few, strict=True))
+    growth = [many / few for many, few in zip(map(steps, requests), among_few, strict=True)]
+    assert max(growth) < 1.5, growth
 
 
 def test_a_review_is_found_by_its_case_or_its_values_but_not_by_a_masked_one():
@@ -188,3 +186,14 @@ def test_a_review_from_before_a_rename_is_filtered_under_either_name():
             page = queue.reviews(service, ReviewFilter(question=name), 5, 0, "ann")
             assert page["questions"] == [{"question": "verdict", "count": 1}]
             assert page["reviews"][0]["questions"] == {"verdict": shown}
+
+
+def test_a_review_from_before_a_field_was_sensitive_shows_it_in_no_reason_quote_or_note(service):
+    said = f"paid to {IBAN}"
+    evidence = [{"of": "iban", "text": IBAN[:6]}, {"of": "note", "text": said}]
+    shown = {"reasons": [said], "summary": said, "evidence": evidence, "proposed": {"by": "ann", "note": said}}
+    event = {"id": "a", "amount": 500, "iban": IBAN, "note": said}
+    review = {"case": "0-1", "id": "a", "at": iso(0), "questions": {"outcome": shown}, "event": event}
+    service.backend.index.put("reviews", "0-1", review)
+    told = str(queue.review(service, "0-1", "ann"))
+    assert (IBAN[:6] in told, told.count("paid to ***")) == (False, 5)

@@ -1,16 +1,22 @@
 """What reviewers see of an event and of its review: all but the sensitive values."""
 
-from typing import Any
+from functools import lru_cache
 
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.schemas.masks import Mask
+from vouchline.schemas.masks import MASK, Mask
 from vouchline.serving.backend.scratch import JsonRecord
+
+_mask_of = lru_cache(maxsize=64)(Mask)
+
+
+def _mask_for(app: CompiledApp, event: JsonRecord) -> Mask:
+    return _mask_of(frozenset(app.reader.hidden_in(event)))
 
 
 def masked_event(app: CompiledApp, event: JsonRecord) -> JsonRecord:
     if not app.plan.mask.names:
         return event
-    return Mask(app.pipeline.reader.hidden_in(event)).by_name(event, event)
+    return _mask_for(app, event).by_name(event, event)
 
 
 def masked_review(app: CompiledApp, review: JsonRecord) -> JsonRecord:
@@ -18,7 +24,7 @@ def masked_review(app: CompiledApp, review: JsonRecord) -> JsonRecord:
     plan, event = app.plan, review["event"]
     if not plan.mask.names:
         return review
-    mask = Mask(app.pipeline.reader.hidden_in(event))
+    mask = _mask_for(app, event)
     questions = {name: _masked_question(mask, event, shown) for name, shown in review["questions"].items()}
     masked = review | {"event": mask.by_name(event, event), "questions": questions}
     for name in questions.keys() & plan.by_name.keys():
@@ -30,12 +36,18 @@ def masked_review(app: CompiledApp, review: JsonRecord) -> JsonRecord:
 
 
 def _masked_question(mask: Mask, event: JsonRecord, shown: JsonRecord) -> JsonRecord:
-    """The reasons are masked when they are written, but a field may have been declared sensitive since."""
+    """Reasons and quotes are masked when they are written, but a field may have been declared sensitive since."""
 
-    def with_masked(record: JsonRecord, *keys: str) -> dict[str, Any]:
-        return record | {key: mask.in_value(event, record[key]) for key in keys if key in record}
+    def with_masked(record: JsonRecord, *keys: str) -> JsonRecord:
+        present = [key for key in keys if key in record]
+        return record | dict(zip(present, mask.in_value(event, [record[key] for key in present]), strict=True))
 
     masked = with_masked(shown, "candidates", "reasons", "summary")
     if shown.get("proposed"):
         masked["proposed"] = with_masked(shown["proposed"], "value", "note")
+    if shown.get("evidence"):
+        masked["evidence"] = [
+            quote | {"text": MASK} if mask.hides_all_of(quote["of"] or "") else with_masked(quote, "text")
+            for quote in shown["evidence"]
+        ]
     return masked

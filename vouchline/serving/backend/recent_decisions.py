@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from vouchline.schemas.values import dump, iso, now
 from vouchline.serving.backend.scratch import JsonRecord, Scratch
-from vouchline.serving.backend.search import Condition, Search, as_array, folded, having
+from vouchline.serving.backend.search import FEW, Condition, Search, as_array, folded, having
 
 KEPT = 200_000
 """How many decisions it holds."""
@@ -159,7 +159,7 @@ class RecentDecisions:
         """The first decisions that have each word of `search`: those of exactly that id or case, then the newest."""
         name, until = search.strip(), until or "never"  # which sorts after every time
         source, where = "decisions indexed by by_time", having(search)
-        if name and (numbers := self._search.few_matches(search)) is not None:
+        if name and len(numbers := self._search.matches(search, FEW)) <= FEW:
             source = "decisions not indexed"
             where = Condition("number in (select value from json_each(?))", (as_array(numbers),))
         select = "select at, arrival from decisions where +at <= ?1 and"  # the + keeps the index of times unused

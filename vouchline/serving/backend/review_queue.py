@@ -1,8 +1,9 @@
 """The open reviews in order of urgency, with their filters and counts."""
 
 import itertools
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vouchline.processors.engine.compiled_app import CompiledApp
@@ -67,6 +68,8 @@ class ReviewQueue:
         self._sort_of: dict[int, Sort] = {}
         self._counts = Counter[int]()
         """By the code of a sort. They are kept up as reviews come and go, since every console polls them."""
+        self._code_at: dict[int, int] = {}
+        """By number, the code of each review's sort, so that the matches of a search are counted without a query."""
 
     def __len__(self) -> int:
         with self.scratch.lock:
@@ -81,7 +84,8 @@ class ReviewQueue:
         with self.scratch.lock:
             self.remove(case)
             number = next(self._numbers)
-            row = number, case, self._count(sort, 1), sort.overdue, *place, id, words
+            self._code_at[number] = self._count(sort, 1)
+            row = number, case, self._code_at[number], sort.overdue, *place, id, words
             self.scratch.run("insert into queue values (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
             self.scratch.run("insert into records values (?, ?)", number, record)
 
@@ -101,10 +105,10 @@ class ReviewQueue:
 
     def remove(self, case: str) -> None:
         with self.scratch.lock:
-            for number, code in self.scratch.run("select number, sort from queue where case_id = ?", case):
+            for number in self.scratch.column("select number from queue where case_id = ?", case):
                 self.scratch.run("delete from queue where number = ?", number)
                 self.scratch.run("delete from records where number = ?", number)
-                self._count(self._sort_of[code], -1)
+                self._count(self._sort_of[self._code_at.pop(number)], -1)
 
     def erased(self) -> None:
         """Leave no copy of what an erasure has removed."""
@@ -124,45 +128,47 @@ class ReviewQueue:
 
     def _mark_overdue(self) -> None:
         """The workers mark a review when it falls due, but they may be stopped or behind."""
-        late = Condition(f"not overdue and due != '{_NEVER}' and due <= ?", (iso(now()),))
-        by_sort = f"select sort, count(*) from queue indexed by coming_due where {late.sql} group by sort"
-        update = f"update queue indexed by coming_due set overdue = true, sort = ? where sort = ? and {late.sql}"
+        late = f"select number from queue indexed by coming_due where not overdue and due != '{_NEVER}' and due <= ?"
         with self.scratch.lock:
-            for code, count in self.scratch.run(by_sort, *late.values):
-                sort = self._sort_of[code]
-                self.scratch.run(update, self._count(sort._replace(overdue=True), count), code, *late.values)
-                self._count(sort, -count)
+            for number in self.scratch.column(late, iso(now())):
+                sort = self._sort_of[self._code_at[number]]
+                self._count(sort, -1)
+                self._code_at[number] = code = self._count(sort._replace(overdue=True), 1)
+                self.scratch.run("update queue set overdue = true, sort = ? where number = ?", code, number)
 
     def counts(self, chosen: ReviewFilter) -> dict[Sort, int]:
         """By sort, how many reviews match the filter's search and its cases. Its other terms are left to the caller."""
         self._mark_overdue()
-        source, where = self._narrowed(chosen) or _Query("queue not indexed", having(chosen.search))
+        numbers = self._numbers_found(chosen)
         with self.scratch.lock:
-            counts = self._counts.copy() if where == Condition() else self._counted(source, where)
-            if chosen.without:
-                left_out = where.also(f"case_id {_AMONG}", as_array(chosen.without))
-                counts -= self._counted("queue", left_out)
+            left_out = self._numbers_of(chosen.without, "") if chosen.without else []
+            if numbers is None:
+                counts = self._counts - Counter(map(self._code_at.__getitem__, left_out))
+            else:
+                kept = set(numbers).difference(left_out) if left_out else numbers
+                counts = Counter(filter(None, map(self._code_at.get, kept)))
             return {self._sort_of[code]: count for code, count in counts.items()}
 
-    def _counted(self, source: str, where: Condition) -> Counter[int]:
-        return Counter(self.scratch.column(f"select sort from {source} where {where.sql}", *where.values))
-
-    def _narrowed(self, chosen: ReviewFilter) -> _Query | None:
-        """A query for the filter's cases and search, if those leave few reviews."""
+    def _numbers_found(self, chosen: ReviewFilter, enough: float = math.inf) -> Sequence[int] | None:
+        """The numbers of the reviews that match the filter's search and its `only`. None if it has neither."""
         if chosen.only is not None:
-            return _Query("queue", having(chosen.search).also(f"case_id {_AMONG}", as_array(chosen.only)))
-        if chosen.search.strip() and (numbers := self._search.few_matches(chosen.search)) is not None:
-            return _Query("queue not indexed", Condition(f"number {_AMONG}", (as_array(numbers),)))
-        return None
+            return self._numbers_of(chosen.only, chosen.search)
+        return self._search.matches(chosen.search, enough) if chosen.search.strip() else None
 
-    def _query(self, chosen: ReviewFilter, narrowed: _Query | None) -> _Query:
+    def _numbers_of(self, cases: frozenset[str], search: str) -> list[int]:
+        where = having(search).also(f"case_id {_AMONG}", as_array(cases))
+        return self.scratch.column(f"select number from queue where {where.sql}", *where.values)
+
+    def _query(self, chosen: ReviewFilter, numbers: Sequence[int] | None) -> _Query:
         """Few matches are fetched and sorted. Many are found by walking the queue in order."""
-        source, where = narrowed or _Query("queue indexed by urgent", having(chosen.search))
         codes = [code for code, sort in self._sort_of.items() if not sort.questions or chosen.takes(sort)]
+        source, where = "queue indexed by urgent", having(chosen.search)
+        if numbers is not None and (len(numbers) <= FEW or chosen.only is not None):
+            source, where = "queue not indexed", Condition(f"number {_AMONG}", (as_array(numbers),))
+        elif len(codes) < len(self._sort_of) and sum(self._counts[code] for code in codes) <= FEW:
+            source = "queue indexed by by_sort"
         if len(codes) < len(self._sort_of):
-            is_rare = not narrowed and sum(self._counts[code] for code in codes) <= FEW
-            source = "queue indexed by by_sort" if is_rare else source
-            where = where.also(f"{'' if is_rare else '+'}sort {_AMONG}", as_array(codes))  # + keeps its index unused
+            where = where.also(f"sort {_AMONG}", as_array(codes))
         if chosen.without:
             where = where.also(f"case_id not {_AMONG}", as_array(chosen.without))
         return _Query(source, where)
@@ -170,9 +176,9 @@ class ReviewQueue:
     def places(self, chosen: ReviewFilter, limit: int, skip: int = 0, after: Place | None = None) -> list[Place]:
         """A page of the matching reviews, from the start of the queue or from `after` on."""
         self._mark_overdue()
-        narrowed = self._narrowed(chosen)
+        numbers = self._numbers_found(chosen, FEW)
         with self.scratch.lock:
-            source, where = self._query(chosen, narrowed)
+            source, where = self._query(chosen, numbers)
             exact = self._exact(chosen.search, where)
             if exact:
                 where = where.also(f"case_id not {_AMONG}", as_array(place.case for place in exact))

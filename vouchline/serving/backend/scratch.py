@@ -8,6 +8,8 @@ from vouchline.schemas.values import parse
 
 JsonRecord = dict[str, Any]
 
+_CACHE_KB = 16_000  # cases have random names, so each new one touches another page of their index
+
 
 class Scratch:
     """A SQLite database in a file that has no name. Threads may share one."""
@@ -16,7 +18,8 @@ class Scratch:
         self.connection = sqlite3.connect("", check_same_thread=False, isolation_level=None)
         self.lock = threading.RLock()
         """Hold it around statements that must see one state."""
-        self.connection.executescript(f"pragma secure_delete = on; pragma journal_mode = off; {tables}")
+        settings = f"pragma secure_delete = on; pragma journal_mode = off; pragma cache_size = -{_CACHE_KB}"
+        self.connection.executescript(f"{settings}; {tables}")
         self.run("begin")  # nothing is ever rolled back or recovered, so a long transaction saves the cost of commits
 
     def run(self, sql: str, *values: Any) -> list[Any]:
@@ -32,7 +35,7 @@ class Scratch:
         return [parse(row[0]) for row in self.run(sql, *values)]
 
     def flush(self) -> None:
-        """Write what has changed to the file, so that deleted values are overwritten there too."""
+        """Commit, which lets SQLite overwrite deleted values in the file too."""
         with self.lock:
             self.run("commit")
             self.run("begin")

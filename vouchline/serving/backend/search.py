@@ -1,7 +1,9 @@
 """Finding the rows of a scratch table that have all the words of a search."""
 
+import math
+from array import array
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vouchline.schemas.values import dump
@@ -14,7 +16,9 @@ EVENT_CHARACTERS = 4000
 _PART_OF_CASE = 6
 """A shorter word is not looked for in a case's random hex digits, where it would match by chance."""
 _ROWS_AT_ONCE = 5000
-_SEARCHES_KEPT = 64
+_SEARCHES_KEPT = 32
+_RENEWED_AFTER = 200_000
+"""After so many new numbers a search starts over, which rids it of the deleted rows."""
 
 
 class Condition(NamedTuple):
@@ -61,6 +65,14 @@ def having(search: str) -> Condition:
     return condition
 
 
+class _Found(NamedTuple):
+    began: int
+    """The table's last number when the search first came."""
+    read: int
+    """The last number that was read."""
+    numbers: "array[int]"
+
+
 class Search:
     """Searches a table that has the columns `number`, `case_id` and `words`. A row that changes gets a new number.
 
@@ -70,28 +82,31 @@ class Search:
     def __init__(self, scratch: Scratch, table: str) -> None:
         self._scratch = scratch
         self._table = table
-        self._found = OrderedDict[str, tuple[int, list[int]]]()
-        """By search, the last number that was read, and the numbers that matched."""
+        self._found = OrderedDict[str, _Found]()
 
-    def few_matches(self, search: str) -> list[int] | None:
-        """The numbers of the matching rows, or None if there are more than `FEW`. Some may be deleted by now."""
+    def matches(self, search: str, enough: float = math.inf) -> Sequence[int]:
+        """The numbers of the matching rows, of which some may be deleted by now. It stops at more than `enough`."""
         run, table, (words, values) = self._scratch.column, self._table, having(search)
         with self._scratch.lock:
-            read, numbers = self._found.pop(search, (0, []))
-        numbers = run(f"select number from {table} where number in (select value from json_each(?))", as_array(numbers))
-        last = run(f"select coalesce(max(number), 0) from {table}")[0]
-        # It reads a stretch at a time, so that other requests and new records go on.
-        stretch = f"select number from {table} where number > ? and {words} and number <= ?"
-        while read < last and len(numbers) <= FEW:
-            end = run(f"select number from {table} where number > ? limit 1 offset ?", read, _ROWS_AT_ONCE)
-            end = min(end[0], last) if end else last
-            numbers += run(stretch, read, *values, end)
+            last = run(f"select coalesce(max(number), 0) from {table}")[0]
+            found = self._found.get(search)
+        if found is None or last - found.began > _RENEWED_AFTER:
+            found = _Found(last, 0, array("q"))
+        read, numbers = found.read, found.numbers[:]
+        while read < last and len(numbers) <= enough:  # a stretch at a time, so that other requests and records go on
+            end = min(
+                [last, *run(f"select number from {table} where number > ? limit 1 offset ?", read, _ROWS_AT_ONCE)]
+            )
+            numbers.extend(
+                run(f"select number from {table} where number > ? and number <= ? and {words}", read, end, *values)
+            )
             read = end
         with self._scratch.lock:
-            self._found[search] = (read, numbers)
+            self._found[search] = _Found(found.began, read, numbers)
+            self._found.move_to_end(search)
             if len(self._found) > _SEARCHES_KEPT:
                 self._found.popitem(last=False)
-        return numbers if len(numbers) <= FEW else None
+        return numbers
 
     def forget(self) -> None:
         """Drop the searches, which may spell out an erased value."""

@@ -23,24 +23,26 @@ function waited(seconds) {
   return rest >= (unit === 86400 ? 3600 : 60) ? `${duration(seconds)} ${duration(rest)}` : duration(seconds);
 }
 
-/** A share, with the counts that it rests on. It reads 100% only if all agree. */
+/** A share that reads 100% only if it is the whole. */
+const roughly = (part, whole) => percent(part < whole ? Math.min(part / whole, 0.99) : 1);
+
+/** A share, with the counts that it rests on. */
 function share(part, whole) {
   if (!whole) return "–";
-  const rounded = part < whole ? Math.min(part / whole, 0.99) : 1;
-  return h("span.whole", percent(rounded), " ", h("small", `${number(part)} of ${number(whole)}`));
+  return h("span.share", roughly(part, whole), " ", h("small", `${number(part)} of ${number(whole)}`));
 }
 
 const tile = (title, figure, detail) => h("div.card.tile", h("span.soft", title), h("b", figure), h("small", detail));
 
 function tiles({ backlog, total }) {
   const lateness = `${number(backlog.overdue)} overdue, ${number(backlog.approval)} awaiting approval`;
-  const audited = `${number(total.audits_agreed)} of ${counted(total.audits, "audit")}`;
+  const audited = total.audits > 0 && `${number(total.audits_agreed)} of ${counted(total.audits, "audit")}`;
   return h(
     "div.tiles",
     tile("Open now", number(backlog.open), lateness),
     tile("Rulings", number(total.rulings), `and ${counted(total.corrections, "correction")}`),
     tile("Median wait", span(total.median), total.timed > 0 && ["9 in 10 within ", span(total.p90)]),
-    tile("Audits that agreed", total.audits ? share(total.audits_agreed, total.audits).firstChild : "–", audited),
+    tile("Audits that agreed", total.audits ? roughly(total.audits_agreed, total.audits) : "–", audited),
   );
 }
 
@@ -65,7 +67,7 @@ function backlogCard(backlog) {
   if (!backlog.open) return card("Backlog", note("No review is open."));
   const names = ageNames(backlog.ages);
   const legend = backlog.by_age.map((count, at) =>
-    h("span.whole", h("i", { class: AGE_TONES[at] }), h("b", number(count)), ` ${names[at]}`),
+    h("span.whole", h("i", { class: AGE_TONES[at] }), `${names[at]}: `, h("b", number(count))),
   );
   const by = (title, parts) =>
     table(
@@ -97,7 +99,7 @@ function waitsCard({ questions, total }) {
     ),
     note([
       "From the opening of a review to its ruling. Reviews that are still open, or that got their default, are not in these times.",
-      untimed > 0 && ` Nor are ${counted(untimed, "ruling")} whose opening Kafka no longer has.`,
+      untimed > 0 && ` For ${counted(untimed, "ruling")} the opening is no longer known.`,
     ]),
   );
 }
@@ -108,7 +110,7 @@ function agreementCard({ questions }) {
   return card(
     "Agreement",
     table(
-      ["Question", "Audits with the app", "Rulings with outcomes"],
+      ["Question", "Audits that agreed", "Rulings borne out"],
       judged.map((one) => [
         one.question,
         share(one.audits_agreed, one.audits),
@@ -128,8 +130,8 @@ function reviewersCard({ reviewers, total }) {
     proposing && ["Proposals approved", (one) => number(one.proposals)],
     ["Corrections made", (one) => number(one.corrections)],
     ["Later corrected", (one) => number(one.corrected)],
-    ["Audits with the app", (one) => share(one.audits_agreed, one.audits)],
-    ["Rulings with outcomes", (one) => share(one.outcomes_agreed, one.outcomes)],
+    ["Audits that agreed", (one) => share(one.audits_agreed, one.audits)],
+    ["Rulings borne out", (one) => share(one.outcomes_agreed, one.outcomes)],
   ].filter(Boolean);
   return card(
     "Reviewers",
