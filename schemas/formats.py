@@ -43,7 +43,7 @@ CANARY_DECISION = "decision2"
 NOTED_LABEL = "label2"
 """The second version of `label`, with notes and corrections. Workers read both."""
 JOINED_CORRECTION = "joined2"
-"""The second version of `joined`. Only corrections, and rulings that were lost, are written in it."""
+"""The second version of `joined`. Only corrections are written in it."""
 
 
 def refuse_if_later(stored: str | bytes, source: object) -> None:

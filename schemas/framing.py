@@ -31,7 +31,6 @@ _FRAMINGS = (avro.MARKER, _CONFLUENT, _CONFLUENT_GUID)
 _ANSWER_KEYS = ("value", "answer", "otherwise")
 _SECOND_VERSIONS = {"review": TIMED_REVIEW, "decision": CANARY_DECISION, "joined": JOINED_CORRECTION}
 _ONLY_IN_SECOND_VERSIONS = frozenset({"priority", "due", "was", "canary"})
-_KINDS_OF_SECOND_VERSIONS = ("correction", "lost")
 _JSON_TEXT_IN_AVRO = ("event", "was")
 _EMPTY_IN_REVIEW: dict[str, Any] = {
     **{name: [] for name in ("evidence", "missing", "approval_of")},
@@ -220,7 +219,7 @@ class Framer:
         if not self._as_avro:
             return dump(record)
         version = self._usual if _ONLY_IN_SECOND_VERSIONS.isdisjoint(record) else self._second
-        if record.get("kind") in _KINDS_OF_SECOND_VERSIONS:
+        if record.get("kind") == "correction":
             version = self._second
         for field, later in _LATER_REVIEWS.items() if "questions" in record else ():
             if any(field in shown for shown in record["questions"].values()):

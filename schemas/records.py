@@ -228,4 +228,4 @@ class Label(BaseModel):
     note: str | None = Field(default=None, max_length=MAX_NOTE)
     """Why, in the sender's words. The trace keeps it if the label makes a revision."""
     replaces: int | None = Field(default=None, ge=0, lt=2**31, strict=True)
-    """For a correction: the revision that its sender saw. It is refused if the answer has changed since."""
+    """The revision that its sender saw. A ruling or a correction with it is lost if the answer has changed since."""

@@ -30,6 +30,8 @@ from vouchline.processors.catalog.tables import Parameter, Table
 from vouchline.processors.decision_tables.parts import with_decision_tables
 from vouchline.processors.drivers.stored_emissions import emitted
 from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, EventSpec
+from vouchline.processors.engine.decoding import label_of
+from vouchline.processors.engine.known_labels import RULINGS
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.introspection.type_hints import TypeFit, fit
 from vouchline.processors.training.example_sets import RowFiles, example_sets
@@ -44,8 +46,8 @@ from vouchline.schemas.events import EventReader
 from vouchline.schemas.field_paths import overlaps, root_of
 from vouchline.schemas.files import FileOptions
 from vouchline.schemas.framing import AvroSchema, load_schemas
-from vouchline.schemas.records import Decision, Label
-from vouchline.schemas.values import millis, parse
+from vouchline.schemas.records import Decision
+from vouchline.schemas.values import millis, parse, show
 
 if TYPE_CHECKING:
     from vouchline.processors.training.fit_app import Fit as Fitted
@@ -381,14 +383,25 @@ class App(Declarations):
         parameter = declared_source(self._catalog_builder.parts.values(), name, Parameter)
         self._runtime.tables.set(parameter, value, None if since is None else millis(since), by)
 
-    def rule_on(self, decision: Decision, question: str, value: Any, *, by: str | None = None) -> Decision:
-        """Give a person's ruling on a question that a decision left open.
+    def rule_on(
+        self,
+        decision: Decision,
+        question: str,
+        value: Any,
+        *,
+        by: str | None = None,
+        kind: Literal["ruling", "correction"] = "ruling",
+        note: str | None = None,
+    ) -> Decision:
+        """Give a person's ruling on a question that a decision left open, or correct one.
 
         Args:
             decision: One that was made in this process.
             question: The question's name.
             value: The answer.
             by: Who ruled.
+            kind: A `correction` replaces an answer that a ruling, or another later revision, gave.
+            note: Why, in at most 2,000 characters. The trace keeps it.
 
         Returns:
             The next revision of the decision.
@@ -397,8 +410,11 @@ class App(Declarations):
             InvalidEvent: There is no such question or answer, or the question is not open to this ruling.
             VouchlineError: The decision's trace does not replay with this app.
         """
-        label = Label(id=decision.id, question=question, value=runtime(self).plain_answer(question, value), by=by)
-        return self._runtime.rule_on(decision, label)
+        if kind not in RULINGS:
+            raise InvalidEvent(f"kind is {show(kind)}; it can be {' or '.join(map(show, RULINGS))}")
+        value = runtime(self).plain_answer(question, value)
+        label = {"id": decision.id, "question": question, "value": value, "by": by, "kind": kind, "note": note}
+        return self._runtime.rule_on(decision, label_of(label))
 
     def fit(
         self,

@@ -191,6 +191,9 @@ class AppRuntime:
         for name, answer in revised.to_dict()["answers"].items():
             if name != label.question and revised[name].value != getattr(decision.answers.get(name), "value", None):
                 self.stream.answer(app, ruling.model_copy(update={"question": name, "value": answer["value"]}))
+            was_ruled = name in decision.answers and decision[name].by == "human"
+            if label.kind == "correction" and was_ruled and answer["by"] != "human":
+                self.stream.label(app, ruling.model_copy(update={"question": name, "value": None}))
         return revised
 
     def example_reader(self) -> ExampleReader:

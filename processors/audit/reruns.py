@@ -12,13 +12,15 @@ from vouchline.processors.cases.reasons import Steered, read_reason
 from vouchline.processors.cases.stored_run import StoredRun
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.case_codec import recorded_results
+from vouchline.processors.engine.corrections import taken_ruling
 from vouchline.processors.engine.courses import questions_to_redo
 from vouchline.processors.engine.pipeline import SLOW_STAGES, STAGES, Pipeline
 from vouchline.processors.engine.records import CaseEntry
 from vouchline.processors.engine.renaming import rename_as_recorded
 from vouchline.processors.engine.reviews import case_entry
 from vouchline.processors.engine.revisions.runs import begin_run, cause_of_ruling, end_run, result_of_run
-from vouchline.processors.engine.rulings import apply_ruling, checked_ruling, is_open, not_open
+from vouchline.processors.engine.rulings import apply_ruling, not_open
+from vouchline.processors.engine.settled import reopen_entry
 from vouchline.processors.execution.context import ReplayContext
 from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas.chain import Trace
@@ -143,6 +145,7 @@ def revisions_again(
     is_own_code = all(one.link.version.hex() == pipeline.version for one in entries)
     for revision in later:
         stored, at = revision[0].values(), revision[-1].link.at
+        reopen_entry(entry)
         rename_as_recorded(entry, stored.get("cause", stored))
         if revision[0].link.stage == "review":
             label = _ruling(entry, stored["label"])
@@ -190,9 +193,7 @@ def _run(pipeline: Pipeline, case: Case, entries: list[ChainEntry]) -> None:
 
 def _ruling(entry: CaseEntry, stored: Any) -> Label:
     label = Label.model_validate(stored)
-    if not is_open(entry, label.question):
-        raise not_open(label.question)
-    return checked_ruling(entry, label)
+    return taken_ruling(entry, label)
 
 
 def _require_dependents_decided(plan: Plan, entry: CaseEntry, label: Label, reopened: Collection[str]) -> None:
@@ -209,6 +210,9 @@ def _cause(entry: CaseEntry, cause: Cause) -> Cause:
     for name in (*cause.get("timeouts", ()), *cause.get("again", ())):
         if entry["values"][name] is not None:
             raise not_open(name)
+    for name in cause.get("reopened", ()):
+        if cause["corrected"] not in entry["settled"][name]["teachers"]:
+            raise ValueError(f"the answer to {name} did not rest on the case {cause['corrected']}")
     if "label" in cause:
         cause["label"] = _ruling(entry, cause["label"]).model_dump(exclude_none=True)
     return cause

@@ -50,7 +50,11 @@ def cause_of(run: Payloads) -> str:
     cause = run[0].get("cause", run[0])
     words = [_TIME_IS_UP[clock].format(question) for question, clock in cause.get("timeouts", {}).items()]
     if label := cause.get("label"):
-        words.append(f"{label.get('by') or 'a person'} ruled on {label['question']}")
+        did = "corrected" if label.get("kind") == "correction" else "ruled on"
+        words.append(f"{label.get('by') or 'a person'} {did} {label['question']}" + _note_in(label))
+    if "corrected" in cause:
+        reopened = ", ".join(cause["reopened"])
+        words.append(f"{reopened} was opened again, as the ruling on {cause['corrected']} had been corrected")
     if again := ", ".join(cause.get("again", ())):
         if cause.get("drops_removed"):
             words.append(f"{cause['by']} ordered the questions that the app had removed to be closed")
@@ -62,6 +66,11 @@ def cause_of(run: Payloads) -> str:
         else:
             words.append(f"{again} had been put off, and was taken up")
     return "; ".join(words) + (f": {show(cause['note'])}" if "note" in cause else "")
+
+
+def _note_in(label: Mapping[str, Any]) -> str:
+    """The whole note, on one line. Its control characters are spelt out, as it goes to terminals."""
+    return f": {' '.join(label['note'].split())!r}" if label.get("note") else ""
 
 
 def roots_of(question: str, builds_on: Mapping[str, Sequence[str]]) -> list[str]:

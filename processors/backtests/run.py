@@ -190,9 +190,12 @@ class Run:
         label, event_id = self._in_own_names(question, past.label), outcome.event_id
         if past.sent is not None:
             self._set_clock(past.sent)
-            record = local_record(dump(label._asdict() | {"id": event_id, "case": outcome.case}), self._now)
-            for effects in self._deliver(LabelInput(record, 0)):
-                self._remarks.refused_labels += sum(letter.kind == "label" for letter in effects.dead_letters)
+            if label.value is None and label.kind == "correction":
+                return  # the engine has taken rulings back by itself, and does so again if this version has cause
+            is_taken = self._send_label(label, outcome)
+            if label.kind == "correction" and not is_taken:  # this version may have answered without a person
+                is_taken = self._send_label(label._replace(kind="ruling"), outcome)
+            self._remarks.refused_labels += not is_taken
         elif question in plan.counted_outcomes:
             try:
                 label = label._replace(value=plan.types[question].read(label.value))
@@ -201,6 +204,13 @@ class Run:
             else:
                 note = LabelNote("sent", event_id, outcome.case, [*as_counted(plan.renames, label)])
                 self._deliver(MessageInput(SEQUENCER, note))
+
+    def _send_label(self, label: KnownLabel, outcome: Outcome) -> bool:
+        """Returns whether it is no dead letter. A note tells it from an earlier correction to the same answer."""
+        note = {"note": str(self._now)} if label.kind == "correction" else {}
+        record = local_record(dump(label._asdict() | {"id": outcome.event_id, "case": outcome.case} | note), self._now)
+        steps = self._deliver(LabelInput(record, 0))
+        return not any(letter.kind == "label" for effects in steps for letter in effects.dead_letters)
 
     def _in_own_names(self, question: str, label: KnownLabel) -> KnownLabel:
         options = self._plan.types[question].options

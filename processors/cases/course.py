@@ -16,7 +16,7 @@ class Cause(TypedDict, total=False):
     """Why a decided case runs through the stages again. It stands in the trace."""
 
     label: dict[str, Any]
-    """A ruling on a question that others build on."""
+    """A ruling or a correction on a question that others build on."""
     timeouts: dict[str, str]
     """The questions that are due, each with "review" or "deadline"."""
     again: list[str]
@@ -30,6 +30,10 @@ class Cause(TypedDict, total=False):
     """The case's theme, if labels on others of it have taught the model, and the engine tries `again` for that."""
     teachers: list[str]
     """Those others."""
+    reopened: list[str]
+    """The questions that lose the answer which their theme gave them."""
+    corrected: str
+    """The case whose ruling had taught that answer, and has been corrected."""
     was: list[dict[str, Any]]
     """The renames that the last revision's answers have been through."""
 

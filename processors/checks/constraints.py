@@ -51,6 +51,19 @@ def enforce(plan: Plan, case: Case) -> None:
     _narrow_rulings(plan, case)
 
 
+def broken_by_change(plan: Plan, case: Case, answers: Mapping[str, Any], name: str, value: Any) -> str | None:
+    """A constraint that would not hold if one of the `answers` became `value`, and does for some other answer."""
+    kind = plan.types[name]
+    others = [answers[name], *(kind.options if kind.is_one_option else ())]
+    for constraint in _applicable(plan, answers):
+        if all(question.name != name for question in plan.constraints[constraint]):
+            continue
+        breaches = (_breach(plan, case, constraint, {**answers, name: one}) for one in (value, *others))
+        if next(breaches) and not all(breaches):
+            return constraint
+    return None
+
+
 def _answers(case: Case) -> dict[str, Any]:
     return {name: verdict.value for name, verdict in case.verdicts.items() if verdict.status != "abstain"}
 

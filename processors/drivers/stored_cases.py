@@ -3,16 +3,18 @@
 from vouchline.processors.audit.replay import entry_as_stored, replay
 from vouchline.processors.audit.verify import read_chain, verify
 from vouchline.processors.engine import case_codec
+from vouchline.processors.engine.corrections import require_constraints, taken_ruling
 from vouchline.processors.engine.decoding import with_typed_value
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.engine.records import CaseEntry, DecisionRecord, OpenQuestion
 from vouchline.processors.engine.reviews import set_open
 from vouchline.processors.engine.revisions.runs import begin_run, cause_of_ruling, end_run, result_of_run
-from vouchline.processors.engine.rulings import apply_ruling, checked_ruling, is_open, not_open
+from vouchline.processors.engine.rulings import apply_ruling
+from vouchline.processors.engine.settled import reopen_entry
 from vouchline.processors.execution.context import StageContext
 from vouchline.processors.stages.extraction import event_in
 from vouchline.schemas.chain import Trace, fresh
-from vouchline.schemas.errors import VouchlineError
+from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.records import Decision, Label
 from vouchline.schemas.values import now
 
@@ -29,8 +31,8 @@ def entry_from_trace(pipeline: Pipeline, trace: Trace) -> CaseEntry:
     entry = entry_as_stored(pipeline, trace)
     if "seq" in entry:
         entry["seq"] = len(links)
-    if "decision" in entry:
-        entry["decision"]["head"] = links[-1].hash.hex()
+    if decision := entry.get("decision") or entry.get("closed", {}).get("decision"):
+        decision["head"] = links[-1].hash.hex()
     return entry
 
 
@@ -54,12 +56,15 @@ def entry_as_decided(trace: Trace, decision: DecisionRecord, question: str) -> C
 
 
 def rule_on(pipeline: Pipeline, trace: Trace, label: Label, context: StageContext) -> Decision:
-    """The revision that a ruling makes, with a trace of its own. `trace` is left as it is."""
+    """The revision that a ruling or a correction makes, with a trace of its own. `trace` is left as it is."""
     label = with_typed_value(label, pipeline.plan)
     entry = entry_from_trace(pipeline, trace)
-    if not is_open(entry, label.question):
-        raise not_open(label.question)
-    label = checked_ruling(entry, label)
+    reopen_entry(entry)
+    label = taken_ruling(entry, label)
+    if label.kind == "correction":
+        if entry["values"][label.question] == label.value and entry["settled"][label.question]["by"] == "human":
+            raise InvalidEvent(f"a person has given {label.question} that answer already")
+        require_constraints(pipeline, entry, label)
     if cause := cause_of_ruling(pipeline.plan, entry, label):
         revises = begin_run(entry, cause, "", now())
         case, _ = case_codec.unpack(pipeline, case_codec.revising(entry["basis"], revises))

@@ -105,6 +105,11 @@ def revising(basis: dict[str, Any], revises: Revises) -> bytes:
     return dump(basis | {"seq": 0, "head": START.hex(), "course": basis.get("course", {}) | {"revises": revises}})
 
 
+def as_decided(pipeline: Pipeline, basis: dict[str, Any]) -> Case:
+    """A decided case on which nothing has run, with those of its recorded results that read no answer."""
+    return unpack(pipeline, dump(basis | {"seq": 0, "head": START.hex()}))[0]
+
+
 def unpack(pipeline: Pipeline, packed: bytes) -> tuple[Case, bool]:
     """The case, and whether it must start again from extraction.
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from vouchline.processors.cases.answers import AnswerRecord, ruled_answer
+from vouchline.processors.cases.answers import AnswerRecord, reopened_answer, ruled_answer
 from vouchline.processors.cases.case import Case, Verdict
 from vouchline.processors.cases.course import Cause, Course, Revises
 from vouchline.processors.cases.failures import Failure, FailureKind
@@ -46,14 +46,18 @@ def _asked(plan: Plan, case: Case, course: Course) -> Collection[str]:
 def questions_to_redo(plan: Plan, cause: Cause, before: dict[str, AnswerRecord]) -> set[str]:
     """The questions that a revision decides anew: those that its cause names, and all that build on what may change."""
     named = [*cause.get("timeouts", ()), *cause.get("again", ())]
-    ruled = [cause["label"]["question"]] if "label" in cause else []
     redone = plan.types.keys() & named
-    for root in (*ruled, *named):
+    for root in (*_given_in(cause), *named):
         for name in dependents_of(plan, [root]):
             # A default that was given for want of the root's answer has been acted on, and stands.
             if name in before and (before[name]["by"] != "timeout" or before[root]["status"] != "abstain"):
                 redone.add(name)
     return with_inputs(plan, redone, known=before)
+
+
+def _given_in(cause: Cause) -> list[str]:
+    """The questions whose answer the cause itself gives, or takes away."""
+    return [cause["label"]["question"]] if "label" in cause else cause.get("reopened", [])
 
 
 def _take_over_answers(plan: Plan, case: Case, revises: Revises) -> set[str]:
@@ -63,7 +67,9 @@ def _take_over_answers(plan: Plan, case: Case, revises: Revises) -> set[str]:
     gone = {*redone, *(cause.get("again", ()) if cause.get("drops_removed") else ())}
     answers: dict[str, AnswerRecord] = {name: one for name, one in revises["before"].items() if name not in gone}
     if label := cause.get("label"):
-        answers[label["question"]] = ruled_answer(answers[label["question"]], label["value"], label.get("by"))
+        answers[label["question"]] = ruled_answer(answers[label["question"]], label)
+    for name in cause.get("reopened", ()):
+        answers[name] = reopened_answer(cause["corrected"])
     for name, answer in answers.items():
         allowed = revises["allowed"].get(name) if answer["status"] == "abstain" else None
         case.verdicts[name] = Verdict(answer["status"], answer["value"], list(answer["reasons"]), allowed)
@@ -108,7 +114,7 @@ def forget_what_may_change(plan: Plan, case: Case, is_same_code: bool) -> None:
         and name not in for_defaults
         and (isinstance(result, Failure) or "by" in cause or not is_same_code)
     }
-    changing = {*redone, *asked_again, *([cause["label"]["question"]] if "label" in cause else ())}
+    changing = {*redone, *asked_again, *_given_in(cause)}
     case.injected_values = without_dependents(
         plan, {name: given[name] for name in given if name in plan.steps}, changing
     )

@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -61,11 +62,16 @@ class InputDecoder:
 
     def unchecked_label(self, value: bytes) -> Label:
         """A label in the present names, whose question and value may be none of the app's."""
-        try:
-            label = Label.model_validate(read_object(self._unframe_label(value).removeprefix(BOM_UTF8)))
-        except ValidationError as error:
-            raise InvalidEvent(describe(error)) from None
+        label = label_of(read_object(self._unframe_label(value).removeprefix(BOM_UTF8)))
         return in_present_names(label, self._plan.renames)
+
+
+def label_of(fields: Mapping[str, Any]) -> Label:
+    """Raises InvalidEvent if these are not the fields of a label."""
+    try:
+        return Label.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidEvent(describe(error)) from None
 
 
 def _occurrence_in(headers: Mapping[str, bytes], event_id: str) -> Occurrence | None:

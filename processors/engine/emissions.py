@@ -10,6 +10,7 @@ from vouchline.processors.engine.effects import DeadLetter, Effects, Emission
 from vouchline.processors.engine.emit_inputs import KeptInputs, NoValue
 from vouchline.processors.engine.records import CaseEntry, DecisionRecord, LastEmitted, ReviewRecord
 from vouchline.processors.engine.renaming import renamed_answers, renames_for
+from vouchline.processors.engine.settled import event_kept_in, may_be_reopened
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.execution.executor import PART_ERRORS, message_of
 from vouchline.schemas.answers import AnswerType
@@ -39,7 +40,7 @@ def emit(
         step.effects.dead_letters += [not_emitted(one.spec.topic, decision, why) for one in step.app.plan.emits]
     elif step.app.plan.emits:
         Emitter(step.app, entry, decision, record, review or entry.get("review")).add_to(step.effects)
-    if "decision" not in entry:
+    if not may_be_reopened(entry):
         entry.pop("emit_inputs", None)
         if "follows" not in entry:
             entry.pop("emitted", None)
@@ -87,7 +88,8 @@ class Emitter:
         self._renames = renames_for(app.plan, entry)
         self._answers = renamed_answers(self._renames, decision["answers"])
         self._record = record
-        self._inputs = KeptInputs(app.plan, app.reader, entry.get("emit_inputs", {}), review and review["event"])
+        event = review["event"] if review else event_kept_in(entry)
+        self._inputs = KeptInputs(app.plan, app.reader, entry.get("emit_inputs", {}), event)
 
     def add_to(self, effects: Effects, *, matches_none: bool = False) -> None:
         for one in self._plan.emits:

@@ -42,7 +42,7 @@ from vouchline.processors.engine.revisions.alarms import ALARM, ring
 from vouchline.processors.engine.revisions.handling import give_up_request, handle
 from vouchline.processors.engine.revisions.requests import Abandon, Park
 from vouchline.processors.engine.revisions.runs import LOST_AFTER, is_in_vain, result_of_run
-from vouchline.processors.engine.revisions.theme_queues import THEME, call_at_queue
+from vouchline.processors.engine.revisions.theme_queues import IN_THEME, THEME, call_at_queue
 from vouchline.processors.engine.routing import Leg, Router
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.engine.versions import Canary, EitherDecoder, Version, Versions
@@ -294,6 +294,8 @@ class Engine:
             ring(step, timer.partition, timer.key, entry)
         elif kind == THEME:
             call_at_queue(step, timer.partition, timer.key, entry.value)
+        elif kind == IN_THEME:
+            state.delete(timer.key)
         elif kind == PARKED:
             step.effects.hand_overs.append(wake(state, timer.partition, timer.key, entry.value))
         elif kind == RING:

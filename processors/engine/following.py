@@ -100,7 +100,7 @@ def _set_aside(step: EngineStep, index: EventIndex, record: KafkaRecord, event_i
 
 
 def _close(step: EngineStep, event_id: str, entry: CaseEntry) -> None:
-    """No person, timer or run under way is to revise a case whose event is out of date."""
+    """No person, correction, timer or run under way is to revise a case whose event is out of date."""
     partition = step.partitioning.partition_for(event_id)
     review = entry.pop("review", None)
     publish_review(step, entry, review)
@@ -112,3 +112,4 @@ def _close(step: EngineStep, event_id: str, entry: CaseEntry) -> None:
     entry.pop("postponed", None)
     entry.pop("emit_inputs", None)
     forget_if_closed(entry)
+    entry.pop("closed", None)

@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 from vouchline.processors.catalog.renames import Renames
+from vouchline.processors.engine.records import CaseEntry
 from vouchline.schemas.records import Label
 
 MAX_LABELS = 100
 """How many labels of one case are remembered, and how many may wait for one id."""
+RULINGS = ("ruling", "correction")
 
 
 class KnownLabel(NamedTuple):
@@ -16,6 +18,10 @@ class KnownLabel(NamedTuple):
     by: str | None
     kind: str
     value: Any
+
+
+def known_labels(entry: CaseEntry) -> list[KnownLabel]:
+    return [KnownLabel(*stored) for stored in entry.get("labels", ())]
 
 
 def as_counted(renames: Renames, label: Label | KnownLabel) -> KnownLabel:
@@ -33,12 +39,18 @@ def with_label(known: list[KnownLabel], new: KnownLabel) -> list[KnownLabel]:
 
 
 def _is_taken_back(earlier: KnownLabel, new: KnownLabel) -> bool:
-    """A retraction takes back its source's labels, and is itself forgotten when that source sends another."""
+    """A retraction takes back its source's labels, and is itself forgotten when that source sends another.
+
+    A correction takes back all the rulings and corrections on its question. One with no value does only that.
+    """
+    if new.kind == "correction" and earlier.question == new.question and earlier.kind in RULINGS:
+        return True
     same_source = (earlier.question, earlier.by) == (new.question, new.by)
     return same_source and "retract" in (earlier.kind, new.kind)
 
 
 def true_answer(labels: list[KnownLabel], question: str) -> Any:
-    """The latest outcome, or else the latest ruling, or else None."""
-    latest = {label.kind: label.value for label in labels if label.question == question}
-    return latest.get("outcome", latest.get("ruling"))
+    """The latest outcome, or else the latest ruling or correction, or else None."""
+    own = [label for label in labels if label.question == question]
+    telling = [label for label in own if label.kind == "outcome"] or [label for label in own if label.kind in RULINGS]
+    return telling[-1].value if telling else None

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
+from vouchline.processors.engine.corrections import is_repeat, note_correction, require_constraints
 from vouchline.processors.engine.decoding import InputDecoder, in_present_names, with_typed_value
 from vouchline.processors.engine.effects import (
     DeadLetter,
     HandOver,
-    LessonChange,
     Skip,
 )
 from vouchline.processors.engine.event_index import EventIndex, case_row, id_row
@@ -15,19 +15,27 @@ from vouchline.processors.engine.expiry import NO_CASE_CAME, NO_CASE_TAKES_LABEL
 from vouchline.processors.engine.following import take_place
 from vouchline.processors.engine.former_questions import ruling_in_former_terms
 from vouchline.processors.engine.inputs import IndexInput, LabelInput, MessageInput
-from vouchline.processors.engine.joint_promises import terms_about
-from vouchline.processors.engine.known_labels import MAX_LABELS, KnownLabel, as_counted, true_answer, with_label
+from vouchline.processors.engine.known_labels import (
+    MAX_LABELS,
+    KnownLabel,
+    as_counted,
+    known_labels,
+    true_answer,
+    with_label,
+)
 from vouchline.processors.engine.ordering.messages import SEQUENCER, LabelNote, LabelState
 from vouchline.processors.engine.publishing import publish_review, publish_revision
 from vouchline.processors.engine.records import CaseEntry
 from vouchline.processors.engine.renaming import renames_for
+from vouchline.processors.engine.reviews import forget_if_closed, questions_open_in
 from vouchline.processors.engine.revisions.alarms import set_alarms
 from vouchline.processors.engine.revisions.runs import cause_of_ruling
 from vouchline.processors.engine.revisions.starting import follow_renames, past_deadline, start_run, take_up_postponed
-from vouchline.processors.engine.revisions.theme_queues import announce_label, list_in_themes
+from vouchline.processors.engine.revisions.theme_queues import list_in_themes
 from vouchline.processors.engine.rulings import apply_ruling, checked_ruling, is_open
+from vouchline.processors.engine.settled import reopen_entry
 from vouchline.processors.engine.step import EngineStep
-from vouchline.processors.protocols.decider import Lesson
+from vouchline.processors.engine.teaching import judge_stake, teach
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.record_json import RecordJson, record_from_json, record_to_json
 from vouchline.schemas.records import FORMAT, KafkaRecord, Label
@@ -196,26 +204,62 @@ def _wait(waiting: list[RecordJson], record: KafkaRecord) -> None:
 
 
 def _join(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord) -> None:
-    """Add a label to its case. The first ruling on an open question also revises the decision."""
-    question = label.question
-    if question not in entry["values"]:
-        raise InvalidEvent(f"the case {entry['case']} was decided with no question {question}")
-    known = _known_labels(entry)
-    new = KnownLabel(question, label.by, label.kind, label.value)
-    revises = label.kind == "ruling" and is_open(entry, question)
-    if new in known and not revises:  # it may have come before, while the question waited for another's answer
+    """Add a label to its case. The first ruling on an open question also revises the decision, as does a correction."""
+    if label.question not in entry["values"]:
+        raise InvalidEvent(f"the case {entry['case']} was decided with no question {label.question}")
+    if is_repeat(step.app.plan.renames, entry, label, record.timestamp):
         step.effects.skips.append(Skip(record, "repeat"))
         tell_sequencer(step, "refused", label, record)
-        return
+    elif label.kind == "correction":
+        reopen_entry(entry)
+        try:
+            follow_renames(step, entry)
+            _revise(step, entry, label, record)
+        finally:
+            forget_if_closed(entry)
+    elif label.kind == "ruling" and is_open(entry, label.question):
+        _revise(step, entry, label, record)
+    else:
+        _count(step, entry, label, record, entry["values"][label.question])
 
-    answer = entry["values"][question]
-    audit = entry["review"]["questions"][question].get("audit") if revises else None
-    with_case = label.model_copy(update={"case": entry["case"]})
-    if revises:
-        _revise(step, entry, label)
-        tell_sequencer(step, "ruled", with_case, record)
-    tell_sequencer(step, "joined", with_case, record)
 
+def _revise(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord) -> None:
+    """If other answers build on this one, they are decided first, and all make one revision."""
+    checked, before = checked_ruling(entry, label), entry.copy()
+    if label.kind == "correction":
+        require_constraints(step.app.pipeline, entry, checked)
+    answer, shown = entry["values"][label.question], questions_open_in(entry).get(label.question)
+    if cause := cause_of_ruling(step.app.plan, entry, checked):
+        start_run(step, entry, cause)
+        publish_review(step, entry, before.get("review"))
+    else:
+        publish_revision(step, entry, before, apply_ruling(entry, checked, step.now, step.random()))
+    set_alarms(step, label.id, entry)
+    tell_sequencer(step, "ruled", label.model_copy(update={"case": entry["case"]}), record)
+    _count(step, entry, label, record, answer, revises=True, audit=shown.get("audit") if shown else None)
+
+
+def withdraw_rulings(step: EngineStep, entry: CaseEntry, event_id: str, question: str, record: KafkaRecord) -> None:
+    """Take back the rulings on a question that was decided again, as they rested on a corrected answer."""
+    label = Label(id=event_id, question=question, kind="correction")
+    _count(step, entry, label, record, entry["values"][question])
+
+
+def _count(
+    step: EngineStep,
+    entry: CaseEntry,
+    label: Label,
+    record: KafkaRecord,
+    answer: Any,
+    revises: bool = False,
+    audit: float | None = None,
+) -> None:
+    """Let a label stand, and tell all that learns from labels. `answer` is the one that it has met."""
+    question, known = label.question, known_labels(entry)
+    new = KnownLabel(question, label.by, label.kind, label.value)
+    tell_sequencer(step, "joined", label.model_copy(update={"case": entry["case"]}), record)
+    if label.kind == "correction":
+        note_correction(step.app.plan.renames, entry, label)
     standing = with_label(known, new)
     entry["labels"] = [list(one) for one in standing]
     step.effects.joined.append(
@@ -232,26 +276,14 @@ def _join(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord)
             "revised": revises,
             "audit": audit,
             "conflict": _contradiction(standing[:-1], new),
-            "wrong": _judge_stake(step, entry, label),
+            "wrong": judge_stake(step, entry, label, revises),
         }
     )
-    if (truth := true_answer(standing, question)) != true_answer(known, question):
-        _teach(step, entry, question, truth)
-
-
-def _revise(step: EngineStep, entry: CaseEntry, label: Label) -> None:
-    """If other answers build on this one, they are decided first, and all make one revision."""
-    label, before = checked_ruling(entry, label), entry.copy()
-    if cause := cause_of_ruling(step.app.plan, entry, label):
-        start_run(step, entry, cause)
-        publish_review(step, entry, before["review"])
-    else:
-        publish_revision(step, entry, before, apply_ruling(entry, label, step.now, step.random()))
-    set_alarms(step, label.id, entry)
-
-
-def _known_labels(entry: CaseEntry) -> list[KnownLabel]:
-    return [KnownLabel(*stored) for stored in entry.get("labels", ())]
+    truth = true_answer(standing, question)
+    if label.kind == "correction" and truth != answer:
+        teach(step, entry, question, truth, wrong=answer)
+    elif truth != true_answer(known, question):
+        teach(step, entry, question, truth)
 
 
 def _contradiction(standing: list[KnownLabel], new: KnownLabel) -> str | None:
@@ -261,34 +293,3 @@ def _contradiction(standing: list[KnownLabel], new: KnownLabel) -> str | None:
         if (earlier.question, earlier.kind) == (new.question, new.kind) and earlier.value != new.value:
             return f"an earlier {earlier.kind} by {earlier.by or 'a person'} said {show(earlier.value)}"
     return None
-
-
-def _judge_stake(step: EngineStep, entry: CaseEntry, label: Label) -> bool | None:
-    """Report whether an answer that the risk gate passed was wrong. Only its first label counts.
-
-    Returns that verdict too, if the answer is part of the random sample that measures the promise.
-    """
-    if label.kind == "retract" or label.question not in entry.get("stakes", {}).keys() & step.app.plan.types:
-        return None
-    stake = entry["stakes"].pop(label.question)
-    wrong = stake["value"] is not None and not step.app.plan.types[label.question].agrees(stake["value"], label.value)
-    terms = {name: term for name, term in stake.items() if name != "value"}
-    if "joint" in stake:
-        terms["about"] = terms_about(step.app.plan, label.question, label.value)
-    step.effects.label_verdicts.append({"question": label.question, "wrong": wrong, **terms})
-    return wrong if stake["sampled"] else None
-
-
-def _teach(step: EngineStep, entry: CaseEntry, question: str, truth: Any) -> None:
-    row = entry.get("rows", {}).get(question)
-    model = step.models.of.get(question)
-    if not (row and model):
-        return
-    lesson, renames = None, step.app.plan.renames
-    # A quote, an estimate or a solution is a JSON object, and teaches nothing.
-    kind = step.app.plan.types[question]
-    if truth is not None and (kind.is_composite or not isinstance(truth, dict)):
-        option = kind.taught(truth)
-        lesson = None if option is None else Lesson(row, renames.first_answer(question, option), model.digest(row))
-    step.effects.lessons.append(LessonChange(entry["case"], renames.first_question(question), lesson))
-    announce_label(step, entry, question, is_retracted=lesson is None)

@@ -121,6 +121,30 @@ class StoredStake(TypedDict):
     """With it, a case that was left to a person has a stake too, whose value is None."""
 
 
+class JudgedStake(StoredStake):
+    """One that a ruling has judged. A correction of that ruling judges it again."""
+
+    wrong: bool
+    """Whether the promise's watch has been told that the answer was wrong."""
+
+
+class Settled(TypedDict):
+    """What a later revision did to a question, and the terms on which a person may correct that."""
+
+    by: str | None
+    """As in its answer. None if the revision opened the question again."""
+    revision: int
+    at: int
+    teachers: NotRequired[list[str]]
+    """If its theme gave it the answer, the cases whose labels had taught that."""
+    # These are as in an `OpenQuestion`.
+    allowed: list[Any] | None
+    approval: NotRequired[bool]
+    approval_of: NotRequired[list[Any]]
+    priority: NotRequired[float]
+    theme: NotRequired[ThemeMark]
+
+
 class KeptValue(TypedDict, total=False):
     """A field, a fact or a path that an emit needs. It has a `value`, or why it `failed`."""
 
@@ -208,7 +232,16 @@ class CaseEntry(TypedDict):
     """By the first name of each question that has had a theme, the fields of a `Place`."""
     alarmed: NotRequired[list[str]]
     """The clocks for which it has an alarm's row."""
-    # These are there only while a further revision can come. Then `decision` always is.
+    cleared: NotRequired[dict[str, int]]
+    """Like `themes`: its number among the reviews that the theme has cleared."""
+    # These are there only if the case has had a later revision. They serve corrections.
+    settled: NotRequired[dict[str, Settled]]
+    judged: NotRequired[dict[str, JudgedStake]]
+    replaced: NotRequired[list[str]]
+    """A hash of each correction, and of each ruling that one has replaced."""
+    closed: NotRequired[dict[str, Any]]
+    """What `forget_if_closed` has taken from the keys below."""
+    # These are there only while the case is open. Then `decision` always is.
     review: NotRequired[ReviewRecord]
     revising: NotRequired[Revising]
     waiting: NotRequired[list[str]]
@@ -228,7 +261,7 @@ class CaseEntry(TypedDict):
     renamed: NotRequired[list[dict[str, Any]]]
     """The `Renames` that were applied to it since its last revision."""
     emit_inputs: NotRequired[dict[str, KeptValue]]
-    """What emits need of the case, by name. `emissions.emit` removes it, and `emitted`, once no review is open."""
+    """What emits need of the case, by name. `emissions.emit` removes it, and `emitted`, once none can revise it."""
     emitted: NotRequired[dict[str, LastEmitted]]
     """By the emit's topic."""
 

@@ -106,6 +106,8 @@ class _Renamer:
             "rows": self._by_question,
             "timers": self._by_question,
             "stakes": self.answers,
+            "judged": self.answers,
+            "settled": lambda settled: self._by_question(settled, self._settled),
             "labels": self._labels,
             "waiting": self._names,
             "postponed": self._names,
@@ -151,6 +153,10 @@ class _Renamer:
             renamed["otherwise"] = self._answer(question, shown["otherwise"])
         return renamed
 
+    def _settled(self, question: str, settled: Mapping[str, Any]) -> dict[str, Any]:
+        lists = settled.keys() & {"allowed", "approval_of"}
+        return {**settled, **{key: self._options(question, settled[key]) for key in lists}}
+
     def _cause(self, cause: Cause) -> Cause:
         renamed = cause.copy()
         if label := cause.get("label"):
@@ -161,4 +167,6 @@ class _Renamer:
             renamed["timeouts"] = self._by_question(cause["timeouts"])
         if "again" in cause:
             renamed["again"] = self._names(cause["again"])
+        if "reopened" in cause:
+            renamed["reopened"] = self._names(cause["reopened"])
         return renamed

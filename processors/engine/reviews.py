@@ -217,10 +217,12 @@ def give_due_times(plan: Plan, entry: CaseEntry, names: Iterable[str], at: int) 
 
 
 def forget_if_closed(entry: CaseEntry) -> None:
-    """Once no further revision can come, drop all that one would need."""
-    if not entry.keys() & {"review", "revising", "postponed"}:
-        for key in ("decision", "echo", "quoting", "basis", "waiting", "timers", "options", "renamed"):
-            entry.pop(key, None)  # type: ignore[misc]
+    """Once nothing is open, drop all that a revision needs. If a correction could make one, it is put away instead."""
+    if "decision" in entry and not entry.keys() & {"review", "revising", "postponed"}:
+        keys = ("decision", "echo", "quoting", "basis", "waiting", "timers", "options", "renamed")
+        kept = {key: entry.pop(key) for key in keys if key in entry}  # type: ignore[misc]
+        if "settled" in entry:
+            entry["closed"] = kept
 
 
 def quoted_texts(plan: Plan, case: Case, questions: Collection[str]) -> QuotedTexts:

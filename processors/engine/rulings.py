@@ -1,7 +1,7 @@
-"""Applying a person's ruling on an open question, which makes the case's next revision."""
+"""Applying a person's ruling on an open question, or a correction, which makes the case's next revision."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from vouchline.processors.cases.answers import AnswerRecord, ruled_answer
 from vouchline.processors.cases.reasons import NotDecidedAgain
 from vouchline.processors.engine.records import CaseEntry, DecisionRecord, QuotedTexts
 from vouchline.processors.engine.reviews import forget_if_closed, open_to_a_person, questions_open_in, set_open
+from vouchline.processors.engine.settled import keep_event, settle
 from vouchline.processors.quoting.grounding import flaw, locate
 from vouchline.schemas import chain
 from vouchline.schemas.errors import InvalidEvent
@@ -37,14 +38,15 @@ def not_open(question: str) -> InvalidEvent:
 
 
 def checked_ruling(entry: CaseEntry, label: Label) -> Label:
-    """A ruling on an open question. Raises InvalidEvent if it goes against a hard check or is no real quote."""
+    """A ruling on an open question, or a correction. Raises InvalidEvent if a hard check bars it, or it is no quote."""
     if "quoting" in entry:
         label = with_located_quote(entry["quoting"], label)
-    allowed = entry["review"]["questions"][label.question]["allowed"]
+    allowed = (questions_open_in(entry).get(label.question) or entry["settled"][label.question])["allowed"]
     if allowed is not None and label.value not in allowed:
         left = " or ".join(map(show, allowed))
         raise InvalidEvent(
-            f"the ruling {show(label.value)} goes against a failed hard check or a constraint, which leaves {left}"
+            f"the {label.kind} {show(label.value)} goes against a failed hard check or a constraint, "
+            f"which leaves {left}"
         )
     return label
 
@@ -54,13 +56,13 @@ def apply_ruling(entry: CaseEntry, label: Label, at: int, salt: bytes, reopened:
 
     The `reopened` questions build on that answer, and could not be decided again. They go to a person.
     """
-    before = entry["decision"]["answers"]
-    answers = before | {label.question: ruled_answer(before[label.question], label.value, label.by)}
+    before, stored = entry["decision"]["answers"], label.model_dump(exclude_none=True)
+    answers = before | {label.question: ruled_answer(before[label.question], stored)}
     for name in reopened:
         reasons = [str(NotDecidedAgain(label.question)), *before[name]["reasons"]]
         answers[name] = AnswerRecord(value=None, status="abstain", by=None, confidence=0.0, reasons=reasons)
         entry["values"][name] = None
-    payload: dict[str, Any] = {"label": label.model_dump(exclude_none=True), "answers": answers}
+    payload: dict[str, Any] = {"label": stored, "answers": answers}
     if reopened:
         payload["reopened"] = reopened
     if "renamed" in entry:
@@ -69,6 +71,7 @@ def apply_ruling(entry: CaseEntry, label: Label, at: int, salt: bytes, reopened:
     if reopened:
         forced = {name: [before[name]["value"]] for name in reopened if before[name]["status"] == "forced"}
         open_to_a_person(entry, reopened, forced)
+        note_reopened(entry, reopened)
     close_question(entry, label.question, label.value)
     return revision
 
@@ -94,8 +97,16 @@ def add_links(
     return Revision(links, trace, entry["decision"])
 
 
+def note_reopened(entry: CaseEntry, names: Iterable[str]) -> None:
+    """The latest revision has left these questions with no answer. What a revision before it gave them is outdated."""
+    for name in entry.get("settled", {}).keys() & names:
+        settle(entry, name, None)
+
+
 def close_question(entry: CaseEntry, question: str, answer: Any) -> None:
-    """Note the answer that a person gave. With the last open question, the review and all that it needed go."""
+    """Note the answer that a person gave. With the last open question, the review goes."""
+    keep_event(entry)
+    settle(entry, question, "human")
     entry["values"][question] = answer
     entry.get("timers", {}).pop(question, None)
     set_open(entry, {name: shown for name, shown in questions_open_in(entry).items() if name != question})
@@ -114,7 +125,7 @@ def with_located_quote(quoting: QuotedTexts, label: Label) -> Label:
     if not span and is_number:
         span = locate(Decimal(str(value["value"])), text, locale=quoting["locales"][label.question])
     if not span or ("start" in value and flaw(value, text)):
-        raise InvalidEvent(f"the ruling {show(value['text'])} is no quote of {source}")
+        raise InvalidEvent(f"the {label.kind} {show(value['text'])} is no quote of {source}")
     start, end = span
     return label.model_copy(
         update={"value": {"text": text[start:end], "start": start, "end": end, "value": value["value"]}}

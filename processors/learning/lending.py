@@ -1,6 +1,7 @@
 """Which of a theme's waiting cases borrow the lesson of a labelled one, and which the model might now answer."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from vouchline.processors.learning.borrowed_lessons import Loan, best_option
 from vouchline.processors.learning.registry import ModelRegistry
@@ -64,15 +65,15 @@ class Lender:
             return None
         return nearest if best_option(proposal.value) == self.teachers[nearest].answer else None
 
-    def answerable(self, rows: Mapping[str, Row]) -> list[str]:
-        """The cases for which the model now proposes a teacher's answer, and which it no longer finds unfamiliar."""
+    def answerable(self, rows: Mapping[str, Row]) -> dict[str, Any]:
+        """By case, the teacher's answer that the model now proposes, if it no longer finds the case unfamiliar."""
         answers = [lesson.answer for lesson in self.teachers.values()]
         records = {case: self._propose(case, row).record for case, row in rows.items() if self._suits(row)}
-        return [
-            case
+        return {
+            case: best_option(record["value"])
             for case, record in records.items()
             if best_option(record["value"]) in answers and record.get("novelty", 0) <= 1 and lead(record) >= NEAR_TIE
-        ]
+        }
 
     def _suits(self, row: Row) -> bool:
         """A deploy may have changed what the question reads."""

@@ -19,7 +19,7 @@ from vouchline.schemas.values import parse
 from vouchline.sinks.duckdb.challengers import require_known_format
 from vouchline.sinks.duckdb.database import Store, literal
 
-# As `true_answer` has it: the latest outcome, or else the latest ruling, of those that their source has not retracted.
+# As `true_answer` has it: the latest outcome, or else the latest ruling, of those that are not retracted or corrected.
 _VIEWS = """
 create or replace temp macro present(question) as {present};
 create or replace temp view named_labels as
@@ -30,7 +30,10 @@ create or replace temp table truths as
         from named_labels later where later.kind = 'retract' and later.place > given.place
             and later.case_id = given.case_id and later.question = given.question
             and later.labelled_by is not distinct from given.labelled_by
-    ) group by all;
+    ) and (kind = 'outcome' or not exists (
+        from named_labels later where later.kind = 'correction' and later.place > given.place
+            and later.case_id = given.case_id and later.question = given.question
+    )) group by all;
 create or replace temp view firsts as from decisions where revision = 0 and decided_at >= {since};
 create or replace temp view first_answers as
     select case_id, id, question as stored_as, present(question) as question, value from answers where revision = 0;

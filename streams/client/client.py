@@ -102,7 +102,7 @@ class Client:
             kind: A `ruling` answers an open question, a `correction` replaces a ruling, an `outcome` says what
                 proved true, and `retract` takes back the labels that `by` gave this question.
             note: Why, in at most 2,000 characters. The trace keeps it with a ruling or a correction.
-            replaces: For a correction, the revision that you saw. It is refused if the answer has changed since.
+            replaces: The revision that you saw. A ruling or a correction is then lost if the answer has changed since.
 
         Raises:
             InvalidEvent: If the app has no such question, or `value` is no answer to it.

@@ -4,11 +4,11 @@ A label counts from its place among the events, which is before the partition of
 that verdict comes it is pending, and counts for the case that it will most likely join.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vouchline.processors.aggregates.contributions import Awaited
-from vouchline.processors.engine.known_labels import KnownLabel, true_answer, with_label
+from vouchline.processors.engine.known_labels import RULINGS, KnownLabel, true_answer, with_label
 from vouchline.processors.engine.ordering.messages import Change
 
 StoredLabel = list[Any]
@@ -30,8 +30,25 @@ def standing(labels: Iterable[StoredLabel]) -> list[StoredLabel]:
     """Those that are left of labels that came in this order, without the repeats and what was taken back."""
     known: list[KnownLabel] = []
     for label in map(KnownLabel._make, labels):
-        known = known if label in known else with_label(known, label)
+        known = known if label in known and label.kind != "correction" else with_label(known, label)
     return list(map(list, known))
+
+
+def likely_to_join(
+    joined: Iterable[StoredLabel], pending: Iterable[StoredLabel], revised: Collection[str]
+) -> list[StoredLabel]:
+    """The pending labels but for those that may have lost a race, which count only once they have joined.
+
+    Such a one follows another ruling or correction that is pending, or a ruling on a question that was `revised`.
+    """
+    known = map(KnownLabel._make, joined)
+    taken = {(label.question, "ruling") for label in known if label.kind in RULINGS and label.question in revised}
+    likely = []
+    for label in map(KnownLabel._make, pending):
+        if label.kind not in RULINGS or (label.question, label.kind) not in taken:
+            likely.append([*label])
+        taken.add((label.question, label.kind))
+    return likely
 
 
 def labelled_values(awaited: Iterable[Sequence[Any]], labels: Iterable[StoredLabel]) -> list[Change]:

@@ -4,7 +4,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from vouchline.processors.aggregates.contributions import Awaited
 from vouchline.processors.engine.known_labels import MAX_LABELS, KnownLabel
-from vouchline.processors.engine.ordering.counted_labels import PendingLabel, labelled_values, standing
+from vouchline.processors.engine.ordering.counted_labels import PendingLabel, labelled_values, likely_to_join, standing
 from vouchline.processors.engine.ordering.ledger import CountedCase, Ledger, LedgerRow, expiry
 from vouchline.processors.engine.ordering.messages import Change, LabelNote
 from vouchline.processors.engine.ordering.rows import Rows
@@ -194,4 +194,6 @@ def _labelled(counted: CountedCase, pointer: Pointer) -> list[Change]:
     pending = [
         one.label for one in map(PendingLabel._make, pointer.get("pending", ())) if one.counts_for == counted["case"]
     ]
-    return labelled_values(counted.get("awaited", ()), [*counted.get("labels", ()), *pending])
+    joined = counted.get("labels", [])
+    likely = likely_to_join(joined, pending, counted.get("ruled", ()))
+    return labelled_values(counted.get("awaited", ()), [*joined, *likely])

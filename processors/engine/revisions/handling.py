@@ -8,11 +8,11 @@ from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.engine.courses import questions_to_redo
 from vouchline.processors.engine.effects import DeadLetter, Effects, HandOver, Skip
 from vouchline.processors.engine.inputs import LabelInput, RequestInput
-from vouchline.processors.engine.labels import find_entry, take_up_waiting, tell_sequencer
+from vouchline.processors.engine.labels import find_entry, take_up_waiting, tell_sequencer, withdraw_rulings
 from vouchline.processors.engine.parking import drop_parked, park
 from vouchline.processors.engine.publishing import publish_review, publish_revision
 from vouchline.processors.engine.records import CaseEntry, Revising
-from vouchline.processors.engine.renaming import rename_entry, renames_for
+from vouchline.processors.engine.renaming import rename_entry, renamed_answers, renames_for
 from vouchline.processors.engine.reviews import (
     forget_if_closed,
     give_due_times,
@@ -22,7 +22,13 @@ from vouchline.processors.engine.reviews import (
 )
 from vouchline.processors.engine.revisions.alarms import set_alarms
 from vouchline.processors.engine.revisions.requests import Abandon, Again, Due, Park, Revised, Revisit, SetApart, Taught
-from vouchline.processors.engine.revisions.runs import LOST_AFTER, end_run, freed_by_deploy, is_in_vain
+from vouchline.processors.engine.revisions.runs import (
+    LOST_AFTER,
+    end_run,
+    follows_correction,
+    freed_by_deploy,
+    is_in_vain,
+)
 from vouchline.processors.engine.revisions.setting_apart import set_apart, was_set_apart
 from vouchline.processors.engine.revisions.starting import fire_timers, follow_renames, start_run
 from vouchline.processors.engine.revisions.theme_queues import list_in_themes
@@ -203,6 +209,11 @@ def _go_on(step: EngineStep, entry: CaseEntry, before: CaseEntry, revising: Revi
         if value != earlier.get(name):
             answer = Label(id=event_id, case=entry["case"], question=name, value=value)
             tell_sequencer(step, "ruled", answer, record)
+    if follows_correction(revising["cause"]):
+        answers = renamed_answers(renames_for(step.app.plan, entry), before["decision"]["answers"])
+        for name, settled in entry.get("settled", {}).items():
+            if settled["by"] != "human" and name in answers and answers[name]["by"] == "human":
+                withdraw_rulings(step, entry, event_id, name, record)
     take_up_waiting(step, event_id, entry, revising.get("labels", []))
     for order, its_record in revising.get("orders", ()):
         _decide_again(step, entry, Again(*order), record_from_json(its_record))

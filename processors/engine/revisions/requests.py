@@ -59,6 +59,8 @@ class Taught(NamedTuple):
     theme: str
     partition: int
     is_retracted: bool = False
+    wrong: Any = None
+    """If a correction has replaced the case's answer: the first name of the option that this had taught."""
 
 
 class Revisit(NamedTuple):

@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from vouchline.processors.cases.briefs import Brief
 from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.course import Cause, Revises
 from vouchline.processors.catalog.plan import Plan
@@ -9,15 +10,25 @@ from vouchline.processors.catalog.waves import dependents_of
 from vouchline.processors.engine.pipeline import Pipeline
 from vouchline.processors.engine.records import CaseEntry, OpenQuestion, Timer
 from vouchline.processors.engine.renaming import rename_as_recorded
-from vouchline.processors.engine.reviews import after_default, case_entry, forget_if_closed, questions_open_in, set_open
+from vouchline.processors.engine.reviews import (
+    after_default,
+    case_entry,
+    forget_if_closed,
+    questions_open_in,
+    quoted_texts,
+    set_open,
+    with_brief,
+)
 from vouchline.processors.engine.revisions.requests import Revised
-from vouchline.processors.engine.rulings import Revision, add_links, close_question
+from vouchline.processors.engine.rulings import Revision, add_links, close_question, note_reopened
+from vouchline.processors.engine.settled import keep_event, settle, terms_after_run, terms_in
 from vouchline.processors.execution.answers_as_facts import is_waiting
 from vouchline.schemas.records import Label
-from vouchline.schemas.values import dump
 
 LOST_AFTER = 3_600_000
 """The milliseconds after which a run that has not come back is given up, so that rulings need not wait for ever."""
+
+_RECALLED = Brief("reopened", "It was answered like a similar case, whose ruling has since been corrected.")
 
 
 def cause_of_ruling(plan: Plan, entry: CaseEntry, label: Label) -> Cause | None:
@@ -45,16 +56,18 @@ def is_in_vain(cause: Cause, values: dict[str, Any]) -> bool:
     return "theme" in cause and all(values.get(name) is None for name in cause["again"])
 
 
+def follows_correction(cause: Cause) -> bool:
+    return "corrected" in cause or cause.get("label", {}).get("kind") == "correction"
+
+
 def begin_run(entry: CaseEntry, cause: Cause, token: str, now: int) -> Revises:
     """Note in the entry that a run is under way. A question that has been ruled on leaves the review at once."""
     allowed = {name: shown["allowed"] for name, shown in questions_open_in(entry).items()}
     if "renamed" in entry:
         cause = {**cause, "was": entry["renamed"]}
     entry["revising"] = {"token": token, "cause": cause, "until": now + LOST_AFTER}
-    if "basis" not in entry:
-        entry["basis"] = _basis_of_review(entry)
-    if "event" not in entry["basis"]:
-        entry["basis"]["event"] = dump(entry["review"]["event"]).decode()
+    allowed |= {name: entry["settled"][name]["allowed"] for name in cause.get("reopened", ())}
+    keep_event(entry)
     if label := cause.get("label"):
         close_question(entry, label["question"], label["value"])
     revises = Revises(cause=cause, before=entry["decision"]["answers"], allowed=allowed, token=token)
@@ -72,12 +85,6 @@ def running_timers(entry: CaseEntry, clock: str) -> dict[str, Timer]:
     return {name: its[clock] for name, its in timers.items() if clock in its and not its[clock]["fired"]}
 
 
-def _basis_of_review(entry: CaseEntry) -> dict[str, Any]:
-    """For a review that version 0.1.0 opened. It kept the event alone, so histories have no result."""
-    named = entry["case"], entry["decision"]["id"], None, entry["echo"]["origin"]["timestamp"]
-    return {"version": "", "case": named, "origin": None, "noted": {}, "failed": {}, "windows": {}}
-
-
 def result_of_run(pipeline: Pipeline, case: Case, at: int) -> Revised:
     """For a case that has been through its last wave."""
     assert case.course
@@ -87,7 +94,10 @@ def result_of_run(pipeline: Pipeline, case: Case, at: int) -> Revised:
     timing = {"timing": case.timing.to_stored()} if case.timing else {}
     if renamed := case.course.revises["cause"].get("was"):
         entry["renamed"] = renamed
-    return Revised(case.course.revises["token"], links, case.course.decided, dict(entry) | timing)
+    terms = terms_after_run(pipeline.plan, case)
+    if (quoting := quoted_texts(pipeline.plan, case, [*questions_open_in(entry), *terms]))["of"]:
+        entry["quoting"] = quoting
+    return Revised(case.course.revises["token"], links, case.course.decided, dict(entry) | timing | {"terms": terms})
 
 
 def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revision:
@@ -107,6 +117,7 @@ def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revisio
     for name in proposed_anew:
         entry.get("rows", {}).pop(name, None)
         entry.get("stakes", {}).pop(name, None)
+        entry.get("judged", {}).pop(name, None)
     if "rows" in fresh:
         entry["rows"] = entry.get("rows", {}) | fresh["rows"]
         entry["stakes"] = entry.get("stakes", {}) | fresh["stakes"]
@@ -126,8 +137,14 @@ def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revisio
             "locales": old["locales"] | quoting["locales"],
             "texts": texts,
         }
+    _settle_answers(entry, cause, revised)
     shown = questions_open_in(entry)
     questions = _open_after(shown, questions_open_in(fresh), revised.decided, proposed_anew)
+    for name in questions_open_in(fresh).keys() & cause.get("reopened", ()):
+        reopened = with_brief(fresh["review"]["questions"][name], _RECALLED)
+        questions[name] = cast(OpenQuestion, {**reopened, **terms_in(entry["settled"][name])})
+        if name in shown:  # it was drawn for audit, and its theme must not take it out of that sample
+            questions[name].pop("theme", None)
     timers_before, postponed = entry.get("timers", {}), fresh.get("postponed", [])
     postponed += [name for name in entry.pop("postponed", ()) if name not in revised.decided]
     _merge_timers(entry, fresh)
@@ -144,6 +161,21 @@ def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revisio
     set_open(entry, questions)
     forget_if_closed(entry)
     return revision
+
+
+def _settle_answers(entry: CaseEntry, cause: Cause, revised: Revised) -> None:
+    answers, terms = entry["decision"]["answers"], revised.entry.get("terms", {})
+    if "label" in cause:
+        settle(entry, cause["label"]["question"], "human")
+    for name in terms:
+        taught = {"teachers": cause["teachers"]} if "theme" in cause and name in cause["again"] else {}
+        settle(entry, name, answers[name]["by"], terms[name] | taught)
+    left_open = [name for name in (*revised.decided, *cause.get("reopened", ())) if name not in terms]
+    if follows_correction(cause):  # a ruling that is on its way was given in the light of the wrong answer
+        for name in left_open:
+            settle(entry, name, None)
+    else:
+        note_reopened(entry, [name for name in left_open if entry["values"].get(name) is not None])
 
 
 def _open_after(

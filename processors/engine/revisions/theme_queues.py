@@ -4,7 +4,7 @@ A queue is one row for the theme and one numbered row for each review, so that n
 """
 
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from vouchline.processors.engine.effects import HandOver, LessonChange
 from vouchline.processors.engine.inputs import RequestInput
@@ -22,6 +22,12 @@ THEME, IN_THEME = "theme", "in theme"
 
 PAUSE = 1000
 """The milliseconds between two visits to a queue."""
+AT_ONCE = 16
+"""How many reviews one visit takes."""
+MOST_NUMBERS = 2000
+"""How many numbers one visit looks at, as most of a queue's reviews may be closed."""
+
+_OF_CLEARED = ("first_cleared", "cleared", "corrected", "to_recall")
 
 
 class Place(NamedTuple):
@@ -70,6 +76,15 @@ class Queue:
     due: int | None = None
     """When it is visited next."""
 
+    # The reviews that it has tried to clear are numbered apart. These keys are stored only if they are set.
+    first_cleared: int = 0
+    cleared: int = 0
+    """The next number to be given."""
+    corrected: list[list[Any]] = field(default_factory=list)
+    """Each teacher whose ruling has been corrected, with the wrong answer's first name, until all are looked at."""
+    to_recall: int = 0
+    """The number of the next one to look at."""
+
 
 class ThemeQueues:
     """One partition's queues during one step."""
@@ -87,13 +102,36 @@ class ThemeQueues:
         key = state_key(THEME, queue.question, queue.theme)
         if not queue.waiting:
             queue.first = queue.end
-        if not (queue.waiting or queue.teachers):
+        if not (queue.waiting or queue.teachers or queue.cleared):
             self._state.delete(key)
             return
-        has_work = queue.waiting and queue.teachers and queue.to_decide < queue.end
+        has_work = queue.corrected or (queue.waiting and queue.teachers and queue.to_decide < queue.end)
         queue.due = (queue.due or self._step.now + PAUSE) if has_work else None
-        expires = queue.due or (NEVER if queue.waiting else self._step.now + self._step.app.horizon)
-        self._state.put(key, dump((THEME, 1, asdict(queue))), expires)
+        until = self._cleared_until if queue.cleared else self._step.now + self._step.app.horizon
+        stored = {name: value for name, value in asdict(queue).items() if value or name not in _OF_CLEARED}
+        self._state.put(key, dump((THEME, 1, stored)), queue.due or (NEVER if queue.waiting else until))
+
+    @property
+    def _cleared_until(self) -> int:
+        """A ruling can be corrected for this long, unless further labels give its case more time."""
+        return self._step.now + max(self._step.app.horizon, self._step.app.labels_for)
+
+    def cleared(self, queue: Queue, number: int) -> Listed | None:
+        stored = self._state.get(_cleared_key(queue.question, queue.theme, number))
+        return parse(stored)[2] if stored else None
+
+    def add_cleared(self, queue: Queue, listed: Listed, entry: CaseEntry) -> None:
+        """List a review that is being decided again for its theme, in case the ruling behind that is corrected."""
+        self.remove_cleared(queue, entry)
+        key = _cleared_key(queue.question, queue.theme, queue.cleared)
+        self._state.put(key, dump((IN_THEME, 1, listed)), self._cleared_until)
+        entry.setdefault("cleared", {})[queue.question] = queue.cleared
+        queue.cleared += 1
+
+    def remove_cleared(self, queue: Queue, entry: CaseEntry) -> None:
+        number = entry.get("cleared", {}).get(queue.question)
+        if number is not None and (listed := self.cleared(queue, number)) and listed["case"] == entry["case"]:
+            self._state.delete(_cleared_key(queue.question, queue.theme, number))
 
     def listed(self, queue: Queue, number: int) -> Listed | None:
         stored = self._state.get(_listing_key(queue, number))
@@ -120,6 +158,10 @@ def _listing_key(queue: Queue, number: int) -> bytes:
     return state_key(IN_THEME, queue.question, queue.theme, str(number))
 
 
+def _cleared_key(question: str, theme: str, number: int) -> bytes:
+    return state_key(IN_THEME, question, theme, "cleared", str(number))
+
+
 def list_in_themes(step: EngineStep, entry: CaseEntry) -> None:
     """Make the queues agree with the review of a case that is filed under its id."""
     review = entry.get("review")
@@ -131,7 +173,7 @@ def list_in_themes(step: EngineStep, entry: CaseEntry) -> None:
             ThemeQueues(step, partition).remove(question, theme, number)
             places[question] = [*Place(theme, partition, None)]
     for question, theme in themes.items():
-        if review and question not in places:
+        if review and (question not in places or Place(*places[question]).number is None):
             partition = step.partitioning.partition_for(review["id"])
             number = ThemeQueues(step, partition).add(question, theme, Listed(id=review["id"], case=entry["case"]))
             entry.setdefault("themes", {})[question] = [*Place(theme, partition, number)]
@@ -145,14 +187,16 @@ def leave_themes(step: EngineStep, erased: CaseEntry) -> None:
             announce_label(step, erased, question, is_retracted=True)
         if number is not None:
             ThemeQueues(step, partition).remove(question, theme, number)
+        if "cleared" in erased:
+            ThemeQueues(step, partition).remove_cleared(Queue(question, theme), erased)
 
 
-def announce_label(step: EngineStep, entry: CaseEntry, question: str, is_retracted: bool) -> None:
-    """Tell every partition that a case's lesson has changed, if it was in a theme."""
+def announce_label(step: EngineStep, entry: CaseEntry, question: str, is_retracted: bool, wrong: Any = None) -> None:
+    """Tell every partition that a case's lesson has changed, if it was in a theme. For `wrong`, see `Taught`."""
     question = _first_name(step, entry, question) if "themes" in entry else question
     if stored := entry.get("themes", {}).get(question):
         for partition in range(step.partitioning.partitions):
-            _send(step, entry["case"], Taught(question, Place(*stored).theme, partition, is_retracted))
+            _send(step, entry["case"], Taught(question, Place(*stored).theme, partition, is_retracted, wrong))
 
 
 def call_at_queue(step: EngineStep, partition: int, key: bytes, value: bytes) -> None:

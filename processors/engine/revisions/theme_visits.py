@@ -16,16 +16,13 @@ from vouchline.processors.engine.reviews import questions_open_in
 from vouchline.processors.engine.revisions.alarms import set_alarms
 from vouchline.processors.engine.revisions.requests import Revisit, Taught
 from vouchline.processors.engine.revisions.starting import follow_renames, start_run
-from vouchline.processors.engine.revisions.theme_queues import Queue, ThemeQueues
+from vouchline.processors.engine.revisions.theme_queues import AT_ONCE, MOST_NUMBERS, Listed, Queue, ThemeQueues
+from vouchline.processors.engine.revisions.theme_recalls import Recall
 from vouchline.processors.engine.step import EngineStep
 from vouchline.processors.learning.lending import MOST_LENT, MOST_TEACHERS, Lender
 from vouchline.processors.protocols.decider import BORROWED, Row
 from vouchline.schemas.records import KafkaRecord
 
-AT_ONCE = 16
-"""How many reviews one visit takes."""
-
-_MOST_NUMBERS = 2000  # that one visit looks at, as most of a queue's reviews may be closed
 _MOST_WAITS = 30  # a lesson may have been taken back since, and never come
 
 
@@ -43,6 +40,8 @@ def handle_for_theme(step: EngineStep, given: RequestInput, request: Taught | Re
     queue = queues.get(request.question, request.theme)
     if isinstance(request, Taught):
         _note_teacher(queue, given.case, request.is_retracted)
+        if request.wrong is not None:
+            queue.corrected, queue.to_recall = [*queue.corrected, [given.case, request.wrong]], 0
     else:
         _Visit(step, queues, queue, request.partition, given.record).run()
     queues.put(queue)
@@ -77,6 +76,9 @@ class _Visit:
         queue.due = None
         if self._question not in models.of:  # a deploy has taken it away
             queue.to_teach = queue.to_decide = queue.end
+            queue.corrected = []
+            return
+        if queue.corrected and not self._recall():
             return
         lessons = models.lessons[self._question]
         is_known = queue.awaited in lessons.own or (queue.awaited in lessons.loans and not queue.is_retracted)
@@ -96,6 +98,15 @@ class _Visit:
             queue.to_decide, waiting = self._take(queue.to_decide)
             self._decide_again(lender, waiting)
 
+    def _recall(self) -> bool:
+        """Open again what a corrected ruling has cleared. Returns whether the model has had the correction."""
+        recall = Recall(self._step, self._queues, self._queue, self._index, self._question, self._record)
+        if recall.outdated:
+            self._queue.waits += 1
+        if not recall.outdated or self._queue.waits > _MOST_WAITS:
+            recall.run()
+        return not recall.outdated
+
     @property
     def _most_lent(self) -> int:
         """This partition's part of what a theme may borrow."""
@@ -105,7 +116,7 @@ class _Visit:
         """The number at which to go on, and by case the next reviews that nobody has labelled or is deciding."""
         queue, found = self._queue, dict[str, _Waiting]()
         number = max(start, queue.first)
-        stop = min(queue.end, number + _MOST_NUMBERS)
+        stop = min(queue.end, number + MOST_NUMBERS)
         looked_at = 0
         while number < stop and looked_at < AT_ONCE:
             listed = self._queues.listed(queue, number)
@@ -159,3 +170,4 @@ class _Visit:
                 continue
             start_run(step, entry, Cause(again=[self._question], theme=self._queue.theme, teachers=[*lender.teachers]))
             set_alarms(step, event_id, entry)
+            self._queues.add_cleared(self._queue, Listed(id=event_id, case=case), entry)

@@ -115,6 +115,9 @@ def test_a_case_is_emitted_at_the_ruling_that_makes_it_match_and_not_again():
     last = engine.label(id="p1", question="speed", value="fast")
     assert len(last.decisions) == 1
     assert values(last) == []
+    engine.send({"id": "p2", "card": "5555555555"})
+    assert b"5555555555" not in state_of(engine)  # only a case that can be corrected keeps its values
+    engine.wait(8 * 86_400)
     assert b"4242424242" not in state_of(engine)
 
 

@@ -156,7 +156,7 @@ class StoredHistory:
         later = [revision[0].values() for revision in revisions[1:]]
         causes = [payload.get("cause", payload) for payload in later]
         for place, revision in enumerate(revisions):
-            if place and "theme" in causes[place - 1]:  # a backtest makes no such revision
+            if place and causes[place - 1].keys() & {"theme", "corrected"}:  # a backtest makes no such revision
                 continue
             by_itself = (cause for cause in causes[place:] if "by" not in cause and "theme" not in cause)
             put_off = [name for cause in by_itself for name in cause.get("again", ())]
@@ -167,7 +167,7 @@ class StoredHistory:
         for revision, cause in zip(revisions[1:], causes, strict=True):
             if label := cause.get("label"):
                 question = renames.question(label["question"])
-                ruling = KnownLabel(question, label.get("by"), "ruling", renames.answer(question, label["value"]))
+                ruling = KnownLabel(question, label.get("by"), label["kind"], renames.answer(question, label["value"]))
                 self._arrivals.add_ruling(case, ruling, revision[0].link.at)
         if names := {
             *manifest.get("sensitive", ()),
