@@ -87,7 +87,7 @@ class Explanation:
     grounds: dict[str, Grounds]
     """By question, what its latest answer rests on."""
     flips: dict[str, list[WhatIf]] = field(default_factory=dict)
-    """By question, the smallest changes of the event that would flip its first answer.
+    """By question, the smallest changes of the event that would flip the answer that stands.
 
     It is empty unless the app has the catalog and the model that decided the case.
     """
