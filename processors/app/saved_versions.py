@@ -30,13 +30,18 @@ class SavedVersions:
         return following
 
     def has(self, version: str, /) -> bool:
-        if version not in self._tried and (state := self.history.state_of(version)):
-            pipeline = None
-            with suppress(CatalogError):  # the code has changed since
-                if contents := self.history.contents(state):
-                    pipeline = self._with_tables(contents).pipeline
-            self._tried[version] = pipeline if pipeline and pipeline.version == version else None
+        if version not in self._tried and self.history.state_of(version):
+            self._tried[version] = self.found_in(self.history, version)
         return self._tried.get(version) is not None
+
+    def found_in(self, history: TableHistory, version: str) -> Pipeline | None:
+        """The stages of a version, if this app's code gives it with the tables that `history` has of it."""
+        state = history.state_of(version)
+        if state and (contents := history.contents(state)):
+            with suppress(CatalogError):  # the code has changed since
+                app = self._with_tables(contents)
+                return app.pipeline if app.version == version else None
+        return None
 
     def use(self, version: str, /) -> Pipeline:
         pipeline = self._tried[version]

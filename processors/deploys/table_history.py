@@ -61,7 +61,7 @@ class TableHistory:
 
     def changes(self) -> list[SavedChange]:
         """The oldest first."""
-        stamp = _stamp(self._log) if self.files else None
+        stamp = _stamp(self._log)
         if stamp != self._read[0]:
             self._read = stamp, list(self._parsed())
         return self._read[1]
@@ -78,12 +78,10 @@ class TableHistory:
     def contents(self, state: TablesState) -> dict[str, bytes] | None:
         """By question, what the files held then. None if a copy is gone."""
         try:
-            return {name: self._copy(name, state.tables[name]).read_bytes() for name in self.files}
+            copies = {copy.stem: copy for copy in self.folder.iterdir()}
+            return {name: copies[digest].read_bytes() for name, digest in state.tables.items()}
         except (OSError, KeyError):
             return None
-
-    def _copy(self, question: str, digest: str) -> Path:
-        return self.folder / f"{Path(digest).name}{self.files[question].path.suffix}"
 
     def state_of(self, version: str) -> TablesState | None:
         """The tables that gave a catalog version."""
@@ -95,9 +93,10 @@ class TableHistory:
 
         One that changed only notes or spellings counts only with `same_version`. It is quick while nothing changes.
         """
-        changes = self.changes()
-        stamps = changes and (self._read[0], same_version, [_stamp(file.path) for file in self.files.values()])
-        if not changes or stamps == self._unsucceeded:
+        if not (self.files and (changes := self.changes())):
+            return None
+        stamps = self._read[0], same_version, [_stamp(file.path) for file in self.files.values()]
+        if stamps == self._unsucceeded:
             return None
         last = changes[-1]
         is_loaded = all(last.after.tables.get(name) == digest_of(file.content) for name, file in self.files.items())
@@ -143,9 +142,10 @@ class TableHistory:
     def save(self, change: SavedChange, contents: Mapping[str, bytes]) -> None:
         """Record a change, and then replace the file. Call it while `locked`. Raises OSError, with nothing changed."""
         file = self.files[change.question].path.resolve()
+        on_disk = self.on_disk()
         for name, loaded in self.files.items():
-            for content in (loaded.content, loaded.path.read_bytes(), contents[name]):
-                _write(self._copy(name, digest_of(content)), content, like=loaded.path)
+            for content in {loaded.content, on_disk[name], contents[name]}:
+                _write(self.folder / f"{digest_of(content)}{loaded.path.suffix}", content, like=loaded.path)
         earlier = self._log.read_bytes()
         with self._log.open("ab", buffering=0) as lines:
             try:

@@ -25,6 +25,7 @@ def test_an_admin_previews_and_saves_a_parameter_and_a_reviewer_only_previews(tm
             value.fill(text)
             value.press("Enter")
 
+        expect(value).to_have_value("500")
         preview("lots")
         expect(card.get_by_role("alert")).to_contain_text("ceiling is of type Decimal (>= 100)")
         preview("800")
@@ -44,7 +45,7 @@ def test_an_admin_previews_and_saves_a_parameter_and_a_reviewer_only_previews(tm
         expect(button(card, "Save it")).to_have_count(0)
         preview("800")
         button(card, "Save it").click()
-        expect(card.locator("dd").first).to_contain_text(re.compile("800 · from .* set by ada"))
+        expect(card.locator("dd").first).to_contain_text("800 · set by ada")
         assert outcome(served, 700, "after") == "approve"
 
         card.get_by_label("From").fill("2999-07-01T12:00")

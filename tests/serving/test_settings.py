@@ -1,6 +1,8 @@
 import io
 import json
+import subprocess
 from base64 import b64decode, b64encode
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -20,9 +22,13 @@ from tests.serving.settings_app import (
     outcome,
     previewed,
 )
+from vouchline.commands.audit.app_versions import AppVersions
 from vouchline.processors.app.app import compiled, runtime
 from vouchline.processors.app.loading import load_app
+from vouchline.processors.audit.replay import replay_under
+from vouchline.processors.deploys.supplement import supplement_of
 from vouchline.processors.deploys.table_history import TableHistory
+from vouchline.schemas.supplements import supplement_key
 from vouchline.serving.settings import trials
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader
@@ -230,8 +236,35 @@ def test_a_masked_value_is_neither_shown_nor_found_by_trying(tmp_path):
         assert "iban = ***" in said[1].text and not [one for one in said if IBAN in one.text]
         assert served.ann.post(f"{OUTCOME}/check", json=edit(served, {4: ['"FR76"']})).status_code == 409
         assert groups(served.ann.post(f"{CEILING}/preview", json={"value": 800}).json()) == {("review", "approve"): []}
+        assert (
+            "type the whole cell" in served.ada.post(f"{OUTCOME}/preview", json=edit(served, {2: ["***, FR76"]})).text
+        )
         save(served, OUTCOME, draft)
         assert (tmp_path / "limits.csv").read_text() == table.replace(",-,decline", ",> 10,decline")
+
+
+def test_a_sensitive_parameter_is_masked_in_its_history_and_in_a_table_s_checks(tmp_path):
+    cards(tmp_path, "eur,outcome\n< ceiling,approve\n> ceiling,decline\n")
+    source = tmp_path / "cards.py"
+    source.write_text(source.read_text().replace('["iban"]', '["ceiling"]'))
+    with opened(load_app(str(source))) as served:
+        assert save(served, CEILING, {"value": "4711.25"})["parameter"]["in_force"]["value"] == "***"
+        checked = served.ann.post(f"{OUTCOME}/check", json=edit(served, {})).text
+        assert "there is a gap" in checked and "4711.25" not in checked + served.ann.get("/settings").text
+        assert served.ann.post(f"{CEILING}/preview", json={"value": 4711}).status_code == 409
+
+
+def test_a_saved_table_replays_with_the_commit_of_its_code_after_that_has_changed(tmp_path):
+    app, source = cards(tmp_path), tmp_path / "cards.py"
+    for arguments in (["init"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-ma"]):
+        subprocess.run(["git", *arguments], cwd=tmp_path, check=True, capture_output=True)
+    with opened(app) as served:
+        save(served, OUTCOME, edit(served, SMALL_ONES_TO_REVIEW))
+    trace, supplement = app.decide({"id": "p", "eur": 50}).trace, supplement_of(compiled(app))
+    source.write_text(source.read_text().replace("default=500", "default=5000"))
+    with closing(AppVersions(str(source), [], from_git=True)) as versions:
+        versions.fetch(app.version, {supplement_key(supplement).decode(): json.dumps(supplement).encode()})
+        assert replay_under(versions, compiled(versions.app).manifest, trace).status == "ok"
 
 
 def test_the_first_format_of_the_history_opens(tmp_path):
@@ -275,7 +308,8 @@ def test_a_saved_parameter_and_a_saved_table_reach_a_worker(deploy, monkeypatch)
         assert "has changed since this server started" in refusal(served.ada.post(OUTCOME, json=draft))[1]
         deployed.edit("default=5000", "default=500")
         assert served.ada.post(OUTCOME, json=draft).status_code == 200
-        new = served.shop.post("/ask?wait=55", json={"id": "new", "eur": 50}).json()
+        served.shop.post("/submit", json={"id": "new", "eur": 50})
+        new = eventually(lambda: (found := served.shop.get("/decisions/new")).is_success and found.json())
         assert new["answers"]["outcome"]["value"] == "review"
         run.await_log("ada has saved the decision table of outcome")
         assert states() == ["in force"]
@@ -286,3 +320,7 @@ def test_a_saved_parameter_and_a_saved_table_reach_a_worker(deploy, monkeypatch)
         # What a worker on another machine writes, which still has the former file.
         deployed.produce(old | {"id": "far", "case": "elsewhere"}, topic="decisions")
         assert states() == ["partly deployed"]
+
+        deployed.produce({"format": 1, "version": "trial", "canary": {}}, topic="_catalogs", key="supplement/trial/0")
+        preview = served.ann.post(f"{OUTCOME}/preview", json=edit(served, {3: [None, None, "approve"]})).json()
+        assert "canary" in preview["obstacles"][0]

@@ -43,6 +43,8 @@ class AppVersions:
         self._leaving, self._folders = ExitStack(), ExitStack()
         self._untried: dict[str, list[SourceCommit]] = {}
         """By version that has been looked for in git, the commits that are left."""
+        self._sought = set[str]()
+        """The versions that have been looked for in the table histories."""
         self._project = project_of(self._address.file, self._directory)
         self.from_git = from_git
         if from_git and not (self._project / ".git").exists():
@@ -81,19 +83,27 @@ class AppVersions:
 
     def fetch(self, version: str, supplements: Mapping[str, bytes]) -> None:
         """Look for a version that is not at hand in the table histories, and with --from-git in its commits."""
-        self._try_saved_tables(version)
+        if version not in self._sought:
+            self._sought.add(version)
+            for loaded in list(self._loaded.values()):
+                if not loaded.saved and version not in self._loaded:
+                    self._add_with_saved_tables(loaded, version)
         while version not in self._loaded and self._try_next_commit(version, supplements):
             pass
 
-    def _try_saved_tables(self, version: str) -> None:
-        for loaded in [one for one in self._loaded.values() if not one.saved]:
+    def _add_with_saved_tables(self, loaded: _Loaded, version: str) -> bool:
+        """Returns whether its code gives the version with tables from its own history, or from the named app's."""
+        histories = [runtime(app).versions.history for app in (loaded.app, self.app)]
+        for history in (one for one in histories if one.state_of(version)):
             self._switch(loaded.checkout)
             saved = runtime(loaded.app).versions
-            if version not in self._loaded and saved.has(version):
-                origin = f"{loaded.origin}, with {saved.history.folder.name}"
-                self._loaded[version] = loaded._replace(origin=origin, saved=saved.use(version))
+            if pipeline := saved.found_in(history, version):
+                origin = f"{loaded.origin}, with {history.folder.name}"
+                self._loaded[version] = loaded._replace(origin=origin, saved=pipeline)
                 self._copies[version].append(self._loaded[version])
                 self._fits[version].update(saved.fits(version))
+                return True
+        return False
 
     def other_copies(self, version: str, supplements: Mapping[str, bytes]) -> Generator[None, None, None]:
         """Put each further copy of a version in its place in turn, until the iterator is closed."""
@@ -135,8 +145,11 @@ class AppVersions:
             except VouchlineError as error:
                 problem = error
                 continue
+            origin = f"commit {source['commit'][:12]}"
             if app.version == version:
-                return self._add(app, checkout, f"commit {source['commit'][:12]}")
+                return self._add(app, checkout, origin)
+            if self._add_with_saved_tables(_Loaded(app, checkout, origin), version):
+                return None
             hint = "it was deployed with uncommitted changes" if source["modified"] else "something outside git differs"
             problem = VouchlineError(f"its code gives catalog {app.version[:12]}, as {hint}")
         raise problem

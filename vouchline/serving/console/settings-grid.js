@@ -6,7 +6,12 @@ const PAGE = 100;
 const WIDEST = 40; // characters
 
 /** A row as it is edited. `was` is its number in the file, and `saved` has its cells there. */
-const draftOf = (header) => (row, place) => ({ ...row, was: header + 1 + place, saved: row.cells, cells: [...row.cells] });
+const draftOf = (header) => (row, place) => ({
+  ...row,
+  was: header + 1 + place,
+  saved: row.cells,
+  cells: [...row.cells],
+});
 
 /**
  * Makes an editor for a grid of the server's. It calls `onEdit` after each edit; with none, it only shows the grid.
@@ -23,7 +28,8 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
   function field(row, place, index) {
     const column = columns[index];
     const input = h("input", {
-      value: row.cells[index],
+      value: row.cells[index].replace(/\s*[\r\n]\s*/g, " "), // a field would drop a line break, and join two words
+      size: 1,
       "aria-label": `Row ${numberAt(place)}, ${column?.title || `column ${index + 1}`}`,
       "data-column": index,
       class: row.was && row.cells[index] !== row.saved[index] && "edited",
@@ -88,16 +94,24 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
 
   /** Draws the page that has the row at `place`. */
   function draw(place) {
+    const former = first;
     first = Math.floor(Math.max(Math.min(place, rows.length - 1), 0) / PAGE) * PAGE;
-    const left = element.querySelector(".scrolls")?.scrollLeft ?? 0;
+    const { scrollLeft = 0, scrollTop = 0 } = element.firstChild ?? {};
     const head = h("thead", h("tr", h("td"), columns.map(heading), onEdit && h("td")));
-    const body = h("tbody", rows.slice(first, first + PAGE).map((row, offset) => line(row, first + offset)));
+    const body = h(
+      "tbody",
+      rows.slice(first, first + PAGE).map((row, offset) => line(row, first + offset)),
+    );
     const lists = columns.map(({ options }, index) =>
-      h("datalist", { id: listOf(index) }, options.map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: listOf(index) },
+        options.map((value) => h("option", { value })),
+      ),
     );
     const adding = onEdit && h("button", { onclick: () => add(rows.length) }, "Add a row");
     fill(element, h("div.scrolls", h("table", head, body)), lists, h("div.actions", adding, pages()));
-    element.firstChild.scrollLeft = left;
+    element.firstChild.scrollTo(scrollLeft, first === former ? scrollTop : 0);
     mark(problems);
   }
 
@@ -159,6 +173,7 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
     mark,
     rows: () => rows.map(sent),
     isEdited: () => rows.length !== given.length || rows.some((row, at) => row.was !== numberAt(at) || sent(row).cells),
-    goTo: ({ rows: [number], column }) => focus(number - header - 1, column === null ? "input" : `[data-column="${column}"]`),
+    goTo: ({ rows: [number], column }) =>
+      focus(number - header - 1, column === null ? "input" : `[data-column="${column}"]`),
   };
 }

@@ -4,6 +4,8 @@ import { badge, form, h, pairs, refill, say, table } from "./dom.js";
 import { moment, previews } from "./settings-preview.js";
 import { counted, json, show } from "./values.js";
 
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 const value = (held) => h("code", held === "" ? '""' : show(held));
 const isToCome = (change) => change.status.startsWith("to come");
 const isUnusable = (change) => change.status.includes(", and ");
@@ -18,7 +20,12 @@ export function parameterCard({ name, type }, caller, reload) {
   const summary = h("summary");
   const past = h("details", summary, history);
   const preview = previews(`settings/parameters/${encodeURIComponent(name)}`, caller, saved);
-  const text = h("input", { autocomplete: "off", spellcheck: "false", required: type !== "str", oninput: preview.clear });
+  const text = h("input", {
+    autocomplete: "off",
+    spellcheck: "false",
+    required: type !== "str",
+    oninput: preview.clear,
+  });
   const from = h("input", { type: "datetime-local", step: "any", oninput: changeTime });
   let exactTime = null; // that of a change which is taken back, as the field has no zone
   let described;
@@ -44,15 +51,14 @@ export function parameterCard({ name, type }, caller, reload) {
   }
 
   async function saved({ notes }) {
-    text.value = from.value = "";
+    fields.reset();
     exactTime = null;
     say(notes.length ? "amber" : "green", notes[0] ?? `The change of ${name} is saved.`);
     await reload();
   }
 
   function toCome(change) {
-    // `refill` keeps a button that looks the same, so it must not hold anything but its time.
-    const onclick = () => takeBack({ from: change.from });
+    const onclick = () => takeBack(change);
     const button = !described.masked && h("button.small", { onclick, "data-key": change.from }, "Take back…");
     return h("div", valueOf(change), " from ", since(change), h("span.soft", " · set by ", setBy(change), " "), button);
   }
@@ -60,7 +66,11 @@ export function parameterCard({ name, type }, caller, reload) {
   function update(now) {
     described = now;
     const { in_force: current, changes } = now;
-    const origin = current.status.startsWith("default") ? "the default" : ["from ", since(current), ", set by ", setBy(current)];
+    const start = current.from !== current.at && ["from ", since(current), ", "];
+    const origin = current.status.startsWith("default") ? "the default" : [start, "set by ", setBy(current)];
+    // The field starts from the value in force, and follows it until somebody types.
+    const asText = typeof current.value === "string" && !/^"|^null$|\n/.test(current.value);
+    if (!now.masked && !isUnusable(current)) text.defaultValue = asText ? current.value : json(current.value);
     const scheduled = changes.filter(isToCome);
     refill(
       state,
@@ -78,7 +88,15 @@ export function parameterCard({ name, type }, caller, reload) {
     past.hidden = !changes.length;
   }
 
-  const fields = form(tryIt, h("label", "New value", text), h("label", "From (now, if empty)", from), h("button", "Preview"));
+  const fields = form(
+    tryIt,
+    h("label", "New value", text),
+    h("label", `From (${ZONE}), or empty for now`, from),
+    h("button", "Preview"),
+  );
   const title = h("h3", name, h("small", type));
-  return { update, element: h("section.card.parameter", { "aria-label": name }, title, state, fields, preview.element, past) };
+  return {
+    update,
+    element: h("section.card.parameter", { "aria-label": name }, title, state, fields, preview.element, past),
+  };
 }

@@ -20,7 +20,10 @@ export function moment(at) {
 const answer = (value) => (value === null ? badge("for a person", "amber") : badge(gist(value), "blue"));
 
 function groupRow({ question, was, now, unknown, revised, cases, examples }) {
-  const links = examples.map(({ id, case: name }, place) => [place > 0 && ", ", h("a", { href: caseAddress(name) }, id)]);
+  const links = examples.map(({ id, case: name }, place) => [
+    place > 0 && ", ",
+    h("a", { href: caseAddress(name) }, id),
+  ]);
   const change = unknown ? [badge("unknown"), " ", unknown] : [answer(was), " → ", answer(now)];
   return [[question, revised && " (revised)"], change, number(cases), links];
 }
@@ -29,7 +32,13 @@ function groupRow({ question, was, now, unknown, revised, cases, examples }) {
 function coverage({ compared, skipped, oldest, newest, cut_by }) {
   const all = Object.values(skipped).reduce((sum, count) => sum + count, compared);
   const which = cut_by ? `the newest ${counted(all, "case")}` : `all that is stored: ${counted(all, "case")}`;
-  return ["It covers ", which, oldest && [", begun from ", moment(oldest), " to ", moment(newest)], ". ", CUT_BY[cut_by]];
+  return [
+    "It covers ",
+    which,
+    oldest && [", begun from ", moment(oldest), " to ", moment(newest)],
+    ". ",
+    CUT_BY[cut_by],
+  ];
 }
 
 function diff(found, _, all) {

@@ -10,7 +10,15 @@ const PAUSE = 300; // milliseconds after the last key, before the draft is check
 const LARGEST = 700_000; // bytes of an upload, which Base64 brings near the limit of a request
 const MOST_CHANGES = 100;
 const POLICIES = { any: "rows that match must agree", first: "the highest row that matches answers" };
-const TONES = { error: "red", warning: "amber", note: "slate", changed: "blue", moved: "slate", added: "green", removed: "red" };
+const TONES = {
+  error: "red",
+  warning: "amber",
+  note: "slate",
+  changed: "blue",
+  moved: "slate",
+  added: "green",
+  removed: "red",
+};
 
 function changedRow({ kind, was, now, before, after }) {
   const cells = (after ?? before).map((text, index) => {
@@ -18,7 +26,11 @@ function changedRow({ kind, was, now, before, after }) {
     if (kind === "changed" && former !== text) return [h("del", former), " ", h("ins", text)];
     return kind === "removed" ? h("del", text) : text;
   });
-  return [badge(kind, TONES[kind]), h("span.whole", was && now && was !== now ? `${was} → ${now}` : (now ?? was)), ...cells];
+  return [
+    badge(kind, TONES[kind]),
+    h("span.whole", was && now && was !== now ? `${was} → ${now}` : (now ?? was)),
+    ...cells,
+  ];
 }
 
 function base64Of(file) {
@@ -113,13 +125,29 @@ export function tableCard({ question, file, hit_policy }, caller, reload) {
     const last = described.history.at(-1);
     const who = described.edited_outside || !last ? "Somebody" : last.by;
     const lines = [
-      base.digest !== described.digest && ["red", `${who} has changed the file since you began. Note your changes, and discard them.`],
-      base.edited_outside && ["amber", "The file was changed outside the console, and this server has not loaded it. To put it in force, preview and save it, or deploy it."],
+      base.digest !== described.digest && [
+        "red",
+        `${who} has changed the file since you began. Note your changes, and discard them.`,
+      ],
+      base.edited_outside && [
+        "amber",
+        "The file was changed outside the console, and this server has not loaded it. To put it in force, preview and save it, or deploy it.",
+      ],
       uploaded && ["blue", `This is ${uploaded.name}, which would take the place of ${file}.`],
-      base.workbook && !uploaded && ["slate", "A workbook is not edited here, as that would lose its formulas and styles. Download it, edit it, and upload it."],
-      base.masked && ["slate", "It tests a sensitive value. Those cells are masked, its file is not given out, and only an admin may edit it."],
+      base.workbook &&
+        !uploaded && [
+          "slate",
+          "A workbook is not edited here, as that would lose its formulas and styles. Download it, edit it, and upload it.",
+        ],
+      base.masked && [
+        "slate",
+        "It tests a sensitive value. Those cells are masked, its file is not given out, and only an admin may edit it.",
+      ],
     ];
-    refill(notices, lines.filter(Boolean).map(([tone, text]) => h("div.notice", { class: tone }, text)));
+    refill(
+      notices,
+      lines.filter(Boolean).map(([tone, text]) => h("div.notice", { class: tone }, text)),
+    );
   }
 
   async function upload() {
@@ -162,7 +190,9 @@ export function tableCard({ question, file, hit_policy }, caller, reload) {
     showNotices();
     fetchIt.hidden = now.masked;
     choose.hidden = now.masked && !caller.configures;
-    const rows = now.history.toReversed().map((one) => [moment(one.at), one.by, one.summary, h("code", one.version.slice(0, 12))]);
+    const rows = now.history
+      .toReversed()
+      .map((one) => [moment(one.at), one.by, one.summary, h("code", one.version.slice(0, 12))]);
     refill(history, table(["Saved", "By", "Change", "Catalog"], rows));
     refill(summary, `History: ${counted(rows.length, "change")}`);
     past.hidden = !rows.length;

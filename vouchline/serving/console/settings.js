@@ -18,13 +18,22 @@ addEventListener("beforeunload", (event) => {
 
 function cardFor(make, name, described, caller) {
   const key = `${make.name}/${name}`;
-  if (!cards.has(key)) cards.set(key, make(described, caller, () => reload()));
+  if (!cards.has(key))
+    cards.set(
+      key,
+      make(described, caller, () => reload()),
+    );
   cards.get(key).update(described);
   return cards.get(key).element;
 }
 
 const deployment = ({ app, state, detail }, _, all) =>
-  h("div.notice.deployment", { class: TONES[state] }, badge(state), h("span", all.length > 1 && `${app}: `, detail));
+  h(
+    "div.notice.deployment",
+    { class: TONES[state] },
+    badge(state, TONES[state]),
+    h("span", all.length > 1 && `${app}: `, detail),
+  );
 
 export function settings({ root, app, every }) {
   const problem = h("div");

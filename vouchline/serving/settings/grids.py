@@ -17,6 +17,7 @@ from vouchline.schemas.spreadsheets import is_workbook
 from vouchline.schemas.values import show
 
 _FORMULA = "a spreadsheet program would take it for a formula; write ? = for =, and put a text in quotes"
+_PART_OF_MASK = "what you type takes the place of the masked text, so type the whole cell"
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,8 @@ class Grid:
             for column, text in zip(self._columns, row.cells, strict=False):
                 if text and looks_like_formula(text):
                     yield Problem("error", f"row {number}, {column}: {_FORMULA}", (number,), column.index)
+                elif text and row.was and self.shown(row.was)[column.index] == MASK and "**" in text:
+                    yield Problem("error", f"row {number}, {column}: {_PART_OF_MASK}", (number,), column.index)
 
     def lines(self) -> list[_Line]:
         return [_Line(number, self._texts(number)) for number in self.file.sheet.rows if number >= self._header]

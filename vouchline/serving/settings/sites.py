@@ -86,7 +86,9 @@ class _InProcess:
 
     def deployment(self) -> Deployment:
         app = self._backend.app
-        return Deployment(app.name, "in force", f"This server decides by it, as catalog {_short(app.version)}.")
+        return Deployment(
+            app.name, "in force", f"This server decides by these tables, as catalog {_short(app.version)}."
+        )
 
 
 class _OnKafka:
@@ -129,13 +131,13 @@ class _OnKafka:
             detail = f"The last worker started with catalog {running}, and what you see here is catalog {own}."
             return Deployment(name, "not deployed", f"{detail} {_HOW_TO_DEPLOY}", has_canary)
         if has_canary:
-            detail = f"Workers have started with it, as catalog {own}, but a canary decides a share of the cases."
+            detail = f"Workers have started with these tables, as catalog {own}, but a canary decides some cases."
             return Deployment(name, "partly deployed", detail, has_canary)
         if others := self._others_deciding(started.timestamp):
             version, at = max(others, key=lambda other: other[1])
-            detail = f"A worker has started with it, but catalog {_short(version)} still decided a case at {iso(at)}."
+            detail = f"A worker has these tables, but catalog {_short(version)} still decided a case at {iso(at)}."
             return Deployment(name, "partly deployed", f"{detail} {_HOW_TO_DEPLOY}")
-        detail = f"A worker has started with it, as catalog {own}, and no other version is seen to decide."
+        detail = f"A worker has started with these tables, as catalog {own}, and no other version is seen to decide."
         return Deployment(name, "in force", detail)
 
     def _last_start(self) -> tuple[KafkaRecord | None, bool]:

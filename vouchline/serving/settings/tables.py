@@ -174,6 +174,8 @@ class Tables:
         grid, problems = candidate.grid, candidate.errors
         if grid and (app := candidate.app):
             values = values_at(app, self._site.settings(app), now())
+            # An example that lies at a sensitive parameter's value would give it away.
+            values = {name: value for name, value in values.items() if not self._mask.hides_some_of(name)}
             problems = list(map(grid.placed, findings_on(_table_in(app, question), app.plan, values, self._mask)))
         return {
             "problems": plain(problems[:_MOST_PROBLEMS]),
