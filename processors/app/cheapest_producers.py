@@ -15,7 +15,7 @@ from vouchline.schemas.field_paths import root_of
 
 _RESOLUTION = 10**6
 """clingo counts in whole numbers, so costs are rounded to this many steps of the highest."""
-_ALWAYS_RUN = ("hard check", "rule", "model", "constraint", "otherwise")
+_ALWAYS_RUN = ("hard check", "rule", "model", "constraint", "otherwise", "approval")
 
 
 def with_cheapest_producers(catalog: Catalog) -> Catalog:

@@ -80,7 +80,10 @@ def _has_timing(question: PlannedQuestion) -> bool:
 
 def _describe_timing(question: PlannedQuestion) -> dict[str, Any]:
     declared = {"review": question.review, "deadline": question.deadline}
-    return {name: terms._asdict() for name, terms in declared.items() if terms}
+    described = {name: terms._asdict() for name, terms in declared.items() if terms}
+    if approval := described.get("review", {}).pop("approval", None):  # an app with none keeps its version
+        described["review"]["approval"] = approval._asdict()
+    return described
 
 
 def _describe_part(step: Step, plan: Plan, prints: Fingerprints) -> dict[str, Any]:

@@ -35,8 +35,12 @@ Kind = Literal[
     "table",
     "parameter",
     "condition",
+    "approval",
 ]
-"""What a part is for. A reading holds a quote, a lookup reads knowledge, and a condition is an emit's `when`."""
+"""What a part is for. A reading holds a quote, a lookup reads knowledge, and a condition is an emit's `when`.
+
+An approval is a review's `approval_when`.
+"""
 
 AS_OF_EVENT_KINDS = ("history", "aggregate", "table", "parameter")
 """The kinds of recorded part whose values belong to the event's time, and are read once."""
@@ -105,6 +109,8 @@ class Part:
         return name_of(self.function) or self.name
 
     def __str__(self) -> str:
+        if self.kind == "approval":
+            return f"approval_when= of the question {self.name.rpartition('.')[0]}"
         return self.name if self.kind == "condition" else f"the {self.kind} {self.label}"
 
     def signature(self) -> PartSignature:

@@ -28,6 +28,7 @@ from vouchline.processors.quoting.extracted_fact import Extraction
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.field_paths import carried_over, hint_at, root_of
 from vouchline.schemas.masks import Mask
+from vouchline.schemas.values import show
 
 
 def make_plan(catalog: Catalog) -> Plan:
@@ -91,6 +92,7 @@ class _Planner:
         for question in sorted(questions, key=lambda question: question.wave):
             self._add_needs_of_inputs(question, needs)
             self._require_priority(question, needs[question.name])
+            self._require_approval(question, needs[question.name])
             access_rules.respect_off_limits(question, needs[question.name], self._graph, self._steps, self._hints)
         for name, constrained in constraints.items():
             for question in constrained:
@@ -123,12 +125,28 @@ class _Planner:
             hints = [hint for hint in members(self._hints[name]) if hint is not NONE]
             if all(fit(hint, int | float | Decimal) is TypeFit.NO for hint in hints):
                 raise CatalogError(f"{where}, which is no number")
-            reached = self._graph.reach([name])
-            for answer in sorted(reached.keys() & self._answers.keys()):
-                if answer == question.name or answer not in needs:
-                    raise CatalogError(f"{where}, which reads {answer}, an answer that it does not wait for")
-            for read, reader in reached.items():
-                needs.setdefault(read, reader)
+            self._add_for_review(question, name, needs, f"{where}, which")
+
+    def _require_approval(self, question: PlannedQuestion, needs: dict[str, str | None]) -> None:
+        """Check that no default does what takes two people, and add the approval's condition to `needs`."""
+        if not (question.review and question.review.approval):
+            return
+        for clock in ("review", "deadline"):
+            if (default := question.default_after(clock)) in question.review.approval.answers:
+                raise CatalogError(
+                    f"{show(default)} needs approval in the question {question.name}, so it cannot be the default "
+                    f"of its {clock}, which nobody approves"
+                )
+        for name in question.review.condition:
+            self._add_for_review(question, name, needs, str(self._steps[name].part))
+
+    def _add_for_review(self, question: PlannedQuestion, name: str, needs: dict[str, str | None], what: str) -> None:
+        reached = self._graph.reach([name])
+        for answer in sorted(reached.keys() & self._answers.keys()):
+            if answer == question.name or answer not in needs:
+                raise CatalogError(f"{what} reads {answer}, an answer that it does not wait for")
+        for read, reader in reached.items():
+            needs.setdefault(read, reader)
 
     def _assemble(
         self,

@@ -15,9 +15,10 @@ from vouchline.schemas.quotes import Cited, NotStated
 def result_type(part: Part) -> Any:
     """The type that a part's result is held to. For an answer it is Any, as the check stage judges those."""
     declared = value_hint(part)
-    if part.kind in ("check", "hard check", "constraint"):
+    if part.kind in ("check", "hard check", "constraint", "approval"):
         if fit(declared, bool) is TypeFit.NO:
-            raise CatalogError(f"{part} returns {spell(declared)}; a check returns bool")
+            what = "a condition" if part.kind == "approval" else "a check"
+            raise CatalogError(f"{part} returns {spell(declared)}; {what} returns bool")
         return bool
     return Any if part.kind in ("rule", "model", "otherwise") else declared
 

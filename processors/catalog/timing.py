@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from vouchline.processors.catalog.approval import Approval
 from vouchline.schemas.errors import CatalogError
 from vouchline.schemas.stable_names import stable_name
 
@@ -20,6 +21,12 @@ class ReviewTerms(NamedTuple):
     within: int | None = None
     """The milliseconds after which it is overdue."""
     otherwise: Any = None
+    approval: Approval | None = None
+
+    @property
+    def condition(self) -> tuple[str, ...]:
+        """The part that says whether a case needs approval, if there is one."""
+        return (self.approval.when,) if self.approval and self.approval.when else ()
 
     @property
     def reads(self) -> tuple[str, ...]:

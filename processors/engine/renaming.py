@@ -149,6 +149,10 @@ class _Renamer:
     def _shown(self, question: str, shown: Mapping[str, Any]) -> dict[str, Any]:
         renamed = {**shown, "candidates": [self._with_value(question, one) for one in shown["candidates"]]}
         renamed |= {key: self._options(question, shown[key]) for key in ("allowed", "shortlist")}
+        if "approval_of" in shown:
+            renamed["approval_of"] = self._options(question, shown["approval_of"])
+        if "proposed" in shown:
+            renamed["proposed"] = self._with_value(question, shown["proposed"])
         if "otherwise" in shown:
             renamed["otherwise"] = self._answer(question, shown["otherwise"])
         return renamed

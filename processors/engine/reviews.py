@@ -13,6 +13,7 @@ from vouchline.processors.engine.case_codec import basis_of
 from vouchline.processors.engine.emit_inputs import emit_inputs
 from vouchline.processors.engine.former_questions import options_to_keep
 from vouchline.processors.engine.joint_promises import with_joint_stakes
+from vouchline.processors.engine.proposed_rulings import with_terms
 from vouchline.processors.engine.records import (
     CaseEntry,
     DecisionRecord,
@@ -142,6 +143,8 @@ def _add_terms(
     value = case.facts.get(priority) if isinstance(priority, str) else priority
     if isinstance(value, int | float | Decimal) and math.isfinite(number := float(Decimal(value))):
         shown["priority"] = number
+    if question.review and question.review.approval and question.review.approval.holds(case.facts):
+        shown.update(cast(OpenQuestion, question.review.approval.shown()))
     is_decided_here = not case.course or question.name in case.course.decided
     for clock in sorted(timers, key=lambda clock: timers[clock]["due"]) if is_decided_here else ():
         default = question.default_after(clock)
@@ -203,9 +206,11 @@ def open_to_a_person(entry: CaseEntry, names: Iterable[str], allowed: dict[str, 
 
 
 def give_due_times(plan: Plan, entry: CaseEntry, names: Iterable[str], at: int) -> None:
-    """Start the timers that these open questions lack, as the run that would have set them has failed."""
-    began = entry["basis"].get("course", {}).get("began")
+    """Give these open questions the timers and the approval that they lack, as the run that would have has failed."""
+    began, questions = entry["basis"].get("course", {}).get("began"), dict(questions_open_in(entry))
     for question in (plan.by_name[name] for name in names if name in plan.by_name):
+        if question.review and question.review.approval and question.name in questions:
+            questions[question.name] = with_terms(questions[question.name], question.review.approval.shown())
         timers = {}
         if question.review and question.review.within:
             timers["review"] = Timer(due=at + question.review.within, fired=False)
@@ -213,7 +218,7 @@ def give_due_times(plan: Plan, entry: CaseEntry, names: Iterable[str], at: int) 
             timers["deadline"] = Timer(due=began + question.deadline.within, fired=False)
         if timers:
             entry.setdefault("timers", {})[question.name] = timers | entry.get("timers", {}).get(question.name, {})
-    set_open(entry, questions_open_in(entry))
+    set_open(entry, questions)
 
 
 def forget_if_closed(entry: CaseEntry) -> None:

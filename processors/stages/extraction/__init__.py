@@ -102,7 +102,7 @@ def _answer_inputs(plan: Plan, case: Case) -> tuple[str, ...]:
     wanted: tuple[str, ...] = ()
     for question in plan.questions:
         if question.review:
-            wanted += question.review.reads
+            wanted += question.review.reads + question.review.condition
         if all_pass(question, case):
             wanted += question.rule.reads + question.extra_inputs
             continue
