@@ -33,6 +33,7 @@ from vouchline.processors.engine.compiled_app import AppFiles, CompiledApp, Even
 from vouchline.processors.engine.decoding import label_of
 from vouchline.processors.engine.known_labels import RULINGS
 from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.processors.engine.proposed_rulings import with_approver
 from vouchline.processors.introspection.type_hints import TypeFit, fit
 from vouchline.processors.training.example_sets import RowFiles, example_sets
 from vouchline.processors.training.examples import ExampleReader, Row
@@ -392,6 +393,7 @@ class App(Declarations):
         by: str | None = None,
         kind: Literal["ruling", "correction"] = "ruling",
         note: str | None = None,
+        approved_by: str | None = None,
     ) -> Decision:
         """Give a person's ruling on a question that a decision left open, or correct one.
 
@@ -402,6 +404,7 @@ class App(Declarations):
             by: Who ruled.
             kind: A `correction` replaces an answer that a ruling, or another later revision, gave.
             note: Why, in at most 2,000 characters. The trace keeps it.
+            approved_by: The second person, where the question asks for approval.
 
         Returns:
             The next revision of the decision.
@@ -414,7 +417,7 @@ class App(Declarations):
             raise InvalidEvent(f"kind is {show(kind)}; it can be {' or '.join(map(show, RULINGS))}")
         value = runtime(self).plain_answer(question, value)
         label = {"id": decision.id, "question": question, "value": value, "by": by, "kind": kind, "note": note}
-        return self._runtime.rule_on(decision, label_of(label))
+        return self._runtime.rule_on(decision, with_approver(label_of(label), approved_by))
 
     def fit(
         self,

@@ -109,7 +109,7 @@ def _masking(run: Payloads, names: set[str], manifest: dict[str, Any]) -> Callab
             payload[section] = mask.by_name(facts, payload[section])
         payload["failed"] = {part: masked_text(text) for part, text in payload.get("failed", {}).items()}
         cause = payload.get("cause", payload)
-        for said in (cause, cause.get("label", {})):
+        for said in (cause, cause.get("label", {}), cause.get("label", {}).get("proposed", {})):
             said.update({key: mask.in_value(facts, said[key]) for key in said.keys() & {"value", "note"}})
         for proposal in payload.get("models", {}).values():
             proposal.update(masked_proposal(proposal))

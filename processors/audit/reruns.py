@@ -15,6 +15,7 @@ from vouchline.processors.engine.case_codec import recorded_results
 from vouchline.processors.engine.corrections import taken_ruling
 from vouchline.processors.engine.courses import questions_to_redo
 from vouchline.processors.engine.pipeline import SLOW_STAGES, STAGES, Pipeline
+from vouchline.processors.engine.proposed_rulings import TracedLabel, held_terms, require_two_people
 from vouchline.processors.engine.records import CaseEntry
 from vouchline.processors.engine.renaming import rename_as_recorded
 from vouchline.processors.engine.reviews import case_entry
@@ -147,6 +148,9 @@ def revisions_again(
         stored, at = revision[0].values(), revision[-1].link.at
         reopen_entry(entry)
         rename_as_recorded(entry, stored.get("cause", stored))
+        if ruling := stored.get("cause", stored).get("label"):
+            terms = held_terms(entry, ruling["question"]) if is_own_code else {}
+            require_two_people(terms, TracedLabel.model_validate(ruling))
         if revision[0].link.stage == "review":
             label = _ruling(entry, stored["label"])
             reopened = stored.get("reopened", ())
@@ -192,7 +196,7 @@ def _run(pipeline: Pipeline, case: Case, entries: list[ChainEntry]) -> None:
 
 
 def _ruling(entry: CaseEntry, stored: Any) -> Label:
-    label = Label.model_validate(stored)
+    label = TracedLabel.model_validate(stored)
     return taken_ruling(entry, label)
 
 

@@ -51,7 +51,10 @@ def cause_of(run: Payloads) -> str:
     words = [_TIME_IS_UP[clock].format(question) for question, clock in cause.get("timeouts", {}).items()]
     if label := cause.get("label"):
         did = "corrected" if label.get("kind") == "correction" else "ruled on"
-        words.append(f"{label.get('by') or 'a person'} {did} {label['question']}" + _note_in(label))
+        first = label.get("proposed", label)
+        words.append(f"{first.get('by') or 'a person'} {did} {label['question']}" + _note_in(first))
+        if first is not label:
+            words.append(f"{label.get('by')} approved that" + _note_in(label))
     if "corrected" in cause:
         reopened = ", ".join(cause["reopened"])
         words.append(f"{reopened} was opened again, as the ruling on {cause['corrected']} had been corrected")

@@ -57,6 +57,8 @@ def corrected_by(person: str | None) -> str:
 def ruled_answer(before: AnswerRecord, label: Mapping[str, Any]) -> AnswerRecord:
     """The answer that a ruling or a correction, as the trace has it, puts in the place of `before`."""
     value, reasons = label["value"], [ruled_by(label.get("by"), label.get("kind", "ruling")), *before["reasons"]]
+    if "proposed" in label:
+        reasons.insert(1, f"proposed by {label['proposed']['by']}")
     ruled: AnswerRecord = {"value": value, "status": "ok", "by": "human", "confidence": 1.0, "reasons": reasons}
     # An abstention's evidence is what was read for the question. An answer's evidence supports that answer alone.
     if "evidence" in before and (before["status"] == "abstain" or before["by"] == "human"):

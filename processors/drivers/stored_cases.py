@@ -3,6 +3,7 @@
 from vouchline.processors.audit.replay import entry_as_stored, replay
 from vouchline.processors.audit.verify import read_chain, verify
 from vouchline.processors.engine import case_codec
+from vouchline.processors.engine.approvals import require_approved
 from vouchline.processors.engine.corrections import require_constraints, taken_ruling
 from vouchline.processors.engine.decoding import with_typed_value
 from vouchline.processors.engine.pipeline import Pipeline
@@ -65,6 +66,7 @@ def rule_on(pipeline: Pipeline, trace: Trace, label: Label, context: StageContex
         if entry["values"][label.question] == label.value and entry["settled"][label.question]["by"] == "human":
             raise InvalidEvent(f"a person has given {label.question} that answer already")
         require_constraints(pipeline, entry, label)
+    require_approved(pipeline, entry, label)
     if cause := cause_of_ruling(pipeline.plan, entry, label):
         revises = begin_run(entry, cause, "", now())
         case, _ = case_codec.unpack(pipeline, case_codec.revising(entry["basis"], revises))

@@ -69,7 +69,7 @@ def _is_repeated_correction(renames: Renames, entry: CaseEntry, label: Label) ->
     if len(entry.get("replaced", ())) >= MAX_LABELS:
         raise InvalidEvent(f"the case has had {MAX_LABELS} corrections and corrected rulings, which is the limit")
     if is_the_answer and settled["by"] == "human" and not is_open(entry, question):
-        _remember(renames, entry, [label])  # if it comes again, the answer may be another
+        remember(renames, entry, [label])  # if it comes again, the answer may be another
         return True
     if label.replaces is not None and label.replaces < settled["revision"]:
         raise _lost(entry, question)
@@ -137,10 +137,10 @@ def require_constraints(pipeline: Pipeline, entry: CaseEntry, correction: Label)
 def note_correction(renames: Renames, entry: CaseEntry, correction: Label) -> None:
     """Remember a correction and the rulings that it replaces, so that none of them counts if it comes again."""
     rulings = [one for one in known_labels(entry) if (one.question, one.kind) == (correction.question, "ruling")]
-    _remember(renames, entry, rulings if correction.value is None else [*rulings, correction])
+    remember(renames, entry, rulings if correction.value is None else [*rulings, correction])
 
 
-def _remember(renames: Renames, entry: CaseEntry, labels: Sequence[Label | KnownLabel]) -> None:
+def remember(renames: Renames, entry: CaseEntry, labels: Sequence[Label | KnownLabel]) -> None:
     marks = [*entry.get("replaced", ()), *(_mark(renames, label) for label in labels)]
     entry["replaced"] = list(dict.fromkeys(marks))
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from vouchline.processors.engine.approvals import meet_proposal, once_approved
 from vouchline.processors.engine.corrections import is_repeat, note_correction, require_constraints
 from vouchline.processors.engine.decoding import InputDecoder, in_present_names, with_typed_value
 from vouchline.processors.engine.effects import (
@@ -207,6 +208,7 @@ def _join(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord)
     """Add a label to its case. The first ruling on an open question also revises the decision, as does a correction."""
     if label.question not in entry["values"]:
         raise InvalidEvent(f"the case {entry['case']} was decided with no question {label.question}")
+    label = meet_proposal(step, entry, label, record.timestamp)
     if is_repeat(step.app.plan.renames, entry, label, record.timestamp):
         step.effects.skips.append(Skip(record, "repeat"))
         tell_sequencer(step, "refused", label, record)
@@ -228,12 +230,15 @@ def _revise(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecor
     checked, before = checked_ruling(entry, label), entry.copy()
     if label.kind == "correction":
         require_constraints(step.app.pipeline, entry, checked)
+    if not (approved := once_approved(step, entry, checked, record)):
+        tell_sequencer(step, "refused", label, record)
+        return
     answer, shown = entry["values"][label.question], questions_open_in(entry).get(label.question)
-    if cause := cause_of_ruling(step.app.plan, entry, checked):
+    if cause := cause_of_ruling(step.app.plan, entry, approved):
         start_run(step, entry, cause)
         publish_review(step, entry, before.get("review"))
     else:
-        publish_revision(step, entry, before, apply_ruling(entry, checked, step.now, step.random()))
+        publish_revision(step, entry, before, apply_ruling(entry, approved, step.now, step.random()))
     set_alarms(step, label.id, entry)
     tell_sequencer(step, "ruled", label.model_copy(update={"case": entry["case"]}), record)
     _count(step, entry, label, record, answer, revises=True, audit=shown.get("audit") if shown else None)

@@ -25,6 +25,8 @@ def settle(entry: CaseEntry, question: str, by: str | None, terms: Mapping[str, 
     settled, decision = entry.setdefault("settled", {}), entry["decision"]
     made = {"by": by, "revision": decision["revision"], "at": millis(datetime.fromisoformat(decision["at"]))}
     earlier = terms_in(settled.get(question, {})) | terms_in(shown or {})
+    if shown and "approval" in shown and "approval_of" not in shown:
+        earlier.pop("approval_of", None)
     settled[question] = cast(Settled, {"allowed": None} | earlier | dict(terms) | made)
 
 

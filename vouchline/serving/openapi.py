@@ -4,7 +4,14 @@ from typing import Any, NamedTuple
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.avro import published
-from vouchline.schemas.formats import CANARY_DECISION, FORMAT_OF, THEMED_DRIFT, THEMED_REVIEW, TIMED_REVIEW
+from vouchline.schemas.formats import (
+    APPROVAL_REVIEW,
+    CANARY_DECISION,
+    FORMAT_OF,
+    THEMED_DRIFT,
+    THEMED_REVIEW,
+    TIMED_REVIEW,
+)
 from vouchline.schemas.framing import MAX_BYTES
 from vouchline.serving import dead_letter_schemas, queue_schemas
 from vouchline.serving.desk import schemas as desk_schemas
@@ -186,6 +193,8 @@ def _messages(app: CompiledApp, schemas: SchemaSet) -> dict[str, dict[str, Any]]
         reviews = {TIMED_REVIEW: _avro_message(published(TIMED_REVIEW).source)} | reviews
     if app.output == "avro" and any(question.learning.promise for question in app.plan.learned):
         reviews = {THEMED_REVIEW: _avro_message(published(THEMED_REVIEW).source)} | reviews
+    if app.output == "avro" and any(question.review and question.review.approval for question in app.plan.questions):
+        reviews = {APPROVAL_REVIEW: _avro_message(published(APPROVAL_REVIEW).source)} | reviews
     decisions = output("decision", schemas.decision(app))
     if app.output == "avro":  # any app may be run with a canary
         decisions[CANARY_DECISION] = _avro_message(published(CANARY_DECISION).source)

@@ -10,6 +10,7 @@ from vouchline.processors.engine.effects import DeadLetter, Effects, HandOver, S
 from vouchline.processors.engine.inputs import LabelInput, RequestInput
 from vouchline.processors.engine.labels import find_entry, take_up_waiting, tell_sequencer, withdraw_rulings
 from vouchline.processors.engine.parking import drop_parked, park
+from vouchline.processors.engine.proposed_rulings import TracedLabel, has_answer
 from vouchline.processors.engine.publishing import publish_review, publish_revision
 from vouchline.processors.engine.records import CaseEntry, Revising
 from vouchline.processors.engine.renaming import rename_entry, renamed_answers, renames_for
@@ -117,10 +118,10 @@ def _decide_again(step: EngineStep, entry: CaseEntry, order: Again, record: Kafk
     asked = set(map(present, order.questions))
     named = [name for name in shown if present(name) in asked and (present(name) in plan.types) != order.drops_removed]
     removed = named if order.drops_removed else []
-    names = [name for name in named if not shown[name]["audit"]]
+    names = [name for name in named if not has_answer(shown[name])]
     if removed:
         names += freed_by_deploy(plan, entry, entry["values"])
-        _end_audits(step, entry, [name for name in removed if shown[name]["audit"]])
+        _end_audits(step, entry, [name for name in removed if has_answer(shown[name])])
     if not names or len(entry["revising"].get("orders", ()) if "revising" in entry else ()) >= MOST_ORDERS:
         step.effects.skips.append(Skip(record, "repeat"))
     elif "revising" in entry:
@@ -172,7 +173,7 @@ def _abandon(step: EngineStep, entry: CaseEntry, record: KafkaRecord, may_run_co
     cause, answers = revising["cause"], entry["decision"]["answers"]
     if "label" in cause:
         redone = questions_to_redo(step.app.plan, cause, answers)
-        label, reopened = Label.model_validate(cause["label"]), sorted(redone & answers.keys())
+        label, reopened = TracedLabel.model_validate(cause["label"]), sorted(redone & answers.keys())
         revision = apply_ruling(entry, label, step.now, step.random(), reopened)
         if reopened:
             give_due_times(step.app.plan, entry, reopened, step.now)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.waves import with_inputs
 from vouchline.processors.engine.inputs import RequestInput
+from vouchline.processors.engine.proposed_rulings import has_answer
 from vouchline.processors.engine.renaming import renamed_review
 from vouchline.processors.engine.revisions.requests import Again
 from vouchline.schemas.chain import fresh
@@ -82,7 +83,7 @@ class Chooser:
         if self._removed:
             names = [name for name in shown if name not in self._plan.types]
         else:
-            names = [name for name in shown if name in self._questions and not shown[name].get("audit")]
+            names = [name for name in shown if name in self._questions and not has_answer(shown[name])]
         if reason := self._reason:
             names = [name for name in names if any(reason in one.casefold() for one in shown[name]["reasons"])]
         others = [name for name in shown if name not in names]

@@ -8,6 +8,7 @@ from vouchline.processors.cases.course import Cause, Revises
 from vouchline.processors.catalog.plan import Plan
 from vouchline.processors.catalog.waves import dependents_of
 from vouchline.processors.engine.pipeline import Pipeline
+from vouchline.processors.engine.proposed_rulings import with_proposals
 from vouchline.processors.engine.records import CaseEntry, OpenQuestion, Timer
 from vouchline.processors.engine.renaming import rename_as_recorded
 from vouchline.processors.engine.reviews import (
@@ -140,6 +141,7 @@ def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revisio
     _settle_answers(entry, cause, revised)
     shown = questions_open_in(entry)
     questions = _open_after(shown, questions_open_in(fresh), revised.decided, proposed_anew)
+    questions = with_proposals(shown, questions, revised.decided, cause)
     for name in questions_open_in(fresh).keys() & cause.get("reopened", ()):
         reopened = with_brief(fresh["review"]["questions"][name], _RECALLED)
         questions[name] = cast(OpenQuestion, {**reopened, **terms_in(entry["settled"][name])})

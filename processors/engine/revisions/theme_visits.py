@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vouchline.processors.cases.course import Cause
 from vouchline.processors.catalog.waves import dependents_of
+from vouchline.processors.engine.approvals import approval_terms
 from vouchline.processors.engine.effects import HandOver, LessonChange
 from vouchline.processors.engine.inputs import RequestInput
 from vouchline.processors.engine.labels import find_entry
@@ -135,6 +136,8 @@ class _Visit:
         is_labelled = any(label[0] == self._question and label[2] != "retract" for label in entry.get("labels", ()))
         if not is_open or is_labelled or "revising" in entry:
             return None
+        if approval_terms(self._step.for_entry(entry).app.pipeline, entry, self._question):
+            return None  # or a ruling on another case would do what takes two people
         return entry.get("rows", {}).get(self._question)
 
     def _lend(self, lender: Lender, waiting: dict[str, _Waiting]) -> None:
