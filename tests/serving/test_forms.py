@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.deployment import PATIENCE, eventually
 from tests.forms import filled, tickets
 from tests.llm_server import LLMServer
-from tests.serving.test_console import MARKUP, pick
+from tests.serving.reviewing import MARKUP, pick
 from vouchline.serving.server import serving
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader

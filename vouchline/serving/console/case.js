@@ -1,8 +1,12 @@
 // The page of one case: what replay finds, its answers, what they rest on, what would flip them, and its chain.
+// A reviewer can rule on its open questions here, and correct its answers.
 
 import { call, get } from "./api.js";
+import { caseDesk } from "./case-desk.js";
 import { badge, bullets, card, failure, fill, h, loading, pairs, say, table } from "./dom.js";
-import { awaited, clock, gist, input, json, percent, result, show, source, verdict } from "./values.js";
+import { openReview } from "./items.js";
+import { revisionList } from "./revisions.js";
+import { clock, gist, input, json, percent, result, show } from "./values.js";
 
 // By the status that replay finds: a colour, a title and advice.
 const FINDINGS = {
@@ -36,31 +40,6 @@ function lateness(facts) {
     h("b", "This event came late"),
     h("p", `Later events of its key were counted before it, in ${facts.join(", ")}.`),
   );
-}
-
-function promised({ kind, limit, risk }) {
-  if (kind !== "inherited") return `under ${kind} ${percent(limit, 1)}`;
-  return `with an inherited risk of ${percent(risk, 1)}, under a promise of ${percent(limit, 1)}`;
-}
-
-function answers(app, revision) {
-  const one = ([question, answer]) => {
-    const { promise, confidence, status, by } = answer;
-    const notes = [
-      source(answer),
-      status === "ok" && by !== "human" && confidence != null && confidence < 1 && `${percent(confidence)} confident`,
-    ];
-    notes.push(promise && promised(promise));
-    const given = verdict(answer, awaited(app, revision.answers, question));
-    return [
-      h("p", h("b", question), " ", given, " ", h("span.soft", notes.filter(Boolean).join(", "))),
-      bullets(answer.reasons),
-    ];
-  };
-  return [
-    h("h3", revision.revision ? `Revision ${revision.revision}` : "Decision", " · ", clock(revision.at)),
-    Object.entries(revision.answers).map(one),
-  ];
 }
 
 function restsOn([question, grounds]) {
@@ -160,8 +139,9 @@ async function download(path, name) {
   }
 }
 
-export function oneCase({ root, app, argument, keys }) {
+export function oneCase({ root, app, argument, keys, every, signal }) {
   const path = `cases/${encodeURIComponent(argument)}`;
+  const desk = caseDesk(app, argument, load, signal);
   const receipt = h(
     "button",
     { disabled: !app.kafka, title: !app.kafka && "With no broker there is no notary" },
@@ -193,9 +173,11 @@ export function oneCase({ root, app, argument, keys }) {
     }
   }
 
-  function draw({ replay, revisions, stages, story, texts }) {
+  function draw(found, review) {
+    const { replay, revisions, stages, story, texts } = found;
+    desk.take(found, review);
     const flipping = h("div");
-    const published = revisions.toReversed().map((revision) => answers(app, revision));
+    const published = revisionList(app, found, desk.actionFor);
     const late = story && stages.findLast(({ stage }) => stage === "extraction")?.payload?.late;
     const title = h("div", h("h1", story?.id ?? revisions[0]?.id ?? argument), h("code.soft", `case ${argument}`));
     const chain = stages.length
@@ -211,9 +193,9 @@ export function oneCase({ root, app, argument, keys }) {
       late && lateness(late),
       h(
         "div.columns",
-        revisions.length > 0 && card("Published answers", published),
+        h("div.stack", desk.element, revisions.length > 0 && card("Published answers", published)),
         story && [
-          card("Input", input(story.event, texts)),
+          card("Input", h("div.given", { onmouseup: desk.quote }, input(story.event, texts))),
           card("What it rests on", Object.entries(story.grounds).map(restsOn)),
           card("What would flip it", flipping),
         ],
@@ -226,15 +208,17 @@ export function oneCase({ root, app, argument, keys }) {
 
   function load() {
     fill(root, loading("Replaying…"));
-    get(path)
-      .then(draw)
+    Promise.all([get(path), openReview(argument)])
+      .then(([found, review]) => signal.aborted || draw(found, review))
       .catch((error) => fill(root, failure(error, load)));
   }
 
   keys([
+    ...desk.keys,
     { keys: ["r"], does: "Replay again", run: load },
     { keys: ["d"], does: "Download the receipt", run: () => receipt.click() },
     { keys: ["u"], does: "Back", run: () => history.back() },
   ]);
   load();
+  every(3000, desk.refresh);
 }

@@ -1,24 +1,24 @@
 // The control with which a reviewer rules on a form: an input for each field, filled in with a model's candidate.
 
 import { form, h } from "./dom.js";
-import { gist, json, show } from "./values.js";
-
-const MASK = "***";
+import { gist, isMasked, json, show } from "./values.js";
 
 const same = (one, other) => json(one) === json(other);
 
 function oneOption({ name, options, nullable }, proposed) {
   const values = nullable ? [...options, null] : options;
-  const choices = values.map((value, place) =>
-    h("option", { value: place, selected: same(value, proposed) }, value === null ? "none" : gist(value)),
+  const choices = values.map((value) =>
+    h("option", { value: json(value), selected: same(value, proposed) }, value === null ? "none" : gist(value)),
   );
   const select = h("select", { name, required: true, "aria-label": name }, h("option", { value: "" }), choices);
-  return { element: select, read: () => values[select.value] };
+  return { element: select, read: () => values[select.selectedIndex - 1] };
 }
 
 function severalOptions({ name, options, nullable }, proposed) {
   const isProposed = (option) => Array.isArray(proposed) && proposed.some((one) => same(one, option));
-  const boxes = options.map((option) => h("input", { type: "checkbox", checked: isProposed(option) }));
+  const boxes = options.map((option) =>
+    h("input", { type: "checkbox", name: `${name}/${json(option)}`, checked: isProposed(option) }),
+  );
   const labels = boxes.map((box, place) => h("label", box, gist(options[place])));
   const read = () => {
     const ticked = options.filter((_, place) => boxes[place].checked);
@@ -30,14 +30,14 @@ function severalOptions({ name, options, nullable }, proposed) {
 /** The server reads the text as the field's type: a number, a date, or JSON. */
 function typedIn({ name, nullable, required }, proposed) {
   // A masked value is not offered, because the ruling would be the mask itself.
-  const isMasked = proposed != null && json(proposed).includes(MASK);
-  const text = proposed == null || isMasked ? "" : show(proposed);
-  const mustBeTyped = isMasked || (required && !nullable && proposed !== "");
+  const isHidden = isMasked(proposed);
+  const text = proposed == null || isHidden ? "" : show(proposed);
+  const mustBeTyped = isHidden || (required && !nullable && proposed !== "");
   const attributes = { name, required: mustBeTyped, "aria-label": name, autocomplete: "off" };
   const input = h(text.length > 40 || text.includes("\n") ? "textarea" : "input", attributes);
   input.value = text;
   const read = () => {
-    if (input.value === text && proposed !== undefined && !isMasked) return proposed;
+    if (input.value === text && proposed !== undefined && !isHidden) return proposed;
     return input.value.trim() || (nullable ? null : undefined); // with undefined, it takes its default
   };
   return { element: input, read };
@@ -48,8 +48,8 @@ function inputFor(field, proposed) {
   return field.options.length ? oneOption(field, proposed) : typedIn(field, proposed);
 }
 
-export function wholeForm({ fields }, candidates, rule) {
-  const proposed = candidates.at(-1)?.value;
+/** `proposed` is the form with which the fields start, if there is one. */
+export function wholeForm({ fields }, proposed, rule) {
   const inputs = fields.map((field) => inputFor(field, proposed?.[field.name]));
   const send = () => rule(Object.fromEntries(fields.map((field, place) => [field.name, inputs[place].read()])));
   const rows = fields.map(({ name, about }, place) =>

@@ -90,7 +90,8 @@ function takeAsText(event) {
   const field = textField();
   typingUntil = Date.now() + PAUSE_AFTER_TEXT;
   if (!field || event.key === "Enter") event.preventDefault(); // a space or Enter would press the focused button
-  if (!field) return say("amber", "That looked like typing, so no key acted. Pause, or press Esc, and keys work again.");
+  if (!field)
+    return say("amber", "That looked like typing, so no key acted. Pause, or press Esc, and keys work again.");
   field.value += before;
   field.focus(); // the browser then puts this key there
   field.dispatchEvent(new Event("input", { bubbles: true }));

@@ -1,273 +1,324 @@
-// The review page: the queue, the most urgent first, and the open question that the reviewer is looking at.
+// The review page. It chooses which case the reviewer has open, and keeps that and the queue beside it up to date.
 
 import { get, post } from "./api.js";
-import { badge, bullets, card, empty, failure, fill, h, loading, refill, say, table } from "./dom.js";
-import { rulingForm } from "./ruling.js";
-import { age, caseAddress, clock, counted, due, gist, input, percent, priority, result, theme, waitingFor, who } from "./values.js";
+import { button } from "./controls.js";
+import { empty, failure, fill, h, loading, refill, say } from "./dom.js";
+import { filterBar, isChosen } from "./filters.js";
+import { handOver } from "./handing.js";
+import { correctionOf, isCorrectable, isForCaller, itemsOf, openReview } from "./items.js";
+import { kept } from "./kept.js";
+import { Lease } from "./lease.js";
+import { panelKeys } from "./panel.js";
+import { PAGE, queueList } from "./queue.js";
+import { recentBar } from "./recent.js";
+import { present } from "./stage.js";
+import { caseAddress, reviewAddress, reviewPath } from "./values.js";
 
-const LISTED = 100;
-// How long a new case ignores rulings: longer than a double press, and than a keyboard's delay before it repeats.
-const SETTLING = 700;
 // How long a question is hidden after a ruling, since the queue can lag. If it is still open then, it comes back.
-const HIDDEN_FOR = 60_000;
-// How long a ruling waits for the quotes and the replay. An old case can take long to find.
-const REPLAY_WAIT = 2000;
-
-const settled = new Map(); // when each recent ruling was sent, by the item's key
-let lastShown = null;
+const HIDDEN_FOR = 10_000;
 
 /** Sets the number of open cases in the navigation bar. */
 export function showWaiting(count) {
   fill(document.getElementById("waiting"), count.toLocaleString("en")).hidden = !count;
 }
 
-const itemsOf = (review) =>
-  Object.entries(review.questions).map(([question, held]) => ({
-    key: `${review.case}/${question}`,
-    review,
-    question,
-    held,
-  }));
-
-/** Why a question is open, in a few words. Reasons that only list what a rule read are skipped. */
-function why({ audit, reasons }) {
-  const reason = reasons.findLast((one) => !/^\w+ = /.test(one)) ?? reasons.at(-1) ?? "";
-  return audit != null ? "audit" : reason.split(": ").at(-1);
+function nothingToShow({ open, matching }) {
+  if (!open)
+    return empty("Nothing to review", "A case appears here when the app abstains, or draws an answer for audit.");
+  if (!matching) return empty("No case matches", "Each word of a search must stand in the id, the case or a value.");
+  return empty("No case is free for you", "The others are with somebody else, or you have skipped or ruled on them.");
 }
 
-/** A question's priority and due time, and what happens then. */
-function terms(held) {
-  const fate =
-    "otherwise" in held
-      ? ["If nobody rules in time, it gets the default, ", h("b", gist(held.otherwise)), "."]
-      : "It has no default, and stays open until somebody rules.";
-  return [
-    (held.due || held.priority != null) && h("p.terms", priority(held), due(held)),
-    held.due && h("p.soft", "Due at ", clock(held.due), ". ", fate),
-  ];
-}
+class ReviewPage {
+  found = { open: 0, matching: 0, reviews: [] }; // the queue's page, as the server last gave it
+  shown = null; // what `present` gave for the open item, and `hasLeft`
+  hasStarted = false;
+  isChoosing = true; // whether a case is being fetched
+  turn = 0; // counts the choices of a case, so that a slow one cannot replace a later one
+  loads = 0; // and likewise the requests for the queue
+  drawnLoad = 0;
+  ruledAt = new Map(); // by the key of each item that was just ruled on
+  interrupted = null; // the item that was open before a correction
+  problem = h("div");
+  stage = h("div.stage", loading());
 
-function dependents(names) {
-  const verbs = names.length === 1 ? "waits for this answer, and is" : "wait for this answer, and are";
-  return names.length > 0 && h("p.soft", h("b", names.join(", ")), ` ${verbs} decided with your ruling.`);
-}
-
-function grounds({ held }) {
-  const candidates = held.candidates.map((one) => [h("b", gist(one.value)), who(one.by), percent(one.confidence)]);
-  return [
-    held.audit != null && h("p.soft", `It was answered, and drawn for audit with a chance of ${percent(held.audit)}.`),
-    h("h3", "Reasons"),
-    bullets(held.reasons),
-    candidates.length > 0 && [h("h3", "Candidates"), table(["Answer", "From", "Confidence"], candidates)],
-  ];
-}
-
-/** The card of the facts and checks that were computed for a case. */
-function established(story) {
-  const parts = Object.values(story?.parts ?? {}).filter((part) => part.ran && !/reading|rule|model/.test(part.kind));
-  const row = (part) => [
-    h("code", part.function),
-    h("span", { class: part.failure && "soft" }, result(part).slice(0, 200)),
-    h("span.soft.whole", part.kind),
-  ];
-  return parts.length > 0 && card("Facts and checks", table(null, parts.map(row)));
-}
-
-export function review({ root, app, keys, every, signal }) {
-  const problem = h("div");
-  const heading = h("h2", "Queue");
-  const rows = h("div.rows");
-  const stage = h("div.stage", loading());
-  const queue = h("aside.card", { hidden: true }, heading, rows);
-  let items = []; // one for each open question
-  let open = 0; // how many cases are open
-  let shown = null; // the view of the selected item
-
-  function drawQueue() {
-    const row = (item) =>
-      h(
-        "a.row",
-        {
-          href: caseAddress(item.review.case),
-          class: item.closed && "closed",
-          tabindex: -1,
-          "aria-current": item.key === shown?.item.key && "true",
-          onmousedown: (event) => event.preventDefault(), // the focus stays off it, or Enter would pick it again
-          onclick: (event) => {
-            event.preventDefault();
-            select(item);
-          },
-        },
-        h("b", item.review.id),
-        age(item.review.at),
-        h("span", `${item.question}: ${why(item.held)}`),
-        h("div.terms", priority(item.held), due(item.held), theme(item.held)),
-      );
-    const isTimed = items.some(({ review }) => review.due || review.priority != null);
-    queue.hidden = !items.length;
-    fill(heading, `${counted(open, "case")} open`, h("small", isTimed ? "most urgent first" : "oldest first"));
-    refill(rows, items.map(row), open > LISTED && h("p.soft", `More cases follow as these ${LISTED} are ruled on.`));
-  }
-
-  function select(item) {
-    shown = item ? present(item) : null;
-    lastShown = item?.key;
-    if (!item)
-      fill(
-        stage,
-        empty("Nothing to review", "A case appears here when the app abstains, or draws an answer for audit."),
-      );
-    drawQueue();
-    rows.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
-    scrollTo(0, 0);
-  }
-
-  /** Draws an item with its ruling form, and returns the state of that view. */
-  function present(item) {
-    const { review, question } = item;
-    const given = h("div.given", input(review.event));
-    const warning = h("div");
-    const refusal = h("div");
-    const form = rulingForm(app.questions[question], item.held, (value) => rule(view, value));
-    const timing = h("div", terms(item.held));
-    const waiting = h("div");
-    const view = { item, form, warning, refusal, timing, waiting, loaded: false, sending: false, timer: null };
-    const title = h(
-      "header",
-      h("h1", review.id),
-      age(review.at),
-      h("a", { href: caseAddress(review.case) }, "Open its chain"),
+  constructor({ root, app, argument, signal }) {
+    [this.app, this.signal] = [app, signal];
+    this.keptPlace = kept(app, "place");
+    this.place = { filters: {}, page: 0, ...this.keptPlace.read() }; // and the open item's case and question
+    if (this.place.case !== argument) this.place = { filters: this.place.filters, page: 0 };
+    this.lease = new Lease(signal);
+    this.lease.onChange = () => this.shown?.panel.settle();
+    this.filters = filterBar(this.place.filters, (filters) => this.attempt(() => this.filter(filters)));
+    this.list = queueList(
+      app,
+      (item) => this.show(this.items.find((one) => one.key === item.key) ?? item),
+      (page) => this.attempt(() => this.turnTo(page)),
     );
-    given.addEventListener("mouseup", () => form.quote?.(String(getSelection()).trim()));
-    const asked = card(
-      [question, item.held.audit != null && badge("audit", "violet"), theme(item.held)],
-      timing,
-      waiting,
-      grounds(item),
-      h("h3", "Your ruling"),
-      form.element,
-      refusal,
-    );
-    const side = h("div.stack", asked);
-    fill(stage, title, warning, card("Input", given), side);
-    form.element.ariaDisabled = "true";
-    // Wait a moment, so that holding `j` does not replay every case that it passes.
-    setTimeout(() => shown === view && inspect(view, given, side), 60);
-    return view;
+    this.recent = recentBar(app, (record) => this.attempt(() => this.correct(record)), signal);
+    this.work = h("div.stack", this.recent.element, this.stage);
+    fill(root, this.problem, this.filters.element, this.list.element, this.work);
   }
 
-  /** Has the server replay the case, and adds its quotes, facts and any warning to the view. */
-  async function inspect(view, given, side) {
-    const { review, question } = view.item;
-    const loaded = () => {
-      if (view.loaded) return;
-      view.loaded = true;
-      settle(view);
+  get item() {
+    return this.shown?.panel.item;
+  }
+
+  get items() {
+    return this.found.reviews.flatMap((review) => this.chosenIn(review));
+  }
+
+  chosenIn(review) {
+    const isHidden = ({ key }) => Date.now() - this.ruledAt.get(key) < HIDDEN_FOR;
+    return itemsOf(review).filter((item) => !isHidden(item) && isChosen(this.place.filters, item));
+  }
+
+  /** Runs a step that the reviewer asked for, and tells of its failure. */
+  async attempt(step) {
+    try {
+      await step();
+    } catch (error) {
+      say("red", error.message);
+    }
+  }
+
+  /** Opens the case `name` or the next, and from then on keeps the page up to date. A failure shows until it has passed. */
+  async poll(name) {
+    try {
+      await (this.hasStarted ? this.refresh() : this.start(name));
+      this.hasStarted = true;
+      fill(this.problem);
+    } catch (error) {
+      refill(this.problem, failure(error));
+      if (!this.shown) fill(this.stage);
+    }
+  }
+
+  keepPlace(changes) {
+    this.place = { ...this.place, ...changes };
+    if (this.signal.aborted) return;
+    this.keptPlace.write(this.place);
+    history.replaceState(null, "", this.place.case ? reviewAddress(this.place.case) : "#/review");
+  }
+
+  drawList() {
+    this.list.draw(this.found, this.items, this.item?.key, this.place.page);
+  }
+
+  /** Puts an item on the stage, or with none says why there is none. */
+  show(item) {
+    if (this.signal.aborted) return;
+    const { app, lease } = this;
+    this.turn++;
+    this.isChoosing = false;
+    if (!item?.standing) lease.releaseUnless(item?.review.case);
+    const onSent = (state) => this.attempt(() => this.afterRuling(item, state));
+    this.shown = item && present(this.stage, { app, item, lease, actions: this.actionsFor(item), onSent });
+    if (!item) refill(this.stage, nothingToShow(this.found));
+    this.keepPlace({ case: item?.review.case, question: item?.question, isCorrection: Boolean(item?.standing) });
+    this.drawList();
+    if (item) this.scrollToCase();
+  }
+
+  /** On a phone the filters and the list stand above the case, and are scrolled away unless they are in use. */
+  scrollToCase() {
+    this.list.reveal();
+    const isBelowList = matchMedia("(max-width: 800px)").matches;
+    const isFiltering = this.filters.element.contains(document.activeElement);
+    scrollTo(0, isBelowList && !isFiltering ? this.work.offsetTop - 12 : 0);
+  }
+
+  actionsFor(item) {
+    if (item.standing) return button("Leave it as it is", () => this.attempt(() => this.resume()), "Escape");
+    return [
+      button("Skip", () => this.attempt(() => this.skip()), "s"),
+      button("Hand over", () => this.attempt(() => this.handOver()), "h"),
+    ];
+  }
+
+  /** Shows the item that `find` resolves to, unless the reviewer has chosen another meanwhile. */
+  async choose(find) {
+    const mine = ++this.turn;
+    const isWanted = () => mine === this.turn && !this.signal.aborted;
+    this.isChoosing = true;
+    try {
+      const item = await find(isWanted);
+      if (isWanted()) this.show(item || null);
+    } finally {
+      if (isWanted()) this.isChoosing = false;
+    }
+  }
+
+  async nextFree(isWanted) {
+    const review = await this.lease.next(this.place.filters, isWanted);
+    if (!review) await this.load(); // its counts say why
+    const items = [...this.chosenIn(review), ...itemsOf(review)];
+    return items.find((item) => isForCaller(this.app, item)) ?? items[0];
+  }
+
+  /** A case's item as it is now: the named question if that is open, else its correction if wanted, else another. */
+  async itemOf({ case: name, question, isCorrection }) {
+    const items = itemsOf(await openReview(name));
+    const open = items.find((item) => item.question === question && !this.ruledAt.has(item.key));
+    if (open || !isCorrection) return open ?? items.find((item) => isForCaller(this.app, item)) ?? items[0];
+    const found = await get(`cases/${encodeURIComponent(name)}`);
+    return found.revisions.length && isCorrectable(found.revisions, question) ? correctionOf(found, question) : null;
+  }
+
+  async start(name) {
+    await this.load();
+    await this.choose(async (isWanted) => {
+      const item = name && (await this.itemOf({ ...this.place, case: name }));
+      if (name && !item) say("amber", h("a", { href: caseAddress(name) }, "That case"), " has no open review.");
+      return item || this.nextFree(isWanted);
+    });
+  }
+
+  /** Goes on from a case. Past the first page a reviewer works down the list, and on it the queue chooses. */
+  async advance(from, below = this.rowsAfter(from)) {
+    const isFree = (item) => {
+      const { held_by, handed_to, skipped } = item.review.desk ?? {};
+      return !held_by && !handed_to && !skipped && item.review.case !== from.review.case && isForCaller(this.app, item);
     };
-    setTimeout(loaded, REPLAY_WAIT);
-    try {
-      const { texts, replay, revisions, story } = await get(`cases/${encodeURIComponent(review.case)}`);
-      fill(given, input(review.event, texts));
-      fill(view.waiting, dependents(waitingFor(app, revisions.at(-1)?.answers ?? {}, question)));
-      side.append(established(story) || "");
-      if (["altered", "missing", "not reproduced"].includes(replay.status)) {
-        fill(view.warning, failure(new Error(`Replay finds this case's trace ${replay.status}: ${replay.detail}`)));
-      }
-    } catch (error) {
-      fill(view.warning, h("div.notice.amber", `Quotes are not marked: ${error.message}`));
-    }
-    loaded();
+    this.shown = null;
+    fill(this.stage, loading());
+    await this.choose((isWanted) => (this.place.page > 0 && below.find(isFree)) || this.nextFree(isWanted));
+    await this.load();
   }
 
-  /** Enables the form after a pause with no attempt to rule, so that a repeated key cannot rule on an unseen case. */
-  function settle(view) {
-    clearTimeout(view.timer);
-    view.form.element.ariaDisabled = "true";
-    if (view.loaded && !view.sending) view.timer = setTimeout(() => (view.form.element.ariaDisabled = null), SETTLING);
+  rowsAfter(item) {
+    return this.items.slice(this.items.findIndex(({ key }) => key === item.key) + 1);
   }
 
-  async function rule(view, value) {
-    if (view.form.element.ariaDisabled) return settle(view);
-    const { review, question, key } = view.item;
-    const link = h("a", { href: caseAddress(review.case) }, review.id);
-    view.sending = true;
-    settle(view);
-    fill(view.refusal, h("p.soft.loading", `Sending ${gist(value)}…`));
-    try {
-      const revision = await post(`reviews/${encodeURIComponent(review.case)}`, { question, value });
-      if (revision) say("green", link, `: you ruled ${question} as ${gist(revision.answers[question].value)}.`);
-      else say("amber", link, ": your ruling is on the topic, and no worker has taken it yet.");
-    } catch (error) {
-      if (error.status !== 409) {
-        view.sending = false;
-        view.form.element.ariaDisabled = null;
-        return shown === view && !signal.aborted
-          ? fill(view.refusal, failure(error))
-          : say("red", link, `: ${error.message}`);
-      }
-      say("amber", link, `: ${error.message}. Yours was not taken.`);
-    }
-    settled.set(key, Date.now());
-    if (signal.aborted) return;
-    const place = items.findIndex((item) => item.key === key);
-    items = items.filter((item) => item.key !== key);
-    if (place >= 0 && !items.some((item) => item.review.case === review.case)) {
-      open = Math.max(open - 1, 0);
-      showWaiting(open);
-    }
-    if (shown?.item.key === key) select(items[place] ?? items[0]);
-    else drawQueue();
+  async afterRuling(item, state) {
+    const below = this.rowsAfter(item);
+    const key = `${item.review.case}/${item.question}`;
+    if (state === "taken" || state === "lost") this.ruledAt.set(key, Date.now());
+    else this.ruledAt.delete(key);
+    if (this.item?.key !== item.key || this.signal.aborted) return;
+    if (item.standing) return this.resume();
+    const sibling = this.chosenIn(await openReview(item.review.case).catch(() => null)).find(
+      (one) => one.key !== item.key && isForCaller(this.app, one),
+    );
+    if (this.item?.key !== item.key) return;
+    return sibling ? this.show(sibling) : this.advance(item, below);
   }
 
-  /** Takes a new queue. The shown question stays even if another reviewer closed it: a key may be about to hit it. */
-  function updateQueue(found) {
-    for (const [key, at] of settled) if (Date.now() - at > HIDDEN_FOR) settled.delete(key);
-    const place = items.findIndex((item) => item.key === shown?.item.key);
-    const byCase = found.reviews.map((review) => itemsOf(review).filter((item) => !settled.has(item.key)));
-    items = byCase.flat();
-    open = found.open - byCase.filter((left) => !left.length).length;
-    showWaiting(open);
-    if (!shown) return select(items.find((item) => item.key === lastShown) ?? items[0]);
-    const current = items.find((item) => item.key === shown.item.key);
-    refill(shown.timing, current && terms(current.held));
-    if (!current) {
-      items.splice(place, 0, { ...shown.item, closed: !shown.sending });
-      const where = found.open > LISTED ? `the first ${LISTED} cases of the queue` : "the queue";
-      if (!shown.sending)
-        refill(shown.warning, h("div.notice.amber", `This question has left ${where}. Press j for the next.`));
-    }
-    drawQueue();
+  async skip() {
+    const { item } = this;
+    if (!item || item.standing) return;
+    if (!this.shown.hasLeft) await post(`${reviewPath(item.review.case)}/skip`, {});
+    say("green", `You skipped ${item.review.id}. It stays in the list, and goes to others.`);
+    if (this.item?.key === item.key) await this.advance(item);
   }
 
-  function move(by) {
-    const next = items[items.findIndex((item) => item.key === shown?.item.key) + by];
-    if (next || (items.length === 1 && items[0].closed)) {
-      items = items.filter((item) => !item.closed);
-      select(next);
-    }
+  async handOver() {
+    const { item } = this;
+    const to = item && !item.standing && (await handOver(item.review));
+    if (!to) return;
+    say("green", `You handed ${item.review.id} to ${to}.`);
+    await this.advance(item);
   }
 
-  fill(root, problem, queue, stage);
-  keys([
+  /** Opens one of the reviewer's rulings again. The open case stays leased, and comes back afterwards. */
+  async correct(record) {
+    if (record.state === "sent") return say("amber", "No worker has taken that ruling yet. Correct it once one has.");
+    const before = this.item?.standing ? this.interrupted : this.item;
+    await this.choose(async () => {
+      const item = await this.itemOf({ ...record, isCorrection: true });
+      if (!item) throw new Error(`${record.id} has no answer to ${record.question} that can be corrected.`);
+      this.interrupted = before;
+      return item;
+    });
+  }
+
+  resume() {
+    const { review, question } = this.interrupted ?? {};
+    this.shown = null;
+    fill(this.stage, loading());
+    return this.choose(
+      async (isWanted) => (review && (await this.itemOf({ case: review.case, question }))) || this.nextFree(isWanted),
+    );
+  }
+
+  async filter(filters) {
+    this.keepPlace({ filters, page: 0 });
+    if (!(await this.load())) return;
+    const exact = this.items.find(({ review }) => [review.id, review.case].includes(filters.search));
+    if (exact) return exact.key === this.item?.key || this.show(exact);
+    if (!this.items.some(({ key }) => key === this.item?.key)) await this.choose((isWanted) => this.nextFree(isWanted));
+  }
+
+  async turnTo(page) {
+    const last = Math.max(Math.ceil(this.found.matching / PAGE) - 1, 0);
+    this.keepPlace({ page: Math.min(Math.max(page, 0), last) });
+    await this.load();
+    this.list.reveal();
+  }
+
+  /** Shows the row below or above, on this page or the next. */
+  async move(by) {
+    const place = this.items.findIndex(({ key }) => key === this.item?.key);
+    if (this.shown?.hasLeft) return this.advance(this.item);
+    const next = place < 0 ? this.items[0] : this.items[place + by];
+    if (next) return this.show(next);
+    const page = this.place.page + by;
+    if (page < 0 || page * PAGE >= this.found.matching) return;
+    await this.turnTo(page);
+    if (this.items.length) this.show(this.items.at(by > 0 ? 0 : -1));
+  }
+
+  /** Fetches the queue's page. Resolves to whether the filters and the page are still those that it was for. */
+  async load() {
+    const { filters, page } = this.place;
+    const mine = ++this.loads;
+    const found = await get("reviews", { ...filters, limit: PAGE, skip: page * PAGE });
+    if (this.signal.aborted || filters !== this.place.filters || page !== this.place.page) return false;
+    if (mine < this.drawnLoad) return true;
+    [this.found, this.drawnLoad] = [found, mine];
+    if (page > 0 && !found.reviews.length) return this.turnTo(page - 1).then(() => true);
+    showWaiting(found.open);
+    this.filters.count(found);
+    this.drawList();
+    return true;
+  }
+
+  async refresh() {
+    const { shown } = this;
+    if (!(await this.load()) || this.isChoosing || shown !== this.shown) return;
+    if (!shown) return this.choose((isWanted) => this.found.matching > 0 && this.nextFree(isWanted));
+    const { review, key, standing } = shown.panel.item;
+    if (standing) return;
+    const now = this.found.reviews.find((one) => one.case === review.case) ?? (await openReview(review.case));
+    if (shown !== this.shown) return;
+    shown.hasLeft = shown.update(itemsOf(now).find((item) => item.key === key));
+    if (now) this.lease.compare(now.desk, this.app.caller.name);
+  }
+}
+
+export function review(context) {
+  const page = new ReviewPage(context);
+  const attempting = (step) => () => page.attempt(step);
+  context.keys([
+    ...panelKeys(() => page.shown?.panel),
+    { keys: ["j", "ArrowRight"], label: "j →", does: "Next case", repeats: true, run: attempting(() => page.move(1)) },
     {
-      keys: [..."123456789"],
-      label: "1 … 9",
-      does: "Rule with that answer, or tick it in a list",
-      run: (key) => shown?.form.press(key),
+      keys: ["k", "ArrowLeft"],
+      label: "k ←",
+      does: "Previous case",
+      repeats: true,
+      run: attempting(() => page.move(-1)),
     },
-    { keys: ["Enter"], does: "Type an answer, or send the ticked ones", run: () => shown?.form.enter() },
-    { keys: ["j"], does: "Next case", repeats: true, run: () => move(1) },
-    { keys: ["k"], does: "Previous case", repeats: true, run: () => move(-1) },
-    { keys: ["o"], does: "Open its chain", run: () => shown && location.assign(caseAddress(shown.item.review.case)) },
+    { keys: ["s"], does: "Skip it", run: attempting(() => page.skip()) },
+    { keys: ["h"], does: "Hand it over", run: attempting(() => page.handOver()) },
+    { keys: ["c"], does: "Correct your last ruling", run: page.recent.correctLast },
+    { keys: ["Escape"], applies: () => Boolean(page.item?.standing), run: attempting(() => page.resume()) },
+    {
+      keys: ["o"],
+      does: "Open its chain",
+      run: () => page.item && location.assign(caseAddress(page.item.review.case)),
+    },
+    { keys: ["/"], does: "Search", run: page.filters.search },
   ]);
-  every(2000, async () => {
-    try {
-      const found = await get("reviews", { limit: LISTED });
-      if (!signal.aborted) updateQueue(found);
-      fill(problem);
-    } catch (error) {
-      refill(problem, failure(error));
-      if (!shown) fill(stage);
-    }
-  });
+  context.every(2000, () => page.poll(context.argument));
 }

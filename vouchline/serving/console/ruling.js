@@ -1,34 +1,47 @@
 // The controls with which a reviewer rules, for each kind of answer.
-// A control is {element, press(key), enter(), quote(text)}. The functions handle a digit key, Enter and selected text,
-// and each may be absent. A control calls `rule(value)` when the reviewer has chosen.
+// A control is {element, press(key), digits, isTicked, enter(), field, quote(text)}, and all but the first may be absent.
+// `press` handles the first so many `digits`, which tick if `isTicked`. `field` gets stray typing, and `quote` selected
+// text. A control calls `rule(value)` when the reviewer has chosen. Its fields have names, by which drafts are kept.
 
+import { textAnswer } from "./classes.js";
 import { fill, form, h } from "./dom.js";
 import { wholeForm } from "./form.js";
-import { gist, json } from "./values.js";
+import { gist, isMasked, json } from "./values.js";
 
 const MOST_KEYS = 9;
 const NOT_STATED = "not stated";
-const MASK = "***";
+let lists = 0; // each list of options needs an id
 
 const among = (values, value) => values.some((one) => json(one) === json(value));
 const distinct = (values) => [...new Map(values.map((value) => [json(value), value])).values()];
 const keyed = (place) => place < MOST_KEYS && h("kbd", { "aria-hidden": "true" }, place + 1);
+const shortcut = (place) => place < MOST_KEYS && place + 1;
 const submit = () => h("button.primary", "Rule");
 
 /** A button and a digit key for each value. A value that is not allowed is only disabled, so no key shifts. */
 function oneKey(values, allowed, rule) {
   const buttons = values.map((value, place) => {
     const barred = allowed !== null && !among(allowed, value);
-    return h("button.option", { disabled: barred, onclick: () => rule(value) }, keyed(place), h("span", gist(value)));
+    const attributes = { disabled: barred, "aria-keyshortcuts": shortcut(place), onclick: () => rule(value) };
+    return h("button.option", attributes, keyed(place), h("span", gist(value)));
   });
   const note =
     buttons.some((one) => one.disabled) && h("p.soft", "A failed hard check or a constraint bars the others.");
-  return { element: [values.length > 0 && h("div.options", buttons), note], press: (key) => buttons[key - 1]?.click() };
+  const element = [values.length > 0 && h("div.options", buttons), note];
+  return { element, digits: values.length, press: (key) => buttons[key - 1]?.click() };
 }
 
 /** A text field. `read` turns its text into a value, or throws an error that is shown to the reviewer. */
 function typed(hint, read, rule, options = []) {
-  const attributes = { required: true, placeholder: hint, "aria-label": hint, autocomplete: "off", list: "options" };
+  const list = `options-${++lists}`;
+  const attributes = {
+    name: "_text",
+    required: true,
+    placeholder: hint,
+    "aria-label": hint,
+    autocomplete: "off",
+    list,
+  };
   const field = h("input", { ...attributes, oninput: () => field.setCustomValidity("") });
   const send = () => {
     let value;
@@ -42,7 +55,7 @@ function typed(hint, read, rule, options = []) {
   };
   const listed = h(
     "datalist",
-    { id: "options" },
+    { id: list },
     options.map((option) => h("option", { value: gist(option) })),
   );
   return { element: form(send, field, listed, submit()), enter: () => field.focus(), field };
@@ -56,10 +69,13 @@ function written(text) {
 /** A text field that picks one of many options by a part of its name. */
 function oneOf(options, rule) {
   const read = (text) => {
-    const exact = options.filter((option) => gist(option) === text);
-    const found = exact.length
-      ? exact
-      : options.filter((option) => gist(option).toLowerCase().includes(text.toLowerCase()));
+    const lower = text.toLowerCase();
+    const tests = [
+      (name) => name === text,
+      (name) => name.toLowerCase() === lower,
+      (name) => name.toLowerCase().includes(lower),
+    ];
+    const found = tests.map((test) => options.filter((option) => test(gist(option)))).find((some) => some.length) ?? [];
     if (found.length !== 1)
       throw new Error(found.length ? `${found.length} options match; type more.` : "No option matches.");
     return found[0];
@@ -72,6 +88,7 @@ function span(rule) {
   const quote = (text) => {
     if (!text) return;
     control.field.value = text;
+    control.field.dispatchEvent(new Event("input", { bubbles: true }));
     control.field.focus();
   };
   return { ...control, quote };
@@ -79,23 +96,24 @@ function span(rule) {
 
 function estimate(rule) {
   const fields = ["Value", "Low", "High"].map((name, place) =>
-    h("input", { type: "number", step: "any", required: !place, placeholder: name, "aria-label": name }),
+    h("input", { name, type: "number", step: "any", required: !place, placeholder: name, "aria-label": name }),
   );
   const send = () => {
     const [value, low, high] = fields.map((field) => Number(field.value || fields[0].value));
     rule({ value, low, high });
   };
-  return { element: form(send, fields, submit()), enter: () => fields[0].focus() };
+  return { element: form(send, fields, submit()), enter: () => fields[0].focus(), field: fields[0] };
 }
 
 /** Several labels, or with `top` a ranking in the order of ticking. */
 function several({ options, top }, rule) {
   let chosen = [];
+  const ticked = h("input", { type: "hidden", name: "_ticked", oninput: draw });
   const marks = options.map(() => h("b.tick"));
   const buttons = options.map((option, place) =>
     h(
       "button.option",
-      { "aria-pressed": "false", onclick: (event) => toggle(place, event) },
+      { "aria-pressed": "false", "aria-keyshortcuts": shortcut(place), onclick: (event) => toggle(place, event) },
       keyed(place),
       h("span", gist(option)),
       marks[place],
@@ -110,6 +128,12 @@ function several({ options, top }, rule) {
     if (event.detail) buttons[place].blur(); // after a click, Enter sends
     if (chosen.includes(place)) chosen = chosen.filter((one) => one !== place);
     else if (!top || chosen.length < top) chosen.push(place);
+    ticked.value = json(chosen.map((one) => json(options[one])));
+    ticked.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  function draw() {
+    const places = JSON.parse(ticked.value).map((text) => options.findIndex((option) => json(option) === text));
+    chosen = places.filter((place) => place >= 0);
     buttons.forEach((button, one) => {
       button.ariaPressed = String(chosen.includes(one));
       fill(marks[one], chosen.includes(one) && (top ? `#${chosen.indexOf(one) + 1}` : "✓"));
@@ -118,41 +142,48 @@ function several({ options, top }, rule) {
   }
   const hint = h("p.soft", top ? `Tick up to ${top}, the best first.` : "Tick all that apply.");
   const none = !top && h("button", { onclick: () => rule([]) }, "None of these");
-  const element = [hint, h("div.options", buttons), h("div.actions", send, none)];
-  return { element, press: (key) => buttons[key - 1]?.click(), enter: () => send.click() };
+  const element = [hint, h("div.options", buttons), h("div.actions", send, none), ticked];
+  const press = (key) => buttons[key - 1]?.click();
+  return { element, digits: options.length, isTicked: true, press, enter: () => send.click() };
+}
+
+/** The answers that get a key where not all can. A masked one gets none, because the ruling would be the mask itself. */
+function likely({ allowed, candidates, shortlist, proposed }) {
+  const values = distinct([proposed?.value, ...candidates.map((one) => one.value), ...(shortlist ?? [])]);
+  return values.filter((one) => one != null && !isMasked(one) && (!allowed || among(allowed, one))).slice(0, MOST_KEYS);
+}
+
+/** The answer with which a form starts: a person's, or else the first choice of the last model that was asked. */
+function startOf({ candidates, proposed, standing }) {
+  return standing ?? proposed?.value ?? candidates.find((one) => one.by === candidates.at(-1).by)?.value;
 }
 
 /** The controls that suit a question's kind, and what its hard checks allow. */
-function controlsFor(question, { allowed, candidates, shortlist }, rule) {
+function controlsFor(question, held, rule) {
   const { kind, options } = question;
+  const { allowed } = held;
   const single = ["choice", "yes/no", "scale"].includes(kind);
   if (allowed?.length === 0) return [{ element: h("p.soft", "The hard checks leave no answer.") }];
   const hasFormerOptions = single && allowed?.some((one) => !among(options, one));
   if (single && options.length <= MOST_KEYS && !hasFormerOptions) return [oneKey(options, allowed, rule)];
-  if (allowed) return [allowed.length <= MOST_KEYS ? oneKey(allowed, null, rule) : oneOf(allowed, rule)];
+  const offered = oneKey(likely(held), null, rule);
+  if (allowed) return allowed.length <= MOST_KEYS ? [oneKey(allowed, null, rule)] : [offered, oneOf(allowed, rule)];
 
   const needsNotStated = question.optional && !single; // a single choice has it among its options
   const notStated = needsNotStated && { element: h("button", { onclick: () => rule(NOT_STATED) }, "Not stated") };
-  if (kind === "form") return [wholeForm(question, candidates, rule), notStated];
+  if (kind === "form") return [offered.digits > 1 && offered, wholeForm(question, startOf(held), rule), notStated];
   if (kind === "labels" || kind === "ranking") return [several(question, rule), notStated];
-  // A masked candidate is not offered, because the ruling would be the mask itself.
-  const likely = distinct([...candidates.map((one) => one.value), ...(shortlist ?? [])]);
-  const offered = oneKey(
-    likely.filter((one) => one != null && !json(one).includes(MASK)).slice(0, MOST_KEYS),
-    null,
-    rule,
-  );
   if (single) return [offered, oneOf(options, rule)];
   if (kind === "span") return [offered, span(rule), notStated];
   if (kind === "estimate") return [offered, estimate(rule), notStated];
   return [
     offered,
-    kind === "text" ? typed("Your answer", written, rule) : typed("The answer as JSON", JSON.parse, rule),
+    kind === "text" ? textAnswer(question.name, rule) : typed("The answer as JSON", JSON.parse, rule),
     notStated,
   ];
 }
 
-/** All the controls for an open question, as one. `held` is the question's entry in the review. */
+/** All the controls for an open question, as one. `question` has its `name`, and `held` is its entry in the review. */
 export function rulingForm(question, held, rule) {
   const controls = question
     ? controlsFor(question, held, rule)
@@ -160,7 +191,7 @@ export function rulingForm(question, held, rule) {
         { element: h("p.soft", "The app no longer has this question. It takes the answers that it had.") },
         ...controlsFor({ kind: "text", options: [] }, held, rule),
       ];
-  const combined = Object.assign({ press() {}, enter() {} }, ...controls);
+  const combined = Object.assign({ digits: 0, press() {}, enter() {} }, ...controls);
   return {
     ...combined,
     element: h(
@@ -168,4 +199,23 @@ export function rulingForm(question, held, rule) {
       controls.map((control) => control.element),
     ),
   };
+}
+
+/** The key bindings for whichever form `current()` gives. A digit that has no answer is text, if a field takes that. */
+export function rulingKeys(current) {
+  const digits = {
+    keys: [..."123456789"],
+    label: "1 … 9",
+    does: "Rule with that answer, or tick it in a list",
+    applies: (key) => !current()?.field || key <= current().digits,
+    get chains() {
+      return current()?.isTicked;
+    },
+    run: (key, at) => current()?.press(key, at),
+  };
+  return [
+    digits,
+    { keys: ["Enter"], does: "Type an answer, or send the ticked ones", run: () => current()?.enter() },
+    { field: () => current()?.field },
+  ];
 }

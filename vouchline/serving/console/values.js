@@ -11,12 +11,17 @@ const UNITS = [
   [1, "s"],
 ];
 
+export const MAX_NOTE = 2000;
+
 export const json = (value, indent) => JSON.stringify(value, null, indent);
 export const show = (value) => (typeof value === "string" ? value : json(value));
 export const percent = (share, digits = 0) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
 export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 export const who = (by) => BY[by] ?? by;
+export const isMasked = (value) => json(value)?.includes("***") ?? false;
 export const caseAddress = (name) => `#/case/${encodeURIComponent(name)}`;
+export const reviewAddress = (name) => `#/review/${encodeURIComponent(name)}`;
+export const reviewPath = (name) => `reviews/${encodeURIComponent(name)}`;
 
 export function duration(seconds) {
   const [size, unit] = UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
@@ -40,8 +45,12 @@ export function due(held) {
 export const priority = (held) =>
   held.priority != null && badge(`priority ${Number(held.priority).toLocaleString("en")}`, "blue");
 
-/** The theme of unfamiliar inputs that an open question is in, as a badge. */
-export const theme = (held) => held.theme && badge(`theme ${held.theme.id}`, "slate");
+/** The theme of unfamiliar inputs that an open question is in, as a badge that links to the theme's page. */
+export function theme(held, question) {
+  if (!held.theme) return null;
+  const href = `#/theme/${encodeURIComponent(question)}/${encodeURIComponent(held.theme.id)}`;
+  return h("a.badge.teal", { href, title: "Rule on its cases together" }, `theme ${held.theme.id}`);
+}
 
 /** The unanswered questions among a decision's `answers` that the question `name` builds on. */
 export const awaited = (app, answers, name) =>

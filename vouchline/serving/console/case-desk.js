@@ -1,0 +1,101 @@
+// Ruling and correcting on a case's page, one question at a time.
+
+import { get } from "./api.js";
+import { button } from "./controls.js";
+import { fill, h } from "./dom.js";
+import { correctionOf, isCorrectable, itemsOf, openReview } from "./items.js";
+import { kept } from "./kept.js";
+import { Lease } from "./lease.js";
+import { Panel, panelKeys } from "./panel.js";
+
+/**
+ * `reload()` draws the page anew, and passes the case and its review to `take`.
+ * A case is leased only once the reviewer asks to rule, so that looking into one keeps nobody from it.
+ */
+export function caseDesk(app, name, reload, signal) {
+  const element = h("div.stack");
+  const lease = new Lease(signal);
+  const place = kept(app, "case"); // the key of the item whose panel is open
+  let found = null;
+  let items = [];
+  let panel = null;
+  lease.onChange = () => panel?.settle();
+
+  function close() {
+    panel = null;
+    place.write(null);
+    lease.release();
+    fill(element);
+  }
+
+  async function open(item) {
+    const opened = new Panel(app, item, lease, () => {
+      if (signal.aborted) return;
+      close();
+      reload();
+    });
+    panel = opened;
+    place.write(item.key);
+    opened.inform(found);
+    opened.element.querySelector("h2").append(button("Close", close, "Escape"));
+    fill(element, lease.element, opened.element).scrollIntoView({ block: "nearest" });
+    if (item.standing) lease.release();
+    else await lease.hold(name);
+    opened.open();
+  }
+
+  function take(given, review) {
+    found = given;
+    const asked = itemsOf(review);
+    const answered = Object.keys(found.revisions.at(-1)?.answers ?? {});
+    const closed = answered.filter(
+      (question) => !review?.questions[question] && isCorrectable(found.revisions, question),
+    );
+    items = [...asked, ...closed.map((question) => correctionOf(found, question))];
+    const wasOpen = items.find((item) => item.key === place.read());
+    if (wasOpen) open(wasOpen);
+    else close();
+  }
+
+  function actionFor(question) {
+    const item = items.find((one) => one.question === question);
+    const label = item?.standing ? "Correct" : item?.held.proposed ? "See the proposal" : "Rule on it";
+    const key = item === items.find((one) => !one.standing === !item?.standing) && (item?.standing ? "c" : "Enter");
+    return item && button(label, () => open(item), key);
+  }
+
+  /** Draws the page anew once the case has a new revision, unless the reviewer is in the middle of a ruling. */
+  async function refresh() {
+    const shown = panel;
+    if (!found?.revisions.length || shown?.item.standing) return;
+    try {
+      if (shown) {
+        const review = await openReview(name);
+        const item = itemsOf(review).find(({ key }) => key === shown.item.key);
+        if (!item || shown !== panel) return;
+        shown.update(item);
+        lease.compare(review.desk, app.caller.name);
+      } else if (items.length) {
+        const { revision } = await get(`decisions/${encodeURIComponent(name)}`);
+        if (!panel && revision > found.revisions.at(-1).revision) reload();
+      }
+    } catch {
+      // The bar at the top tells of a server that does not answer.
+    }
+  }
+
+  const opening = (isWanted) => () => items.some(isWanted) && open(items.find(isWanted));
+  const keys = [
+    {
+      keys: ["Enter"],
+      does: "Rule on its open question",
+      applies: () => !panel,
+      run: opening((item) => !item.standing),
+    },
+    { keys: ["c"], does: "Correct its answer", run: opening((item) => item.standing) },
+    { keys: ["Escape"], applies: () => Boolean(panel), run: close },
+    ...panelKeys(() => panel),
+  ];
+  const quote = () => panel?.control.quote?.(String(getSelection()).trim());
+  return { element, keys, take, actionFor, refresh, quote };
+}

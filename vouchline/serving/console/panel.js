@@ -1,0 +1,233 @@
+// The card on which a reviewer rules on an item or corrects it. The review page and a case's page share it.
+
+import { button } from "./controls.js";
+import { badge, card, failure, fill, h, refill } from "./dom.js";
+import { candidates, dependents, figures, terms, why } from "./grounds.js";
+import { handedOver } from "./handing.js";
+import { keepDraft } from "./kept.js";
+import { rulingForm, rulingKeys } from "./ruling.js";
+import { followSent, mayHaveArrived, sendRuling } from "./sent.js";
+import { age, gist, isMasked, json, MAX_NOTE, theme, waitingFor } from "./values.js";
+
+// How long a new case ignores rulings: longer than a double press, and than a keyboard's delay before it repeats.
+const SETTLING = 700;
+const EARLY =
+  "That was ignored, as this case had only just appeared. Look at it, and rule once the buttons are not pale.";
+
+/** The keys of whichever panel `current()` gives. */
+export const panelKeys = (current) => [
+  ...rulingKeys(() => current()?.control),
+  { keys: ["n"], does: "Write a note on the ruling", run: () => current()?.writeNote() },
+  { keys: ["f"], does: "Show the reasons and figures", run: () => current()?.showFigures() },
+];
+
+/** It takes no ruling until `open()` is called. `onSent(state)` is called once the reviewer is done with the item. */
+export class Panel {
+  #app;
+  #lease;
+  #onSent;
+  #readyAt = Infinity; // since when it takes rulings
+  #pressedAt = null; // when the key that is acting was pressed
+  #timer = null;
+  #isOpen = false;
+  #isSending = false;
+  #answerNow; // the question's value in the latest revision
+  #forgetDraft;
+  #terms = h("div");
+  #waiting = h("div");
+  #candidates = h("div");
+  #others = h("div.stack");
+  #outcome = h("div", { "aria-live": "polite" });
+  #note = h("textarea", { name: "_note", maxlength: MAX_NOTE, rows: 2, "aria-label": "Note" });
+  #noting = h("details.note", h("summary", "Add a note"), this.#note);
+  #figures;
+  #form;
+
+  constructor(app, item, lease, onSent) {
+    const { question, held, standing } = item;
+    [this.#app, this.item, this.#lease, this.#onSent] = [app, item, lease, onSent];
+    const described = app.questions[question] && { ...app.questions[question], name: question };
+    this.#form = rulingForm(described, held, (value) => this.#rule(value));
+    this.control = { ...this.#form, press: (key, at) => this.#press(key, at) };
+    this.#figures = figures(held);
+    const entry = h("div", this.#form.element, this.#noting);
+    this.element = card(
+      [
+        question,
+        standing && badge("correction", "amber"),
+        held.audit != null && badge("audit", "violet"),
+        theme(held, question),
+      ],
+      standing
+        ? h(
+            "p.summary",
+            "The answer is ",
+            h("b", gist(standing.value)),
+            `. A correction replaces it, and both stay in the trace.`,
+          )
+        : h("p.summary", why(held)),
+      this.#figures,
+      this.#terms,
+      this.#waiting,
+      this.#candidates,
+      this.#others,
+      h("h3", standing ? "The right answer" : held.proposed ? "Or give another answer" : "Your ruling"),
+      entry,
+      this.#outcome,
+    );
+    this.element.classList.add("panel");
+    this.#forgetDraft = keepDraft(app, item.key, entry);
+    this.#noting.open = Boolean(this.#note.value);
+    fill(this.#candidates, candidates(held));
+    this.#draw();
+    this.settle();
+  }
+
+  get isSending() {
+    return this.#isSending;
+  }
+
+  /** Why the case is another reviewer's, if it is. A correction needs no lease. */
+  get #refusal() {
+    return this.item.standing ? null : this.#lease.refusal;
+  }
+
+  /** Adds what the case's trace tells. `found` is the case as the server gives it. */
+  inform({ revisions, story }) {
+    const { question, held } = this.item;
+    const answers = revisions.at(-1)?.answers ?? {};
+    this.#answerNow = answers[question]?.value;
+    fill(this.#waiting, dependents(waitingFor(this.#app, answers, question)));
+    fill(this.#candidates, candidates(held, story?.models[question]));
+    this.#draw();
+  }
+
+  /** Takes the item as it is now. The controls stay as they are, since a key may be about to hit one. */
+  update(item) {
+    const isProposedAnew = json(item.held.proposed) !== json(this.item.held.proposed);
+    this.item = item;
+    this.#draw();
+    if (isProposedAnew) this.settle();
+  }
+
+  open() {
+    if (this.#isOpen) return;
+    this.#isOpen = true;
+    this.settle();
+  }
+
+  /** Enables the form after a pause with no attempt to rule, so that a repeated key cannot rule on an unseen case. */
+  settle() {
+    clearTimeout(this.#timer);
+    this.#setReady(false);
+    if (this.#isOpen && !this.#isSending && !this.#refusal) {
+      this.#timer = setTimeout(() => this.#setReady(true), SETTLING);
+    }
+  }
+
+  writeNote() {
+    this.#noting.open = true;
+    this.#note.focus();
+  }
+
+  showFigures() {
+    this.#figures.open = !this.#figures.open;
+  }
+
+  #setReady(isReady) {
+    this.#readyAt = isReady ? Date.now() : Infinity;
+    this.#form.element.ariaDisabled = this.#others.ariaDisabled = isReady ? null : "true";
+  }
+
+  #draw() {
+    const { review, question, held } = this.item;
+    const pending = review.desk?.pending?.[question];
+    const sender = pending?.by === this.#app.caller.name ? "You have" : `${pending?.by} has`;
+    refill(this.#terms, terms(held));
+    refill(
+      this.#others,
+      handedOver(this.#app, review.desk),
+      pending && h("div.notice.amber", `${sender} ruled ${gist(pending.value)}, which no worker has taken yet.`),
+      held.proposed ? this.#proposal(held) : held.approval && this.#needsApproval(held),
+    );
+  }
+
+  #needsApproval({ approval_of }) {
+    const which = approval_of ? `A ruling of ${approval_of.map(gist).join(" or ")}` : "Your ruling";
+    return h("p.soft", `${which} takes effect once a second person approves it.`);
+  }
+
+  #proposal({ proposed, cause }) {
+    const isOwn = proposed.by === this.#app.caller.name;
+    const told = h(
+      "p",
+      isOwn ? "You propose " : `${proposed.by} proposes `,
+      h("b", gist(proposed.value)),
+      " ",
+      age(proposed.at),
+      proposed.note && [": ", h("q.lines", proposed.note)],
+    );
+    if (isOwn) return h("div.notice.proposal.violet", told, h("p.soft", "Somebody else must approve it."));
+    const approve = button("Approve", () => this.#rule(this.item.held.proposed.value));
+    approve.classList.add("primary");
+    approve.disabled = isMasked(proposed.value); // the ruling would be the mask itself
+    const canKeep = cause === "correction" && this.#answerNow != null;
+    const reject = canKeep
+      ? button(`Reject, and keep ${gist(this.#answerNow)}`, () => this.#rule(this.#answerNow))
+      : button("Reject", () => this.#askForAnother());
+    return h("div.notice.proposal.violet", told, h("div.actions", approve, reject));
+  }
+
+  #askForAnother() {
+    fill(
+      this.#outcome,
+      h("div.notice.amber", "To reject it, give the answer that you hold to be right, and say why in the note."),
+    );
+    this.writeNote();
+  }
+
+  #press(key, at) {
+    this.#pressedAt = at;
+    this.#form.press(key);
+    this.#pressedAt = null;
+  }
+
+  #ignore() {
+    const refusal = this.#refusal;
+    fill(
+      this.#outcome,
+      h("div.notice.amber", refusal ? `That was ignored, as ${refusal}. Take it over first.` : EARLY),
+    );
+    this.settle();
+  }
+
+  async #rule(value) {
+    if (this.#isSending || !this.element.isConnected) return;
+    if ((this.#pressedAt ?? Date.now()) < this.#readyAt) return this.#ignore();
+    const { item } = this;
+    this.#isSending = true;
+    this.settle();
+    fill(this.#outcome, h("p.soft.loading", `Sending ${gist(value)}…`));
+    let state;
+    try {
+      state = await sendRuling(this.#app, item, value, this.#note.value.trim());
+    } catch (error) {
+      return this.#fail(value, error);
+    }
+    this.#forgetDraft();
+    this.#onSent(state);
+  }
+
+  #fail(value, error) {
+    this.#isSending = false;
+    this.#setReady(true);
+    if (mayHaveArrived(error)) {
+      const unsure = new Error(`${error.message} Your ruling may have arrived, and it is safe to send it again.`);
+      fill(
+        this.#outcome,
+        failure(unsure, () => this.#rule(value)),
+      );
+    } else if (this.element.isConnected) fill(this.#outcome, failure(error));
+    else followSent(this.#app, this.item, value, "refused", error.message);
+  }
+}

@@ -1,0 +1,57 @@
+// The bar with the reviewer's last ruling and the list of their recent ones, each a step away from a correction.
+
+import { button } from "./controls.js";
+import { badge, h, refill } from "./dom.js";
+import { recentRulings } from "./sent.js";
+import { caseAddress } from "./values.js";
+
+const STATES = {
+  unknown: ["not confirmed", "amber"],
+  sent: ["sent", "amber"],
+  taken: ["taken", "green"],
+  "awaits approval": ["awaits approval", "violet"],
+  lost: ["not taken", "red"],
+  refused: ["refused", "red"],
+};
+
+const isCorrectable = ({ state }) => ["sent", "taken", "awaits approval"].includes(state);
+
+/** `correct(record)` opens a ruling again. Returns the element, and a function that does so for the last ruling. */
+export function recentBar(app, correct, signal) {
+  const last = h("div.ruled");
+  const earlier = h("div.earlier");
+  const more = h("details", h("summary", "My recent rulings"), earlier);
+  const element = h("section.card.recent", { "aria-label": "My recent rulings" }, last, more);
+
+  function line(record, key) {
+    const open = () => {
+      more.open = false;
+      correct(record);
+    };
+    return [
+      h(
+        "span",
+        h("a", { href: caseAddress(record.case) }, record.id),
+        h("span.soft", ` ${record.question}: `),
+        h("b", record.answer),
+      ),
+      badge(...STATES[record.state]),
+      isCorrectable(record) && button("Correct", open, key),
+    ];
+  }
+
+  function draw() {
+    const [latest, ...others] = recentRulings(app);
+    element.hidden = !latest;
+    more.hidden = !others.length;
+    refill(last, latest && [h("span.soft.whole", "Your last ruling"), line(latest, "c")]);
+    refill(
+      earlier,
+      others.map((record) => h("div.ruled", line(record))),
+    );
+  }
+
+  draw();
+  addEventListener("rulings", draw, { signal });
+  return { element, correctLast: () => last.querySelector("button")?.click() };
+}

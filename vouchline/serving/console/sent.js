@@ -1,0 +1,165 @@
+// Sending a ruling, and following it up until its reviewer knows what became of it.
+//
+// A record is {case, id, question, answer, isCorrection, state, detail, untold}, and `answer` is the value as text.
+// Its state is the server's, or "unknown" until the server has said one. `untold` bad news is shown until it is dismissed.
+
+import { call, get } from "./api.js";
+import { h, refill, say } from "./dom.js";
+import { kept } from "./kept.js";
+import { caseAddress, gist, reviewAddress, reviewPath } from "./values.js";
+
+const RECENT = 20;
+const WAIT = 3; // the seconds for which a reviewer waits for the workers, before the ruling is followed up instead
+const ASKED_AT_ONCE = 5;
+const NOT_ARRIVED = { state: "refused", detail: "it did not reach the server, so send it again" };
+
+const underWay = new Set(); // the keys of this page's requests that have no response yet
+const lastAsked = new Map();
+const notices = h("div.stack", { id: "untaken" });
+
+const keyOf = (record) => `${record.case}/${record.question}`;
+const isUnsettled = ({ state }) => ["unknown", "sent", "awaits approval"].includes(state);
+const isBad = ({ state }) => state === "lost" || state === "refused";
+const link = (record) => h("a", { href: caseAddress(record.case) }, record.id);
+
+/** The reviewer's rulings, the latest first. */
+export const recentRulings = (app) => kept(app, "rulings").read() ?? [];
+
+/** The unsettled ones outlast the tab and a sign-out, so they are kept with no value. */
+const followed = (app) => kept(app, "followed", localStorage);
+
+function store(app, records, key) {
+  kept(app, "rulings").write(records.filter((one, place) => place < RECENT || isUnsettled(one) || one.untold));
+  const own = records.filter((one) => keyOf(one) === key && isUnsettled(one));
+  const all = [
+    ...(followed(app).read() ?? []).filter((one) => keyOf(one) !== key),
+    ...own.map(({ answer, detail, ...rest }) => rest),
+  ];
+  followed(app).write(all.length > 0 && all);
+  drawNotices(app);
+  dispatchEvent(new Event("rulings"));
+}
+
+/** Changes a record where it stands in the list. With no `record`, it is dropped. */
+function replace(app, key, record) {
+  const records = recentRulings(app).flatMap((one) => (keyOf(one) === key ? (record ?? []) : one));
+  store(app, records, key);
+}
+
+function settle(app, record, { state, detail }) {
+  replace(app, keyOf(record), { ...record, state, detail, untold: isBad({ state }) });
+}
+
+function drawNotices(app) {
+  const notice = (record) =>
+    h(
+      "div.notice.red",
+      { role: "alert" },
+      h(
+        "span",
+        link(record),
+        `: your ${record.isCorrection ? "correction" : "ruling"} on ${record.question}`,
+        record.answer && [", ", h("b", record.answer), ","],
+        ` was not taken: ${record.detail}. `,
+        record.state === "refused" &&
+          !record.isCorrection &&
+          h("a", { href: reviewAddress(record.case) }, "Rule again"),
+      ),
+      h("button", { onclick: () => replace(app, keyOf(record), { ...record, untold: false }) }, "Dismiss"),
+    );
+  const untold = recentRulings(app).filter((record) => record.untold);
+  refill(notices, untold.map(notice));
+}
+
+function announce(record, state) {
+  const did = `: you ${record.isCorrection ? "corrected" : "ruled"} ${record.question}`;
+  const ruled = [link(record), did, record.answer && ` ${record.isCorrection ? "to" : "as"} ${record.answer}`];
+  if (state === "taken") say("green", ruled, ". It was taken.");
+  if (state === "awaits approval") say("green", ruled, ". It awaits a second person's approval.");
+  if (state === "sent") say("amber", ruled, ". No worker has taken it yet, and you will be told if none does.");
+}
+
+function recordOf({ review, question, standing }, value) {
+  return { case: review.case, id: review.id, question, answer: gist(value), isCorrection: Boolean(standing) };
+}
+
+/** Puts a ruling at the top of the recent ones. From there it is followed up, or its bad news is shown. */
+export function followSent(app, item, value, state, detail) {
+  const record = { ...recordOf(item, value), state, detail, untold: isBad({ state }) };
+  const others = recentRulings(app).filter((one) => keyOf(one) !== keyOf(record));
+  store(app, [record, ...others], keyOf(record));
+}
+
+/** Whether a request that failed so may have had its effect all the same. */
+export const mayHaveArrived = (error) => !error.status || error.status >= 500;
+
+/**
+ * Sends a ruling on an item, or a correction if the item has a `standing` answer. Resolves to its state.
+ * Throws if the reviewer should stay and try again, which is safe.
+ */
+export async function sendRuling(app, item, value, note) {
+  const { review, question, standing } = item;
+  const record = recordOf(item, value);
+  const key = keyOf(record);
+  const before = recentRulings(app).find((one) => keyOf(one) === key);
+  const correction = standing && { kind: "correction", replaces: standing.revision };
+  const body = JSON.stringify({ question, value, note: note || undefined, ...correction });
+  followSent(app, item, value, "unknown");
+  underWay.add(key);
+  try {
+    const options = { method: "POST", headers: { "content-type": "application/json" }, body, timeout: 30_000 };
+    const response = await call(`${reviewPath(review.case)}?wait=${WAIT}`, options);
+    const state = response.status === 202 ? (await response.json()).state : "taken";
+    settle(app, record, { state });
+    announce(record, state);
+    return state;
+  } catch (error) {
+    const isOwnStanding = before && ["sent", "taken", "awaits approval"].includes(before.state);
+    if (error.status === 409 && !isOwnStanding) {
+      settle(app, record, { state: "lost", detail: error.message });
+      return "lost";
+    }
+    if (!mayHaveArrived(error)) replace(app, key, before);
+    throw error;
+  } finally {
+    underWay.delete(key);
+  }
+}
+
+/** What the server knows of a ruling, or null if its case is gone. */
+async function fateOf(record) {
+  try {
+    const fate = (await get(`${reviewPath(record.case)}/rulings`))[record.question];
+    // The server may tell of the ruling that this one was to correct.
+    const isOfEarlier = record.state === "unknown" && record.isCorrection && record.answer !== gist(fate?.value);
+    if (fate && !(isOfEarlier && record.answer)) return fate;
+    return record.state === "unknown" ? NOT_ARRIVED : { state: "lost", detail: "the question was settled otherwise" };
+  } catch (error) {
+    if (error.status === 404) return null;
+    throw error;
+  }
+}
+
+async function ask(app, record) {
+  const key = keyOf(record);
+  lastAsked.set(key, Date.now());
+  const fate = await fateOf(record);
+  const isCurrent = recentRulings(app).some((one) => JSON.stringify(one) === JSON.stringify(record));
+  if (!isCurrent || underWay.has(key) || fate?.state === record.state) return;
+  if (!fate) return replace(app, key, null);
+  settle(app, record, fate);
+  if (record.state === "unknown") announce(record, fate.state);
+}
+
+/** Asks after the rulings that are not settled, those of closed tabs too. It is called every few seconds, on any page. */
+export async function followUp(app) {
+  if (!notices.isConnected) document.querySelector("main").before(notices);
+  const known = new Set(recentRulings(app).map(keyOf));
+  const inherited = (followed(app).read() ?? []).filter((one) => !known.has(keyOf(one)));
+  if (inherited.length) kept(app, "rulings").write([...recentRulings(app), ...inherited]);
+  drawNotices(app);
+  const waited = (record) => lastAsked.get(keyOf(record)) ?? 0;
+  const unsettled = recentRulings(app).filter((record) => isUnsettled(record) && !underWay.has(keyOf(record)));
+  const due = unsettled.toSorted((one, other) => waited(one) - waited(other)).slice(0, ASKED_AT_ONCE);
+  await Promise.allSettled(due.map((record) => ask(app, record))); // what fails is asked again
+}
