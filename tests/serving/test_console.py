@@ -3,7 +3,6 @@
 import json
 import re
 import threading
-from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,7 +15,7 @@ from tests.deployment import PATIENCE, Deployment, eventually
 from tests.llm_server import LLMServer
 from tests.processors.aggregates.cards import cards_app, payment
 from tests.processors.solving.writer import APART, BLUE, HATS, NOT_RED, program, writes
-from tests.serving.served_app import opened, orders
+from tests.serving.reviewing import MARKUP, pick
 from vouchline.examples import expenses
 from vouchline.schemas import chain
 from vouchline.serving.server import serving
@@ -70,7 +69,6 @@ def plain(employee: str) -> bool:
 """
 )
 DATED, UNDATED = "TAXI RANK\n02/04/2026\nTOTAL 18.00", "🚕🚕 TAXI\nTOTAL 18.00"
-MARKUP = """<img src=x onerror="window.ran=1"><i id=planted>'&amp;</i>"""
 
 
 @pytest.fixture(scope="module")
@@ -105,16 +103,6 @@ def claim(served, id, receipt=UNDATED, **fields):
     return answered.json()["case"]
 
 
-def pick(page, id):
-    page.locator("aside .row").filter(has=page.get_by_text(id, exact=True)).first.click()
-    ready(page, id)
-
-
-def ready(page, id):
-    expect(page.locator("h1")).to_have_text(id)
-    page.wait_for_selector(".ruling:not([aria-disabled])")
-
-
 def revised(served, case):
     """The answers of the case's first revision, as the topic has them."""
     found = eventually(lambda: [one for one in served.app.read() if (one["case"], one["revision"]) == (case, 1)])
@@ -126,41 +114,16 @@ def labels(served, *cases):
 
 
 def test_one_key_rules_on_a_review_and_the_revision_is_on_the_topic(served, page):
-    case, _ = claim(served, "first", account=12345678901234567890), claim(served, "second")
+    case = claim(served, "first", account=12345678901234567890)
     page.goto("/")
     pick(page, "first")
     expect(page.locator(".given mark")).to_have_text(["18.00"])  # after characters that JavaScript counts as two
     expect(page.locator(".given")).to_contain_text("12345678901234567890")
     expect(page.locator(".stage")).to_contain_text("in_time cannot be evaluated")
     page.keyboard.press("2")
-    expect(page.locator("h1")).to_have_text("second")
+    expect(page.locator(".recent")).to_contain_text("taken")
     answer, caller = revised(served, case)["outcome"], served.http.get("/app").json()["caller"]["name"]
     assert (answer["value"], answer["by"], answer["reasons"][0]) == ("approval", "human", f"ruled by {caller}")
-
-
-def test_the_second_reviewer_keeps_their_place_is_told_who_ruled_and_moves_on(served, page):
-    case = claim(served, "contested")
-    page.goto("/")
-    pick(page, "contested")
-    served.app.produce({"id": "contested", "question": "outcome", "value": "decline", "by": "maria"}, topic="labels")
-    claim(served, "newer")
-    expect(page.locator("aside")).to_contain_text("newer")
-    expect(page.locator(".stage")).to_contain_text("has left the queue")
-    expect(page.locator("h1")).to_have_text("contested")
-    page.keyboard.press("1")
-    expect(page.locator("#said")).to_contain_text("ruled by maria already, as 'decline'")
-    expect(page.locator("h1")).to_have_text("newer")
-    assert revised(served, case)["outcome"]["value"] == "decline"
-
-
-def test_a_refused_ruling_says_why_and_stays_on_its_case(served, page):
-    claim(served, "misquoted", DATED, asks="shop")
-    page.goto("/")
-    pick(page, "misquoted")
-    page.get_by_label("A quote").fill("BAKERY")
-    page.keyboard.press("Enter")
-    expect(page.locator(".stage [role=alert]")).to_contain_text("'BAKERY' is no quote of receipt")
-    ready(page, "misquoted")
 
 
 def test_a_case_says_what_its_aggregates_are_and_that_it_came_late(browser):
@@ -340,30 +303,3 @@ def test_help_lists_the_pages_keys_and_a_lost_server_is_told_of(page):
     page.keyboard.press("Escape")
     expect(page.get_by_role("dialog")).to_have_count(0)
     expect(page.locator("main [role=alert]")).to_have_count(0)
-
-
-def test_the_queue_shows_what_is_urgent_and_a_case_shows_its_default_and_what_waits_for_it(browser):
-    app, outcome = orders()
-    outcome.review(priority="amount", within=timedelta(hours=2), otherwise="hold")
-    late = app.question("insured", bool)
-    late.rule(lambda id: None if id == "late" else True)
-    late.review(within=timedelta(milliseconds=1))
-    rushed = app.question("rushed", bool)
-    rushed.rule(lambda id: None)
-    rushed.deadline(timedelta(milliseconds=500), otherwise=False)
-    with opened(app, tokens=False) as served, browser.new_context(base_url=served.address) as context:
-        served.nobody.post("/ask", json={"id": "late", "wants": ["insured"]})
-        served.nobody.post("/ask", json={"id": "small", "amount": 20, "wants": ["outcome"]})
-        served.nobody.post("/ask", json={"id": "large", "amount": 4800})
-        page = context.new_page()
-        page.goto("/")
-        expect(page.locator("aside .row b")).to_have_text(["large", "small", "late"])
-        expect(page.locator("aside .row .badge")).to_have_text(
-            ["priority 4,800", "due in 1 h", "priority 20", "due in 1 h", re.compile("overdue by")]
-        )
-        expect(page.locator(".stage")).to_contain_text("it gets the default, hold.")
-        expect(page.locator(".stage")).to_contain_text("route waits for this answer")
-        pick(page, "small")
-        expect(page.locator(".stage")).not_to_contain_text("waits for this answer")  # it did not ask for a route
-        page.goto("/#/decisions/large")
-        expect(page.locator(".answers .badge")).to_contain_text(["for a person", "waits for outcome", "no (timeout)"])

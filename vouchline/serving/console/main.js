@@ -9,6 +9,7 @@ import { empty, failure, fill, h } from "./dom.js";
 import { bind } from "./keys.js";
 import { promise } from "./promise.js";
 import { review, showWaiting } from "./review.js";
+import { followUp } from "./sent.js";
 import { returnFromProvider, signOut, token } from "./session.js";
 import { settings } from "./settings.js";
 import { solve } from "./solve.js";
@@ -80,6 +81,7 @@ async function start() {
   addEventListener("hashchange", () => route(app));
   route(app);
   every(5000, () => checkServer(app));
+  if (app.caller.reviews) every(2000, () => followUp(app));
 }
 
 start().catch((error) =>
