@@ -13,11 +13,12 @@ from vouchline.schemas.errors import VouchlineError
 from vouchline.streams.admin.resolutions import CONFIGURATION, RESOLUTIONS
 from vouchline.streams.kafka.acl_errors import Denied, refused
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection, explained
+from vouchline.streams.kafka.desk_topic import with_desk
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
-from vouchline.streams.kafka.topics import OPTIONAL, SETTINGS, Topics
+from vouchline.streams.kafka.topics import DESK, OPTIONAL, Topics, configuration_of
 from vouchline.streams.kafka.transaction import one_off
 
-HOLDING_VALUES = ("trace", "reviews", "dead", RESOLUTIONS, "_state", "_models", "_lessons", "knowledge", "runs")
+HOLDING_VALUES = ("trace", "reviews", "dead", RESOLUTIONS, "_state", "_models", "_lessons", "knowledge", "runs", DESK)
 """The compacted topics that hold users' values, which only compaction removes from the broker's disks."""
 
 DEADLINE = "max.compaction.lag.ms"
@@ -63,7 +64,8 @@ def keep_rolling(connection: Connection, topics: Topics, app: str) -> None:
         time.sleep(_ROLL_SECONDS / 10)
         while True:
             with suppress(VouchlineError, KafkaException):  # the workers report a broker that is down
-                places = _partitions_holding_values(Reader(connection), topics)
+                reader = Reader(connection)
+                places = _partitions_holding_values(reader, with_desk(reader, topics, app))
                 one_off(connection, topics, f"{app}.roll").roll(places)
             time.sleep(_ROLL_SECONDS)
 
@@ -100,7 +102,7 @@ def _hastened(reader: Reader, topics: Topics) -> Iterator[bool]:
     for short, settings in settings_of(reader, topics, HOLDING_VALUES).items():
         if settings.get(DEADLINE) in (None, _HASTENED[DEADLINE]):
             # They are unreadable, or a killed or concurrent command has left them hastened.
-            usual[short] = {**_KAFKA_DEFAULTS, **(CONFIGURATION if short == RESOLUTIONS else SETTINGS[short])}
+            usual[short] = {**_KAFKA_DEFAULTS, **(CONFIGURATION if short == RESOLUTIONS else configuration_of(short))}
         else:
             usual[short] = {**_KAFKA_DEFAULTS, **settings}
     problem = None

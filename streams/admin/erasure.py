@@ -23,7 +23,7 @@ from vouchline.streams.kafka.batch import Outgoing, value_of
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.parcels import parcel
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
-from vouchline.streams.kafka.topics import OPTIONAL, Topics
+from vouchline.streams.kafka.topics import DESK, OPTIONAL, Topics
 from vouchline.streams.kafka.transaction import one_off
 
 _CHUNK_SIZE = 1000
@@ -38,13 +38,14 @@ def _before_slash(key: bytes) -> str:
 _OWNERS: dict[str, Callable[[bytes, bytes], str | None]] = {
     "trace": lambda key, _: _before_slash(key) if b"/v" in key else None,
     "reviews": lambda key, _: _before_slash(key),
+    DESK: lambda key, _: _before_slash(key),
     "_lessons": lambda key, _: _before_slash(key),
     "runs": lambda key, value: parse(value)["case"] if key.endswith(b"/result") else None,
     "dead": lambda key, _: key.decode(errors="replace"),
     RESOLUTIONS: lambda key, _: _before_slash(key),
 }
 """By topic: from a record's key and value, the case or the dead letter whose values it has."""
-_BESIDE_THE_TRACE = ("_lessons", "runs", "reviews")
+_BESIDE_THE_TRACE = ("_lessons", "runs", "reviews", DESK)
 
 
 def _chunks(items: Sequence[_Item]) -> list[Sequence[_Item]]:
@@ -178,7 +179,7 @@ class Eraser:
             commit([tombstone for letter in chunk for tombstone in of_letter[letter]], [], chunk)
 
     def _tombstones_by_case(self, traces: Sequence[Trace], cases: Sequence[str]) -> dict[str, list[Outgoing]]:
-        """For each case, tombstones for its trace values, its lessons, its guarded calls' results and its review."""
+        """For each case, tombstones for its trace values, its lessons, its calls' results, its review and its notes."""
         tombstones: dict[str, list[Outgoing]] = {case: [] for case in cases}
         in_trace = [
             Leftover(trace.case, "trace", key.encode(), chain.partition_of(trace.case))

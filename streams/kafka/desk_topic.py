@@ -32,13 +32,17 @@ def prepare_desk(reader: Reader, app: str) -> str:
 
 
 def with_desk(reader: Reader, topics: Topics, app: str) -> Topics:
-    """`topics`, and the desk's too if it exists and this user may read and write it."""
-    name = desk_of(app)
-    try:
-        if not reader.existing([name]):
-            return topics
-        for operation in ("Read", "Write"):
-            reader.require(operation, [name])
-    except Denied:
+    """`topics`, and the desk's too if it exists and this user may use it."""
+    if is_barred(reader, app) or not reader.existing([desk_of(app)]):
         return topics
-    return replace(topics, names={**topics.names, DESK: name})
+    return replace(topics, names={**topics.names, DESK: desk_of(app)})
+
+
+def is_barred(reader: Reader, app: str) -> bool:
+    """Whether the topic may exist, and this user may not both read and write it."""
+    try:
+        for operation in ("Read", "Write"):
+            reader.require(operation, [desk_of(app)])
+    except Denied:
+        return True
+    return False

@@ -84,7 +84,7 @@ def test_requests_go_through_the_topics(deploy, tmp_path):
         assert [got.url.path for got in seen if "987654" in got.text or got.status_code >= 500] == []
 
 
-def test_the_loser_of_a_race_is_taken_back_and_a_cut_revision_is_missed_by_the_notary(deploy):
+def test_the_loser_of_a_race_teaches_nothing_and_a_cut_revision_is_missed_by_the_notary(deploy):
     app = deploy(CLAIMS).create_topics(1)
     app.command("keygen")
     app.run()
@@ -94,15 +94,14 @@ def test_the_loser_of_a_race_is_taken_back_and_a_cut_revision_is_missed_by_the_n
         send = KafkaBackend.label
 
         def behind_another(backend, label):
-            if label.kind == "ruling":
-                send(backend, label.model_copy(update={"by": "bob", "value": "hold"}))
+            send(backend, label.model_copy(update={"by": "bob", "value": "hold"}))
             return send(backend, label)
 
         with patch.object(KafkaBackend, "label", behind_another):
             lost = one.ann.post(f"/reviews/{case}", json={"question": "outcome", "value": "pay"})
         assert (lost.status_code, "ruled by bob" in lost.text) == (409, True)
-        joined = [avro.published("joined").decode(record.value()) for record in app.messages("_joined", 3)]
-        assert [(j["by"], j["kind"]) for j in joined] == [("bob", "ruling"), ("ann", "ruling"), ("ann", "retract")]
+        joined = [avro.published("joined").decode(record.value()) for record in app.messages("_joined", 1)]
+        assert [(j["by"], j["kind"]) for j in joined] == [("bob", "ruling")]
         notarised(app, 5)
         assert one.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
 

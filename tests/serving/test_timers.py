@@ -95,22 +95,22 @@ def test_a_default_comes_with_no_request_and_a_later_ruling_is_told_so():
         assert late.json()["detail"] == "the time for outcome ran out, and it has its default, 'hold'"
 
 
-def test_a_ruling_that_loses_to_a_timer_on_its_way_is_refused_and_taken_back(monkeypatch):
+def test_a_ruling_that_loses_to_a_timer_on_its_way_is_refused_and_teaches_nothing(monkeypatch):
     app, outcome = orders()
     outcome.review(within=HOUR, otherwise="hold")
     with closing(InProcessBackend(runtime(app))) as backend:
         case = run(backend.ask(b'{"id": "a"}', 30))[1]["case"]
-        send, kinds, engine = backend.label, [], runtime(app).engine
+        send, places, engine = backend.label, [], runtime(app).engine
 
         def slowly(label):
             monkeypatch.setattr(engine, "clock", partial(int.__add__, engine.clock(), 3_600_000))
-            kinds.append(label.kind)
-            return send(label)
+            places.append(send(label))
+            return places[-1]
 
         monkeypatch.setattr(backend, "label", slowly)
         with pytest.raises(Conflict, match="the time for outcome ran out"):
             ruled(backend, case, "outcome", "ship", "ann")
-        assert kinds == ["ruling", "retract"]
+        assert [backend.index.get("refused", place)["reason"][:5] for place in places] == ["lost:"]
 
 
 def test_a_dependent_takes_no_ruling_while_it_waits_and_comes_with_the_ruling_on_its_root():

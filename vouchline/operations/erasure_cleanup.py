@@ -23,6 +23,7 @@ from vouchline.sinks.render.terminal import duration
 from vouchline.streams.admin import compaction
 from vouchline.streams.admin.erasure import Eraser, changelog, erased_cases, erased_letters
 from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.kafka.desk_topic import desk_of, is_barred
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import Topics
 from vouchline.streams.state.kafka_tables import drop_idle_tables
@@ -89,6 +90,10 @@ class Cleanup:
         self._compact_topics(seconds, unclean if state_is_clean else {*unclean, "_state"})
         self.record.qualify()
         self._note_emitted()
+        if is_barred(self._reader, self._app.name):
+            self.record.left[desk_of(self._app.name)] = (
+                "is closed to this Kafka user; a server that uses it removes an erased case's notes within a minute"
+            )
         if any(quota.per for question in self._app.plan.questions for quota in question.quotas):
             self.record.left["the counts of limits, under a hash of their per= values"] = (
                 "each expires after its period, and stays if it has none"

@@ -65,7 +65,7 @@ def payments(*ids):
 def test_the_administrators_list_has_what_the_app_can_need(deploy, addition, without, expected):
     app = deploy(PAYMENTS + addition, bootstrap="unused")
     listed = here("topics", app.address, *(f"--without={one}" for one in without)).stdout.splitlines()
-    assert {line.split()[1] for line in listed} == set(map(app.topic, ALWAYS | expected | {"_resolutions"}))
+    assert {line.split()[1] for line in listed} == set(map(app.topic, ALWAYS | expected | {"_resolutions", "_desk"}))
 
 
 def test_an_app_of_rules_works_with_no_optional_topic(deploy, tmp_path):

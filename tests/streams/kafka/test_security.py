@@ -12,7 +12,10 @@ from confluent_kafka.admin import NewTopic
 from tests.deployment import VOUCHLINE, Deployment, Run, eventually, here
 from tests.processors.tables.shop import order, profile
 from tests.secured import PASSWORD
+from tests.serving.served_app import opened
 from tests.streams.test_tables import SHOP
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import SETTINGS
 
 PAGE = (Path(__file__).parents[3] / "docs/guides/secure-kafka.md").read_text()
@@ -211,3 +214,20 @@ def test_a_worker_names_the_permission_that_it_lacks_on_a_topic_that_it_emits_to
     flags = signed_in(kafka, app, rights("app") + granted)
     flags += ["--only", "pipeline", "--metrics", "0", "--state-dir", app.directory / "state"]
     assert refusal(capfd, "run", f"{file}:app", *flags) == (lacking, "Topic", topic)
+
+
+def test_a_server_with_no_right_to_the_desks_topic_serves_and_says_that_leases_are_its_own(kafka, deploy):
+    app = deploy(TICKETS, kafka.bootstrap).create_topics(1)
+    others = [right for right in rights("app") if right[1] != "Topic"]
+    on_topics = [(op, "Topic", f"APP.{short}") for op in ("Read", "Write", "DescribeConfigs") for short in SETTINGS]
+    _, file = signed_in(kafka, app, [*others, *on_topics])
+    reader = Reader(Connection.of(kafka_config=file))
+    review = {"format": 1, "case": "0-1-a", "id": "t", "app": app.name, "at": "2026-01-01T00:00:00.000Z", "event": {}}
+    app.produce(review | {"questions": {"team": {"reasons": [], "allowed": None}}}, topic="reviews", key="0-1-a")
+    with opened(app.load(), reader) as served:
+        eventually(lambda: served.nobody.get("/ready").is_success)
+        given = served.ann.post("/reviews/next").json()
+        assert given["review"]["desk"]["held_by"] == "ann"
+        assert "only on this server" in given["warning"] and app.topic("_desk") in given["warning"]
+        assert served.bob.put("/reviews/0-1-a/lease").status_code == 409
+        assert served.bob.post("/reviews/0-1-a?wait=0", json={"question": "team", "value": "fraud"}).status_code == 202

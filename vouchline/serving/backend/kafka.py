@@ -49,6 +49,7 @@ _UNREADABLE = (
 )
 _ON_THE_WAY = 3_600_000
 """Milliseconds before its decision within which a case is first looked for on the trace."""
+_UNLISTED = "the workers refused it, and its dead letter is no longer listed"
 
 log = logging.getLogger("vouchline")
 
@@ -129,7 +130,7 @@ class KafkaBackend(Backend):
         key = (record.key or b"").decode(errors="replace")
         if not record.value:
             if short == "dead":
-                self.dead_letters.take(key, None)
+                self._unlist(key)
             else:
                 self.index.put(short, key, None)
             return
@@ -159,6 +160,12 @@ class KafkaBackend(Backend):
             self.index.put(short, key, found)
         for tally in self._tallies:
             note_record(tally, short, found)
+
+    def _unlist(self, name: str) -> None:
+        """A dead letter may have been erased, so its reason goes with it."""
+        if (letter := self.index.get("dead", name)) and letter["kind"] == "label":
+            self.index.note_refusal(_place_of(letter["origin"]), letter["at"], _UNLISTED)
+        self.dead_letters.take(name, None)
 
     def _recent_place(self, origin: dict[str, Any]) -> str | None:
         """The place of a record, unless it is too old to be one that this server sent."""

@@ -2,8 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
-from vouchline.processors.cases.answers import ruled_by
+from vouchline.processors.cases.answers import corrected_by, ruled_by
+from vouchline.processors.engine.corrections import LOST
 from vouchline.processors.engine.renaming import renamed_review
+from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.values import show
 from vouchline.serving.backend.closed_questions import is_closed, why_not_open
 from vouchline.serving.backend.index import JsonRecord
@@ -30,6 +32,7 @@ class CaseView:
 
     def __init__(self, backend: Backend, case: str) -> None:
         self._index = backend.index
+        self._app = backend.app
         self.plan = backend.app.plan
         review = backend.index.get("reviews", case)
         self.review = review and renamed_review(self.plan, review)
@@ -44,6 +47,15 @@ class CaseView:
 
     def present(self, question: str) -> str:
         return self.plan.renames.question(question)
+
+    def masked(self, value: Any) -> Any:
+        """What a reviewer has typed, without the event's sensitive values. A closed case has no event to go by."""
+        if not self.plan.mask.names:
+            return value
+        if self.review is None:
+            return MASK
+        event = self.review["event"]
+        return Mask(self._app.pipeline.reader.hidden_in(event)).in_value(event, value)
 
     def agrees(self, question: str, one: Any, other: Any) -> bool:
         """Whether two answers are the same. The workers add a quote's place to it."""
@@ -77,7 +89,7 @@ class CaseView:
         if changes:
             return Fate("lost", why_not_open(self.plan, changes[0], question), changes[0])
         if refusal := self.refusal(sent):
-            return Fate("refused", refusal)
+            return Fate("lost" if refusal.startswith(LOST) else "refused", refusal.removeprefix(LOST))
         if fate := self._fate_in_approval(sent, question):
             return fate
         if now < sent.until:
@@ -88,7 +100,7 @@ class CaseView:
 
     def refusal(self, sent: SentRuling) -> str | None:
         letter = self._index.get("refused", sent.place) if sent.place else None
-        return str(letter["reason"]) if letter else sent.refusal
+        return sent.refusal or (letter["reason"] if letter else None)
 
     def _changes(self, sent: SentRuling, question: str) -> list[JsonRecord]:
         """The revisions since the ruling was made in which the question has an answer that it did not have then."""
@@ -102,7 +114,7 @@ class CaseView:
             if same_person(proposed["by"], sent.by):
                 return AWAITS_APPROVAL
         elif proposed and proposed["at"] != sent.follows:
-            return Fate("lost", f"{proposed['by']} has proposed {show(proposed['value'])} in its place")
+            return Fate("lost", f"{proposed['by']} has proposed {show(self.masked(proposed['value']))} in its place")
         if sent.was_proposed:
             return Fate("lost", "it was not approved")
         standing = self.answer(self.latest, question).get("value")
@@ -134,7 +146,10 @@ def by_person(answer: JsonRecord, person: str) -> bool:
     """Whether this person gave an answer, or proposed it."""
     if answer.get("by") != "human":
         return False
-    return bool(answer["reasons"][0] == ruled_by(person) or answer["reasons"][1:2] == [f"proposed by {person}"])
+    return bool(
+        answer["reasons"][0] in (ruled_by(person), corrected_by(person))
+        or answer["reasons"][1:2] == [f"proposed by {person}"]
+    )
 
 
 def same_person(one: str, other: str) -> bool:

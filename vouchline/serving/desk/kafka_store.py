@@ -69,9 +69,9 @@ class KafkaDeskStore(DeskStore):
                 raise Unavailable("the desk's topic has not been read yet")
 
     def _append(self, key: str, value: bytes) -> bool:
-        if not self._is_shared:
-            return super()._append(key, value)
         with self._lock:
+            if not self._is_shared:
+                return super()._append(key, value)
             self._awaited[key] = None
         try:
             self._producer.produce(self._topic, value, key.encode(), 0)
@@ -82,9 +82,10 @@ class KafkaDeskStore(DeskStore):
                 self._awaited.pop(key, None)
 
     def _remove(self, keys: Iterable[str]) -> None:
-        if not self._is_shared:
-            super()._remove(keys)
-            return
+        with self._lock:
+            if not self._is_shared:
+                super()._remove(keys)
+                return
         with suppress(BufferError):
             for key in keys:
                 self._producer.produce(self._topic, None, key.encode(), 0)

@@ -1,8 +1,6 @@
 """What reviewers are shown of the desk."""
 
-from typing import Any
 
-from vouchline.schemas.masks import Mask
 from vouchline.schemas.values import iso
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend
@@ -27,13 +25,13 @@ class Overview:
         if handed := state.hand_over:
             told |= {"handed_to": handed.to, "handed_by": handed.by}
             if handed.note:
-                told["note"] = self._masked(view.review, handed.note)
+                told["note"] = handed.note if self._unmasked else view.masked(handed.note)
             if handed.until > now:
                 told["reserved_until"] = iso(handed.until)
         if leases.has_skipped(state, now, caller):
             told["skipped"] = True
         for sent in view.pending(state, now):
-            pending = {"by": sent.by, "value": self._masked(view.review, sent.value)}
+            pending = {"by": sent.by, "value": sent.value if self._unmasked else view.masked(sent.value)}
             told.setdefault("pending", {}).setdefault(view.present(sent.question), pending)
         return told
 
@@ -47,9 +45,3 @@ class Overview:
             return not held_by or bool((lease := leases.live_lease(state, now)) and lease.by == held_by)
 
         return frozenset(case for case, state in self._backend.desk.states().items() if fits(state))
-
-    def _masked(self, review: JsonRecord, value: Any) -> Any:
-        app = self._backend.app
-        if self._unmasked or not app.plan.mask.names:
-            return value
-        return Mask(app.pipeline.reader.hidden_in(review["event"])).in_value(review["event"], value)

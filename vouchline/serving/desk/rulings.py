@@ -49,7 +49,9 @@ async def rule(backend: Backend, case: str, ruling: Ruling, by: str, seconds: fl
             return checked
         sent = await asyncio.to_thread(send, backend, case, checked)
         await backend.until(lambda: fate_of(backend, case, sent).state != "sent", seconds)
-        fate = await asyncio.to_thread(conclude, backend, case, checked.label, sent)
+        fate = fate_of(backend, case, sent)
+        if fate == AWAITS_APPROVAL:
+            await asyncio.to_thread(_note_proposal, backend, case)
     if fate.state == "lost":
         raise Conflict(fate.detail)
     if fate.state == "refused":
@@ -78,7 +80,6 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
     revision = view.latest["revision"] if view.latest else 0
     if label.kind == "correction":
         _require_correctable(view, label)
-        label = label.model_copy(update={"replaces": revision})
     elif not shown:
         raise Conflict(why_not_open(view.plan, view.latest, question))
     if shown and shown["allowed"] is not None and label.value not in shown["allowed"]:
@@ -94,7 +95,9 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
         follows=proposed["at"] if proposed else None,
         until=0,
     )
-    return Checked(label.model_copy(update={"value": ruling.value}), sent)
+    # By `replaces`, the workers know a ruling that has lost a race from a late label, and learn nothing from it.
+    replaces = revision if view.latest else None
+    return Checked(label.model_copy(update={"value": ruling.value, "replaces": replaces}), sent)
 
 
 def _typed(view: CaseView, label: Label) -> Label:
@@ -111,15 +114,17 @@ def _typed(view: CaseView, label: Label) -> Label:
 def _require_correctable(view: CaseView, label: Label) -> None:
     question = label.question
     answer = view.answer(view.latest, question)
-    if answer.get("by") != "human":
-        raise Conflict(f"{question} has no ruling to correct")
+    if not answer or answer["status"] == "abstain" or view.open.get(question, {}).get("audit"):
+        raise Conflict(f"{question} has no answer to correct; if it is open, send a ruling")
+    if view.latest and not view.latest["revision"]:
+        raise Conflict(f"the app's first answer to {question} cannot be corrected; send the right one as an outcome")
     if label.replaces is not None:
         seen = next((one for one in view.revisions if one["revision"] == label.replaces), None)
         if seen is None:
-            raise Conflict(f"this server knows no revision {label.replaces} of the case")
+            raise Conflict(f"this server has not read a revision {label.replaces} of the case")
         if view.answer(seen, question) != answer:
             raise Conflict(why_not_open(view.plan, view.latest, question))
-    if question not in view.open and view.agrees(question, answer["value"], label.value):
+    if answer["by"] == "human" and question not in view.open and view.agrees(question, answer["value"], label.value):
         raise Conflict(why_not_open(view.plan, view.latest, question))
 
 
@@ -151,7 +156,8 @@ def _claimed(view: CaseView, state: CaseState, now: int, new: SentRuling) -> Cas
     if rivals and not _approves(view, new, rivals):
         first = rivals[0]
         who = "you have" if first.by == new.by else f"{first.by} has"
-        raise Conflict(f"{who} ruled on {question} already, as {show(first.value)}; the workers have yet to take that")
+        value = show(view.masked(first.value))
+        raise Conflict(f"{who} ruled on {question} already, as {value}; the workers have yet to take that")
     others = [one for one in view.with_news(state, now).rulings if not _is_same_source(one, new)]
     rulings = (*others, new.model_copy(update={"until": now + _TO_SEND}))
     return state.model_copy(update={"rulings": rulings[-_MOST_REMEMBERED:]})
@@ -179,20 +185,9 @@ def _is_same_source(one: SentRuling, other: SentRuling) -> bool:
     return (one.question, one.by) == (other.question, other.by)
 
 
-def conclude(backend: Backend, case: str, label: Label, sent: SentRuling) -> Fate:
-    """The fate as it is now. A ruling that has lost is retracted, so that it teaches nothing."""
-    view = CaseView(backend, case)
-    fate = view.fate(sent, backend.desk.now())
-    with suppress(Unavailable, KafkaException):  # the fate holds, whether or not this is written
-        if fate == AWAITS_APPROVAL:
-            backend.desk.change(case, view.with_news)
-        elif (
-            fate.state == "lost"
-            and label.kind == "ruling"
-            and not by_person(view.answer(fate.revision, label.question), sent.by)
-        ):
-            backend.label(label.model_copy(update={"kind": "retract", "value": None, "note": None}))
-    return fate
+def _note_proposal(backend: Backend, case: str) -> None:
+    with suppress(Unavailable, KafkaException):  # a later sweep does it too
+        backend.desk.change(case, CaseView(backend, case).with_news)
 
 
 def own_fates(backend: Backend, case: str, by: str) -> JsonRecord:

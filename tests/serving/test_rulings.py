@@ -1,0 +1,164 @@
+"""Rulings over HTTP: retries, races, what becomes of them, and many at once."""
+
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import pytest
+
+from tests.deployment import eventually
+from tests.serving.served_app import claims, described, opened
+from tests.serving.test_leases import ask, desk_of, later, next_id  # noqa: F401
+from tests.themed_app import fitted, message
+from vouchline.processors.engine.revisions import theme_queues
+from vouchline.schemas.errors import Unavailable
+from vouchline.serving.backend.in_process import InProcessBackend
+from vouchline.serving.desk.store import DAY, HOUR, MINUTE
+from vouchline.serving.desk.sweeping import sweep
+
+
+@contextmanager
+def stopped_workers():
+    """Yields the labels that are sent meanwhile, each with its backend. Those left in the list are then delivered."""
+    held = []
+
+    def hold(backend, label):
+        held.append((backend, label))
+        return f"held/{len(held)}"
+
+    with patch.object(InProcessBackend, "label", hold):
+        yield held
+    for backend, label in held:
+        backend.label(label)
+
+
+def rule(who, case, value, **more):
+    return who.post(f"/reviews/{case}?wait=0", json={"question": "outcome", "value": value, **more})
+
+
+def fate(who, case, question="outcome"):
+    return who.get(f"/reviews/{case}/rulings").json().get(question, {}).get("state")
+
+
+def test_a_retry_is_told_taken_and_a_rival_is_told_at_once():
+    with opened(claims()) as served:
+        ann, bob, (case,) = served.ann, served.bob, ask(served, "a")
+        document = ann.get("/openapi.json").json()
+        with stopped_workers() as held:
+            sent = [described(document, "/reviews/{case}", rule(ann, case, "pay", note="By phone")) for _ in range(2)]
+            assert sent == [{"id": case, "state": "sent"}] * 2
+            lost = [rule(bob, case, "hold"), rule(bob, case, "pay"), rule(ann, case, "hold")]
+            assert [one.status_code for one in lost] == [409] * 3 and "ann has ruled on outcome" in lost[0].text
+            assert (len(held), next_id(bob), next_id(ann), fate(ann, case)) == (1, None, None, "sent")
+            assert desk_of(bob, case) == {"pending": {"outcome": {"by": "ann", "value": "pay"}}}
+        told = described(document, "/reviews/{case}/rulings", ann.get(f"/reviews/{case}/rulings"))
+        assert (told["outcome"]["state"], fate(bob, case)) == ("taken", None)
+        assert rule(ann, case, "pay").json()["revision"] == 1
+        assert [rule(ann, case, "hold").status_code, rule(bob, case, "pay").status_code] == [409, 409]
+        assert "By phone" in ann.get(f"/cases/{case}").text
+        assert ann.get("/reviews/0-0-0/rulings").status_code == 404
+
+
+def test_a_ruling_that_goes_astray_does_not_hide_its_case_for_good(later):  # noqa: F811
+    with opened(claims()) as served:
+        ann, bob, (case,) = served.ann, served.bob, ask(served, "a")
+        with patch.object(InProcessBackend, "label", side_effect=Unavailable("it did not reach the topic")):
+            assert rule(ann, case, "pay").status_code == 503
+        later(MINUTE)
+        assert (next_id(bob), fate(ann, case)) == ("a", "refused")
+
+        with stopped_workers() as held:
+            rule(ann, case, "pay")
+            ((backend, _),) = held
+            held.clear()
+        later(HOUR - MINUTE)
+        assert next_id(bob) is None
+        later(MINUTE)
+        assert (next_id(bob), rule(bob, case, "hold").status_code, fate(ann, case)) == ("a", 200, "lost")
+
+        sweep(backend)
+        assert case in backend.desk.states()
+        later(DAY + HOUR)
+        sweep(backend)
+        assert (backend.desk.states(), fate(bob, case)) == ({}, "taken")
+
+
+def test_a_refusal_outlasts_its_dead_letter_and_an_erasure_clears_the_desk():
+    with opened(claims()) as served:
+        (case,) = ask(served, "a")
+        with stopped_workers() as held:
+            rule(served.ann, case, "pay")
+            backend, _ = held.pop()
+        backend.index.note_refusal("held/1", "", "it is too late")
+        sweep(backend)
+        backend.index.put("refused", "held/1", None)
+        assert (fate(served.ann, case), next_id(served.bob)) == ("refused", "a")
+        backend.index.forget([case])
+        sweep(backend)
+        assert backend.desk.states() == {}
+
+
+def test_a_correction_is_the_next_revision_unless_the_answer_has_changed_since_it_was_seen():
+    with opened(claims()) as served:
+        ann, bob, (case,) = served.ann, served.bob, ask(served, "a")
+        correct = lambda who, value, **more: rule(who, case, value, kind="correction", **more)  # noqa: E731
+        assert [correct(ann, "pay").status_code, correct(ann, False, question="abroad").status_code] == [409, 409]
+        rule(ann, case, "pay")
+        with stopped_workers():
+            assert correct(ann, "hold", replaces=1, note="Wrong key").json()["state"] == "sent"
+            assert (correct(bob, "hold").status_code, fate(ann, case)) == (409, "sent")
+        again = correct(ann, "hold", replaces=1, note="Wrong key").json()
+        assert (again["revision"], again["answers"]["outcome"]["reasons"][0]) == (2, "corrected by ann")
+        assert "corrected by ann already" in correct(bob, "pay", replaces=1).text
+        assert correct(bob, "pay", replaces=2).json()["revision"] == 3
+        assert correct(ann, "hold", replaces=1).status_code == 409
+        assert "has changed since" in ann.get(f"/reviews/{case}/rulings").json()["outcome"]["detail"]
+
+
+def theme_of(served, count=12):
+    """The id of a theme of new inputs, and its open cases."""
+    for voice in range(count):
+        served.shop.post("/ask", json=message(20, voice))
+    theme = served.ann.get("/reviews").json()["themes"][0]["theme"]
+    return theme, [one["case"] for one in served.ann.get(f"/reviews?theme={theme}").json()["reviews"]]
+
+
+def answer_of(served, case):
+    answer = served.ann.get(f"/decisions/{case}").json()["answers"]["team"]
+    return answer["value"], answer["by"]
+
+
+@pytest.fixture
+def quick_themes(monkeypatch):
+    monkeypatch.setattr(theme_queues, "PAUSE", 20)
+
+
+def test_no_case_of_a_group_gets_its_answer_from_the_theme_however_late_its_ruling_comes(quick_themes):
+    with opened(fitted()) as served:
+        ann, (_, (first, taken, slow, other, left, *unseen)) = served.ann, theme_of(served)
+        exceptions = [{"case": other, "value": "team 3"}, {"case": left}]
+        group = {
+            "question": "team",
+            "value": "travel",
+            "cases": [first, taken, slow, "0-0-0"],
+            "exceptions": exceptions,
+        }
+        bad = [{"value": 7.5}, {"cases": [first, left]}, {"cases": [*map(str, range(199))]}, {"question": "x"}]
+        assert [ann.post("/rulings", json=group | change).status_code for change in bad] == [422] * 4
+        assert "theme" in ann.get(f"/reviews/{left}").json()["questions"]["team"]
+
+        with stopped_workers() as held:
+            served.bob.post(f"/reviews/{taken}?wait=0", json={"question": "team", "value": "travel"})
+            response = ann.post("/rulings?wait=0", json=group)
+            results = described(ann.get("/openapi.json").json(), "/rulings", response)["results"]
+            assert [one["state"] for one in results] == ["sent", "lost", "sent", "refused", "sent", "left open"]
+            delayed = [pair for pair in held if pair[1].case in (slow, other)]
+            held[:] = [pair for pair in held if pair not in delayed]
+        eventually(lambda: ann.get("/reviews").json()["open"] < len(unseen))
+        assert ("travel", "s1") in [answer_of(served, case) for case in unseen]
+        assert [answer_of(served, case) for case in (slow, other, left)] == [(None, None)] * 3
+
+        for backend, label in delayed:
+            backend.label(label)
+        again = [one["state"] for one in ann.post("/rulings", json=group).json()["results"]]
+        assert again == ["taken", "lost", "taken", "refused", "taken", "left open"]
+        assert [answer_of(served, case) for case in (slow, other)] == [("travel", "human"), ("team 3", "human")]
