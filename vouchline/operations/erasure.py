@@ -29,6 +29,7 @@ from vouchline.streams.admin.dead_letters import dead_letters
 from vouchline.streams.admin.erasure import Eraser, erased_cases
 from vouchline.streams.admin.resolutions import resolutions, with_resolutions
 from vouchline.streams.client.case_reader import CaseReader
+from vouchline.streams.kafka.desk_topic import with_desk
 from vouchline.streams.kafka.external_offset_reader import sources_of
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.schema_registry import registry_at
@@ -56,7 +57,7 @@ class Erasure:
         self._reader = reader
         self._archives = archives
         self._store = store
-        self._topics = with_resolutions(reader, prepare(reader, app), app.name)
+        self._topics = with_desk(reader, with_resolutions(reader, prepare(reader, app), app.name), app.name)
         self._case_reader = CaseReader(reader, app)
         self._eraser = Eraser(reader, self._topics, app.name, app.plan.needs_single_partition)
         self._searched = Search()
