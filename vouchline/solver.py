@@ -1,6 +1,7 @@
 """The ready app that solves problems, `vouchline.solver:app`, and the call that asks it."""
 
 import os
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -8,7 +9,11 @@ from pydantic import BaseModel, model_validator
 
 from vouchline.processors.app.app import App
 from vouchline.processors.cases.reasons import ModelGaveNoAnswer, SlowPathFailed, read_reason
+from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.llm.decider import LLM
+from vouchline.processors.protocols.decider import Row
+from vouchline.processors.solving.settings import MAX_SECONDS, Settings
+from vouchline.processors.solving.solver import Solver
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import Decision
@@ -17,6 +22,9 @@ from vouchline.schemas.stable_names import stable_name
 
 if TYPE_CHECKING:
     from vouchline.streams.client.client import Client
+
+REMEMBERED = timedelta(days=7)
+"""How long a problem waits for the answers to its questions."""
 
 
 @stable_name("Problem", by_value=True)
@@ -49,12 +57,14 @@ def writer(model: str, url: str | None = None) -> LLM:
 def solver(llm: LLM | None = None, *, output: Literal["json", "avro"] = "json", **options: Any) -> App:
     """Make an app that solves `Problem`s. `output` is that of `App`, and `options` are those of `Question.solve`.
 
-    With no `llm`, the environment variable VOUCHLINE_MODEL may name the model.
+    With no `llm`, the environment variable VOUCHLINE_MODEL may name the model. A problem may choose its own time,
+    up to `max_seconds`. That is 120, unless `seconds` is given.
     """
+    options.setdefault("max_seconds", options.get("seconds", MAX_SECONDS))
     if llm is None and (model := os.environ.get("VOUCHLINE_MODEL")):
         llm = writer(model)
     made = App("solver", Problem, key="follows", output=output)
-    made.history("earlier", of="text", within=timedelta(days=7), last=20)
+    made.history("earlier", of="text", within=REMEMBERED, last=20)
 
     @made.fact
     @stable_name("solver.<locals>.statement")
@@ -95,17 +105,41 @@ def solve(
     Raises:
         InvalidEvent: Both or neither of `text` and `program` are given.
         Unavailable: No worker answered in time.
-        VouchlineError: `llm` or `options` are given with a `client`, whose workers have their own.
+        VouchlineError: A `client` is given with an `llm`, or with `options` other than `decides` and `seconds`.
     """
-    event = {"id": fresh().hex(), "text": text, "program": program, "unique": unique}
+    event = event_of(text, program, unique, options)
     if client is None:
         return solution_of(solver(llm, **options).decide(event))
-    if llm or options:
-        raise VouchlineError(f"on a broker, the workers' app sets {next(iter(options), 'the model')}")
+    of_the_app = [name for name in options if name not in Settings._fields]
+    if llm or of_the_app:
+        raise VouchlineError(f"on a broker, the workers' app sets {next(iter(of_the_app), 'the model')}")
     decision = client.ask(event, timeout=timeout)
     if decision is None:
         raise Unavailable("no worker answered; start one with `vouchline run vouchline.solver:app`")
     return solution_of(decision)
+
+
+def event_of(text: str, program: str, unique: bool, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A new `Problem`, with the `decides` and `seconds` of `options` as its own settings."""
+    if program.strip():
+        decides = None if options.get("rules") else options.get("decides")
+        program = Settings(decides, options.get("seconds")).added_to(program)
+    elif text.strip():
+        text = Settings(seconds=options.get("seconds")).added_to(text)
+    return {"id": fresh().hex(), "text": text, "program": program, "unique": unique}
+
+
+def solver_of(made: CompiledApp) -> Solver:
+    """The decider of an app that `solver` made."""
+    found = made.plan.by_name["solution"].learning.slow
+    assert isinstance(found, Solver)
+    return found
+
+
+def row_of(event: Mapping[str, Any]) -> Row:
+    """What that decider reads of a `Problem`, but for the earlier texts that it follows."""
+    program = event.get("program", "")
+    return {"statement": event.get("text", ""), "program": program, "unique": event.get("unique", False)}
 
 
 def solution_of(decision: Decision) -> Solution:

@@ -183,6 +183,7 @@ class LearnableQuestion:
         rounds: int = 4,
         feedback: Literal["typed", "generic"] = "typed",
         budget: Budget | Sequence[Budget] = (),
+        max_seconds: float | None = None,
     ) -> Self:
         """Have clingo, an answer set solver, answer this `Solution` question. See docs/guides/solve-problems.md.
 
@@ -198,6 +199,7 @@ class LearnableQuestion:
             rounds: How many programs the model may write.
             feedback: With "generic", the model is told only a failure's message, without its kind or details.
             budget: What the model and the solver may spend.
+            max_seconds: With it, a problem may choose its own time up to this, and a program its own result.
 
         Returns:
             This question.
@@ -222,6 +224,7 @@ class LearnableQuestion:
                 feedback=feedback,
                 chat=using.chat if using else None,
                 instructions=using.instructions if using else "",
+                max_seconds=max_seconds,
             )
             budgets = own_budget(solver, _budgets(budget))
         except (ValueError, TypeError, AttributeError) as error:

@@ -12,9 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.deployment import PATIENCE, Deployment, eventually
-from tests.llm_server import LLMServer
 from tests.processors.aggregates.cards import cards_app, payment
-from tests.processors.solving.writer import APART, BLUE, HATS, NOT_RED, program, writes
 from tests.serving.reviewing import MARKUP, pick
 from vouchline.examples import expenses
 from vouchline.schemas import chain
@@ -74,20 +72,17 @@ DATED, UNDATED = "TAXI RANK\n02/04/2026\nTOTAL 18.00", "🚕🚕 TAXI\nTOTAL 18.
 @pytest.fixture(scope="module")
 def served(browser, broker, tmp_path_factory):
     app = Deployment(SOURCE, tmp_path_factory.mktemp("console") / "app", broker.bootstrap)
-    with LLMServer(writes(program())) as llm, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VOUCHLINE_MODEL", "any")
-        patch.setenv("OPENAI_BASE_URL", llm.url)
-        assert app.command("keygen").returncode == 0
-        try:
-            app.create_topics(1).run()
-            with (
-                serving(app.load(), Reader(Connection(broker.bootstrap)), "127.0.0.1", 0) as (address, _),
-                httpx.Client(base_url=address, trust_env=False, timeout=PATIENCE) as http,
-            ):
-                eventually(lambda: http.get("/ready").is_success)
-                yield SimpleNamespace(app=app, address=address, http=http, llm=llm)
-        finally:
-            app.close()
+    assert app.command("keygen").returncode == 0
+    try:
+        app.create_topics(1).run()
+        with (
+            serving(app.load(), Reader(Connection(broker.bootstrap)), "127.0.0.1", 0) as (address, _),
+            httpx.Client(base_url=address, trust_env=False, timeout=PATIENCE) as http,
+        ):
+            eventually(lambda: http.get("/ready").is_success)
+            yield SimpleNamespace(app=app, address=address, http=http)
+    finally:
+        app.close()
 
 
 @pytest.fixture
@@ -170,34 +165,6 @@ def test_a_searched_decision_shows_its_chain_and_receipt_and_then_that_it_was_al
     expect(page.get_by_role("alert")).to_contain_text("This trace was altered")
     expect(page.get_by_role("alert")).to_contain_text("no_more_than_paid")
     expect(page.locator(".chain .altered header b")).to_have_text(["extraction"])
-
-
-def test_a_problem_is_asked_about_repaired_and_solved(served, page):
-    def judge(problem):
-        return {"questions": [] if "only those" in problem and HATS in problem else ["Are there other colours?"]}
-
-    served.llm.script = writes(program({NOT_RED: ":- assign(ann, red"}), program(), judge=judge)
-    page.goto("/#/solve")
-    page.get_by_label("Problem").fill(HATS)
-    page.keyboard.press("Control+Enter")
-    page.get_by_label("Are there other colours?").fill("No, only those.")
-    page.keyboard.press("Enter")
-    expect(page.locator(".solution td")).to_have_text(["ann", "blue", "bob", "red"])
-    expect(page.locator(".chain header b")).to_have_text(["First attempt", "Repair 1"])
-    expect(page.locator(".chain li").first).to_contain_text("syntax")
-
-
-def test_a_conflict_is_told_in_the_users_words_and_a_program_is_drawn(served, page):
-    quotes = APART, NOT_RED, BLUE
-    served.llm.script = writes(program(quotes=quotes), requirements=quotes)
-    page.goto("/#/solve")
-    page.get_by_label("Problem").fill(f"{HATS} {BLUE}.")
-    page.get_by_role("button", name="Solve").click()
-    expect(page.locator(".conflict mark")).to_have_text(list(quotes))
-    for name in ("As a program", "Example", "Solve"):
-        page.get_by_role("button", name=name).click()
-    expect(page.locator(".graph circle")).to_have_count(6)
-    expect(page.locator(".graph path")).to_have_count(9)
 
 
 def test_a_dead_letter_is_redriven(served, page):

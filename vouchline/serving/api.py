@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from vouchline.serving.openid.provider import Provider
 
 _ROUTES = (queue, leases, rulings, cases, watch, dead_letters, asking, solving, settings)
-_CONSOLE = Path(__file__).with_name("console")
+CONSOLE = Path(__file__).with_name("console")
 _STATUS_OF_ERROR: dict[type[Exception], int] = {
     NotAdmitted: 403,
     NotFound: 404,
@@ -63,6 +63,12 @@ def _error_handler(status: int) -> Callable[[Request, Exception], Response]:
         return response
 
     return refuse
+
+
+def handle_errors(app: FastAPI) -> None:
+    """Have each of our errors answered with its status."""
+    for error, status in _STATUS_OF_ERROR.items():
+        app.add_exception_handler(error, _error_handler(status))
 
 
 def api(service: Service, tokens: dict[str, Caller], provider: "Provider | None" = None) -> FastAPI:
@@ -104,10 +110,9 @@ def api(service: Service, tokens: dict[str, Caller], provider: "Provider | None"
 
     @app.get("/", include_in_schema=False)
     def console() -> Response:
-        return FileResponse(_CONSOLE / "index.html")
+        return FileResponse(CONSOLE / "index.html")
 
-    app.mount("/console", StaticFiles(directory=_CONSOLE))
-    for error, status in _STATUS_OF_ERROR.items():
-        app.add_exception_handler(error, _error_handler(status))
+    app.mount("/console", StaticFiles(directory=CONSOLE))
+    handle_errors(app)
     app.add_middleware(AccessMiddleware, tokens=tokens, identify=provider.caller if provider else None)
     return app

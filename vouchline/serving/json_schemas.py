@@ -9,11 +9,13 @@ from pydantic.json_schema import GenerateJsonSchema
 from vouchline.processors.catalog.emits import PlannedEmit
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.engine.revisions.orders import Choice, Fate
+from vouchline.processors.solving.examples import EXAMPLES
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
 from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION
 from vouchline.schemas.solutions import Solution
 from vouchline.serving.desk.requests import Ruling
+from vouchline.serving.solving import Choices
 from vouchline.solver import Problem
 
 Schema = dict[str, Any]
@@ -116,14 +118,23 @@ class SchemaSet:
     def problem(self) -> Schema:
         """A request to the solver, which has no id."""
         own = {name: one for name, one in self._model(Problem, "vouchline")["properties"].items() if name != "id"}
-        description = (
-            "Either a text or a clingo program. To answer its questions, send a text that follows the first's id."
-        )
-        return self.name("Problem", OBJECT | {"properties": own, "description": description})
+        own |= self._model(Choices, "vouchline")["properties"]
+        description = "Either a text or a clingo program. To answer its questions, send the text again with answers."
+        examples = [{"program": EXAMPLES[0].program}, {"text": EXAMPLES[-1].text}]
+        return self.name("Problem", OBJECT | {"properties": own, "description": description, "examples": examples})
+
+    def solver_offer(self) -> Schema:
+        """The solver's examples and limits."""
+        examples = array_of(object_of(name=STRING, title=STRING, text=STRING, program=STRING))
+        seconds, has_model = {"type": "number"}, {"type": ["boolean", "null"]}
+        return object_of(examples=examples, has_model=has_model, decides=STRING, seconds=seconds, max_seconds=seconds)
 
     def solved(self) -> Schema:
         """The solver's response."""
         more = {"id": STRING, "case": STRING, "rounds": array_of(object_of(objection={}, draft={})), "drawing": STRING}
+        stated = any_of(INTEGER, _NULL)
+        more |= {"score": STRING, "objectives": array_of(object_of(priority=INTEGER, gain=stated, cost=stated))}
+        more |= {"counting": STRING, "listing": STRING}
         return self.name("Solved", _with_properties(self._model(Solution, "vouchline"), **more))
 
     def decision(self, app: CompiledApp) -> Schema:

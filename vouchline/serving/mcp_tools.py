@@ -29,6 +29,7 @@ from vouchline.serving.desk import rulings
 from vouchline.serving.desk.requests import Ruling
 from vouchline.serving.json_schemas import INTEGER, OBJECT, STRING, Schema, SchemaSet, any_of
 from vouchline.serving.service import Service
+from vouchline.serving.solving import Solving
 
 _Context = ServerRequestContext[Any, Request]
 _INSTRUCTIONS = (
@@ -115,10 +116,12 @@ def _client_tools(service: Service) -> list[_Tool]:
         return decision or _pending(id)
 
     async def solve(_: Caller, problem: JsonRecord, wait: float) -> JsonRecord:
-        """Solve a constraint problem, given in words or as a clingo program that decides assign/2."""
-        id, decision = await service.solve(problem, wait)
-        found = await asyncio.to_thread(service.solved, decision) if decision else _pending(id)
-        return {name: value for name, value in found.items() if name != "drawing"}
+        """Solve a constraint problem, given in words or as a clingo program. Its result is assign/2 or `decides`.
+
+        If it has questions, send the same text again with `answers`. `score` says what an optimum achieves.
+        """
+        id, found = await Solving(service.solver).solve(problem, wait)
+        return {name: value for name, value in found.items() if name != "drawing"} if found else _pending(id)
 
     tools = [
         _Tool(ask, {"event": lambda schemas: schemas.event(backend.app), "wait": _wait(30)}),

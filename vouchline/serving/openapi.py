@@ -82,7 +82,8 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         "ask": _Operation(event, schemas.decision(app), _SENDING),
         "submit": _Operation(event, None, _SENDING),
         "ask_text": ask_text,
-        "solve": _Operation(schemas.problem(), schemas.solved(), _SENDING),
+        "solve": _Operation(schemas.problem(), schemas.solved(), (404, *_SENDING)),
+        "solver_offer": _Operation(result=schemas.solver_offer()),
         "decision": _Operation(
             result=decision,
             statuses=(

@@ -7,6 +7,7 @@ from threading import Thread
 from typing import TYPE_CHECKING, NamedTuple
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from vouchline import solver
 from vouchline.processors.app.app import App, compiled, runtime
@@ -75,27 +76,40 @@ def serving(app: App, reader: Reader | None, host: str, port: int, unmasked: boo
     tokens, provider = tokens_from_environment(), _provider()
     if not (tokens or provider) and not is_loopback(host):
         raise VouchlineError(f"{host} is beyond loopback, so callers must sign in; set {REVIEWERS}=NAME=TOKEN,...")
-    is_ipv6 = ":" in host
+    with (
+        listen(host, port) as listener,
+        closing(service_of(app, reader, unmasked)) as service,
+        running(api(service, tokens, provider), listener, host) as server,
+    ):
+        yield server
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Raises `VouchlineError` if it cannot."""
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise VouchlineError(f"cannot listen on {host}:{port} ({error}); name another with --port") from None
-    with listener, closing(service_of(app, reader, unmasked)) as service:
-        config = uvicorn.Config(
-            api(service, tokens, provider),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            ws="none",
-            limit_concurrency=_MAX_CONNECTIONS,
-            timeout_graceful_shutdown=3,
-        )
-        server = uvicorn.Server(config)
-        thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
-        thread.start()
-        url_host = f"[{host}]" if is_ipv6 else host
-        try:
-            yield RunningServer(f"http://{url_host}:{listener.getsockname()[1]}", thread)
-        finally:
-            server.should_exit = True
-            thread.join(15)
+
+
+@contextmanager
+def running(app: ASGIApp, listener: socket.socket, host: str) -> Iterator[RunningServer]:
+    """Answer requests in a thread until the block ends."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        limit_concurrency=_MAX_CONNECTIONS,
+        timeout_graceful_shutdown=3,
+    )
+    server = uvicorn.Server(config)
+    thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    url_host = f"[{host}]" if ":" in host else host
+    try:
+        yield RunningServer(f"http://{url_host}:{listener.getsockname()[1]}", thread)
+    finally:
+        server.should_exit = True
+        thread.join(15)

@@ -11,14 +11,11 @@ from vouchline.processors.audit.older_secrets import masking_manifest
 from vouchline.processors.engine.revisions.orders import Choice, summary
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import VouchlineError
-from vouchline.schemas.records import Decision
 from vouchline.schemas.strict_json import unrounded
 from vouchline.schemas.values import dump, plain, show
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, NotFound
 from vouchline.sinks.render.quotes import highlighted
-from vouchline.sinks.render.solution import page
-from vouchline.solver import solution_of
 
 
 @dataclass(frozen=True)
@@ -60,26 +57,6 @@ class Service:
             raise NotFound(f"{self.backend.app.name} takes no free messages; declare that with app.for_messages(...)")
         sent, decision = await self.messages.ask(dump({"id": fresh().hex()} | unrounded(message)), seconds)
         return sent.id, decision
-
-    async def solve(self, problem: dict[str, Any], seconds: float) -> tuple[str, JsonRecord | None]:
-        """Send a problem to the solver. Returns its new id, and its decision if that comes within `seconds`."""
-        sent, decision = await self.solver.ask(dump(problem | {"id": fresh().hex()}), seconds)
-        return sent.id, decision
-
-    def solved(self, decision: JsonRecord) -> JsonRecord:
-        """The solution in a decision, with each of the model's attempts and an HTML drawing that has no script."""
-        solution = solution_of(Decision.of(decision, self.solver.app.plan.types))
-        rounds = explain.explain(self.solver.trace(decision["case"])).models["solution"]["rounds"]
-        attempts = [
-            {"objection": one["objection"], "draft": (one["proposal"]["value"] or {}).get("draft")} for one in rounds
-        ]
-        return {
-            "id": decision["id"],
-            "case": decision["case"],
-            **plain(solution),
-            "rounds": attempts,
-            "drawing": page(solution),
-        }
 
     def decision(self, name: str) -> JsonRecord:
         """The latest revision of the case of this name, or else of the latest case whose event has this id."""

@@ -45,11 +45,14 @@ def declare(commands: CommandGroup) -> None:
     solve = commands.add("solve", "solve a problem stated in words, or a clingo program", app=False, kafka=False)
     solve.option("text", "TEXT", "the problem; - is standard input", nargs="?")
     solve.path("--program", "a clingo program to solve in place of a text; it needs no language model")
+    solve.option("--example", "NAME", "an example to solve in place of a text, such as roster or understaffed")
+    solve.flag("--open", "open a page for solving in the browser, with the problem filled in if one is given")
+    solve.number("--port", "with --open, the port on loopback; default: a free one")
     solve.repeated("--answer", "TEXT", "your answer to a question that the solver asked")
     solve.flag("--unique", "expect exactly one solution")
     solve.option("--model", "NAME", "the language model at $OPENAI_BASE_URL; default: $VOUCHLINE_MODEL")
     solve.option("--decides", "NAME/ARITY", "the predicate that holds a program's decisions; default: assign/2")
-    solve.number("--seconds", "the time limit for each program; default: 10", "S")
+    solve.number("--seconds", "the time limit for each program, up to 120; default: 10", "S")
     solve.number("--rounds", "how many programs the model may write; default: 4")
     solve.add_argument(
         "--feedback", choices=("typed", "generic"), help="what the model is told of a failed program; default: typed"

@@ -1,6 +1,7 @@
 // Draws a solver's result as a table, a schedule, a graph or a conflict, followed by each of the model's attempts.
 
-import { badge, card, h, svg, table } from "./dom.js";
+import { badge, card, h, table } from "./dom.js";
+import { graph } from "./solution-graph.js";
 import { caseAddress, counted, show } from "./values.js";
 
 const STATUSES = {
@@ -15,6 +16,8 @@ const MOST_COLOURS = 12;
 const WEEK = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 const term = (value) => (Array.isArray(value) ? `(${value.map(term).join(", ")})` : show(value));
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 /** A colour for each value. One that names a colour gets that one, since a blue "red" would mislead. */
 function colouring(values) {
@@ -24,10 +27,11 @@ function colouring(values) {
   return (value) => (all.length <= MOST_COLOURS ? `--tone: ${colour(value)}` : null);
 }
 
-/** The solver sorts names by their letters, which would start a week on Friday. */
+/** The names along one side of a schedule: weekdays from Monday on, and day2 before day10. */
 function inOrder(names) {
   const day = (name) => WEEK.findIndex((one) => name.length > 1 && one.startsWith(name.toLowerCase()));
-  return names.every((name) => day(name) >= 0) ? names.toSorted((one, other) => day(one) - day(other)) : names;
+  if (names.every((name) => day(name) >= 0)) return names.toSorted((one, other) => day(one) - day(other));
+  return names.toSorted((one, other) => one - other || natural(one, other));
 }
 
 /** A solution as a table. If every variable is a pair, it is a schedule, with the pair as row and column. */
@@ -54,45 +58,27 @@ function grid(rows, assigns) {
   );
 }
 
-function graph({ assignment, edges }) {
+function drawing({ assignment, edges }) {
   const values = new Map(Object.entries(assignment).map(([name, value]) => [name, term(value)]));
-  const joined = edges.filter((edge) => edge.every((name) => values.has(name)));
-  if (!joined.length) return null;
-  const radius = Math.max(110, 9 * values.size);
-  const tone = colouring(values.values());
-  const turn = (place) => (2 * Math.PI * place) / values.size;
-  const at = new Map(
-    [...values.keys()].map((name, place) => [name, [radius * Math.sin(turn(place)), -radius * Math.cos(turn(place))]]),
-  );
-  const node = ([name, [x, y]]) => [
-    svg("circle", { cx: x, cy: y, r: 23, style: tone(values.get(name)) }, svg("title", `${name}: ${values.get(name)}`)),
-    svg("text", { x, y: y + 4, "text-anchor": "middle" }, name.slice(0, 6)),
-  ];
-  const half = radius + 28;
-  const attributes = {
-    viewBox: `${-half} ${-half} ${2 * half} ${2 * half}`,
-    style: `max-width: ${2 * half}px`,
-    role: "img",
-    "aria-label": "The solution as a graph",
-  };
-  return svg(
-    "svg.graph",
-    attributes,
-    joined.map(([one, other]) => svg("path", { d: `M${at.get(one)}L${at.get(other)}` })),
-    [...at].map(node),
-  );
+  return graph(values, edges, colouring(values.values()));
 }
 
-function conflict({ core, minimal }) {
+/** `select` shows a line of the user's own program. */
+function conflict({ core, minimal, counting }, select) {
   if (!core.length) return h("p", "Its rules contradict each other.");
+  const place = (line, trusted) =>
+    select && !trusted
+      ? h("button.line", { title: "Show it in the program", onclick: () => select(line) }, `Line ${line}`)
+      : h("span.line.soft", `Line ${line}`);
   const one = ({ words, code, line, trusted, instances }) =>
     h(
       "li",
-      words ? h("mark", words) : `Line ${line}`,
-      trusted && [" ", badge("a rule of the app")],
+      h("header", place(line, trusted), words && h("mark", words), trusted && badge("a rule of the app")),
       h("pre", [code, ...instances.map((each) => `with ${each}`)].join("\n")),
     );
+  const steps = counting.split(/(?<=\);|\.) (?=\S)/).map((step) => h("p", capitalised(step)));
   return [
+    counting && h("div.counting", steps),
     h("p", "These cannot all hold.", minimal && " Each of them is needed for the conflict."),
     h("ul.conflict", core.map(one)),
   ];
@@ -103,24 +89,31 @@ function program({ setup, constraints, objective }) {
   return [setup, ...rules, objective].filter(Boolean).join("\n\n");
 }
 
-function attempt({ objection, draft }, place, all) {
-  const title = h(
-    "header",
-    h("b", place ? `Repair ${place}` : "First attempt"),
-    objection ? badge(objection[0], "amber") : badge("accepted", "green"),
-  );
-  const code =
-    draft && h("details", { open: place === all.length - 1 }, h("summary", "Its program"), h("pre", program(draft)));
-  return h("li", title, objection && h("p.lines", objection.slice(1).join("\n")), code);
+/** The last attempt's program is the `listing`, whose lines a conflict refers to. */
+function attempts({ rounds, listing }) {
+  function code(draft, isLast) {
+    const numbered = isLast && listing.split("\n").map((line) => h("li", line));
+    const text = numbered && listing ? h("ol.listing", numbered) : h("pre", program(draft));
+    return h("details", { open: isLast }, h("summary", "Its program"), text);
+  }
+  const attempt = ({ objection, draft }, place) =>
+    h(
+      "li",
+      h(
+        "header",
+        h("b", place ? `Repair ${place}` : "First attempt"),
+        objection ? badge(objection[0], "amber") : badge("accepted", "green"),
+      ),
+      objection && h("p.lines", objection.slice(1).join("\n")),
+      draft?.setup != null && code(draft, place === rounds.length - 1),
+    );
+  return card(counted(rounds.length, "attempt"), h("ol.attempts", rounds.map(attempt)));
 }
 
-/** The cards of a result. `asking` is the form for the solver's questions, if it has any. */
-export function solution(found, isReviewer, asking) {
+/** The cards of a result. `action` is what the user can do next, such as the form for the solver's questions. */
+export function solution(found, { isReviewer, action, select }) {
   const [title, tone] = STATUSES[found.status];
   const assigns = Object.keys(found.assignment).length > 0;
-  let proof = "";
-  if (found.optimal !== null) proof = found.optimal ? ", proved optimal" : ", not proved optimal";
-  const tried = found.rounds.length > 1 || found.rounds.some((one) => one.draft);
   return [
     h(
       "section.card.solution",
@@ -129,13 +122,13 @@ export function solution(found, isReviewer, asking) {
         h("h2", { class: tone }, title),
         isReviewer && h("a", { href: caseAddress(found.case) }, "Open its chain"),
       ),
-      found.cost.length > 0 && h("p", `At a cost of ${found.cost.join(", ")}${proof}.`),
-      found.message && h("p.lines", found.message),
-      asking,
-      found.status === "infeasible" && conflict(found),
-      found.status === "solved" && [graph(found), grid(found.rows, assigns)],
+      found.score && h("p", `${capitalised(found.score)}.`),
+      found.message !== found.counting && found.message && h("p.lines", found.message),
+      action,
+      found.status === "infeasible" && conflict(found, select),
+      found.status === "solved" && [drawing(found), grid(found.rows, assigns)],
       found.witnesses.map((rows, place) => [h("h3", place ? "Another" : "One solution"), grid(rows, assigns)]),
     ),
-    tried && card(counted(found.rounds.length, "attempt"), h("ol.chain", found.rounds.map(attempt))),
+    (found.rounds.length > 1 || found.rounds.some((one) => one.draft)) && attempts(found),
   ];
 }

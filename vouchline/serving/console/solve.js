@@ -1,122 +1,115 @@
 // The page on which a user types a problem or a program, and answers the solver's questions.
+// Answers become part of the problem's text, which is always sent whole. So no server has to remember anything.
 
-import { post } from "./api.js";
-import { empty, failure, fill, form, h, loading } from "./dom.js";
+import { get, post } from "./api.js";
+import { empty, failure, fill, h, loading } from "./dom.js";
 import { solution } from "./solution.js";
+import { draftOf, problemEditor, requestOf, shortcutForm } from "./solve-editor.js";
 
 const WAIT = 900;
-const KINDS = {
-  text: {
-    name: "In words",
-    hint: "Say what is to be chosen, and what must hold.",
-    example:
-      "Ann, Bob and Cy each take one of the early, late and night shifts, and no two take the same. Ann cannot work nights. Bob works earlier than Ann.",
-  },
-  program: {
-    name: "As a program",
-    hint: "A clingo program that chooses assign(Variable, Value). A comment beside a constraint names it in a conflict.",
-    example: `region(wa; nt; sa; qld; nsw; vic).
-edge(wa,nt; wa,sa; nt,sa; nt,qld; sa,qld).
-edge(sa,nsw; sa,vic; qld,nsw; nsw,vic).
 
-{ assign(R, (red; green; blue)) } = 1 :- region(R).
+// Made once and kept, so that a problem that is being solved survives a look at another page.
+let desk = null;
 
-% Neighbours differ
-:- edge(A, B), assign(A, C), assign(B, C).`,
-  },
-};
-
-// Made once and kept, so that a problem and its pending answer survive a look at another page.
-let editor = null;
-
-function makeEditor(app) {
-  const drafts = { text: "", program: "" };
-  const field = h("textarea", { rows: 14, required: true, "aria-label": "Problem" });
-  const unique = h("input", { type: "checkbox" });
-  const send = h("button.primary", "Solve");
-  const result = h(
-    "div.stack",
-    { "aria-live": "polite" },
-    empty("No problem yet", "Its solution appears here, or else what conflicts."),
-  );
-  const tabs = Object.entries(KINDS).map(([key, { name }]) =>
-    h("button", { type: "button", value: key, onclick: () => choose(key) }, name),
-  );
-  const example = h(
-    "button.example",
-    { type: "button", onclick: () => (field.value = KINDS[kind].example) },
-    "Example",
-  );
-  let kind = "text";
-
-  function choose(next) {
-    drafts[kind] = field.value;
-    kind = next;
-    Object.assign(field, {
-      value: drafts[kind],
-      placeholder: KINDS[kind].hint,
-      className: kind,
-      spellcheck: kind === "text",
-    });
-    for (const tab of tabs) tab.ariaPressed = String(tab.value === kind);
+/** The page's state as this tab last had it, and a function that keeps it over a reload. */
+function remembered(caller, draft) {
+  const key = `vouchline.solve.${caller.name}`;
+  const fresh = { draft, setAside: null, found: null, replies: [], isSolving: false };
+  const state = { ...fresh, ...JSON.parse(sessionStorage.getItem(key)) };
+  function save() {
+    try {
+      sessionStorage.setItem(key, JSON.stringify(state));
+    } catch {
+      sessionStorage.setItem(key, JSON.stringify({ ...state, found: null })); // the result is too large to keep
+    }
   }
+  return { state, save };
+}
 
-  /** A form that Ctrl+Enter submits too. */
-  function shortcutForm(submit, ...children) {
-    const element = form(submit, children);
-    element.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element.requestSubmit();
-    });
-    return element;
-  }
+function makeDesk(app, offer, start) {
+  const { state, save } = remembered(app.caller, draftOf(start, offer.has_model === false ? "program" : "text"));
+  const editor = problemEditor(offer, state, { changed: save, submit: ask });
+  const result = h("div.stack", { "aria-live": "polite" });
 
-  /** A form for the solver's questions. Each answer is sent with its question, since the solver sees only the text. */
-  function questions(found, problem) {
-    const fields = found.questions.map(() => h("input", { required: true, autocomplete: "off" }));
-    const text = () => found.questions.map((question, place) => `${question} ${fields[place].value}`).join("\n");
-    const answer = () => ask({ text: text(), unique: problem.unique, follows: problem.follows ?? found.id });
+  /** A form for the solver's questions. Each answer goes into the problem with its question. */
+  function questionsForm({ questions }) {
+    const field = (place) => {
+      const oninput = ({ target }) => {
+        state.replies[place] = target.value;
+        save();
+      };
+      return h("input", { required: true, autocomplete: "off", value: state.replies[place], oninput });
+    };
+    const answer = () => {
+      const answered = questions.map((question, place) => `${question} ${state.replies[place]}`);
+      const text = [(state.draft.text.trim() || state.asked).trimEnd(), ...answered].join("\n");
+      editor.replace({ ...state.draft, kind: "text", text });
+      ask();
+    };
     return shortcutForm(
       answer,
-      found.questions.map((question, place) => h("label", question, fields[place])),
+      questions.map((question, place) => h("label", question, field(place))),
+      h("p.soft", "Your answers are added to the problem."),
       h("button.primary", "Answer"),
     );
   }
 
-  async function ask(problem) {
-    if (send.disabled) return;
-    send.disabled = true;
-    fill(result, loading(problem.program ? "Solving…" : "Writing a program, and solving it. This can take minutes…"));
+  function show(found) {
+    const again = found.status === "error" && state.asked && h("button", { onclick: ask }, "Try again");
+    const action = found.questions.length > 0 ? questionsForm(found) : again;
+    fill(result, solution(found, { isReviewer: app.caller.reviews, action, select: !state.asked && editor.select }));
+  }
+
+  async function ask() {
+    if (editor.send.disabled) return;
+    const request = requestOf(state.draft);
+    editor.send.disabled = true;
+    Object.assign(state, { found: null, replies: [], asked: request.text, isSolving: true });
+    save();
+    fill(result, loading(request.program ? "Solving…" : "Writing a program, and solving it. This can take minutes…"));
     try {
-      const found = await post(`solve?wait=${WAIT}`, problem);
+      const found = await post(`solve?wait=${WAIT}`, request);
       if (!found)
         throw new Error(`No answer came in ${WAIT / 60} minutes. Is a worker of vouchline.solver:app running?`);
-      fill(
-        result,
-        solution(found, app.caller.reviews, problem.text && found.questions.length > 0 && questions(found, problem)),
-      );
+      state.found = { ...found, drawing: undefined };
+      show(state.found);
       result.querySelector("input")?.focus();
+      state.isSolving = false;
     } catch (error) {
-      fill(result, failure(error, error.status !== 422 && (() => ask(problem))));
+      fill(result, failure(error, error.status !== 422 && ask));
+      state.isSolving = error.status === 0; // a reload ends the request in this way too
     }
-    send.disabled = false;
+    editor.send.disabled = false;
+    save();
     result.firstChild.scrollIntoView({ block: "nearest" });
   }
 
-  choose(kind);
-  const asking = shortcutForm(
-    () => ask({ [kind]: field.value, unique: unique.checked }),
-    h("div.actions", h("div.tabs", tabs), example),
-    field,
-    h("div.actions", send, h("label.inline", unique, "Expect exactly one solution")),
-  );
-  return { field, element: h("div.columns", h("section.card", asking), result) };
+  if (state.found) show(state.found);
+  else if (state.isSolving) fill(result, failure(new Error("The last try ended before its result came."), ask));
+  else fill(result, empty("No problem yet", "Its solution appears here, or else what conflicts."));
+  return { focus: editor.focus, element: h("div.columns", h("section.card", editor.element), result) };
 }
 
-export function solve({ root, app, keys }) {
-  editor ??= makeEditor(app);
-  fill(root, h("header", h("h1", "Solve")), editor.element);
+/** `start` is a request to fill the page with, unless this tab has a draft. */
+export async function solve(page) {
+  const { root, app, keys, start = {} } = page;
+  const header = h("header", h("h1", "Solve"));
   keys([
-    { keys: ["/"], does: "Type a problem", run: () => editor.field.focus() },
+    { keys: ["/"], does: "Type a problem", run: () => desk?.focus() },
     { label: "Ctrl Enter", does: "Solve it" },
   ]);
+  try {
+    if (!desk) {
+      fill(root, header, loading());
+      const offer = await get("solve");
+      desk ??= makeDesk(app, offer, start);
+    }
+    if (root.isConnected) fill(root, header, desk.element);
+  } catch (error) {
+    fill(
+      root,
+      header,
+      failure(error, () => solve(page)),
+    );
+  }
 }

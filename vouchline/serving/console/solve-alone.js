@@ -1,0 +1,17 @@
+// The entry point of the page that `vouchline solve --open` shows: the solver with no console around it.
+
+import { get } from "./api.js";
+import { failure, fill } from "./dom.js";
+import { solve } from "./solve.js";
+
+const root = document.getElementById("solve");
+const app = { caller: { name: "", reviews: false } };
+
+get("start").then(
+  (start) => solve({ root, app, start, keys: () => {} }),
+  (error) =>
+    fill(
+      root,
+      failure(error, () => location.reload()),
+    ),
+);
