@@ -1,8 +1,9 @@
 """The answer to a question that clingo solves."""
 
-from typing import Any, Literal
+from collections.abc import Generator, Sequence
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from vouchline.schemas.stable_names import stable_name
 
@@ -12,7 +13,7 @@ class Conflicting(BaseModel):
     """One of the constraints that cannot all hold."""
 
     words: str
-    """What it encodes: a quote of the problem, or the comment beside it."""
+    """What it encodes: a quote of the problem, or its own comment. It may be empty."""
     code: str
     line: int
     """Where it stands in the program."""
@@ -20,6 +21,12 @@ class Conflicting(BaseModel):
     """Whether it is one of the app's own."""
     instances: list[str] = []
     """The bindings of its variables under which it takes part."""
+    proof: dict[str, int] = Field({}, repr=False, exclude_if=lambda proof: not proof)
+    """Its share of a counting argument, for replay: how many times each of its inequalities is taken."""
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """An empty `proof` is left out of whatever is stored or hashed, as version 0.1.0 has none."""
+        yield from ((name, value) for name, value in super().__iter__() if value or name != "proof")
 
 
 @stable_name("Solution", by_value=True)
@@ -48,8 +55,30 @@ class Solution(BaseModel):
     questions: list[str] = []
     """What the model needs to know before it can write a program."""
     message: str = ""
-    """Why it is not suitable, and what would be; what went wrong; or what to doubt in the program."""
+    """Why it is not suitable, and what would be; what went wrong; what to doubt in the program; or, in a
+    conflict, the counting argument."""
     edges: list[list[str]] = []
     """The program's `edge/2`, for drawing."""
     draft: dict[str, Any] | None = None
     """What a model wrote: its `analysis`, and the program's `setup`, `constraints` and `objective`."""
+
+
+class Objective(NamedTuple):
+    """One priority of a solution's `cost`, as the program states it. What it does not state is None."""
+
+    priority: int
+    gain: int | None
+    """The sum that it maximises."""
+    cost: int | None
+    """The sum that it minimises."""
+
+
+class Commentary(NamedTuple):
+    """What helps a person to read a solution, beyond what is stored."""
+
+    objectives: Sequence[Objective] = ()
+    """One for each number of its `cost`, or none if that is one plain cost."""
+    counting: str = ""
+    """For a conflict, the counting argument if there is one."""
+    listing: str = ""
+    """The program that a model wrote, with the line numbers that a conflict gives."""

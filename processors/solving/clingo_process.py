@@ -13,9 +13,12 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_int32
 from typing import Any, NamedTuple
 
-from clingo import Symbol
+from clingo import Observer, Symbol
+from clingo.ast import AST
 
-from vouchline.processors.solving import symbols, unsat_cores
+from vouchline.processors.solving import objectives, symbols, unsat_cores
+from vouchline.processors.solving.counting import certificate
+from vouchline.processors.solving.counting.proof import Counting
 from vouchline.processors.solving.grounding import GroundProgram, SearchResult
 from vouchline.processors.solving.jobs import Job, JobResult, over_limit
 from vouchline.processors.solving.overflow import first_overflow
@@ -57,11 +60,14 @@ class JobSolver:
     def ground(self, text: str = "", constraints: Sequence[ProgramConstraint] = ()) -> GroundProgram:
         """Ground the program's rules and facts, with extra `text` and only the given `constraints`."""
         kept = [statement for constraint in constraints for statement in constraint.statements]
-        return GroundProgram(self.program, self.program.rules + kept, self._defined + text, self._facts, self._deadline)
+        return self._ground(self.program.rules + kept, text)
+
+    def _ground(self, statements: Sequence[AST], text: str, observer: Observer | None = None) -> GroundProgram:
+        return GroundProgram(self.program, statements, self._defined + text, self._facts, self._deadline, observer)
 
     def _unbounded(self, text: str) -> GroundProgram:
         """Ground the program with no constraints, and with no bounds on its choice rules."""
-        return GroundProgram(self.program, self.program.unbounded(), self._defined + text, self._facts, self._deadline)
+        return self._ground(self.program.unbounded(), text)
 
     def _suspects(self) -> list[_Suspects]:
         """Where to look for a conflict, in order: the constraints, and then the bounds of the choice rules."""
@@ -79,11 +85,14 @@ class JobSolver:
         if ground.losses:
             failure = {"failure": ("undefined", self.program.explained(ground.losses))}
             return failure | self._conflict() if ground.solve().impossible else failure
-        result = ground.solve(optimise="opt", read=True)
-        if result.model is None:
-            if not result.finished:
-                raise ProgramError("over limit", f"the search did not end in {self._job['seconds']:g} s")
+        result = ground.solve(optimise="opt", read=True, patience=self._job.get("patience"))
+        if result.impossible:
             return self._conflict()
+        if result.model is None or result.paused:
+            failure = {"failure": ("over limit", f"the search did not end in {self._job['seconds']:g} s")}
+            if "patience" in self._job:
+                return failure | {"undecided": "paused" if result.paused else "out of time"}
+            return failure
         solution = self._read(ground, result) | {"optimal": result.finished if result.cost else None}
         if self._job["unique"] and (other := self._another(ground, result)):
             return solution | {
@@ -125,6 +134,11 @@ class JobSolver:
         atoms = ground.atoms(self._name, self._arity)
         return [literal if is_true(atom) else -literal for atom, literal in atoms.items()]
 
+    def _fixing(self, ground: GroundProgram, rows: list[Any]) -> list[int]:
+        """Literals under which the answer has exactly these rows."""
+        wanted = set(map(json.dumps, rows))
+        return self._literals(ground, lambda atom: json.dumps(self._row(atom)) in wanted)
+
     def _another(self, ground: GroundProgram, first: SearchResult) -> SearchResult | None:
         """A second model with another answer and no higher cost, or None if there is none."""
         with ground.control.backend() as backend:
@@ -149,6 +163,20 @@ class JobSolver:
             core = [one.described() | {"instances": some} for one, some in zip(conflicting, instances, strict=True)]
             return {"status": "infeasible", "core": core, "minimal": minimal}
         return {"status": "infeasible", "core": [], "minimal": True}
+
+    def count(self) -> JobResult:
+        """A conflict with its counting argument, or nothing if there is none."""
+        return Counting(self.program, self._ground).prove(only_plain=self._job["task"] == "count plainly") or {}
+
+    def read_objectives(self, stored: Mapping[str, Any]) -> JobResult:
+        """What a stored solution gains and costs at each priority."""
+        priorities = objectives.Priorities()
+        ground = self._ground(self.program.statements(), objectives.term_rules(self.program), priorities)
+        # The priorities are handed to the solver, and so observed, only when a search starts.
+        result = ground.solve(self._fixing(ground, stored["rows"]), _at_most(stored["cost"]), read=True)
+        if result.model is None or len(priorities.found) != len(stored["cost"]):
+            return {}
+        return {"objectives": objectives.objectives(stored["cost"], priorities, ground.atoms, result.model)}
 
     def binding(self) -> list[str]:
         """The words of each quoted requirement that rules something out."""
@@ -178,8 +206,7 @@ class JobSolver:
 
     def _solution_with(self, ground: GroundProgram, rows: list[Any], stored: Mapping[str, Any]) -> JobResult | None:
         """The solution that has exactly these `rows` and the stored cost, or None if there is none."""
-        wanted = set(map(json.dumps, rows))
-        literals = self._literals(ground, lambda atom: json.dumps(self._row(atom)) in wanted)
+        literals = self._fixing(ground, rows)
         if self._job.get("wraps"):
             cheapest = ground.solve(literals, "opt")
             if [c_int32(cost).value for cost in cheapest.cost] == stored["cost"]:
@@ -196,12 +223,14 @@ class JobSolver:
 
     def _confirms_core(self, stored: Mapping[str, Any]) -> bool:
         """Whether the stored constraints are in the program, conflict, and if said to be minimal, are each needed."""
-        core = [{name: one[name] for name in ("words", "code", "line", "trusted")} for one in stored["core"]]
+        core = stored["core"]
+        if any(one.get("proof") for one in core):
+            return not stored["minimal"] and Counting(self.program, self._ground).confirms(core)
         for grounder, suspects in self._suspects():
-            described = [suspect.described() for suspect in suspects]
-            if not all(one in described for one in core):
+            named = [[suspect for suspect in suspects if suspect.is_stored_as(one)] for one in core]
+            if not all(named):
                 continue
-            ground, broken = unsat_cores.switchable(grounder, [suspects[described.index(one)] for one in core])
+            ground, broken = unsat_cores.switchable(grounder, [alike[0] for alike in named])
             all_hold = [-literal for literal in broken.values()]
             if not ground.solve(all_hold).impossible:
                 return False
@@ -245,13 +274,15 @@ def run(job: Job) -> JobResult:
     """Do one job in this process, with no sandbox."""
     try:
         solver = JobSolver(job)
+        if job.get("task") == "read objectives":
+            return solver.read_objectives(job["stored"])
         if "stored" in job:
             confirmed = solver.confirms(job["stored"])
             if not confirmed and solver.is_out_of_time():
                 return over_limit(f"it was not confirmed in {job['seconds']:g} s")
             return {"confirmed": confirmed}
-        result = solver.solve()
-        if "failure" in result or not any(piece.get("written") for piece in job["pieces"]):
+        result = solver.count() if "task" in job else solver.solve()
+        if "status" not in result or "failure" in result or not any(piece.get("written") for piece in job["pieces"]):
             return result
         encoded = [constraint.words for constraint in solver.program.constraints if not constraint.trusted]
         return result | {"encoded": encoded, "binding": solver.binding()}
@@ -266,7 +297,7 @@ def run(job: Job) -> JobResult:
 def _limit_this_process(seconds: float) -> None:
     """Bound its CPU time and memory, and forbid it to write or open any file."""
     limits = {
-        resource.RLIMIT_CPU: math.ceil(seconds) + 2,
+        resource.RLIMIT_CPU: math.ceil(seconds) + 2 + int(time.process_time()),
         resource.RLIMIT_AS: MEMORY,
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_FSIZE: 0,
@@ -282,5 +313,7 @@ def _limit_this_process(seconds: float) -> None:
 
 if __name__ == "__main__":
     given = json.load(sys.stdin)
+    if given.get("task", "").startswith("count"):
+        certificate.load()
     _limit_this_process(given["seconds"])
     json.dump(run(given), sys.stdout)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import clingo
-from clingo import MessageCode, Symbol, ast
+from clingo import MessageCode, Observer, Symbol, ast
 
 from vouchline.processors.solving.program import LARGEST, Program, ProgramError
 
@@ -32,6 +32,8 @@ class SearchResult(NamedTuple):
     """Whether the search was complete: it proved that there is no model, or none that costs less."""
     core: list[int]
     """If there is no model, assumptions that cannot all hold."""
+    paused: bool = False
+    """Whether it ran out of patience, with time left."""
 
     @property
     def impossible(self) -> bool:
@@ -46,13 +48,21 @@ class GroundProgram:
     """
 
     def __init__(
-        self, program: Program, statements: Iterable[ast.AST], text: str, facts: Sequence[Symbol], deadline: float
+        self,
+        program: Program,
+        statements: Iterable[ast.AST],
+        text: str,
+        facts: Sequence[Symbol],
+        deadline: float,
+        observer: Observer | None = None,
     ) -> None:
         messages: list[tuple[MessageCode, str]] = []
         options = ["--heuristic=Domain"] if program.has_heuristics else []  # any other ignores `#heuristic`
         self.control = clingo.Control(options, logger=lambda *message: messages.append(message), message_limit=1000)
         self.control.enable_cleanup = False  # atoms that a search shows to be false are still asked about
         self.deadline = deadline
+        if observer:
+            self.control.register_observer(observer)
         try:
             with ast.ProgramBuilder(self.control) as builder:
                 for statement in statements:
@@ -74,10 +84,13 @@ class GroundProgram:
             atom.symbol: atom.literal for atom in self.control.symbolic_atoms.by_signature(name, arity) if atom.literal
         }
 
-    def solve(self, assumptions: Sequence[int] = (), optimise: str = "ignore", read: bool = False) -> SearchResult:
+    def solve(
+        self, assumptions: Sequence[int] = (), optimise: str = "ignore", read: bool = False, patience: int | None = None
+    ) -> SearchResult:
         """Search for a model under `assumptions`, until the deadline at the latest.
 
         `optimise` is clasp's `--opt-mode`. Without `read`, a model that is found is returned as an empty list.
+        With `patience`, a search that found no model at first also ends after so many conflicts, and is `paused`.
         """
         latest: _Model | None = None
         core: list[int] = []
@@ -96,8 +109,9 @@ class GroundProgram:
             raise
         best, latest = self._with_true_cost(latest), None
         may_improve = best is None or (optimise == "opt" and best.cost)
+        may_pause = bool(patience and best is None)
         if may_improve and not result.exhausted:
-            options.solve_limit = "umax"
+            options.solve_limit = str(patience) if may_pause else "umax"
             with self.control.solve(assumptions, on_model=keep, on_core=core.extend, async_=True) as handle:
                 if not handle.wait(max(self.deadline - time.monotonic(), 0.001)):
                     handle.cancel()
@@ -107,9 +121,10 @@ class GroundProgram:
             # The second search starts afresh, so it may have been stopped at a worse model than the first.
             best = min(filter(None, (best, self._with_true_cost(latest))), key=lambda model: model.cost, default=None)
         finished = result.exhausted and not result.interrupted
+        paused = may_pause and not (result.exhausted or result.interrupted)
         if best is None:
-            return SearchResult(None, [], finished, core)
-        return SearchResult(best.atoms, best.cost, finished, core)
+            return SearchResult(None, [], finished, core, paused)
+        return SearchResult(best.atoms, best.cost, finished, core, paused and bool(best.cost))
 
     def _with_true_cost(self, last: _Model | None) -> _Model | None:
         """A model's own `cost` is cut to 32 bits. The search's statistics have the whole cost of its last model."""

@@ -1,7 +1,7 @@
 """The JSON that a worker sends to its clingo child process, and the JSON that comes back."""
 
 from collections.abc import Mapping
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class Piece(TypedDict):
@@ -29,6 +29,10 @@ class Job(TypedDict):
     unique: bool
     """Whether a second solution makes the answer ambiguous."""
     seconds: float
+    patience: NotRequired[int]
+    """The conflicts after which a search that has no model gives way to counting."""
+    task: NotRequired[Literal["count", "count plainly", "read objectives"]]
+    """What to do instead of searching. The last needs a `stored` solution."""
     stored: NotRequired[Mapping[str, Any]]
     """A `Solution` to confirm, instead of searching for one."""
     wraps: NotRequired[bool]
@@ -36,12 +40,14 @@ class Job(TypedDict):
 
 
 JobResult = dict[str, Any]
-"""One of three things:
+"""One of these:
 
 - The fields of a `Solution`. For a program that a model wrote, `encoded` and `binding` list the quotes that have
   a constraint, and those whose constraint rules something out.
 - `failure`, a pair of a kind and a sentence, perhaps with the fields of a conflict that was found too.
-- `confirmed`, for a job with a `stored` solution.
+  With `undecided`, a job with `patience` found neither a model nor a conflict. That is "paused" or "out of time".
+- `confirmed`, for a job with a `stored` solution; or `objectives`, if that was its task.
+- Nothing, if the task was to count and there is no counting argument.
 """
 
 

@@ -1,13 +1,14 @@
 """Parses an untrusted clingo program, refuses what is unsafe in it, and separates its constraints from its rules."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from clingo import ast
 from clingo.ast import AST, ASTType
 
+from vouchline.processors.solving.comments import comments_as_released, own_comments, place
 from vouchline.processors.solving.jobs import Piece
 from vouchline.processors.solving.lexing import code_of
 
@@ -48,15 +49,23 @@ class ProgramConstraint:
     """One member of a conflict: all constraints that encode one quoted requirement, or else one statement."""
 
     words: str
-    """The quote that it encodes, or the comment next to it."""
+    """The quote that it encodes, or its own comment."""
     line: int
     trusted: bool
     statements: list[AST] = field(default_factory=list)
+    released_words: str = ""
+    """The words that version 0.1.0 gave it, which may be another rule's."""
 
     def described(self) -> dict[str, Any]:
         """The fields of a `Conflicting`, but for its instances."""
         code = "\n".join(str(statement).removeprefix("#false ") for statement in self.statements)
         return {"words": self.words, "code": code, "line": self.line, "trusted": self.trusted}
+
+    def is_stored_as(self, stored: Mapping[str, Any]) -> bool:
+        """Whether a stored `Conflicting` describes it."""
+        if stored["line"] != self.line or stored["words"] not in (self.words, self.released_words):
+            return False
+        return bool(stored["trusted"] == self.trusted and stored["code"] == self.described()["code"])
 
 
 class Program:
@@ -71,6 +80,8 @@ class Program:
         self.constraints: list[ProgramConstraint] = []
         self.bounds: list[ProgramConstraint] = []
         """The choice rules that say how many to choose. They are among the rules too."""
+        self.sums: list[ProgramConstraint] = []
+        """Likewise the rules with a bounded `#sum` or `#count` as their head."""
         self.shows: list[AST] = []
         """The `#show` directives that may name the answer. Beside the app's rules, another's could forge one."""
         self.lines: list[str] = []
@@ -116,7 +127,8 @@ class Program:
 
     def _add(self, piece: Piece, statements: list[AST]) -> None:
         """Sort one piece's statements into constraints and rules."""
-        comments = self._comments(statements)
+        comments = own_comments(statements)
+        released = comments_as_released(statements, self.lines)
         trusted = piece.get("trusted", False)
         constraint = None
         for statement in statements:
@@ -128,18 +140,21 @@ class Program:
                 if self._is_its_own(piece) and str(statement) != "#show.":
                     self.shows.append(statement)
                 continue
-            words = piece.get("quote") or comments.get(line, "")
+            words = piece.get("quote") or comments.get(place(statement), "")
+            released_words = piece.get("quote") or released.get(line, "")
             if kind is ASTType.Rule and conditions(statement.head) is not None:
                 if piece.get("written") and "quote" not in piece:
                     raise self.refusal(line, "a constraint belongs with the words that it encodes")
                 if constraint is None or "quote" not in piece:  # all constraints of a quoted piece count as one
-                    constraint = ProgramConstraint(words, line, trusted)
+                    constraint = ProgramConstraint(words, line, trusted, [], released_words)
                     self.constraints.append(constraint)
                 constraint.statements.append(statement)
                 continue
             self._require_allowed(piece, statement, line)
             if _is_bounded(statement):
-                self.bounds.append(ProgramConstraint(words, line, trusted, [statement]))
+                self.bounds.append(ProgramConstraint(words, line, trusted, [statement], released_words))
+            elif _is_bounded(statement, ASTType.HeadAggregate):
+                self.sums.append(ProgramConstraint(words, line, trusted, [statement], released_words))
             self.rules.append(statement)
 
     def _is_its_own(self, piece: Piece) -> bool:
@@ -163,21 +178,7 @@ class Program:
 
     def unbounded(self) -> list[AST]:
         """The rules, with the bounds of each choice rule removed."""
-        free = {"left_guard": None, "right_guard": None}
-        return [rule.update(head=rule.head.update(**free)) if _is_bounded(rule) else rule for rule in self.rules]
-
-    def _comments(self, statements: Sequence[AST]) -> dict[int, str]:
-        """For each line, the comment at its end, or else the nearest above it in its paragraph."""
-        found = {s.location.end.line: s.value.strip("%* \r\n") for s in statements if s.ast_type is ASTType.Comment}
-        if not found:
-            return found
-        above = ""
-        for number in range(min(found), len(self.lines) + 1):
-            line = self.lines[number - 1].strip()
-            if not line or line.startswith("%"):
-                above = found.get(number, "")
-            found.setdefault(number, above)
-        return found
+        return [without_bounds(rule) if _is_bounded(rule) else rule for rule in self.rules]
 
     def refusal(self, line: int, why: str) -> ProgramError:
         """A syntax error that shows the offending line."""
@@ -209,10 +210,17 @@ def conditions(head: AST) -> list[str] | None:
     return None
 
 
-def _is_bounded(rule: AST) -> bool:
+def without_bounds(rule: AST) -> AST:
+    """A rule that may choose any number of its head's atoms."""
+    if _is_bounded(rule) or _is_bounded(rule, ASTType.HeadAggregate):
+        return rule.update(head=rule.head.update(left_guard=None, right_guard=None))
+    return rule
+
+
+def _is_bounded(rule: AST, kind: ASTType = ASTType.Aggregate) -> bool:
     """Whether it is a choice rule that says how many atoms to choose."""
     head = rule.head if rule.ast_type is ASTType.Rule else rule
-    return head.ast_type is ASTType.Aggregate and (head.left_guard is not None or head.right_guard is not None)
+    return head.ast_type is kind and (head.left_guard is not None or head.right_guard is not None)
 
 
 def _predicates(node: AST, *, with_conditions: bool) -> Iterator[str]:

@@ -12,6 +12,7 @@ from vouchline.processors.protocols.decider import Objection, Proposal, Row, Spe
 from vouchline.processors.quoting.prompt_injection import has_concealed_text
 from vouchline.processors.solving import sandbox
 from vouchline.processors.solving.llm_program_writer import covers, locate, signatures
+from vouchline.processors.solving.settings import without_settings
 from vouchline.schemas.masks import MASK
 from vouchline.schemas.solutions import Conflicting, Solution
 from vouchline.schemas.values import clip, plain
@@ -78,6 +79,8 @@ class SolverRound:
         self._text = ""
         if solver.problem:
             self._text = self._masked_row[solver.problem] or ""
+            if solver.max_seconds:
+                self._text = without_settings(self._text)
         self._earlier = [_Attempt(value["draft"], why) for value, why in task.feedback if value and value.get("draft")]
         self._earlier_programs = [attempt.draft for attempt in self._earlier if "setup" in attempt.draft]
         self._spent = Spent()
@@ -87,6 +90,7 @@ class SolverRound:
     def run(self) -> Proposal:
         """Run the round. The proposal's value is a `Solution` as JSON, even if it also has a `failure`."""
         try:
+            self._require_valid_settings()
             result = self._write_and_run() if self._solver.is_in_words(self._row) else self._run_given_program()
         except _RoundEnded as ended:
             result = ended.result
@@ -101,6 +105,12 @@ class SolverRound:
         value = plain(solution) | {"draft": self._draft}
         return Proposal(value, 1.0, why=_summary(solution), failure=failure, spent=self._spent)
 
+    def _require_valid_settings(self) -> None:
+        try:
+            self._solver.settings(self._row)
+        except ValueError as error:
+            raise _RoundEnded(Objection("declined", str(error))) from None
+
     def _deserves_another_round(self) -> bool:
         """Whether a suspicious result goes back to the model. It does not if the model repeated its program."""
         return not self._earlier_failures() and len(self._task.feedback) + 1 < self._solver.rounds
@@ -114,12 +124,12 @@ class SolverRound:
         """Run a program that no model wrote. Nobody can mend it, so a failure ends the loop."""
         if self._task.feedback:
             return Objection("declined", ": ".join(self._task.feedback[-1][1]))
-        outcome = sandbox.run(self._solver.job(self._row, None))
+        outcome = sandbox.solve(self._solver.job(self._row, None))
         message = ": ".join(outcome.pop("failure", ()))
         # With no rules of the app's, the program is the whole problem, so its conflict is reported despite the fault.
         if message and (self._solver.rules or "core" not in outcome):
             return Objection("declined", message)
-        return Solution(**outcome, message=message)
+        return Solution.model_validate({"message": message} | outcome)
 
     def _write_and_run(self) -> Solution | Objection:
         """Have the model write a program for a problem in words, and solve it."""
@@ -160,7 +170,7 @@ class SolverRound:
     def _run(self, draft: _Draft) -> Solution | Objection:
         """Solve a model's program. A solution counts only if no requirement was dropped or weakened to reach it."""
         requirements = draft["analysis"]["requirements"]
-        outcome = sandbox.run(self._solver.job(self._row, draft))
+        outcome = sandbox.solve(self._solver.job(self._row, draft))
         if "failure" in outcome:
             self._core = [Conflicting(**one) for one in outcome.get("core", ())]
             return self._unless_repeated(Objection(*outcome["failure"]))
@@ -229,6 +239,9 @@ class SolverRound:
         if self._solver.feedback == "generic":
             return program | {"message": _AS_CLINGO_SAYS.get(why.kind, why.detail)}
         findings = {name: value[name] for name in ("core", "witnesses") if value and value[name]}
+        if any("proof" in one for one in findings.get("core", ())):  # a model can read the sentence, but not the proof
+            core = [{name: one[name] for name in one if name != "proof"} for one in findings["core"]]
+            findings = {"core": core, "counting": value["message"]}
         if any(self._masked_row[name] != self._row[name] for name in self._solver.data):
             # Some data is sensitive, and witnesses and ground instances would reveal it.
             findings = {"core": [{"words": one["words"], "code": one["code"]} for one in findings.get("core", ())]}

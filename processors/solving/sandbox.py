@@ -14,8 +14,24 @@ from vouchline.schemas.values import dump, parse
 MAX_BYTES = 500_000
 """The largest size of a program with its data."""
 
+_PATIENCE = 20_000
+"""The conflicts, about half a second's worth, after which a search with no model gives way to counting."""
+_COUNTING_SECONDS = 20
 _COMMAND = [sys.executable, "-P", "-m", "vouchline.processors.solving.clingo_process"]
 _INHERITED_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")
+
+
+def solve(job: Job) -> JobResult:
+    """Search for a solution. If the search is hard, look for a counting argument, and only then search to the end.
+
+    Counting has a child and a time of its own, so it takes nothing from the search, and easy programs never load scipy.
+    """
+    outcome = run(job | {"patience": _PATIENCE})
+    if not (undecided := outcome.pop("undecided", None)):
+        return outcome
+    if "status" in (counted := run(job | {"task": "count", "seconds": min(job["seconds"], _COUNTING_SECONDS)})):
+        return counted
+    return run(job) if undecided == "paused" else outcome
 
 
 def run(job: Job) -> JobResult:
@@ -25,7 +41,7 @@ def run(job: Job) -> JobResult:
     if len(encoded) > MAX_BYTES and "stored" not in job:
         return over_limit(f"it has {len(encoded):,} bytes with its data; the limit is {MAX_BYTES:,}")
     env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
-    env |= {"PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1"}
+    env |= {"PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
     timed_out = over_limit(f"grounding did not end in {seconds:g} s")
     try:
         child = subprocess.run(_COMMAND, input=encoded, capture_output=True, env=env, timeout=wall_clock_limit(seconds))

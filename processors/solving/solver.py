@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from vouchline.processors.solving import sandbox
 from vouchline.processors.solving.jobs import Job, Piece
 from vouchline.processors.solving.llm_program_writer import WORDING
 from vouchline.processors.solving.rounds import SolverRound
+from vouchline.processors.solving.settings import MAX_SECONDS, Settings, settings_in, without_settings
 from vouchline.schemas.readings import reads_as_released
 
 _ONE_EACH = "{ assign(V, X) : domain(V, X) } = 1 :- variable(V). % each variable takes one value of its domain"
@@ -46,6 +48,7 @@ class Solver:
     feedback: Literal["typed", "generic"]
     chat: Chat | None
     instructions: str
+    max_seconds: float | None = None
 
     remote = True
     masks = True  # it gets the true row for clingo, and shows a language model only `task.masked`
@@ -60,7 +63,8 @@ class Solver:
                 "data= names start in lower case",
             ),
             (len(self.predicates) == len(set(self.data)), "two of data= would be the same predicate"),
-            (type(self.seconds) in (int, float) and 0 < self.seconds <= 120, "seconds= is over 0 and up to 120"),
+            (_is_time(self.seconds), f"seconds= is over 0 and up to {MAX_SECONDS}"),
+            (self.max_seconds is None or _is_time(self.max_seconds), f"max_seconds= is over 0 and up to {MAX_SECONDS}"),
             (self.feedback in ("typed", "generic"), "feedback= is typed or generic"),
         ):
             if not holds:
@@ -108,7 +112,7 @@ class Solver:
         job = self.job(row, value["draft"] if written else None)
         job["stored"] = value
         job["wraps"] = reads_as_released()
-        job["seconds"] = 3 * self.seconds
+        job["seconds"] = 3 * max(job["seconds"], self.seconds)
         outcome = sandbox.run(job)
         if "failure" in outcome and outcome["failure"][0] == "over limit":
             raise TimeoutError(outcome["failure"][1])  # which says nothing about the stored value
@@ -118,6 +122,18 @@ class Solver:
         """Whether a language model must write the program, because the row brings none."""
         return bool(self.problem) and not (self.program and row[self.program])
 
+    def settings(self, row: Row) -> Settings:
+        """What the row chooses, if the app lets it. Raises ValueError for a choice that it may not make."""
+        source = self.problem if self.is_in_words(row) else self.program
+        if not (self.max_seconds and source):
+            return Settings()
+        chosen = settings_in(row[source] or "")
+        if chosen.seconds and chosen.seconds > (most := max(self.max_seconds, self.seconds)):
+            raise ValueError(f"a problem may take up to {most:g} s here, not {chosen.seconds:g}")
+        if chosen.decides and (self.rules or self.is_in_words(row)):
+            raise ValueError("only a program that stands alone may name its result")
+        return chosen
+
     def job(self, row: Row, draft: Mapping[str, Any] | None) -> Job:
         """The job for a row: a model's `draft` or else the row's own program, with the app's rules and the data."""
         pieces = []
@@ -126,15 +142,22 @@ class Solver:
             pieces += [Piece(quote=one["quote"], code=one["code"], written=True) for one in draft["constraints"]]
             pieces += [Piece(code=draft["objective"], written=True), _CHOICE]
         elif self.program and row[self.program]:
-            pieces.append(Piece(code=row[self.program]))
-        predicate, arity = ("assign/2" if draft else self.decides).split("/")
+            pieces.append(Piece(code=without_settings(row[self.program]) if self.max_seconds else row[self.program]))
+        chosen = Settings()
+        with suppress(ValueError):  # a round refuses such a row, but to version 0.1.0 the line was a comment
+            chosen = self.settings(row)
+        predicate, arity = ("assign/2" if draft else chosen.decides or self.decides).split("/")
         return Job(
             pieces=[*pieces, Piece(code=self.rules, trusted=True)],
             data={given: row[name] for given, name in self.predicates.items()},
             decides=(predicate, int(arity)),
             unique=bool(row[self.unique] if isinstance(self.unique, str) else self.unique),
-            seconds=self.seconds,
+            seconds=chosen.seconds or self.seconds,
         )
+
+
+def _is_time(seconds: object) -> bool:
+    return isinstance(seconds, int | float) and not isinstance(seconds, bool) and 0 < seconds <= MAX_SECONDS
 
 
 def _require_readable(rules: str) -> None:

@@ -5,35 +5,43 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any
 
-from vouchline.schemas.solutions import Solution
+from vouchline.schemas.solutions import Commentary, Objective, Solution
 from vouchline.sinks.render import tables
+from vouchline.sinks.render.solution_order import ordered
 
 Table = list[list[str]]
 """Rows of cells. The first row is the header."""
 
-_STYLE = """body{font:15px system-ui;margin:2em;color-scheme:light dark}table{border-collapse:collapse;margin:1em 0}
-td,th{border:1px solid #8886;padding:.3em .7em;text-align:left}line{stroke:#888}text{font-size:12px;fill:#000}"""
+_STYLE = """:root{color-scheme:light dark}body{font:15px system-ui;margin:2em}
+table{border-collapse:collapse;margin:1em 0}
+td,th{border:1px solid #8886;padding:.3em .7em;text-align:left}line{stroke:#888}text{font-size:12px;fill:CanvasText}
+svg{overflow:visible}"""
+_MOST_LEVEL = 7  # with more variables than this, the names in a graph are turned
+_LETTER = 8  # about the width of one, in pixels
+_NO_COMMENTARY = Commentary()
 
 
-def lines(solution: Solution) -> Iterator[str]:
+def lines(solution: Solution, said: Commentary = _NO_COMMENTARY) -> Iterator[str]:
     """The solution for a terminal."""
-    for block in _blocks(solution):
+    for block in _blocks(solution, said):
         if isinstance(block, str):
             yield block
         else:
             yield from (f"  {line}" for line in tables.table((), block) if line)
 
 
-def page(solution: Solution) -> str:
+def page(solution: Solution, said: Commentary = _NO_COMMENTARY) -> str:
     """The solution as a whole HTML page, with a drawing if its variables form a graph."""
     body = []
-    for block in _blocks(solution):
+    for block in _blocks(solution, said):
         if isinstance(block, str):
             body.append(f'<p style="white-space:pre-wrap">{escape(block)}</p>')
         else:
             header, *rows = block
             body.append(f"<table>{_html_row('th', header)}{''.join(_html_row('td', row) for row in rows)}</table>")
     body.insert(1, _graph(solution))
+    if said.listing:
+        body += ["<ol>", *(f"<li><code>{escape(line)}</code>" for line in said.listing.split("\n")), "</ol>"]
     return f'<!doctype html><meta charset="utf-8"><title>Solution</title><style>{_STYLE}</style>{"".join(body)}'
 
 
@@ -52,7 +60,7 @@ def table(rows: Sequence[Sequence[Any]], assigns: bool) -> Table:
 def _schedule(rows: Sequence[Sequence[Any]]) -> Table:
     cells = {(_text(row), _text(column)): _text(value) for (row, column), value in rows}
     row_names = dict.fromkeys(row for row, _ in cells)
-    columns = dict.fromkeys(column for _, column in cells)
+    columns = dict.fromkeys(map(_text, ordered(column for (_, column), _ in rows)))
     return [["", *columns], *([row, *(cells.get((row, column), "") for column in columns)] for row in row_names)]
 
 
@@ -60,14 +68,16 @@ def _text(value: Any) -> str:
     return f"({', '.join(map(_text, value))})" if isinstance(value, list) else str(value)
 
 
-def _blocks(solution: Solution) -> Iterator[str | Table]:
+def _blocks(solution: Solution, said: Commentary) -> Iterator[str | Table]:
     """The lines and tables that both the terminal and the page show."""
-    yield _headline(solution)
+    yield _headline(solution, said)
+    if said.counting:
+        yield said.counting
     yield from (f"- {question}" for question in solution.questions)
     if solution.status == "infeasible":
         yield "These cannot all hold:" if solution.core else "Its rules contradict each other."
     for constraint in solution.core:
-        name = constraint.words or f"line {constraint.line}"
+        name = f"{constraint.words} (line {constraint.line})" if constraint.words else f"line {constraint.line}"
         yield f"- {name} (a rule of the app)" if constraint.trusted else f"- {name}"
         yield from (f"    {line}" for line in constraint.code.splitlines())
         yield from (f"    with {instance}" for instance in constraint.instances)
@@ -78,13 +88,29 @@ def _blocks(solution: Solution) -> Iterator[str | Table]:
             yield table(rows, bool(solution.assignment))
 
 
-def _headline(solution: Solution) -> str:
+def score(solution: Solution, said: Commentary) -> str:
+    """What a solution achieves, such as "a maximum of 12, proved optimal". It is empty if nothing is optimised."""
+    if not solution.cost:
+        return ""
+    objectives = said.objectives or [Objective(0, None, cost) for cost in solution.cost]
+    phrases = [_achieved(one, "maximum" if solution.optimal else "value") for one in objectives]
+    if len(said.objectives) > 1:
+        phrases = [f"{phrase} at priority {one.priority}" for phrase, one in zip(phrases, objectives, strict=True)]
+    return f"{', then '.join(phrases)}, {'' if solution.optimal else 'not '}proved optimal"
+
+
+def _achieved(objective: Objective, best: str) -> str:
+    _, gain, cost = objective
+    if gain is None:
+        return f"a cost of {cost}"
+    return f"a {best} of {gain}" if cost is None else f"a net {best} of {gain - cost} ({gain} less a cost of {cost})"
+
+
+def _headline(solution: Solution, said: Commentary) -> str:
     headline = solution.status.replace("_", " ")
     if solution.cost:
-        headline += f", at a cost of {', '.join(map(str, solution.cost))}"
-    if solution.optimal is not None:
-        headline += ", proved optimal" if solution.optimal else ", not proved optimal"
-    if solution.message:
+        headline += f", at {score(solution, said)}"
+    if solution.message not in ("", said.counting):
         headline += f": {solution.message}"
     return headline
 
@@ -99,7 +125,7 @@ def _graph(solution: Solution) -> str:
     edges = [edge for edge in solution.edges if set(edge) <= values.keys()]
     if not edges:
         return ""
-    radius = max(120, 7 * len(values))
+    radius = max(120, 5 * len(values))
     distinct = list(dict.fromkeys(values.values()))
     angles = {name: 2 * math.pi * number / len(values) for number, name in enumerate(values)}
     at = {name: (round(radius * math.sin(angle)), round(-radius * math.cos(angle))) for name, angle in angles.items()}
@@ -107,7 +133,12 @@ def _graph(solution: Solution) -> str:
     for name, (x, y) in at.items():
         fill = f"hsl({360 * distinct.index(values[name]) // len(distinct)} 70% 75%)"
         title = escape(f"{name}: {values[name]}")
-        shapes.append(f'<circle cx="{x}" cy="{y}" r="18" fill="{fill}"><title>{title}</title></circle>')
-        shapes.append(f'<text x="{x}" y="{y + 4}" text-anchor="middle">{escape(name[:6])}</text>')
-    half = radius + 25
-    return f'<svg viewBox="{-half} {-half} {2 * half} {2 * half}" width="{min(2 * half, 800)}">{"".join(shapes)}</svg>'
+        shapes.append(f'<circle cx="{x}" cy="{y}" r="12" fill="{fill}"><title>{title}</title></circle>')
+        # A name points away from the centre, so it meets no other however long it is.
+        side, anchor = (-1, "end") if x < 0 else (1, "start")
+        turn = round(math.degrees(angles[name]) - 90 - 180 * (x < 0)) if len(values) > _MOST_LEVEL else 0
+        place = f'transform="translate({x} {y}) rotate({turn})" x="{17 * side}" y="4" text-anchor="{anchor}"'
+        shapes.append(f"<text {place}>{escape(name)}</text>")
+    wide = radius + 20 + _LETTER * max(map(len, values))
+    high = wide if len(values) > _MOST_LEVEL else radius + 20
+    return f'<svg viewBox="{-wide} {-high} {2 * wide} {2 * high}" width="{2 * wide}">{"".join(shapes)}</svg>'

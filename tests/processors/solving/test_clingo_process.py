@@ -106,7 +106,7 @@ def test_a_program_may_have_a_bom_crlf_and_any_words_in_comments_and_strings():
         f'\ufeff{PICK}name("Zoë ≠").\n% x ≥ 3, für Zoë\n:- assign(x, 1).\n:- assign(x, 2).\n\n:- assign(x, 3). % 三\n'
     )
     core = clingo_process.run(job(code.replace("\n", "\r\n")))["core"]
-    assert [(one["line"], one["words"]) for one in core] == [(4, "x ≥ 3, für Zoë"), (5, "x ≥ 3, für Zoë"), (7, "三")]
+    assert [(one["line"], one["words"]) for one in core] == [(4, "x ≥ 3, für Zoë"), (5, ""), (7, "三")]
 
 
 @pytest.mark.parametrize(
