@@ -190,8 +190,15 @@ def test_an_edit_outside_the_console_waits_and_what_only_a_deploy_may_do_is_refu
         assert "changed outside the console" in refusal(served.ada.post(OUTCOME, json=draft))[1]
         (table,) = served.ann.get("/settings").json()["tables"]
         assert table["edited_outside"] and outcome(served, 50, "a") == "approve"
+        assert served.ann.get("/settings").json()["deployments"][0]["state"] == "not deployed"
         save(served, OUTCOME, {"digest": table["digest"]})
         assert outcome(served, 50, "b") == "decline"
+
+        save(served, OUTCOME, edit(served, {3: [None, None, "-"]}))
+        case = ask(served, 50, "open")["case"]
+        save(served, OUTCOME, edit(served, {3: [None, None, "approve"]}))
+        assert served.ann.post(f"/reviews/{case}", json={"question": "outcome", "value": "decline"}).status_code == 200
+        assert served.ann.get(f"/cases/{case}").json()["replay"]["status"] == "ok"
 
         save(served, CEILING, {"value": 800})
         draft = edit(served, {5: ["[100..800]"], 6: ["[100..800]"], 7: ["> 800"]})

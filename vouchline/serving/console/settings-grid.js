@@ -25,7 +25,7 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
   let problems = [];
   let first = 0;
 
-  function field(row, place, index) {
+  function field(row, place, index, colspan) {
     const column = columns[index];
     const input = h("input", {
       value: row.cells[index].replace(/\s*[\r\n]\s*/g, " "), // a field would drop a line break, and join two words
@@ -50,7 +50,7 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
         event.preventDefault();
       },
     });
-    return h("td", { class: column?.role }, input);
+    return h("td", { class: column?.role, colspan }, input);
   }
 
   function tools(place) {
@@ -68,11 +68,12 @@ export function gridEditor(name, { header, columns, rows: given }, onEdit) {
   }
 
   function line(row, place) {
+    const isSentence = !row.rule && row.saved.findLastIndex(Boolean) === 0;
     return h(
       "tr",
       { "data-row": numberAt(place), class: (!row.was && "added") || (!row.rule && "remark") },
       h("th", { scope: "row" }, numberAt(place)),
-      row.cells.map((_, index) => field(row, place, index)),
+      isSentence ? field(row, place, 0, columns.length) : row.cells.map((_, index) => field(row, place, index)),
       onEdit && tools(place),
     );
   }

@@ -131,7 +131,7 @@ export function tableCard({ question, file, hit_policy }, caller, reload) {
       ],
       base.edited_outside && [
         "amber",
-        "The file was changed outside the console, and this server has not loaded it. To put it in force, preview and save it, or deploy it.",
+        "This is the file as it was changed outside the console. To put it in force, preview and save it, or deploy it.",
       ],
       uploaded && ["blue", `This is ${uploaded.name}, which would take the place of ${file}.`],
       base.workbook &&

@@ -73,7 +73,8 @@ class Tables:
         self._site = site_of(service.backend)
         self._trials = trials
         self._saving = saving
-        self._mask = Mask() if service.unmasked else service.backend.app.plan.mask
+        app = self._backend.app
+        self._mask = Mask(() if service.unmasked else app.sensitive | app.plan.mask.names)
         self._sources = Sources(self._backend.runtime) if self._backends and self._backend.on_kafka else None
 
     @property
@@ -98,7 +99,12 @@ class Tables:
                 log.info("%s has saved the decision table of %s", saved.by, saved.question)
 
     def deployments(self) -> list[JsonRecord]:
-        return [site_of(backend).deployment()._asdict() for backend in self._backends]
+        deployments = [site_of(backend).deployment() for backend in self._backends]
+        for name, content in self._history.on_disk().items():
+            if content != (file := self._history.files[name]).content:
+                detail = f"{file.path.name} was changed outside the console, and is not what this server has loaded."
+                deployments = [one._replace(state="not deployed", detail=detail) for one in deployments]
+        return [one._asdict() for one in deployments]
 
     def listed(self) -> list[JsonRecord]:
         contents = self._history.on_disk()
