@@ -3,6 +3,7 @@
 None of this is in the trace, so the wording may change. The figures are in the reasons.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,11 +16,11 @@ CAUSES = {
     "instructions": "Instructions in the text",
     "missing_fact": "A fact is missing",
     "error": "A rule or check broke",
+    "no_rule": "No rule covers it",
     "conflict": "Rules disagree",
     "failed_check": "A check failed",
     "limit": "A limit is reached",
     "evidence": "No evidence",
-    "no_rule": "No rule covers it",
     "too_large": "Too large to answer alone",
     "disagreement": "Models disagree",
     "near_tie": "A near tie",
@@ -57,6 +58,7 @@ DISAGREEMENT = Brief("disagreement", "The models gave different answers.")
 UNFAMILIAR = Brief("unfamiliar", "This looks unlike the cases that the model knows.")
 _OTHER = Brief("other", "The app left this to a person.")
 _STEERED = Brief("instructions", "The text seems to hold instructions that are meant to sway the answer.")
+_NO_ANSWER = Brief("no_rule", "The rules give no answer for this case.")
 _UNSURE = Brief("unsure", "The model is not sure enough to answer this alone.")
 _IN_DOUBT = Brief("paused", "The model has made more mistakes lately, so it answers only its surest cases.")
 _UNCHECKED = Brief("paused", "The model has not been checked lately, so it answers only its surest cases.")
@@ -68,7 +70,7 @@ _FIXED: dict[type[reasons.Reason], Brief] = {
     reasons.ChecksDisagree: Brief("conflict", "The checks call for different answers."),
     reasons.InvalidOtherwise: _INVALID,
     reasons.InvalidAnswer: _INVALID,
-    reasons.RuleGaveNoAnswer: Brief("no_rule", "The rules give no answer for this case."),
+    reasons.RuleGaveNoAnswer: _NO_ANSWER,
     reasons.NoRowMatches: Brief("no_rule", "No row of the decision table covers this case."),
     reasons.NoCandidatePassed: Brief("no_rule", "None of the possible answers passes the checks."),
     reasons.RowsDisagree: Brief("conflict", "Rows of the decision table give different answers for this case."),
@@ -154,7 +156,8 @@ def brief_of(reason: reasons.Reason | str) -> Brief | None:
 
 def leading(briefs: Iterable[Brief]) -> Brief:
     """The brief with the first cause. A failed check is never left unsaid, as it bears on the ruling."""
-    ranked = sorted(briefs, key=lambda brief: _RANKS.get(brief.cause, len(_RANKS)))
+    # A decision table goes on to say why it gave no answer.
+    ranked = sorted(briefs, key=lambda brief: (brief.summary == _NO_ANSWER.summary, _RANKS.get(brief.cause, 0)))
     first = ranked[0] if ranked else _OTHER
     failed = next((brief for brief in ranked if brief.cause == "failed_check"), first)
     return first if failed is first else first._replace(summary=f"{first.summary} {failed.summary}")
@@ -166,7 +169,9 @@ def missing_facts(failures: Mapping[str, Failure | None]) -> Brief:
     if others:
         return Brief("missing_fact", f"The facts {', '.join(others)} and {last} are missing.", list(failures))
     (failure,) = failures.values()
-    why = _WHY_MISSING.get(failure.kind) if failure else None
+    why = None
+    if failure:
+        why = failure.message if failure.kind is FailureKind.ABSTAINED else _WHY_MISSING.get(failure.kind)
     return Brief("missing_fact", _sentence(f"The fact {last} is missing", why), list(failures))
 
 
@@ -197,7 +202,9 @@ def _of_objection(kind: str, detail: str) -> Brief:
 
 
 def _named(name: str) -> str:
-    return f'"{name.replace("_", " ").strip()}"'
+    """A rule that has no name of its own is called after its question."""
+    words = re.sub(r"_|\.(?=rule$)", " ", name).strip()
+    return f'"{words}"'
 
 
 def _sentence(start: str, why: str | None) -> str:

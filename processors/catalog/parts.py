@@ -75,7 +75,7 @@ class Part:
     """The first producer whose place it has taken, and whose type the fact keeps."""
     looks_at: tuple[str, ...] = ()
     """For a function of ours that is given whole fields and facts: the names and paths in them that it uses."""
-    reasons: Callable[[Mapping[str, Any], Mask], list[str]] | None = None
+    reasons: Callable[[Mapping[str, Any], Mask], list[Any]] | None = None
     """For a rule that words its own reasons: gives them from the case's facts. By default they are what it reads."""
     changes_arguments: bool = True
     """Whether it might, so that it must get copies. Only a function of ours is known not to."""

@@ -13,6 +13,7 @@ from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, f
 from vouchline.schemas.answers import AnswerType
 
 _MOST_CANDIDATES = 6
+_NOT_READ = Failure(FailureKind.ABSTAINED, message="it could not be read from the text")
 
 
 def brief_for(plan: Plan, question: PlannedQuestion, case: Case) -> Brief:
@@ -40,8 +41,10 @@ def _root_failures(plan: Plan, question: PlannedQuestion, case: Case) -> dict[st
         seen.add(name)
         if case.failed[name].kind is FailureKind.LACKS_INPUT and name in plan.steps:
             names += plan.steps[name].reads
+        elif name in read_into or name in plan.extractions:
+            found[read_into.get(name, name)] = _NOT_READ
         elif name not in own:
-            found[read_into.get(name, name)] = case.failed[name]
+            found[name] = case.failed[name]
     return found
 
 
@@ -49,9 +52,10 @@ def _in_view_of(run: ModelRun, kind: AnswerType, brief: Brief) -> Brief:
     """The reasons say only that no model was sure. The proposals may show why."""
     if brief.cause == "unsure" and (run.theme or slice_of(run.proposal, passed=True) == "unfamiliar"):
         return UNFAMILIAR
-    if brief.cause in ("unsure", "no_model") and run.review and len(_distinct(kind, run.review["candidates"])) > 1:
-        return DISAGREEMENT
-    return brief
+    candidates = run.review["candidates"] if run.review else []
+    if run.rounds and run.rounds[-1].objection and "failure" not in run.rounds[-1].proposal:
+        candidates = [one for one in candidates if one["by"] == "s1"]  # a check has refused the slow path's answer
+    return DISAGREEMENT if brief.cause in ("unsure", "no_model") and len(_distinct(kind, candidates)) > 1 else brief
 
 
 def candidates_of(kind: AnswerType, run: ModelRun) -> list[Candidate]:

@@ -122,6 +122,31 @@ def test_a_fact_that_a_fallback_gave_is_not_missing():
     assert shown_for(app, down=["score", "income"])["missing"] == ["credit_score"]
 
 
+def test_a_fact_that_abstains_gives_its_authors_words_and_one_that_is_extracted_none_of_the_figures():
+    app = App("loans", Loan, sensitive=["iban"])
+    app.extract("total", int, of="says", using=r"Total (\d+)")
+
+    @app.fact
+    def rating(iban: str) -> int:
+        raise Abstain(f"the bureau does not know {iban}")
+
+    app.question("outcome", Outcome).rule(lambda rating: "approve")
+    app.question("is_large", bool).rule(lambda total: total > 5)
+    shown = Harness(app).send({"id": "a"}).reviews[-1].review["questions"]
+    assert [one["summary"] for one in shown.values()] == [
+        'The fact "rating" is missing: the bureau does not know ***.',
+        'The fact "total" is missing: it could not be read from the text.',
+    ]
+
+
+def test_a_decision_table_says_whether_no_row_or_too_many_match(tmp_path):
+    (tmp_path / "rows.csv").write_text("adult,outcome\ntrue,approve\ntrue,decline\n")
+    app = App("loans", Loan)
+    app.question("outcome", Outcome).decision_table(tmp_path / "rows.csv")
+    assert shown_for(app, adult=False)["summary"] == "No row of the decision table covers this case."
+    assert shown_for(app)["cause"] == "conflict"
+
+
 def test_a_limit_gives_its_authors_words():
     app, outcome = loans()
     outcome.limit("approve", to=0, because="the month's funds are lent")
@@ -183,6 +208,9 @@ def test_a_model_that_is_refused_unfitted_or_down_and_an_audit_each_have_their_c
     app, topic = desk()
     topic.require(not_fraud)
     assert review(app, guess="fraud")["summary"] == 'The check "not fraud" failed.'
+    app, topic = desk(slow=Slow("fraud"))
+    topic.require(not_fraud)
+    assert review(app, sure=0.7)["cause"] == "unsure"
     assert review(desk(max_error=0.05)[0])["cause"] == "no_model"
     assert review(desk(using=Slow(OSError("down")))[0])["summary"] == "The model could not be reached."
     assert review(desk(using=Quick(), audit=1)[0])["cause"] == "audit"
