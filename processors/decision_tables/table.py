@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from vouchline.processors.cases.reasons import NoRowMatches, RowMatched, RowsDisagree
+from vouchline.processors.cases.reasons import NoRowMatches, Reason, Reasons, RowMatched, RowsDisagree
 from vouchline.processors.decision_tables.conditions import Condition, Keys
 from vouchline.processors.decision_tables.inputs import Input
 from vouchline.schemas.field_paths import root_of, value_at
@@ -85,14 +85,15 @@ class DecisionTable:
         rows = self.matches(facts)
         return rows[0].answer if rows and _agree(rows) else None
 
-    def reasons(self, facts: Mapping[str, Any], mask: Mask) -> list[str]:
+    def reasons(self, facts: Mapping[str, Any], mask: Mask) -> Reasons:
         """Which row answered, or why none did, and then each input with its value."""
         rows = self.matches(facts)
         shown = [_show_input(one, facts, mask) for one in self.inputs]
+        first: Reason | str
         if not rows:
-            first = str(NoRowMatches())
+            first = NoRowMatches()
         elif not _agree(rows):
-            first = str(RowsDisagree([(row.number, row.answer) for row in rows]))
+            first = RowsDisagree([(row.number, row.answer) for row in rows])
         else:
             cells = rows[0].cells
             if mask.names:  # a cell can give the value away
