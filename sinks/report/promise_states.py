@@ -34,6 +34,8 @@ class Course(TypedDict):
     """Whether a deploy has taken the promise away."""
     seconds: dict[str, float]
     """By state."""
+    seconds_stale: float
+    """How many of those passed after a record had expired, and before the next came."""
     stops: list[Stop]
 
 
@@ -57,15 +59,16 @@ def courses(changes: Sequence[Mapping[str, Any]], start: datetime, end: datetime
             if row["state"] == STOPPED:
                 stops.append(Stop(stopped_at=row["published_at"], resumed_at=following, seconds=length))
         stale = bool(expiry and expiry < end)
-        state = rows[-1]["state"]
+        since_last = (last_moment - max(expiry, start)).total_seconds() if stale else 0
         yield Course(
             question=question,
             per=per,
             term=term,
-            state=state,
+            state=rows[-1]["state"],
             stale=stale,
             ended=ended,
             seconds={**seconds},
+            seconds_stale=(rows[-1]["seconds_lapsed"] or 0) + since_last,
             stops=stops,
         )
 
@@ -89,7 +92,7 @@ def state_at_end(course: Course) -> str:
 
 
 def headlines(all_courses: Sequence[Course]) -> dict[str, str]:
-    """The worst state at the period's end. If that would hide a stop, or a period mostly at risk, they come first."""
+    """The worst state at the period's end, after what that would hide: a stop, or a period mostly at risk or stale."""
     present = [course for course in all_courses if not course["ended"]]
     worst = max(present, key=lambda course: (_rank(course["state"]), course["stale"]), default=None)
     at_end = state_at_end(worst) if worst else "ended"
@@ -100,6 +103,9 @@ def headlines(all_courses: Sequence[Course]) -> dict[str, str]:
         return {"promise": f"stopped {percent(max(stopped))} of the time", "at the end": again}
     if at_risk > 0.5 and not at_end.startswith((STOPPED, "at risk")):
         return {"promise": f"at risk {percent(at_risk)} of the time", "at the end": again}
+    stale = max((one["seconds_stale"] / (sum(one["seconds"].values()) or 1) for one in present), default=0)
+    if stale > 0.5 and at_end == "holding":
+        return {"promise": f"stale {percent(stale)} of the time", "at the end": again}
     return {"promise": at_end} if worst else {}
 
 

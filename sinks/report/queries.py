@@ -61,8 +61,11 @@ create temp table standings as
     window series as (partition by question, per, term order by published_at, place);
 """
 _CHANGES = """
-    select question, per, term, published_at, state, last_expiry, ended
-    from standings where is_change order by question, per, term, published_at, place"""
+    select question, per, term, published_at, state, last_expiry, ended,
+        sum(epoch(followed_at - greatest(expires_at, period_start())))
+            filter (expires_at < followed_at and followed_at > period_start())
+            over (partition by question, per, term) as seconds_lapsed
+    from standings qualify is_change order by question, per, term, published_at, place"""
 _TIME_STATISTICS = "count(s) as count, median(s) as median, quantile_cont(s, 0.95) as p95, max(s) as longest"
 _QUERIES = {
     "who": """

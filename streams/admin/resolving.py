@@ -105,10 +105,10 @@ class Resolver:
     def _provide_topic(self) -> None:
         try:
             resolutions.provide(self._reader, self._app)
-        except Denied as denied:
-            if self._order.action != "redrive":
+        except VouchlineError as error:
+            if self._order.action != "redrive" or isinstance(error, Unavailable):
                 raise
-            log.warning("who re-drives is not recorded, as %s", denied)  # version 0.1.0 needed no such right
+            log.warning("who re-drives is not recorded: %s", error)  # version 0.1.0 needed no such topic
             self._recorded_in = None
 
     def _ready(self, letters: Sequence[Letter]) -> Iterator[_Ready]:
@@ -154,7 +154,7 @@ class Resolver:
         for attempt in range(_TRIES):
             try:
                 transactions = self._transactions or Transactions(
-                    self._reader.connection, f"{self._app}.redrive", self._topics
+                    self._reader.connection, f"{self._app}.redrive.0", self._topics
                 )
                 self._transactions = transactions
                 listed.catch_up()

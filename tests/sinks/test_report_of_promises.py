@@ -73,3 +73,9 @@ def test_a_state_lasts_with_no_record_in_the_period_unless_a_deploy_has_ended_it
     assert shown.headlines["promise"] == "stopped, stale"
     assert [(row[0], row[3]) for row in rows["The promise"]] == [("fraud", "1.0 h (100%)")]
     assert len(shown.sections[0].charts) == 1
+
+
+def test_a_period_with_no_fresh_record_for_most_of_it_is_not_said_to_hold(tmp_path):
+    load(path := tmp_path / "store.duckdb", record(0), record(100))
+    assert report(path)[1].headlines["promise"] == "stale 95% of the time"
+    assert report(path, 50)[1].headlines["promise"] == "stale 100% of the time"

@@ -112,6 +112,8 @@ def test_a_selection_is_the_letters_that_were_counted_and_no_later_one():
 
 def test_fields_are_changed_in_the_record_itself_and_no_digit_is_lost():
     raw = b'{"id": "a", "sum": 1234567890.0123456789, "iban": "%s", "lines": [1, "x"]}' % IBAN.encode()
+    assert views.details(contents(masked=True), letter(raw))["fields"]["lines"] == [1, "x"]
+    assert edit(contents(masked=True), letter(raw), set={"amount": 1, "lines": []}).id == "a"
     result = edit(contents(), letter(raw), rename={"sum": "amount"}, drop=["lines.1"], set={"card.number": "4"})
     event = contents().event(result.record).model
     assert (event.amount, event.iban, event.lines) == (Decimal("1234567890.0123456789"), IBAN, [1])

@@ -61,7 +61,7 @@ def redrive(arguments: Namespace) -> int:
     edit = _edit(arguments)
     order = _order("edit" if edit.steps() else "redrive", arguments, edit)
     reader, contents = _open(arguments)
-    if order.action == "edit" or arguments.letters or arguments.cause:
+    if order.action == "edit" or arguments.letters or arguments.cause is not None:
         chosen = _chosen(reader, contents, arguments)
     else:
         chosen = _letters(reader, contents)
@@ -145,7 +145,7 @@ def _login_name(action: str) -> str:
 
 def _edit(arguments: Namespace) -> Edit:
     text = None
-    if arguments.text:
+    if arguments.text is not None:
         text = sys.stdin.buffer.read() if arguments.text == "-" else Path(arguments.text).read_bytes()
     for flag, pairs in (("--set", arguments.set), ("--rename", arguments.rename)):
         names = [name for name, _ in pairs]
