@@ -113,3 +113,13 @@ def test_an_erasure_leaves_no_value_in_any_table_whatever_is_read_after_it():
     assert (index.decisions.find("ottilie", 5), index.decisions.reach()) == ([], (0, None, None, 0))
     for part in (index.decisions, index.queue, index.team):
         assert b"ottilie" not in part.scratch.connection.serialize()
+
+
+def test_a_decision_that_comes_during_a_search_is_neither_searched_nor_reported_as_missed(monkeypatch):
+    with closing(service_of(claims(), None)) as service:
+        index = service.backend.index
+        index.add(decision(1))
+        monkeypatch.setattr(service.backend.on_demand, "read_events", lambda: index.add(decision(10)))
+        found = newest_decisions(service, "c1", 5, 0)
+        assert [one["id"] for one in found["decisions"]] == ["c1"]
+        assert (found["searched"]["decisions"], found["searched"]["without_event"]) == (1, 1)

@@ -82,13 +82,15 @@ def test_on_kafka_a_server_reads_the_model_the_lessons_the_trace_and_the_labels(
         app.run()
         cases = [ruled(served, id, topic) for id, topic in {"a": "travel", "b": "Loans", "c": "loans"}.items()]
         eventually(lambda: sorted(answers(served)[0]) == sorted([*CLASSES, "travel+", "Loans+"]))
-        app.produce(dump({"id": "b", "question": "topic", "by": "ann", "kind": "retract"}), topic="labels", key="b")
+        app.produce(dump({"id": "a", "question": "topic", "by": "ann", "kind": "retract"}), topic="labels", key="a")
+        correction = {"id": "b", "question": "topic", "value": "loans", "by": "bob", "kind": "correction"}
+        app.produce(dump(correction), topic="labels", key="b")
         app.produce(
             dump({"id": "c", "question": "topic", "value": "loans", "by": "bank", "kind": "outcome"}),
             topic="labels",
             key="c",
         )
-        eventually(lambda: answers(served, "Loans") == (["loans"], "loans"))
+        eventually(lambda: answers(served)[0] == sorted(CLASSES))
         eventually(lambda: served.ann.get("/team").json()["total"]["outcomes_agreed"] == 1)
 
     with opened(app.load(), reader) as restarted:
@@ -99,13 +101,13 @@ def test_on_kafka_a_server_reads_the_model_the_lessons_the_trace_and_the_labels(
 
         def figures():
             team = restarted.ann.get("/team").json()
-            return team["problem"], team["complete_since"], team["total"]["rulings"], team["total"]["timed"]
+            return team["problem"], team["complete_since"], *map(team["total"].get, ("rulings", "timed", "corrected"))
 
-        eventually(lambda: found("zürich") == (6, 0))
-        assert [found("zürich, bx"), found("0100")] == [(2, 0), (0, 0)]
-        eventually(lambda: figures() == (None, None, 3, 3))
+        eventually(lambda: found("zürich") == (7, 0))
+        assert [found("zürich, bx"), found("0100")] == [(3, 0), (0, 0)]
+        eventually(lambda: figures() == (None, None, 3, 3, 1))
         app.produce(dump({"format": 1, "cases": cases[:1]}), topic="erasures", key="e")
-        eventually(lambda: found("zürich") == (4, 0) and figures() == (None, None, 2, 2))
+        eventually(lambda: found("zürich") == (5, 0) and figures() == (None, None, 2, 2, 1))
 
     ends = reader.ends(reader.places(app.topic("_joined")))
     for deletion in reader.admin.delete_records([TopicPartition(*place, end) for place, end in ends.items()]).values():

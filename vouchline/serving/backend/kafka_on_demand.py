@@ -52,6 +52,10 @@ class _Reading:
             result = self._result
         return result.result() if wait([result], PATIENCE).done else "the server is still reading them"
 
+    def wait(self) -> None:
+        """Give a reading that is under way the time to end."""
+        wait([self._result] if self._result else [], PATIENCE)
+
     def _run(self, result: Future[str | None]) -> None:
         try:
             self._read()
@@ -73,7 +77,7 @@ class KafkaOnDemand(OnDemand):
         self._started = now()
         self._next: Offsets = {}
         """The next offset to read, in each partition that has been read."""
-        self._is_closed = False
+        self._is_closed = self._has_read_labels = False
         self._for_events = _Reading(self._read_trace)
         self._for_labels = _Reading(self._read_joined)
         self._for_classes = _Reading(self._read_models_and_lessons)
@@ -89,6 +93,8 @@ class KafkaOnDemand(OnDemand):
 
     def close(self) -> None:
         self._is_closed = True
+        for reading in (self._for_events, self._for_labels, self._for_classes):
+            reading.wait()
 
     def _ends(self, short: str) -> Offsets:
         """It never waits for a transaction that is still open. A topic that does not exist yet has no partitions."""
@@ -134,16 +140,17 @@ class KafkaOnDemand(OnDemand):
 
     def _read_joined(self) -> None:
         ends = self._ends("_joined")
-        if ends.keys().isdisjoint(self._next):
+        if not self._has_read_labels:
             self._note_losses(self._ends("decisions"), self._started)  # those have been followed since then
-            if layout := read_layout(self._reader, self._topics["_catalogs"]):
-                self._index.team.note_loss(iso(layout.recreated["_joined"]) if "_joined" in layout.recreated else "")
+            layout = read_layout(self._reader, self._topics["_catalogs"])
+            if layout and "_joined" in layout.recreated:
+                self._index.team.note_loss(iso(layout.recreated["_joined"]))
         self._note_losses(ends, now())
         framer = Framer("joined", "_joined", True, None)
         for record in self._unread(ends):
             with suppress(*_UNREADABLE):
                 self._index.add_label(framer.decode(record.value or b""))
-        self._next |= {} if self._is_closed else ends
+        self._has_read_labels = True
 
     def _note_losses(self, ends: Offsets, at_latest: int) -> None:
         """Where retention has deleted unread records, a partition is complete only from its first record on."""

@@ -176,7 +176,9 @@ class RecentDecisions:
             return decision | {"superseded": bool(self.scratch.run(later, decision["case"], decision["revision"]))}
         return None
 
-    def reach(self) -> Reach:
+    def reach(self, until: str | None = None) -> Reach:
+        """What is held, or the part of it up to a recent time."""
         with self.scratch.lock:
-            since, until = (self.scratch.column(f"select {end}(at) from decisions")[0] for end in ("min", "max"))
-            return Reach(self._held, since, until, self._without_event)
+            since, newest = (self.scratch.column(f"select {end}(at) from decisions")[0] for end in ("min", "max"))
+            later = self.scratch.column("select not has_event from decisions where at > ?", until)
+            return Reach(self._held - len(later), since, until or newest, self._without_event - sum(later))

@@ -38,7 +38,7 @@ function reach({ decisions, since, without_event: unread, problem }, isSearch) {
     `${isSearch ? "Searched" : "The server holds"} ${counted(decisions, "decision")}, back to `,
     clock(since),
     ".",
-    isSearch && " Sensitive values are never searched.",
+    isSearch && " Sensitive fields are not searched.",
     isSearch && unread > 0 && h("span.missed", ` ${missed}${problem ? `: ${problem}` : ""}.`),
   ];
 }
