@@ -16,7 +16,6 @@ from vouchline import Retry
 from vouchline.processors.app.app import runtime
 from vouchline.serving.backend import in_process
 from vouchline.serving.backend.in_process import InProcessBackend
-from vouchline.serving.backend.index import Index
 from vouchline.serving.backend.protocol import Conflict
 
 HOUR, MOMENT = timedelta(hours=1), timedelta(milliseconds=50)
@@ -28,18 +27,6 @@ def given(decision):
 
 def later(served, id, revision=1):
     return eventually(lambda: (one := served.shop.get(f"/decisions/{id}").json()).get("revision") == revision and one)
-
-
-def test_the_queue_is_ordered_by_priority_then_due_time_then_age():
-    index = Index(horizon=1)
-    expected = [(9, "3", "3"), (2.5, "1", "9"), (2.5, "2", "1"), (2.5, "2", "2"), (2.5, None, "0"), (None, "5", "5")]
-    expected += [(0, None, "1"), (None, None, "2"), (-1, "0", "0")]
-    for number, (priority, due, at) in reversed([*enumerate(expected)]):
-        terms = {name: one for name, one in {"priority": priority, "due": due}.items() if one is not None}
-        index.put("reviews", f"c{-number}", {"number": number, "at": at, **terms})
-    assert [one["number"] for one in index.most_urgent(20)] == [*range(9)]
-    index.put("reviews", "c0", None)
-    assert [one["number"] for one in index.most_urgent(2)] == [1, 2]
 
 
 def test_the_newest_of_many_reviews_comes_first_by_its_priority_and_all_is_as_described():

@@ -8,7 +8,7 @@ from typing import Any
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.values import dump
 from vouchline.serving.backend.recent_decisions import RecentDecisions
-from vouchline.serving.backend.review_filter import Desk, ReviewFilter
+from vouchline.serving.backend.review_filter import Desk
 from vouchline.serving.backend.review_queue import ReviewQueue
 from vouchline.serving.backend.scratch import JsonRecord, Scratch
 from vouchline.serving.backend.team_records import TeamRecords
@@ -130,10 +130,6 @@ class Index:
         """A page of a topic's records. Reviews are in the `queue` instead."""
         page = "select record from keyed where topic = ? order by at, key limit ? offset ?"
         return self._records(page, topic, limit, skip)
-
-    def most_urgent(self, limit: int) -> list[JsonRecord]:
-        """The first open reviews."""
-        return [found for place in self.queue.places(ReviewFilter(), limit) if (found := self.queue.get(place.case))]
 
     def reviews(self) -> Iterator[JsonRecord]:
         """Every open review."""

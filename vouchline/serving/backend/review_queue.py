@@ -161,7 +161,7 @@ class ReviewQueue:
 
     def _query(self, chosen: ReviewFilter, numbers: Sequence[int] | None) -> _Query:
         """Few matches are fetched and sorted. Many are found by walking the queue in order."""
-        codes = [code for code, sort in self._sort_of.items() if not sort.questions or chosen.takes(sort)]
+        codes = [code for code, sort in self._sort_of.items() if chosen.takes(sort)]
         source, where = "queue indexed by urgent", having(chosen.search)
         if numbers is not None and (len(numbers) <= FEW or chosen.only is not None):
             source, where = "queue not indexed", Condition(f"number {_AMONG}", (as_array(numbers),))
