@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.deployment import eventually
-from tests.serving.served_app import claims, described, opened
+from tests.serving.served_app import claims, described, opened, orders
 from tests.serving.test_leases import ask, desk_of, later, next_id  # noqa: F401
 from tests.themed_app import fitted, message
 from vouchline.processors.engine.revisions import theme_queues
@@ -112,6 +112,32 @@ def test_a_correction_is_the_next_revision_unless_the_answer_has_changed_since_i
         assert correct(bob, "pay", replaces=2).json()["revision"] == 3
         assert correct(ann, "hold", replaces=1).status_code == 409
         assert "has changed since" in ann.get(f"/reviews/{case}/rulings").json()["outcome"]["detail"]
+
+
+def test_a_ruling_that_needs_approval_goes_to_another_person_and_each_learns_how_it_ended():
+    app, outcome = orders()
+    outcome.review(approval=True)
+    with opened(app) as served:
+        ann, bob, ada, (case, unattended) = served.ann, served.bob, served.ada, ask(served, "a", "b")
+        with stopped_workers():
+            given = [(ann, "ship"), (bob, "hold"), (bob, "ship"), (ada, "ship")]
+            assert [rule(who, unattended, value).status_code for who, value in given] == [202, 409, 202, 409]
+        assert [fate(who, unattended) for who in (ann, bob, ada)] == ["taken", "taken", None]
+
+        assert next_id(ann) == "a"
+        assert [rule(ann, case, "hold").json()["state"] for _ in range(2)] == ["awaits approval"] * 2
+        assert (next_id(ann), ann.put(f"/reviews/{case}/lease").json(), next_id(bob)) == (None, {"desk": {}}, "a")
+        assert bob.post(f"/reviews/{case}/hand-over", json={"to": "ann"}).status_code == 409
+        assert rule(bob, case, "ship").json()["state"] == "awaits approval"
+        assert (fate(ann, case), next_id(ann)) == ("lost", "a")
+        assert rule(ann, case, "ship").json()["revision"] == rule(bob, case, "ship").json()["revision"] == 1
+
+        assert rule(ada, case, "hold", kind="correction").json()["state"] == "awaits approval"
+        assert (next_id(ada), next_id(bob, tab="other"), next_id(ann)) == (None, "a", None)
+        assert [rule(bob, case, "ship").json()["revision"] for _ in range(2)] == [1, 1]
+        assert (fate(ada, case), fate(bob, case)) == ("lost", "taken")
+        rule(ada, case, "hold", kind="correction")
+        assert (rule(ann, case, "hold").json()["revision"], fate(ada, case)) == (2, "taken")
 
 
 def theme_of(served, count=12):

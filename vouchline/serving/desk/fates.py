@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from vouchline.processors.cases.answers import corrected_by, ruled_by
 from vouchline.processors.engine.corrections import LOST
+from vouchline.processors.engine.proposed_rulings import same_person
 from vouchline.processors.engine.renaming import renamed_review
 from vouchline.schemas.masks import MASK, Mask
 from vouchline.schemas.values import show
@@ -32,6 +33,7 @@ class CaseView:
 
     def __init__(self, backend: Backend, case: str) -> None:
         self._index = backend.index
+        self.rulings = backend.desk.state(case).rulings
         self._app = backend.app
         self.plan = backend.app.plan
         review = backend.index.get("reviews", case)
@@ -116,11 +118,21 @@ class CaseView:
         elif proposed and proposed["at"] != sent.follows:
             return Fate("lost", f"{proposed['by']} has proposed {show(self.masked(proposed['value']))} in its place")
         if sent.was_proposed:
-            return Fate("lost", "it was not approved")
+            return AWAITS_APPROVAL if self._is_being_settled(sent, question) else Fate("lost", "it was not approved")
         standing = self.answer(self.latest, question).get("value")
         if sent.follows and question not in self.open and self.agrees(question, standing, sent.value):
             return Fate("taken", "the correction was rejected, and the answer stands", self.latest)
         return None
+
+    def _is_being_settled(self, proposal: SentRuling, question: str) -> bool:
+        """A question leaves its review before its revision is made. One whose correction is rejected gets none."""
+        if question in self.open:
+            return False
+        approvals = (
+            one for one in self.rulings if one.follows and one.revision >= proposal.revision and one != proposal
+        )
+        is_approved = any(one.question == proposal.question and one.value == proposal.value for one in approvals)
+        return is_approved or self.answer(self.latest, question).get("by") is None or proposal.is_audit
 
     def pending(self, state: CaseState, now: int) -> list[SentRuling]:
         """The rulings that keep others off their questions."""
@@ -150,7 +162,3 @@ def by_person(answer: JsonRecord, person: str) -> bool:
         answer["reasons"][0] in (ruled_by(person), corrected_by(person))
         or answer["reasons"][1:2] == [f"proposed by {person}"]
     )
-
-
-def same_person(one: str, other: str) -> bool:
-    return one.casefold().split() == other.casefold().split()

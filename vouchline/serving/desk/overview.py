@@ -1,6 +1,5 @@
 """What reviewers are shown of the desk."""
 
-
 from vouchline.schemas.values import iso
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend

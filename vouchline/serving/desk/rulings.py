@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException
 
 from vouchline.processors.engine.decoding import in_present_names, with_typed_value
 from vouchline.processors.engine.former_questions import ruling_in_former_terms
+from vouchline.processors.engine.proposed_rulings import same_person
 from vouchline.processors.engine.renaming import renames_for
 from vouchline.schemas.errors import InvalidEvent, Unavailable
 from vouchline.schemas.records import Label
@@ -16,7 +17,7 @@ from vouchline.serving.backend.closed_questions import why_not_open
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound
 from vouchline.serving.desk import leases
-from vouchline.serving.desk.fates import AWAITS_APPROVAL, CaseView, Fate, by_person, same_person
+from vouchline.serving.desk.fates import AWAITS_APPROVAL, CaseView, Fate, by_person
 from vouchline.serving.desk.records import CaseState, SentRuling
 from vouchline.serving.desk.requests import Ruling
 from vouchline.serving.desk.store import HOUR, MINUTE
@@ -73,10 +74,8 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
     question, value = label.question, plain(label.value)
     shown = view.open[question] if view.is_open(question) else None
     proposed = shown.get("proposed") if shown else None
-    if proposed and view.has_proposed(question, by) and view.agrees(question, proposed["value"], value):
-        return AWAITS_APPROVAL
-    if not shown and view.is_own(view.latest, question, by, value):
-        return Fate("taken", "it was taken before", view.latest)
+    if fate := _fate_if_repeated(view, question, by, value, backend.desk.now()):
+        return fate
     revision = view.latest["revision"] if view.latest else 0
     if label.kind == "correction":
         _require_correctable(view, label)
@@ -98,6 +97,26 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
     # By `replaces`, the workers know a ruling that has lost a race from a late label, and learn nothing from it.
     replaces = revision if view.latest else None
     return Checked(label.model_copy(update={"value": ruling.value, "replaces": replaces}), sent)
+
+
+def _fate_if_repeated(view: CaseView, question: str, by: str, value: Any, now: int) -> Fate | None:
+    if view.is_open(question):
+        is_own = view.has_proposed(question, by) and view.agrees(
+            question, view.open[question]["proposed"]["value"], value
+        )
+        return AWAITS_APPROVAL if is_own else None
+    if view.is_own(view.latest, question, by, value):
+        return Fate("taken", "it was taken before", view.latest)
+    for earlier in view.rulings:  # the rejection of a correction makes no revision that could tell of it
+        is_same = (earlier.question, earlier.by, earlier.value) == (question, by, value)
+        if (
+            is_same
+            and earlier.follows
+            and view.agrees(question, view.answer(view.latest, question).get("value"), value)
+        ):
+            fate = view.fate(earlier, now)
+            return fate if fate.state == "taken" else None
+    return None
 
 
 def _typed(view: CaseView, label: Label) -> Label:
