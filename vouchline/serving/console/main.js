@@ -1,5 +1,5 @@
 // The console's entry point: it routes to a page, and shows who is signed in and whether the server is ready.
-// A page is a function of {root, app, argument, keys, every, signal}. Its timers end when it is left.
+// A page is a function of {root, app, argument, detail, keys, every, signal}. Its timers end when it is left.
 
 import { about, get } from "./api.js";
 import { oneCase } from "./case.js";
@@ -14,8 +14,10 @@ import { returnFromProvider, signOut, token } from "./session.js";
 import { settings } from "./settings.js";
 import { solve } from "./solve.js";
 import { team } from "./team.js";
+import { theme } from "./theme.js";
 
-const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, team, promise, dead, solve, settings }));
+const PAGES = new Map(Object.entries({ review, decisions, case: oneCase, team, promise, dead, solve, settings, theme }));
+const LISTED_UNDER = { case: "decisions", theme: "review" };
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 let leaving = new AbortController();
@@ -30,7 +32,7 @@ async function every(milliseconds, poll, signal) {
 
 /** Opens the page that the address names, as in #/case/NAME. */
 function route(app) {
-  const [, named, argument = ""] = location.hash.split("/");
+  const [, named, argument = "", detail = ""] = location.hash.split("/");
   const home = app.caller.reviews ? "review" : "solve";
   const name = PAGES.has(named) ? named : home;
   leaving.abort();
@@ -38,7 +40,7 @@ function route(app) {
   const { signal } = leaving;
   for (const link of document.querySelectorAll("nav a")) {
     link.hidden = !app.caller.reviews && link.hash !== "#/solve";
-    link.ariaCurrent = link.hash === `#/${name === "case" ? "decisions" : name}` ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${LISTED_UNDER[name] ?? name}` ? "page" : null;
   }
   document.title = `${name[0].toUpperCase()}${name.slice(1)} · ${app.name}`;
   document.activeElement?.blur();
@@ -54,7 +56,7 @@ function route(app) {
   }
   try {
     const page = { root, app, signal, keys: bind, every: (pause, poll) => every(pause, poll, signal) };
-    PAGES.get(name)({ ...page, argument: decodeURIComponent(argument) });
+    PAGES.get(name)({ ...page, argument: decodeURIComponent(argument), detail: decodeURIComponent(detail) });
   } catch (error) {
     fill(root, failure(error));
   }

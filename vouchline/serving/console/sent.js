@@ -48,6 +48,7 @@ function replace(app, key, record) {
 
 function settle(app, record, { state, detail }) {
   replace(app, keyOf(record), { ...record, state, detail, untold: isBad({ state }) });
+  dispatchEvent(new CustomEvent("fate", { detail: { ...record, state, detail } }));
 }
 
 function drawNotices(app) {
