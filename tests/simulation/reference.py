@@ -53,6 +53,8 @@ class Expected:
     label: dict | None = None
     names_case: bool = True
     """Whether the skip of a repeated event can say which case it repeats."""
+    sent: int | None = None
+    """When a label that waits was sent."""
 
 
 def answer(amount, pays_below):
@@ -106,7 +108,7 @@ class Reference:
         earlier = self._history(event)
         self.cases.append(case := Case(event, now, now, earlier, *answer(event["amount"], pays_below)))
         for expected in self.waiting.pop(event["id"], (0, []))[1]:
-            expected.outcome = self._join(case, expected.label, now)
+            expected.outcome = self._join(case, expected.label, now, expected.sent)
         return Expected("decided", case)
 
     def _history(self, event):
@@ -122,11 +124,11 @@ class Reference:
         live = (one for one in self.cases if one.event["id"] == label["id"] and self.is_kept(one, now))
         if case := case or next(live, None):
             return Expected(self._join(case, label, now) if self.takes_labels(case, now) else "dead", label=label)
-        expected = Expected(None, label=label)
+        expected = Expected(None, label=label, sent=now)
         self.waiting[label["id"]] = now, [*self.waiting.get(label["id"], (0, []))[1], expected]
         return expected
 
-    def _join(self, case, label, now):
+    def _join(self, case, label, now, sent=None):
         label = {name: label[name] for name in ("question", "by", "kind", "value")}
         if label in case.labels:
             return "repeat"
@@ -134,6 +136,8 @@ class Reference:
             if label["value"] not in case.rulings_allowed:
                 return "dead"
             case.ruling, case.ruled = label["value"], now
+        elif label["kind"] == "ruling" and case.ruling and (sent or now) < case.ruled:
+            return "dead"  # it has lost a race
         own = [one for one in case.labels if (one["question"], one["by"]) == (label["question"], label["by"])]
         case.labels = [one for one in case.labels if one not in own or "retract" not in (one["kind"], label["kind"])]
         case.labels.append(label)

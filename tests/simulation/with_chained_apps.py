@@ -186,7 +186,8 @@ class WithChainedApps(Simulation):
             self.down.settle()
             paid = {id: {"eur": one["eur"], "speed": one["speed"]} for id, one in cleared.items()}
         assert standing(self.down, "payouts.paid") == paid, "the wrong orders are paid"
-        assert not self.up.log.read("dead") + self.down.log.read("dead"), "a dead letter"
+        letters = self.up.log.read("dead") + self.down.log.read("dead")
+        assert all(b'"lost: ' in letter.value for letter in letters), "a dead letter"
 
         if self.follower == "counting":
             self._send(self.down, "events", {"id": "last", "change": "new", "shop": "acme", "eur": 0, "speed": None})

@@ -42,12 +42,14 @@ def likely_to_join(
     Such a one follows another ruling or correction that is pending, or a ruling on a question that was `revised`.
     """
     known = map(KnownLabel._make, joined)
-    taken = {(label.question, "ruling") for label in known if label.kind in RULINGS and label.question in revised}
+    rivals = [one._replace(kind="ruling") for one in known if one.kind in RULINGS and one.question in revised]
     likely = []
     for label in map(KnownLabel._make, pending):
-        if label.kind not in RULINGS or (label.question, label.kind) not in taken:
+        if not (
+            label.kind in RULINGS and any((one.question, one.kind) == (label.question, label.kind) for one in rivals)
+        ):
             likely.append([*label])
-        taken.add((label.question, label.kind))
+        rivals = with_label(rivals, label) if label.kind == "retract" else [*rivals, label]
     return likely
 
 

@@ -124,7 +124,7 @@ class ThemeQueues:
         """List a review that is being decided again for its theme, in case the ruling behind that is corrected."""
         self.remove_cleared(queue, entry)
         key = _cleared_key(queue.question, queue.theme, queue.cleared)
-        self._state.put(key, dump((IN_THEME, 1, listed)), self._cleared_until)
+        self._state.put(key, dump((IN_THEME, 1, {**listed, "cleared": True})), self._cleared_until)
         entry.setdefault("cleared", {})[queue.question] = queue.cleared
         queue.cleared += 1
 

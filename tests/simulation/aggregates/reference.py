@@ -246,8 +246,10 @@ class Reference:
         if self.round not in (label.ended, other.ended):
             return False
         cases = [one for one in self.events if one["id"] == other["id"] and one.outcome in ("decided", "dead", "lost")]
+        rulings = [one for one in self.labels if (one["id"], one["kind"]) == (label["id"], "ruling")]
         return (
             label.outcome == "dead"
+            or (label["kind"] == "ruling" and len(rulings) > 1)  # it may have lost a race
             or other.outcome != "decided"
             or (len(cases) > 1 and "case" not in label.fields)
             or not other.taken - HORIZON < label.sent < other.taken + other.edition.labels_for

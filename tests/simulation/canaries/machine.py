@@ -150,7 +150,8 @@ class WithCanaries(Simulation):
         for decisions in revisions.values():
             assert [one["revision"] for one in decisions] == list(range(len(decisions))), "an event was decided twice"
         for letter in (json.loads(record.value) for record in self.log.read("dead")):
-            assert (letter["kind"], "inspect" in letter["reason"]) == ("label", True), letter["reason"]
+            is_refused = "inspect" in letter["reason"] or letter["reason"].startswith("lost: ")
+            assert (letter["kind"], is_refused) == ("label", True), letter["reason"]
         firsts = [decisions[0] for decisions in revisions.values()]
         gifts = sum(one["answers"]["gift"]["value"] for one in firsts)
         assert gifts == min(len(firsts), apps.GIFTS), "the limit is not kept"

@@ -213,7 +213,7 @@ class WithThemes(Simulation):
         rows = [row for row in self._rows() if isinstance(row, list) and len(row) == 3]
         themed = {one["id"]: one["questions"]["team"].get("theme") for one in self._reviews()}
         themed = {id: mark["id"] for id, mark in themed.items() if mark}
-        listed = [fields["id"] for kind, _, fields in rows if kind == "in theme"]
+        listed = [fields["id"] for kind, _, fields in rows if kind == "in theme" and "cleared" not in fields]
         assert sorted(listed) == sorted(themed), "the queues differ from the open reviews"
         waiting = Counter()
         for queue in (fields for kind, _, fields in rows if kind == "theme"):

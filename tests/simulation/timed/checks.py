@@ -107,7 +107,9 @@ def each_label_has_one_outcome(labels, watcher):
     left = Counter()
     for place, (case, label) in labels.items():
         if case.times and not case.is_erased:
-            is_refused = watcher.outcomes[place] == ["dead"] and label["question"] in case.pinned
+            givers = [one["answers"].get(label["question"], {}).get("by") for one in watcher.decisions[case]]
+            may_lose = label["kind"] == "ruling" and "human" in givers
+            is_refused = watcher.outcomes[place] == ["dead"] and (label["question"] in case.pinned or may_lose)
             case.require(is_refused or watcher.outcomes[place] in ([], ["skip"]), f"{label} has a wrong outcome")
             name = (case.id, label["question"], label["by"], label["kind"], label["value"])
             left[name] += not watcher.outcomes[place]
