@@ -227,5 +227,5 @@ class Label(BaseModel):
     kind: LabelKind = "ruling"
     note: str | None = Field(default=None, max_length=MAX_NOTE)
     """Why, in the sender's words. The trace keeps it if the label makes a revision."""
-    replaces: int | None = Field(default=None, ge=0, lt=2**31, strict=True)
+    replaces: int | None = Field(default=None, ge=0, lt=2**31)
     """The revision that its sender saw. A ruling or a correction with it is lost if the answer has changed since."""

@@ -103,6 +103,8 @@ def _assemble(trace: Trace, pieces: list[Any]) -> Stored:
         stored.due = 0
         stored.replaced = []
         trace.records = {key: value for key, value in records.items() if value}
+        if not (archived_records or f"{trace.case}/0" in trace.records):
+            trace.records = {}  # a correction may have added links since, which can be judged only with the rest
     if archived_records:
         on_kafka = list(stored.decisions.values())
         for decision, place in archived_decisions.items():

@@ -134,6 +134,12 @@ class CaseFile:
         return self.query("select key, value from trace order by rowid desc limit ?", count)
 
     def drop_trace(self, case: str) -> None:
+        """The case can no longer be corrected, as that would add links to no chain."""
+        for (event_id,) in self.query("select event_id from trace where key = ?", f"{case}/0"):
+            for key in map(row_key, (id_row(event_id), case_row(event_id, case))):
+                row = parse(stored.value) if (stored := self.read(0, key)) else {}
+                if row.get("entry", {}).get("case") == case and row["entry"].pop("closed", None):
+                    self.query("update state set value = ? where key = ?", dump(row), key)
         self.query(f"delete from trace where {_OF_CASE}", case)
 
     def _traces(self, condition: str, *values: str) -> list[Trace]:

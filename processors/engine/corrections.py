@@ -103,16 +103,18 @@ def require_correctable(entry: CaseEntry, question: str) -> Settled:
         raise InvalidEvent(f"{question} has yet to be ruled on; send a ruling, and not a correction")
     if settled and may_be_reopened(entry):
         return settled
-    ruling = _ruling_on(entry, question)
-    if settled or ("seq" in entry and ruling and ruling.value == entry["values"][question]):
-        raise InvalidEvent(
-            f"the answer to {question} cannot be corrected: if a ruling gave it, that was under an earlier release, "
-            "which kept too little of the case. Send the right answer as an outcome"
-        )
-    raise InvalidEvent(
-        f"the app gave the answer to {question}, and nothing was kept for a further revision of it. "
-        "Send the right answer as an outcome"
-    )
+    decision = entry.get("decision") or entry.get("closed", {}).get("decision")
+    if decision:
+        was_ruled = question in decision["answers"] and decision["answers"][question]["by"] == "human"
+    else:
+        was_ruled = "seq" in entry and _ruling_on(entry, question) is not None
+    if settled:
+        cause = f"the answer to {question} is no longer kept for a correction"
+    elif was_ruled:
+        cause = f"{question} was ruled on under an earlier release, which kept too little of the case to correct it"
+    else:
+        cause = f"the app gave the answer to {question}, and no ruling has revised it"
+    raise InvalidEvent(f"{cause}; send the right answer as an outcome")
 
 
 def _is_audited(entry: CaseEntry, question: str) -> bool:

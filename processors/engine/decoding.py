@@ -33,7 +33,7 @@ class InputDecoder:
         self._reader = app.reader
         self._plan = app.plan
         self._unframe_event = event_unframer(app.avro_schemas, registry, takes_decisions=app.reader.takes_decisions)
-        self._unframe_label = Unframer([avro.published(name).schema for name in (NOTED_LABEL, "label")], registry)
+        self._unframe_label = label_unframer(registry)
 
     def event(
         self, value: bytes, default_id: str, default_time: int, headers: Mapping[str, bytes] = {}
@@ -64,6 +64,10 @@ class InputDecoder:
         """A label in the present names, whose question and value may be none of the app's."""
         label = label_of(read_object(self._unframe_label(value).removeprefix(BOM_UTF8)))
         return in_present_names(label, self._plan.renames)
+
+
+def label_unframer(registry: Registry | None) -> Unframer:
+    return Unframer([avro.published(name).schema for name in (NOTED_LABEL, "label")], registry)
 
 
 def label_of(fields: Mapping[str, Any]) -> Label:

@@ -284,10 +284,10 @@ def _count(
             "wrong": judge_stake(step, entry, label, revises),
         }
     )
-    truth = true_answer(standing, question)
-    if label.kind == "correction" and truth != answer:
-        teach(step, entry, question, truth, wrong=answer)
-    elif truth != true_answer(known, question):
+    truth, earlier = true_answer(standing, question), true_answer(known, question)
+    if label.kind == "correction" and truth != (wrong := answer if revises else earlier):
+        teach(step, entry, question, truth, wrong)
+    elif truth != earlier:
         teach(step, entry, question, truth)
 
 
