@@ -5,14 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.processors.engine.decoding import InputDecoder
-from vouchline.schemas import avro
+from vouchline.processors.engine.decoding import InputDecoder, label_unframer
 from vouchline.schemas.envelopes import DELETED, OPERATION
 from vouchline.schemas.errors import InvalidEvent
 from vouchline.schemas.event_framing import event_unframer
 from vouchline.schemas.events import Event
 from vouchline.schemas.field_paths import json_paths, root_of
-from vouchline.schemas.framing import VALUE_SCHEMA_HEADER, Registry, Unframer
+from vouchline.schemas.framing import VALUE_SCHEMA_HEADER, Registry
 from vouchline.schemas.masks import Mask
 from vouchline.schemas.records import KafkaRecord, Label
 from vouchline.schemas.strict_json import read_value, rewritten
@@ -31,7 +30,7 @@ class Contents:
         self._decoder = InputDecoder(app, registry)
         self._unframers = {
             "event": event_unframer(app.avro_schemas, registry, takes_decisions=app.reader.takes_decisions),
-            "label": Unframer([avro.published("label").schema], registry),
+            "label": label_unframer(registry),
         }
 
     def json(self, kind: str, record: KafkaRecord) -> bytes:
@@ -85,7 +84,7 @@ class Contents:
         if not self.masked:
             return Mask()
         if kind == "label":
-            return Mask(fields.keys() - {"id", "question", "kind", "case", "by"})
+            return Mask(fields.keys() - {"id", "question", "kind", "case", "by", "replaces"})
         hidden = reader.hidden_in(fields) | (fields.keys() - json_paths(reader.model, reader.model.model_fields))
         try:
             reader.validate(rewritten(fields))

@@ -112,10 +112,13 @@ _QUERIES = {
         union all select 'dead letter', kind, count(*) from dead_letters where during(failed_at) group by all
         order by count desc, kind, name""",
     # Only labels whose `wrong` is not null are a fair sample.
-    # Escalated cases are the hard ones, and would overstate the error.
+    # Escalated cases are the hard ones, and would overstate the error. A correction judges an answer again.
     "labels": """
-        select question, count(*) as labels, count(wrong) as fair, count(*) filter (wrong) as wrong
-        from labels semi join cases using (case_id) where kind != 'retract' group by all order by question""",
+        select question, sum(labels)::bigint as labels, count(wrong) as fair, count(*) filter (wrong) as wrong
+        from (select case_id, question, count(*) filter (kind != 'correction' or revised) as labels,
+                  arg_max(wrong, labels.rowid) as wrong
+              from labels semi join cases using (case_id) where kind != 'retract' group by all)
+        group by all order by question""",
     "promises": """
         select question, per, term, kind, promised, state, error, bound, labels, wrong, coverage, published_at
         from standings where followed_at is null and not term_ended and (during(published_at) or not ended)

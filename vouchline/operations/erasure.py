@@ -229,7 +229,10 @@ class Erasure:
         seen = in_state(self._reader, self._topics, self._searched.of_state, {*record.cases, *record.letters})
         self._eraser.order([*computed, *orders_for(seen)])
         heading = {"erasure": record.erasure, "at": record.at, "reference": record.reference}
-        self._eraser.tombstone(on_kafka, record.cases, record.letters, heading)
+        # A correction may have added links to a case that is archived.
+        archived = (trace for trace in traces if trace.case in selection.cases and trace.case not in link_counts)
+        grown = [trace for trace in archived if any(trace.records[key] for key in chain.values_keys(trace))]
+        self._eraser.tombstone([*on_kafka, *grown], record.cases, record.letters, heading)
 
     def _retract(self, subjects: Collection[str]) -> int:
         """Retract all knowledge about the subjects, and what was derived from it. Returns how many items went."""

@@ -12,7 +12,7 @@ from vouchline.processors.engine.revisions.orders import Choice, Fate
 from vouchline.processors.solving.examples import EXAMPLES
 from vouchline.schemas.answers import AnswerType
 from vouchline.schemas.avro import published
-from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION
+from vouchline.schemas.formats import APPROVAL_REVIEW, CANARY_DECISION, NOTED_LABEL
 from vouchline.schemas.solutions import Solution
 from vouchline.serving.desk.requests import Ruling
 from vouchline.serving.solving import Choices
@@ -189,7 +189,7 @@ class SchemaSet:
     def label(self, app: CompiledApp) -> Schema:
         """A record on the app's labels topic."""
         value = any_of(*map(self._label, app.plan.types.values()), _NULL)
-        return self.name(f"{app.name}-label", record("label", question={"enum": [*app.plan.types]}, value=value))
+        return self.name(f"{app.name}-label", record(NOTED_LABEL, question={"enum": [*app.plan.types]}, value=value))
 
     def included(self, app: CompiledApp, emit: PlannedEmit, source: str) -> Schema:
         """A question, a field or a fact in an emitted record. Unlike the others, this schema is not named."""

@@ -8,6 +8,7 @@ from vouchline.schemas.formats import (
     APPROVAL_REVIEW,
     CANARY_DECISION,
     FORMAT_OF,
+    NOTED_LABEL,
     THEMED_DRIFT,
     THEMED_REVIEW,
     TIMED_REVIEW,
@@ -212,7 +213,11 @@ def _messages(app: CompiledApp, schemas: SchemaSet) -> dict[str, dict[str, Any]]
         "events": {"event": event, **avro_events},
         "decisions": decisions,
         "reviews": reviews,
-        "labels": {"label": _json_message(schemas.label(app)), "avro": _avro_message(published("label").source)},
+        "labels": {
+            "label": _json_message(schemas.label(app)),
+            "avro": _avro_message(published("label").source),
+            NOTED_LABEL: _avro_message(published(NOTED_LABEL).source),
+        },
         "trace": {name: _avro_message(published(name).source) for name in ("link", "values")},
         **{short: {name: _json_message(record(name, **untyped.get(name, {})))} for short, name in json_formats.items()},
     }

@@ -119,6 +119,8 @@ class TeamRecords:
                 self._add(*of_question, "audit", by, joined["at"], value, answer, self._agree(question, answer, value))
             elif kind == "ruling" and joined["revised"]:
                 self._add(*of_question, "ruling", by, joined["at"], value, None, None)
+            elif kind == "correction" and not joined["revised"]:  # an answer that it builds on was corrected
+                run(f"update acts set value = null, confirmed = null where {_STANDING}", *of_question)
             elif kind == "correction":
                 audits = f"select rowid, answer from acts where {_OF_QUESTION} and agrees is not null"
                 for row, audited in run(audits, *of_question):  # a slip of the hand is no disagreement
