@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
+# The test processes fill the cores already, and idle threads of numpy or LightGBM would spin.
+test soak: export OPENBLAS_NUM_THREADS = 1
+test soak: export OMP_NUM_THREADS = 1
 
 .PHONY: demo test soak lint docs
 

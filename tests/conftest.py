@@ -20,6 +20,7 @@ settings.load_profile("quick")
 patch.object(providers, "_get_local_constants", providers.Constants).start()
 # By default it shrinks a failure for as long as a test may take, so the timeout would be reported in its place.
 patch.object(engine, "MAX_SHRINKING_SECONDS", 45).start()
+gc.set_threshold(50_000)  # as the command line does
 
 LONGEST = ("tests/test_docs.py", "tests/simulation/", "tests/streams/")
 BROKER_DIRECTORY = pytest.StashKey[Path]()

@@ -5,6 +5,7 @@ parser's builder, so that `--help` is quick. The handler of the command NAME is 
 beside it. To add a command, write that module and add the command to its group's `declare`.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -30,6 +31,7 @@ _PIPE_CLOSED = 128 + signal.SIGPIPE
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that `argv` names, by default this process's own, and return its exit status."""
+    gc.set_threshold(50_000)  # at the default, a tenth of a command's start goes to collecting
     arguments = parser().parse_args(argv)
     from confluent_kafka import KafkaException  # after parsing, so that `--help` does not wait for it
 

@@ -150,9 +150,7 @@ def _run_transactional(
     if stopping.is_set():
         return
     role = _transactional_role(spec, app, canary, reader, topics, tables)
-    # A batch is thousands of short-lived objects, which the default thresholds would scan again and again.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    gc.freeze()  # all that is loaded stays, and need not be scanned
     child = SubprocessRunner(partial(spec.start_child, topics), role.version, tables)
     exporter = exporter_of(app.name) if app.pipeline.has_spans and role.runs_user_code else NO_EXPORTER
     with closing(exporter), closing(child), closing(RocksStore(reader, role.changelog, spec.state)) as store:
