@@ -12,6 +12,7 @@ from vouchline.processors.solving.counting import certificate, cuts
 from vouchline.processors.solving.counting.certificate import Certificate
 from vouchline.processors.solving.counting.circuit import Circuit, GroundRules
 from vouchline.processors.solving.counting.inequalities import Inequality, Restrictions, links
+from vouchline.processors.solving.counting.products import products
 from vouchline.processors.solving.counting.wording import Wording, is_plain
 from vouchline.processors.solving.grounding import GroundProgram
 from vouchline.processors.solving.jobs import JobResult
@@ -104,7 +105,8 @@ def _inequalities(circuit: Circuit, broken: Mapping[int, int]) -> list[Inequalit
             restrictions.forbid(body, frozenset([index]))
     for literal in circuit.impossible():
         restrictions.forbid(literal, frozenset())
-    found = list(cuts.grouped(restrictions.inequalities()))
+    stated = list(restrictions.inequalities())
+    found = [*cuts.grouped(stated), *cuts.grouped(products(circuit, stated))]
     found += [cut for one in found for cut in cuts.heavy_items(one)]
     found += [*links(circuit, found), *cuts.exclusive_links(circuit, found)]
     # Sets have another order in each process, and the same program should get the same argument.

@@ -115,6 +115,8 @@ class Wording:
     def _who(self, inequalities: Sequence[Inequality]) -> str:
         """Such as "4 nurses". If they are not all that there are, they are named."""
         subjects = list(map(self._subject, inequalities))
+        if all(len(subject) == 2 and subject[0] == subject[1] for subject in subjects):  # a talk's room and its slot
+            subjects = [subject[:1] for subject in subjects]
         count, distinct = len(subjects), set(subjects)
         if len(distinct) < count or len(set(map(len, subjects))) > 1 or not subjects[0]:
             return "the total" if count == 1 else f"{count:,} groups"
@@ -126,13 +128,16 @@ class Wording:
         names = ["/".join(map(symbols.key, subject)) for subject in sorted(subjects)[:_MOST_NAMED]]
         if count == 1:
             return f"{noun} {names[0]}" if noun else f"the total for {names[0]}"
-        listed = f" ({', '.join(names)}{', …' if count > _MOST_NAMED else ''})" if count < known else ""
+        are_named = count < known or (not noun and count <= _MOST_NAMED)
+        listed = f" ({', '.join(names)}{', …' if count > _MOST_NAMED else ''})" if are_named else ""
         return f"{count:,} {_plural(noun or 'group')}{listed}"
 
     def _subject(self, inequality: Inequality) -> _Subject:
         names = self._circuit.atoms_under(name for name, _ in inequality.terms)
-        atoms = [self._atoms[name] for name in names if name in self._atoms]
-        return _shared_arguments(atoms) if atoms else ()
+        by_predicate: dict[str, list[Symbol]] = defaultdict(list)
+        for name in sorted(names & self._atoms.keys()):
+            by_predicate[self._atoms[name].name].append(self._atoms[name])
+        return tuple(shared for atoms in by_predicate.values() for shared in _shared_arguments(atoms))
 
     def _kind(self, subjects: set[_Subject], code: str) -> tuple[str, int]:
         """The predicate whose facts list these subjects, and how many it lists. It is empty if that is in doubt."""
@@ -140,7 +145,7 @@ class Wording:
         ranging = re.findall(r"\w+(?=\()", re.sub(r"\{[^}]*\}", "", code))
         are_numbers = all(one.type is SymbolType.Number for subject in subjects for one in subject)
         listing = {key: {fact[:width] for fact in facts} for key, facts in self._facts.items()}
-        listing = {key: listed for key, listed in listing.items() if subjects <= listed}
+        listing = {key: listed for key, listed in listing.items() if subjects <= listed and _is_noun(key[0])}
         fewest = min((arity for _, arity in listing), default=0)  # nurse/1 names them better than hours/2
         # Every problem in words has `variable`, so a predicate of its own says more. Any predicate may list a number.
         ranked = sorted(
@@ -169,6 +174,11 @@ def _shared_arguments(terms: Sequence[Symbol]) -> _Subject:
 def _range(numbers: Iterable[int]) -> str:
     distinct = set(numbers)
     return f"{min(distinct):,}" if len(distinct) == 1 else f"{min(distinct):,} to {max(distinct):,}"
+
+
+def _is_noun(predicate: str) -> bool:
+    """Whether it may be one. `n` and `trained` are not."""
+    return len(predicate) > 2 and not (len(predicate) > 4 and predicate.endswith("ed"))
 
 
 def _plural(noun: str) -> str:

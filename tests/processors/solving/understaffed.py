@@ -7,6 +7,10 @@ AT_MOST = ":- nurse(N), #count { S : works(S, N) } > ROOM.\n"
 WEEK = "nurse(1..4). day(1..7). kind(early; late; night).\n{ works(D, K, N) : nurse(N) } = 1 :- day(D), kind(K).\n"
 HOURS = f"{ONE_EACH}hours(S, 12) :- shift(S), S \\ 3 = 0. hours(S, 8) :- shift(S), S \\ 3 > 0.\n"
 BINS = "bin(1..6).\n{ put(I, B) : bin(B) } = 1 :- item(I, _).\n:- bin(B), #sum { W, I : put(I, B), item(I, W) } > ROOM."
+APART = (
+    "talk(1..7). room(a; b). slot(1..ROOM).\n"
+    "{ in(T, R) : room(R) } = 1 :- talk(T).\n{ on(T, S) : slot(S) } = 1 :- talk(T).\n"
+)
 
 FIVE_EACH = {
     "a count in a constraint": ONE_EACH + AT_MOST,
@@ -78,6 +82,12 @@ PROGRAMS = {name: (code, 5, 6) for name, code in FIVE_EACH.items()} | {
         "clash :- at(T, R, S), at(U, R, S), T < U.\n:- clash.",
         4,
         5,
+    ),
+    "a room and a slot, chosen apart": (f"{APART}:- in(A, R), in(B, R), on(A, S), on(B, S), A < B.", 3, 4),
+    "a room and a slot, joined by a helper": (
+        f"{APART}at(T, R, S) :- in(T, R), on(T, S).\n:- room(R), slot(S), 2 {{ at(T, R, S) }}.",
+        3,
+        4,
     ),
     "meetings that overlap": (
         "meeting(1..30). room(1..ROOM).\n{ in(M, R) : room(R) } = 1 :- meeting(M).\n"
