@@ -36,6 +36,9 @@ export function graph(values, edges, tone) {
     role: "img",
     "aria-label": "The solution as a graph",
   };
-  const lines = joined.map(([one, other]) => svg("path", { d: `M${at.get(one)}L${at.get(other)}` }));
+  // Among many variables, a straight edge between near ones would be hidden behind those in between.
+  const bend = (from, to) => from.map((one, axis) => (one + to[axis]) * (isTurned ? 0.25 : 0.5));
+  const edge = (from, to) => svg("path", { d: `M${from}Q${bend(from, to)} ${to}` });
+  const lines = joined.map(([one, other]) => edge(at.get(one), at.get(other)));
   return h("div.scrolls", svg("svg.graph", attributes, lines, names.map(node)));
 }

@@ -7,6 +7,10 @@ import { solution } from "./solution.js";
 import { draftOf, problemEditor, requestOf, shortcutForm } from "./solve-editor.js";
 
 const WAIT = 900;
+const ADVICE = new Map([
+  ["empty", "If its result is another predicate, name that under Result predicate, as in works/2."],
+  ["over limit", "If it only needs more time, give it more under Seconds."],
+]); // by the kind of a program's failure
 
 // Made once and kept, so that a problem that is being solved survives a look at another page.
 let desk = null;
@@ -14,7 +18,7 @@ let desk = null;
 /** The page's state as this tab last had it, and a function that keeps it over a reload. */
 function remembered(caller, draft) {
   const key = `vouchline.solve.${caller.name}`;
-  const fresh = { draft, setAside: null, found: null, replies: [], isSolving: false };
+  const fresh = { draft, setAside: null, asked: "", found: null, replies: [], isSolving: false };
   const state = { ...fresh, ...JSON.parse(sessionStorage.getItem(key)) };
   function save() {
     try {
@@ -26,6 +30,7 @@ function remembered(caller, draft) {
   return { state, save };
 }
 
+/** `state.asked` is the text that was sent last, or nothing if that was a program. */
 function makeDesk(app, offer, start) {
   const { state, save } = remembered(app.caller, draftOf(start, offer.has_model === false ? "program" : "text"));
   const editor = problemEditor(offer, state, { changed: save, submit: ask });
@@ -55,8 +60,9 @@ function makeDesk(app, offer, start) {
   }
 
   function show(found) {
-    const again = found.status === "error" && state.asked && h("button", { onclick: ask }, "Try again");
-    const action = found.questions.length > 0 ? questionsForm(found) : again;
+    const advice = ADVICE.get(found.message.split(":")[0]);
+    const remedy = state.asked ? h("button", { onclick: ask }, "Try again") : advice && h("p.soft", advice);
+    const action = found.questions.length > 0 ? questionsForm(found) : found.status === "error" && remedy;
     fill(result, solution(found, { isReviewer: app.caller.reviews, action, select: !state.asked && editor.select }));
   }
 
