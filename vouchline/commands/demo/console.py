@@ -78,7 +78,7 @@ def _stream_and_review(client: Client, reviews: ExternalOffsetReader) -> None:
         for record in reviews.poll():
             if not record.value:  # a tombstone: the review is closed
                 left_to_user.discard(record.key)
-            elif len(left_to_user) < REVIEWS_LEFT_OPEN:
+            elif record.key in left_to_user or len(left_to_user) < REVIEWS_LEFT_OPEN:
                 left_to_user.add(record.key)
             else:
                 id = parse(record.value)["id"]

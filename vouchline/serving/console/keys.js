@@ -146,6 +146,7 @@ function pressed(event) {
   // A held Enter would press whichever button or form has the focus next.
   if (event.repeat && key === "Enter" && !target.matches("textarea")) return event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const wasTyping = Date.now() < typingUntil;
   if (key === "Escape") stopTyping();
   if (document.querySelector("dialog[open]")) {
     if (key === "?" && !event.repeat) overlay.close();
@@ -156,7 +157,7 @@ function pressed(event) {
   } else if (key === "Enter") enter(event);
   else if (isCharacter(key)) character(event);
   else if (key === "Backspace") takeWaiting();
-  else act(event);
+  else if (!wasTyping) act(event);
 }
 
 document.addEventListener("keydown", pressed);

@@ -35,7 +35,9 @@ export class Lease {
     for (const use of ["keydown", "pointerdown", "pointermove", "wheel", "focus"]) {
       addEventListener(use, () => this.#use(), { signal, passive: true });
     }
-    addEventListener("pagehide", () => this.#case && this.#end(this.#case), { signal });
+    const endNow = () => this.#case && this.#end(this.#case);
+    addEventListener("pagehide", endNow, { signal });
+    document.getElementById("leave").addEventListener("click", endNow, { signal, capture: true }); // while it has a token
     signal.addEventListener("abort", () => {
       clearInterval(timer);
       this.release();

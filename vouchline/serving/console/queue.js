@@ -1,82 +1,72 @@
-// The list beside the open case: a page of the queue, with a row for each open question.
+// The page of the queue that a reviewer looks at, under their filters.
 
-import { button } from "./controls.js";
-import { badge, fill, h, refill } from "./dom.js";
-import { why } from "./grounds.js";
-import { deskBadges } from "./handing.js";
-import { age, counted, due, priority, reviewAddress, theme } from "./values.js";
+import { get } from "./api.js";
+import { isChosen } from "./filters.js";
+import { itemsOf } from "./items.js";
 
-export const PAGE = 50;
+const PAGE = 50;
+// How long a question is hidden after a ruling, since the queue can lag. If it is still open then, it comes back.
+const HIDDEN_FOR = 10_000;
 
-const figure = (number) => number.toLocaleString("en");
+export class Queue {
+  found = { open: 0, matching: 0, reviews: [] }; // as the server last gave it
+  #closedAt = new Map(); // by the key of each item that a ruling has just closed
+  #asked = 0; // counts the requests, so that a slower, earlier response is ignored
+  #taken = 0;
+  #onLoad;
 
-function row(app, item, isShown, pick) {
-  const { review, question, held } = item;
-  const onclick = (event) => {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    pick(item);
-  };
-  // The focus stays off it, or Enter would pick it again.
-  const link = {
-    href: reviewAddress(review.case),
-    tabindex: -1,
-    onmousedown: (event) => event.preventDefault(),
-    onclick,
-  };
-  const missing = held.missing?.length > 0 && badge(`${held.missing.join(", ")} missing`, "amber");
-  return h(
-    "div.row",
-    { "aria-current": isShown && "true", "data-item": item.key },
-    h("a", link, h("b", review.id)),
-    age(review.at),
-    h("span.cause", { title: why(held) }, `${question}: ${why(held)}`),
-    h("div.terms", priority(held), due(held), missing, theme(held, question), deskBadges(app, item)),
-  );
-}
-
-/** `pick(item)` shows an item, and `turn(page)` goes to a page, counted from 0. */
-export function queueList(app, pick, turn) {
-  const heading = h("h2");
-  const rows = h("div.rows");
-  const number = h("input", { type: "number", min: 1, "aria-label": "Page" });
-  const pages = h("span.soft.whole");
-  let page = 0;
-  const [earlier, later] = [button("‹", () => turn(page - 1)), button("›", () => turn(page + 1))];
-  [earlier.ariaLabel, later.ariaLabel] = ["Previous page", "Next page"];
-  const pager = h("div.pager", earlier, number, pages, later);
-  const element = h("aside.card", { hidden: true, "aria-label": "Queue" }, heading, rows, pager);
-  number.onchange = () => {
-    number.blur();
-    turn(Math.floor(number.value) - 1);
-  };
-
-  function draw({ open, matching }, items, shownKey, atPage) {
-    const isTimed = items.some(({ review }) => review.due || review.priority != null);
-    const size = matching === open ? `${counted(open, "case")} open` : `${figure(matching)} of ${figure(open)} open`;
-    const last = Math.ceil(matching / PAGE);
-    page = atPage;
-    element.hidden = !items.length;
-    fill(heading, size, h("small", isTimed ? "most urgent first" : "oldest first"));
-    refill(
-      rows,
-      items.map((item) => row(app, item, item.key === shownKey, pick)),
-    );
-    pager.hidden = last < 2;
-    if (document.activeElement !== number) number.value = page + 1;
-    fill(pages, `of ${figure(last)}`);
-    earlier.disabled = !page;
-    later.disabled = page + 1 >= last;
+  /** `page` counts from 0. `onLoad()` is called whenever there is something new to draw. */
+  constructor(filters, page, onLoad) {
+    [this.filters, this.page, this.#onLoad] = [filters, page, onLoad];
   }
 
-  /** Scrolls the list, and not the page, to the shown row. */
-  function reveal() {
-    const shown = rows.querySelector("[aria-current]");
-    if (!shown) return rows.scrollTo(0, 0);
-    const at = scrollY;
-    shown.scrollIntoView({ block: "nearest", inline: "nearest" });
-    scrollTo(0, at);
+  get pages() {
+    return Math.ceil(this.found.matching / PAGE);
   }
 
-  return { element, draw, reveal };
+  get items() {
+    return this.found.reviews.flatMap((review) => this.chosenIn(review));
+  }
+
+  /** A review's items that pass the filters. */
+  chosenIn(review) {
+    return itemsOf(review).filter((item) => !this.isClosed(item.key) && isChosen(this.filters, item));
+  }
+
+  /** The item's place on this page, or -1. */
+  placeOf(item) {
+    return this.items.findIndex(({ key }) => key === item?.key);
+  }
+
+  isClosed(key) {
+    return Date.now() - this.#closedAt.get(key) < HIDDEN_FOR;
+  }
+
+  setClosed(key, isClosed) {
+    if (isClosed) this.#closedAt.set(key, Date.now());
+    else this.#closedAt.delete(key);
+  }
+
+  filter(filters) {
+    [this.filters, this.page] = [filters, 0];
+    return this.load();
+  }
+
+  turnTo(page) {
+    this.page = Math.max(Math.min(page, this.pages - 1), 0);
+    return this.load();
+  }
+
+  /** Fetches the page. Resolves to whether the filters and the page are still those that it was for. */
+  async load() {
+    const { filters, page } = this;
+    const mine = ++this.#asked;
+    const found = await get("reviews", { ...filters, limit: PAGE, skip: page * PAGE });
+    if (filters !== this.filters || page !== this.page) return false;
+    if (mine < this.#taken) return true;
+    [this.found, this.#taken] = [found, mine];
+    if (page > 0 && !found.reviews.length) return this.turnTo(page - 1);
+    this.#onLoad();
+    return true;
+  }
 }

@@ -12,6 +12,7 @@ const STATES = {
   "awaits approval": ["awaits approval", "violet"],
   lost: ["not taken", "red"],
   refused: ["refused", "red"],
+  forgotten: ["not known", "slate"],
 };
 
 const isCorrectable = ({ state }) => ["sent", "taken", "awaits approval"].includes(state);
@@ -32,7 +33,8 @@ export function recentBar(app, correct, signal) {
       h(
         "span",
         h("a", { href: caseAddress(record.case) }, record.id),
-        h("span.soft", ` ${record.question}: `),
+        " ",
+        h("span.soft", `${record.question}: `),
         h("b", record.answer),
       ),
       badge(...STATES[record.state]),

@@ -3,19 +3,17 @@
 import { get, post } from "./api.js";
 import { button } from "./controls.js";
 import { empty, failure, fill, h, loading, refill, say } from "./dom.js";
-import { filterBar, isChosen } from "./filters.js";
+import { filterBar } from "./filters.js";
 import { handOver } from "./handing.js";
 import { correctionOf, isCorrectable, isForCaller, itemsOf, openReview } from "./items.js";
 import { kept } from "./kept.js";
 import { Lease } from "./lease.js";
 import { panelKeys } from "./panel.js";
-import { PAGE, queueList } from "./queue.js";
+import { Queue } from "./queue.js";
 import { recentBar } from "./recent.js";
+import { queueList } from "./rows.js";
 import { present } from "./stage.js";
 import { caseAddress, reviewAddress, reviewPath } from "./values.js";
-
-// How long a question is hidden after a ruling, since the queue can lag. If it is still open then, it comes back.
-const HIDDEN_FOR = 10_000;
 
 /** Sets the number of open cases in the navigation bar. */
 export function showWaiting(count) {
@@ -30,32 +28,26 @@ function nothingToShow({ open, matching }) {
 }
 
 class ReviewPage {
-  found = { open: 0, matching: 0, reviews: [] }; // the queue's page, as the server last gave it
-  shown = null; // what `present` gave for the open item, and `hasLeft`
-  hasStarted = false;
-  isChoosing = true; // whether a case is being fetched
-  turn = 0; // counts the choices of a case, so that a slow one cannot replace a later one
-  loads = 0; // and likewise the requests for the queue
-  drawnLoad = 0;
-  ruledAt = new Map(); // by the key of each item that was just ruled on
+  shown = null; // what `present` gave for the open item
+  opening; // until the first case is on show, the one to open: {case, question, isCorrection}
   interrupted = null; // the item that was open before a correction
+  isChoosing = false; // whether a case is being fetched
+  choices = 0; // counts them, so that a slow choice cannot replace a later one
+  address = location.hash;
   problem = h("div");
   stage = h("div.stage", loading());
 
   constructor({ root, app, argument, signal }) {
-    [this.app, this.signal] = [app, signal];
-    this.keptPlace = kept(app, "place");
-    this.place = { filters: {}, page: 0, ...this.keptPlace.read() }; // and the open item's case and question
-    if (this.place.case !== argument) this.place = { filters: this.place.filters, page: 0 };
+    [this.app, this.signal, this.place] = [app, signal, kept(app, "place")];
+    const { filters = {}, page = 0, open } = this.place.read() ?? {};
+    const isReturn = open?.case === argument;
+    this.opening = isReturn ? open : { case: argument };
+    this.queue = new Queue(filters, isReturn ? page : 0, () => this.draw());
     this.lease = new Lease(signal);
     this.lease.onChange = () => this.shown?.panel.settle();
-    this.filters = filterBar(this.place.filters, (filters) => this.attempt(() => this.filter(filters)));
-    this.list = queueList(
-      app,
-      (item) => this.show(this.items.find((one) => one.key === item.key) ?? item),
-      (page) => this.attempt(() => this.turnTo(page)),
-    );
-    this.recent = recentBar(app, (record) => this.attempt(() => this.correct(record)), signal);
+    this.filters = filterBar(filters, this.action(this.filter));
+    this.list = queueList(app, this.action(this.pick), this.action(this.turnTo));
+    this.recent = recentBar(app, this.action(this.correct), signal);
     this.work = h("div.stack", this.recent.element, this.stage);
     fill(root, this.problem, this.filters.element, this.list.element, this.work);
   }
@@ -64,60 +56,49 @@ class ReviewPage {
     return this.shown?.panel.item;
   }
 
-  get items() {
-    return this.found.reviews.flatMap((review) => this.chosenIn(review));
+  /** A method as a function for a key or a control to call. The reviewer is told if it fails. */
+  action(method, ...fixed) {
+    return async (...given) => {
+      try {
+        await method.call(this, ...fixed, ...given);
+      } catch (error) {
+        say("red", error.message);
+      }
+    };
   }
 
-  chosenIn(review) {
-    const isHidden = ({ key }) => Date.now() - this.ruledAt.get(key) < HIDDEN_FOR;
-    return itemsOf(review).filter((item) => !isHidden(item) && isChosen(this.place.filters, item));
-  }
-
-  /** Runs a step that the reviewer asked for, and tells of its failure. */
-  async attempt(step) {
-    try {
-      await step();
-    } catch (error) {
-      say("red", error.message);
-    }
-  }
-
-  /** Opens the case `name` or the next, and from then on keeps the page up to date. A failure shows until it has passed. */
-  async poll(name) {
-    try {
-      await (this.hasStarted ? this.refresh() : this.start(name));
-      this.hasStarted = true;
-      fill(this.problem);
-    } catch (error) {
-      refill(this.problem, failure(error));
-      if (!this.shown) fill(this.stage);
-    }
-  }
-
-  keepPlace(changes) {
-    this.place = { ...this.place, ...changes };
+  /** Draws all but the open case, and keeps the reviewer's place. */
+  draw() {
     if (this.signal.aborted) return;
-    this.keptPlace.write(this.place);
-    history.replaceState(null, "", this.place.case ? reviewAddress(this.place.case) : "#/review");
+    const { queue, item } = this;
+    showWaiting(queue.found.open);
+    this.filters.count(queue.found);
+    this.list.draw(queue, item?.key);
+    if (this.opening) return;
+    const open = item && { case: item.review.case, question: item.question, isCorrection: Boolean(item.standing) };
+    this.place.write({ filters: queue.filters, page: queue.page, open });
+    const address = open ? reviewAddress(open.case) : "#/review";
+    if (address === this.address || location.hash !== this.address) return; // or the reviewer is going elsewhere
+    history.replaceState(null, "", address);
+    this.address = address;
   }
 
-  drawList() {
-    this.list.draw(this.found, this.items, this.item?.key, this.place.page);
-  }
-
-  /** Puts an item on the stage, or with none says why there is none. */
+  /** Puts an item on the stage, or with null says why there is none. */
   show(item) {
-    if (this.signal.aborted) return;
     const { app, lease } = this;
-    this.turn++;
-    this.isChoosing = false;
+    this.choices++;
+    [this.isChoosing, this.opening] = [false, null];
     if (!item?.standing) lease.releaseUnless(item?.review.case);
-    const onSent = (state) => this.attempt(() => this.afterRuling(item, state));
+    const onSent = this.action(this.afterRuling, item);
     this.shown = item && present(this.stage, { app, item, lease, actions: this.actionsFor(item), onSent });
-    if (!item) refill(this.stage, nothingToShow(this.found));
-    this.keepPlace({ case: item?.review.case, question: item?.question, isCorrection: Boolean(item?.standing) });
-    this.drawList();
+    if (!item) refill(this.stage, nothingToShow(this.queue.found));
+    this.draw();
     if (item) this.scrollToCase();
+  }
+
+  actionsFor(item) {
+    if (item.standing) return button("Leave it as it is", this.action(this.resume), "Escape");
+    return [button("Skip", this.action(this.skip), "s"), button("Hand over", this.action(this.handOver), "h")];
   }
 
   /** On a phone the filters and the list stand above the case, and are scrolled away unless they are in use. */
@@ -128,87 +109,74 @@ class ReviewPage {
     scrollTo(0, isBelowList && !isFiltering ? this.work.offsetTop - 12 : 0);
   }
 
-  actionsFor(item) {
-    if (item.standing) return button("Leave it as it is", () => this.attempt(() => this.resume()), "Escape");
-    return [
-      button("Skip", () => this.attempt(() => this.skip()), "s"),
-      button("Hand over", () => this.attempt(() => this.handOver()), "h"),
-    ];
-  }
-
-  /** Shows the item that `find` resolves to, unless the reviewer has chosen another meanwhile. */
-  async choose(find) {
-    const mine = ++this.turn;
-    const isWanted = () => mine === this.turn && !this.signal.aborted;
+  /** Shows the item that `find` resolves to, or else the next free one, unless the reviewer chooses another meanwhile. */
+  async choose(find = () => null) {
+    const mine = ++this.choices;
+    const isWanted = () => mine === this.choices && !this.signal.aborted;
     this.isChoosing = true;
     try {
-      const item = await find(isWanted);
+      const item = (await find()) || (isWanted() && (await this.nextFree(isWanted)));
       if (isWanted()) this.show(item || null);
     } finally {
       if (isWanted()) this.isChoosing = false;
     }
   }
 
+  /** As `choose`, once the reviewer is done with the open item. */
+  leave(find) {
+    this.shown = null;
+    fill(this.stage, loading());
+    return this.choose(find);
+  }
+
+  firstForCaller(items) {
+    return items.find((item) => isForCaller(this.app, item));
+  }
+
   async nextFree(isWanted) {
-    const review = await this.lease.next(this.place.filters, isWanted);
-    if (!review) await this.load(); // its counts say why
-    const items = [...this.chosenIn(review), ...itemsOf(review)];
-    return items.find((item) => isForCaller(this.app, item)) ?? items[0];
+    const review = await this.lease.next(this.queue.filters, isWanted);
+    if (!review) await this.queue.load(); // its counts say why
+    return this.firstForCaller(this.queue.chosenIn(review)) ?? itemsOf(review)[0];
   }
 
   /** A case's item as it is now: the named question if that is open, else its correction if wanted, else another. */
   async itemOf({ case: name, question, isCorrection }) {
-    const items = itemsOf(await openReview(name));
-    const open = items.find((item) => item.question === question && !this.ruledAt.has(item.key));
-    if (open || !isCorrection) return open ?? items.find((item) => isForCaller(this.app, item)) ?? items[0];
+    const items = itemsOf(await openReview(name)).filter((item) => !this.queue.isClosed(item.key));
+    const named = items.find((item) => item.question === question);
+    if (named || !isCorrection) return named ?? this.firstForCaller(items) ?? items[0];
     const found = await get(`cases/${encodeURIComponent(name)}`);
-    return found.revisions.length && isCorrectable(found.revisions, question) ? correctionOf(found, question) : null;
+    return found.revisions.length > 0 && isCorrectable(found.revisions, question) && correctionOf(found, question);
   }
 
-  async start(name) {
-    await this.load();
-    await this.choose(async (isWanted) => {
-      const item = name && (await this.itemOf({ ...this.place, case: name }));
-      if (name && !item) say("amber", h("a", { href: caseAddress(name) }, "That case"), " has no open review.");
-      return item || this.nextFree(isWanted);
-    });
+  /** Goes on from a case. On the first page the queue chooses, and past it a reviewer works down the rows `below`. */
+  async advance(from, below = this.rowsBelow(from)) {
+    const isFree = ({ review: { case: name, desk = {} } }) =>
+      name !== from.review.case && !desk.held_by && !desk.handed_to && !desk.skipped;
+    await this.leave(() => this.queue.page > 0 && this.firstForCaller(below.filter(isFree)));
+    await this.queue.load();
   }
 
-  /** Goes on from a case. Past the first page a reviewer works down the list, and on it the queue chooses. */
-  async advance(from, below = this.rowsAfter(from)) {
-    const isFree = (item) => {
-      const { held_by, handed_to, skipped } = item.review.desk ?? {};
-      return !held_by && !handed_to && !skipped && item.review.case !== from.review.case && isForCaller(this.app, item);
-    };
-    this.shown = null;
-    fill(this.stage, loading());
-    await this.choose((isWanted) => (this.place.page > 0 && below.find(isFree)) || this.nextFree(isWanted));
-    await this.load();
-  }
-
-  rowsAfter(item) {
-    return this.items.slice(this.items.findIndex(({ key }) => key === item.key) + 1);
+  rowsBelow(item) {
+    return this.queue.items.slice(this.queue.placeOf(item) + 1);
   }
 
   async afterRuling(item, state) {
-    const below = this.rowsAfter(item);
-    const key = `${item.review.case}/${item.question}`;
-    if (state === "taken" || state === "lost") this.ruledAt.set(key, Date.now());
-    else this.ruledAt.delete(key);
-    if (this.item?.key !== item.key || this.signal.aborted) return;
-    if (item.standing) return this.resume();
-    const sibling = this.chosenIn(await openReview(item.review.case).catch(() => null)).find(
-      (one) => one.key !== item.key && isForCaller(this.app, one),
-    );
-    if (this.item?.key !== item.key) return;
-    return sibling ? this.show(sibling) : this.advance(item, below);
+    const below = this.rowsBelow(item);
+    const isStillShown = () => this.item?.key === item.key && !this.signal.aborted;
+    this.queue.setClosed(`${item.review.case}/${item.question}`, state === "taken" || state === "lost");
+    if (item.standing) return isStillShown() && this.resume();
+    const review = isStillShown() ? await openReview(item.review.case).catch(() => null) : null;
+    const sibling = this.firstForCaller(this.queue.chosenIn(review).filter(({ key }) => key !== item.key));
+    if (isStillShown()) await (sibling ? this.show(sibling) : this.advance(item, below));
   }
 
   async skip() {
     const { item } = this;
     if (!item || item.standing) return;
-    if (!this.shown.hasLeft) await post(`${reviewPath(item.review.case)}/skip`, {});
-    say("green", `You skipped ${item.review.id}. It stays in the list, and goes to others.`);
+    if (!this.shown.hasLeft) {
+      await post(`${reviewPath(item.review.case)}/skip`, {});
+      say("green", `You skipped ${item.review.id}. It stays in the list, and goes to others.`);
+    }
     if (this.item?.key === item.key) await this.advance(item);
   }
 
@@ -223,102 +191,93 @@ class ReviewPage {
   /** Opens one of the reviewer's rulings again. The open case stays leased, and comes back afterwards. */
   async correct(record) {
     if (record.state === "sent") return say("amber", "No worker has taken that ruling yet. Correct it once one has.");
-    const before = this.item?.standing ? this.interrupted : this.item;
+    if (!this.item?.standing) this.interrupted = this.item;
     await this.choose(async () => {
       const item = await this.itemOf({ ...record, isCorrection: true });
       if (!item) throw new Error(`${record.id} has no answer to ${record.question} that can be corrected.`);
-      this.interrupted = before;
       return item;
     });
   }
 
   resume() {
     const { review, question } = this.interrupted ?? {};
-    this.shown = null;
-    fill(this.stage, loading());
-    return this.choose(
-      async (isWanted) => (review && (await this.itemOf({ case: review.case, question }))) || this.nextFree(isWanted),
-    );
+    return this.leave(() => review && this.itemOf({ case: review.case, question }));
+  }
+
+  pick(key) {
+    const item = this.queue.items.find((one) => one.key === key);
+    if (item) this.show(item);
   }
 
   async filter(filters) {
-    this.keepPlace({ filters, page: 0 });
-    if (!(await this.load())) return;
-    const exact = this.items.find(({ review }) => [review.id, review.case].includes(filters.search));
-    if (exact) return exact.key === this.item?.key || this.show(exact);
-    if (!this.items.some(({ key }) => key === this.item?.key)) await this.choose((isWanted) => this.nextFree(isWanted));
+    if (!(await this.queue.filter(filters)) || this.signal.aborted) return;
+    const exact = this.queue.items.find(({ review }) => [review.id, review.case].includes(filters.search));
+    if (exact && exact.key !== this.item?.key) this.show(exact);
+    else if (this.queue.placeOf(this.item) < 0) await this.choose();
   }
 
   async turnTo(page) {
-    const last = Math.max(Math.ceil(this.found.matching / PAGE) - 1, 0);
-    this.keepPlace({ page: Math.min(Math.max(page, 0), last) });
-    await this.load();
+    await this.queue.turnTo(page);
     this.list.reveal();
   }
 
   /** Shows the row below or above, on this page or the next. */
   async move(by) {
-    const place = this.items.findIndex(({ key }) => key === this.item?.key);
     if (this.shown?.hasLeft) return this.advance(this.item);
-    const next = place < 0 ? this.items[0] : this.items[place + by];
+    const { queue } = this;
+    const place = queue.placeOf(this.item);
+    const next = queue.items[place < 0 ? 0 : place + by];
     if (next) return this.show(next);
-    const page = this.place.page + by;
-    if (page < 0 || page * PAGE >= this.found.matching) return;
-    await this.turnTo(page);
-    if (this.items.length) this.show(this.items.at(by > 0 ? 0 : -1));
+    const page = queue.page + by;
+    if (page < 0 || page >= queue.pages || !(await queue.turnTo(page)) || this.signal.aborted) return;
+    this.pick(queue.items.at(by > 0 ? 0 : -1)?.key);
   }
 
-  /** Fetches the queue's page. Resolves to whether the filters and the page are still those that it was for. */
-  async load() {
-    const { filters, page } = this.place;
-    const mine = ++this.loads;
-    const found = await get("reviews", { ...filters, limit: PAGE, skip: page * PAGE });
-    if (this.signal.aborted || filters !== this.place.filters || page !== this.place.page) return false;
-    if (mine < this.drawnLoad) return true;
-    [this.found, this.drawnLoad] = [found, mine];
-    if (page > 0 && !found.reviews.length) return this.turnTo(page - 1).then(() => true);
-    showWaiting(found.open);
-    this.filters.count(found);
-    this.drawList();
-    return true;
+  async findOpening() {
+    const name = this.opening.case;
+    const item = name && (await this.itemOf(this.opening));
+    if (name && !item) say("amber", h("a", { href: caseAddress(name) }, "That case"), " has no open review.");
+    return item;
   }
 
   async refresh() {
-    const { shown } = this;
-    if (!(await this.load()) || this.isChoosing || shown !== this.shown) return;
-    if (!shown) return this.choose((isWanted) => this.found.matching > 0 && this.nextFree(isWanted));
+    const { shown, queue } = this;
+    if (!(await queue.load()) || this.isChoosing || shown !== this.shown || this.signal.aborted) return;
+    if (this.opening) return this.choose(() => this.findOpening());
+    if (!shown) return queue.found.matching ? this.choose() : this.show(null);
     const { review, key, standing } = shown.panel.item;
     if (standing) return;
-    const now = this.found.reviews.find((one) => one.case === review.case) ?? (await openReview(review.case));
+    const now = queue.found.reviews.find((one) => one.case === review.case) ?? (await openReview(review.case));
     if (shown !== this.shown) return;
-    shown.hasLeft = shown.update(itemsOf(now).find((item) => item.key === key));
+    shown.update(itemsOf(now).find((item) => item.key === key));
     if (now) this.lease.compare(now.desk, this.app.caller.name);
+  }
+
+  /** Refreshes the page. A failure shows until it has passed. */
+  async poll() {
+    try {
+      await this.refresh();
+      fill(this.problem);
+    } catch (error) {
+      refill(this.problem, failure(error));
+      if (!this.shown) fill(this.stage);
+    }
   }
 }
 
 export function review(context) {
   const page = new ReviewPage(context);
-  const attempting = (step) => () => page.attempt(step);
+  const openChain = () => page.item && location.assign(caseAddress(page.item.review.case));
   context.keys([
     ...panelKeys(() => page.shown?.panel),
-    { keys: ["j", "ArrowRight"], label: "j →", does: "Next case", repeats: true, run: attempting(() => page.move(1)) },
-    {
-      keys: ["k", "ArrowLeft"],
-      label: "k ←",
-      does: "Previous case",
-      repeats: true,
-      run: attempting(() => page.move(-1)),
-    },
-    { keys: ["s"], does: "Skip it", run: attempting(() => page.skip()) },
-    { keys: ["h"], does: "Hand it over", run: attempting(() => page.handOver()) },
+    { keys: ["j", "ArrowRight"], label: "j →", does: "Next case", repeats: true, run: page.action(page.move, 1) },
+    { keys: ["k", "ArrowLeft"], label: "k ←", does: "Previous case", repeats: true, run: page.action(page.move, -1) },
+    { keys: ["s"], does: "Skip it", run: page.action(page.skip) },
+    { keys: ["h"], does: "Hand it over", run: page.action(page.handOver) },
     { keys: ["c"], does: "Correct your last ruling", run: page.recent.correctLast },
-    { keys: ["Escape"], applies: () => Boolean(page.item?.standing), run: attempting(() => page.resume()) },
-    {
-      keys: ["o"],
-      does: "Open its chain",
-      run: () => page.item && location.assign(caseAddress(page.item.review.case)),
-    },
+    { keys: ["Escape"], applies: () => Boolean(page.item?.standing), run: page.action(page.resume) },
+    { keys: ["o"], does: "Open its chain", run: openChain },
     { keys: ["/"], does: "Search", run: page.filters.search },
   ]);
-  context.every(2000, () => page.poll(context.argument));
+  context.every(2000, () => page.poll());
 }

@@ -1,17 +1,20 @@
 // Sending a ruling, and following it up until its reviewer knows what became of it.
 //
-// A record is {case, id, question, answer, isCorrection, state, detail, untold}, and `answer` is the value as text.
+// A record is {case, id, question, answer, isCorrection, at, state, detail, untold}, and `answer` is the value as text.
 // Its state is the server's, or "unknown" until the server has said one. `untold` bad news is shown until it is dismissed.
 
 import { call, get } from "./api.js";
 import { h, refill, say } from "./dom.js";
+import { openReview } from "./items.js";
 import { kept } from "./kept.js";
 import { caseAddress, gist, reviewAddress, reviewPath } from "./values.js";
 
 const RECENT = 20;
 const WAIT = 3; // the seconds for which a reviewer waits for the workers, before the ruling is followed up instead
 const ASKED_AT_ONCE = 5;
-const NOT_ARRIVED = { state: "refused", detail: "it did not reach the server, so send it again" };
+const LONGEST_REQUEST = 30_000;
+const NOT_ARRIVED = { state: "refused", detail: "the server has no record of it, so send it again" };
+const FORGOTTEN = { state: "forgotten", detail: "the server no longer knows of it" };
 
 const underWay = new Set(); // the keys of this page's requests that have no response yet
 const lastAsked = new Map();
@@ -19,7 +22,8 @@ const notices = h("div.stack", { id: "untaken" });
 
 const keyOf = (record) => `${record.case}/${record.question}`;
 const isUnsettled = ({ state }) => ["unknown", "sent", "awaits approval"].includes(state);
-const isBad = ({ state }) => state === "lost" || state === "refused";
+const isBad = ({ state }) => ["lost", "refused", "forgotten"].includes(state);
+const isOverdue = ({ at }) => Date.now() - at > LONGEST_REQUEST; // no tab can still be waiting for its response
 const link = (record) => h("a", { href: caseAddress(record.case) }, record.id);
 
 /** The reviewer's rulings, the latest first. */
@@ -61,7 +65,8 @@ function drawNotices(app) {
         link(record),
         `: your ${record.isCorrection ? "correction" : "ruling"} on ${record.question}`,
         record.answer && [", ", h("b", record.answer), ","],
-        ` was not taken: ${record.detail}. `,
+        record.state === "forgotten" ? " could not be followed up" : " was not taken",
+        `: ${record.detail}. `,
         record.state === "refused" &&
           !record.isCorrection &&
           h("a", { href: reviewAddress(record.case) }, "Rule again"),
@@ -81,7 +86,8 @@ function announce(record, state) {
 }
 
 function recordOf({ review, question, standing }, value) {
-  return { case: review.case, id: review.id, question, answer: gist(value), isCorrection: Boolean(standing) };
+  const { case: name, id } = review;
+  return { case: name, id, question, answer: gist(value), isCorrection: Boolean(standing), at: Date.now() };
 }
 
 /** Puts a ruling at the top of the recent ones. From there it is followed up, or its bad news is shown. */
@@ -108,7 +114,7 @@ export async function sendRuling(app, item, value, note) {
   followSent(app, item, value, "unknown");
   underWay.add(key);
   try {
-    const options = { method: "POST", headers: { "content-type": "application/json" }, body, timeout: 30_000 };
+    const options = { method: "POST", headers: { "content-type": "application/json" }, body, timeout: LONGEST_REQUEST };
     const response = await call(`${reviewPath(review.case)}?wait=${WAIT}`, options);
     const state = response.status === 202 ? (await response.json()).state : "taken";
     settle(app, record, { state });
@@ -127,27 +133,25 @@ export async function sendRuling(app, item, value, note) {
   }
 }
 
-/** What the server knows of a ruling, or null if its case is gone. */
+/** What the server knows of a ruling. Where it knows nothing yet, that is the record's own state. */
 async function fateOf(record) {
-  try {
-    const fate = (await get(`${reviewPath(record.case)}/rulings`))[record.question];
+  const fate = (await get(`${reviewPath(record.case)}/rulings`))[record.question];
+  if (record.state === "unknown") {
     // The server may tell of the ruling that this one was to correct.
-    const isOfEarlier = record.state === "unknown" && record.isCorrection && record.answer !== gist(fate?.value);
-    if (fate && !(isOfEarlier && record.answer)) return fate;
-    return record.state === "unknown" ? NOT_ARRIVED : { state: "lost", detail: "the question was settled otherwise" };
-  } catch (error) {
-    if (error.status === 404) return null;
-    throw error;
+    const isOfEarlier = record.isCorrection && record.answer && record.answer !== gist(fate?.value);
+    if (fate && !isOfEarlier) return fate;
+    return isOverdue(record) ? NOT_ARRIVED : record;
   }
+  if (fate) return fate;
+  return (await openReview(record.case))?.questions[record.question] ? record : FORGOTTEN;
 }
 
 async function ask(app, record) {
   const key = keyOf(record);
   lastAsked.set(key, Date.now());
-  const fate = await fateOf(record);
+  const fate = await fateOf(record).catch((error) => (error.status === 404 ? FORGOTTEN : record));
   const isCurrent = recentRulings(app).some((one) => JSON.stringify(one) === JSON.stringify(record));
-  if (!isCurrent || underWay.has(key) || fate?.state === record.state) return;
-  if (!fate) return replace(app, key, null);
+  if (!isCurrent || underWay.has(key) || fate.state === record.state) return;
   settle(app, record, fate);
   if (record.state === "unknown") announce(record, fate.state);
 }
@@ -156,11 +160,11 @@ async function ask(app, record) {
 export async function followUp(app) {
   if (!notices.isConnected) document.querySelector("main").before(notices);
   const known = new Set(recentRulings(app).map(keyOf));
-  const inherited = (followed(app).read() ?? []).filter((one) => !known.has(keyOf(one)));
+  const inherited = (followed(app).read() ?? []).filter((one) => !known.has(keyOf(one)) && isOverdue(one));
   if (inherited.length) kept(app, "rulings").write([...recentRulings(app), ...inherited]);
   drawNotices(app);
   const waited = (record) => lastAsked.get(keyOf(record)) ?? 0;
   const unsettled = recentRulings(app).filter((record) => isUnsettled(record) && !underWay.has(keyOf(record)));
   const due = unsettled.toSorted((one, other) => waited(one) - waited(other)).slice(0, ASKED_AT_ONCE);
-  await Promise.allSettled(due.map((record) => ask(app, record))); // what fails is asked again
+  await Promise.all(due.map((record) => ask(app, record)));
 }

@@ -19,7 +19,7 @@ function established(story) {
   return parts.length > 0 && card("Facts and checks", table(null, parts.map(row)));
 }
 
-/** Draws an item in `root`, with `actions` in its header. Returns its `panel`, and `update(item)`, which takes its news. */
+/** Draws an item in `root`, with `actions` in its header. Returns its `panel`, `update(item)` for its news, and `hasLeft`. */
 export function present(root, { app, item, lease, actions, onSent }) {
   const { review } = item;
   const panel = new Panel(app, item, lease, onSent);
@@ -60,9 +60,10 @@ export function present(root, { app, item, lease, actions, onSent }) {
   function update(now) {
     if (now) panel.update(now);
     const hasLeft = !now && !panel.isSending;
+    shown.hasLeft = hasLeft;
     refill(closed, hasLeft && h("div.notice.amber", "This question has left the queue. Press j for the next."));
-    return hasLeft;
   }
 
-  return { panel, update };
+  const shown = { panel, update, hasLeft: false };
+  return shown;
 }
