@@ -30,8 +30,10 @@ def view(app: CompiledApp, topic: str, registry: Registry | None) -> Callable[[K
                 return {"key": key, "archived": record.value.decode()}
             if topic == "trace":
                 return {"key": key, **_trace_record(record.value)}
-            if framer:
+            if framer and schema == "review" and not record.value.startswith(b"{"):  # Avro
                 return with_briefs(framer.decode(record.value), record.headers)
+            if framer:
+                return framer.decode(record.value)
             return parse(unframe(unframe.framed(record.value, record.headers.get(VALUE_SCHEMA_HEADER))))
         except (InvalidEvent, ValueError, AttributeError):
             return {"unreadable": True, **record_to_json(record)}
