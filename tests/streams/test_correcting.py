@@ -58,6 +58,7 @@ def test_the_loser_is_told_and_a_correction_reaches_the_trace_the_fit_the_archiv
     assert answers == [[None, None], ["card", False], ["fraud", True], ["loan", False]]
     assert app.audit() == app.audit("verify") == {"ok": 1}
     assert app.command("diff").stdout.startswith("0 of 1 case")
+    assert "flipped: 0; unknown: 0" in app.command("backtest").stdout
     story = " ".join(app.command("explain", "t1").stdout.split())
     assert "ann ruled on topic: 'looks like a card'" in story
     assert "ann corrected topic: 'wrong key, sorry'" in story

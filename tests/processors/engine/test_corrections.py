@@ -17,6 +17,7 @@ from tests.processors.engine.test_themes import Desk
 from tests.processors.learning.scripted import Quick, Ticket, Topic, desk, examples
 from vouchline import Answered, App, Count, InvalidEvent, Labelled, Quote
 from vouchline.processors.engine.corrections import LOST
+from vouchline.processors.engine.engine import Engine
 from vouchline.processors.engine.event_index import id_row, row_key
 from vouchline.processors.engine.inputs import ErasureInput, EventInput, LabelInput
 from vouchline.schemas.masks import MASK
@@ -205,6 +206,19 @@ def test_a_ruling_on_a_dependent_is_withdrawn_with_its_premise_and_one_that_was_
     assert outcome_of(engine.label(**on_next)) == "repeat"
     assert outcome_of(engine.label(**on_next | {"by": "di"})).startswith("lost: next has changed in revision 3")
     assert answers_in(engine.label(**on_next | {"replaces": 3}))[0][1]["next"] == ("loan", "human")
+    assert_all_replay(engine, app)
+
+
+def test_a_correction_makes_its_revision_though_the_run_for_its_dependents_fails(monkeypatch):
+    app, *_ = routed()
+    engine = ruled(app, "card", UNSURE, "topic")
+    correct(engine, "credit", "team")
+    with monkeypatch.context() as patched:
+        patched.setattr(Engine, "_resume", lambda *_: 1 / 0)
+        effects = correct(engine, "fraud", "topic")
+    assert answers_in(effects) == [(3, {"topic": ("fraud", "human"), "team": (None, None), "urgent": (None, None)})]
+    assert [(one["question"], one["value"]) for one in effects.joined] == [("topic", "fraud"), ("team", None)]
+    assert engine.label(id="t1", question="team", value="security", replaces=3).decisions
     assert_all_replay(engine, app)
 
 

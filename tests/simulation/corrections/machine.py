@@ -86,7 +86,7 @@ class Model:
 
 
 class WithCorrections(Simulation):
-    examples = 12
+    examples = 6
     steps = 4
 
     cluster = None

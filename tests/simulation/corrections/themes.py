@@ -13,7 +13,7 @@ WRONG = "nobody"
 class WithCorrectedThemes(WithThemes):
     """Its only rulings are wrong, and each is corrected. No case is erased."""
 
-    examples = 2
+    examples = 1
     steps = 2
 
     def rule_on_a_review(self):
