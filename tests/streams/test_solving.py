@@ -4,10 +4,13 @@ import json
 
 import pytest
 
-from tests.deployment import vouchline
+from tests.deployment import eventually, vouchline
 from tests.llm_server import LLMServer
 from tests.processors.solving.writer import ANSWER, HATS, NOT_RED, program, writes
+from tests.serving.served_app import opened
 from vouchline.schemas import avro
+from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.reader import Reader
 
 SOLVER = """
 from vouchline.solver import solver, writer
@@ -28,6 +31,10 @@ def test_a_batch_is_solved_whatever_some_of_its_programs_do(deploy, tmp_path):
         app.messages("decisions", 6)
         app.produce({"id": "more", "follows": "hats", "text": NOT_RED}, key="hats")
         decisions = [avro.published("decision").decode(one.value()) for one in app.messages("decisions", 7)]
+        with opened(app.load(), Reader(Connection(app.bootstrap))) as served:  # which never saw the problem asked
+            eventually(lambda: served.shop.get("/ready").is_success)
+            later = served.shop.post("/solve", json={"text": "That is all.", "follows": "more"})
+            assert later.json()["assignment"] == ANSWER
 
     answers = {decision["id"]: decision["answers"]["solution"] for decision in decisions}
     assert all("over limit" in answers.pop(name)["reasons"][-1] for name in ("exploding", "crashing"))
@@ -39,7 +46,8 @@ def test_a_batch_is_solved_whatever_some_of_its_programs_do(deploy, tmp_path):
         "hats": ("needs_info", {}),
         "more": ("solved", ANSWER),
     }
-    (tmp_path / "p.lp").write_text("assign(y, 3).")
-    done = vouchline("solve", "--program", tmp_path / "p.lp", "--bootstrap", app.bootstrap, "--json")
-    assert (done.returncode, done.json()[0]["assignment"]) == (0, {"y": 3})
-    assert app.audit() == {"ok": 8}  # the model's server is gone
+    (tmp_path / "p.lp").write_text("pick(y, 3).")
+    options = "--decides", "pick/2", "--bootstrap", app.bootstrap, "--json"
+    done = vouchline("solve", "--program", tmp_path / "p.lp", *options)
+    assert (done.returncode, done.json()[0]["rows"]) == (0, [["y", 3]])
+    assert app.audit() == {"ok": 9}  # the model's server is gone
