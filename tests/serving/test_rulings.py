@@ -6,9 +6,10 @@ from unittest.mock import patch
 import pytest
 
 from tests.deployment import eventually
-from tests.serving.served_app import claims, described, opened, orders
+from tests.serving.served_app import Claim, claims, described, opened, orders
 from tests.serving.test_leases import ask, desk_of, later, next_id  # noqa: F401
 from tests.themed_app import fitted, message
+from vouchline import App, Quote
 from vouchline.processors.engine.revisions import theme_queues
 from vouchline.schemas.errors import Unavailable
 from vouchline.serving.backend.in_process import InProcessBackend
@@ -56,6 +57,26 @@ def test_a_retry_is_told_taken_and_a_rival_is_told_at_once():
         assert [rule(ann, case, "hold").status_code, rule(bob, case, "pay").status_code] == [409, 409]
         assert "By phone" in ann.get(f"/cases/{case}").text
         assert ann.get("/reviews/0-0-0/rulings").status_code == 404
+
+
+def test_a_retry_is_not_refused_while_its_question_has_left_the_review_and_has_no_revision_yet():
+    with opened(claims()) as served:
+        (case,) = ask(served, "a")
+        with stopped_workers() as held:
+            rule(served.ann, case, "pay")
+            held[0][0].index.put("reviews", case, None)
+            assert [rule(who, case, "pay").status_code for who in (served.ann, served.bob)] == [202, 409]
+            assert len(held) == 1
+
+
+def test_a_correction_to_another_place_of_the_same_quote_is_no_retry():
+    app = App("notes", Claim)
+    app.question("outcome", Quote[str]).cites("note").rule(lambda note: None)
+    with opened(app) as served:
+        (case,) = ask(served, "a", note="red, and again red")
+        assert [rule(served.ann, case, "red").json()["revision"] for _ in range(2)] == [1, 1]
+        second = {"text": "red", "start": 15, "end": 18}
+        assert rule(served.ann, case, second, kind="correction").json()["answers"]["outcome"]["value"]["start"] == 15
 
 
 def test_a_ruling_that_goes_astray_does_not_hide_its_case_for_good(later):  # noqa: F811

@@ -60,9 +60,12 @@ class CaseView:
         return Mask(self._app.pipeline.reader.hidden_in(event)).in_value(event, value)
 
     def agrees(self, question: str, one: Any, other: Any) -> bool:
-        """Whether two answers are the same. The workers add a quote's place to it."""
+        """Whether two answers are the same, though one is in former names, or is a quote that lacks its place."""
+        one, other = (self.plan.renames.answer(question, value) for value in (one, other))
         kind = self.plan.types.get(question)
-        return bool(one == other or (kind and kind.is_quote and kind.agrees(one, other)))
+        if kind and kind.is_quote and isinstance(one, dict) and isinstance(other, dict):
+            return all(one[key] == other[key] for key in ("value", "start", "end") if key in one and key in other)
+        return bool(one == other)
 
     def is_open(self, question: str) -> bool:
         """The revision that closes a question may be read before its review's end."""
@@ -80,6 +83,11 @@ class CaseView:
     def has_proposed(self, question: str, by: str) -> bool:
         proposed = self.open.get(question, {}).get("proposed")
         return bool(proposed and same_person(proposed["by"], by))
+
+    def sent_before(self, question: str, by: str, value: Any) -> SentRuling | None:
+        """A reviewer's latest ruling on the question, if it had this value."""
+        own = (one for one in self.rulings if (self.present(one.question), one.by) == (question, by))
+        return next((one for one in own if self.agrees(question, one.value, value)), None)
 
     def fate(self, sent: SentRuling, now: int) -> Fate:
         question = self.present(sent.question)

@@ -17,7 +17,7 @@ from vouchline.serving.backend.closed_questions import why_not_open
 from vouchline.serving.backend.index import JsonRecord
 from vouchline.serving.backend.protocol import Backend, Conflict, NotFound
 from vouchline.serving.desk import leases
-from vouchline.serving.desk.fates import AWAITS_APPROVAL, CaseView, Fate, by_person
+from vouchline.serving.desk.fates import AWAITS_APPROVAL, SENT, CaseView, Fate, by_person
 from vouchline.serving.desk.records import CaseState, SentRuling
 from vouchline.serving.desk.requests import Ruling
 from vouchline.serving.desk.store import HOUR, MINUTE
@@ -74,12 +74,13 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
     question, value = label.question, plain(label.value)
     shown = view.open[question] if view.is_open(question) else None
     proposed = shown.get("proposed") if shown else None
-    if fate := _fate_if_repeated(view, question, by, value, backend.desk.now()):
+    fate = _fate_if_repeated(view, question, by, value, backend.desk.now())
+    if fate and fate != SENT:
         return fate
     revision = view.latest["revision"] if view.latest else 0
     if label.kind == "correction":
         _require_correctable(view, label)
-    elif not shown:
+    elif not (shown or fate):
         raise Conflict(why_not_open(view.plan, view.latest, question))
     if shown and shown["allowed"] is not None and label.value not in shown["allowed"]:
         left = " or ".join(map(show, shown["allowed"]))
@@ -100,23 +101,19 @@ def check(backend: Backend, case: str, ruling: Ruling, by: str) -> Checked | Fat
 
 
 def _fate_if_repeated(view: CaseView, question: str, by: str, value: Any, now: int) -> Fate | None:
+    """It is `SENT` if the question has left the review, and the revision that the ruling makes is still to come."""
     if view.is_open(question):
-        is_own = view.has_proposed(question, by) and view.agrees(
-            question, view.open[question]["proposed"]["value"], value
-        )
-        return AWAITS_APPROVAL if is_own else None
+        is_own = view.has_proposed(question, by)
+        proposed = view.open[question].get("proposed")
+        return AWAITS_APPROVAL if is_own and proposed and view.agrees(question, proposed["value"], value) else None
     if view.is_own(view.latest, question, by, value):
         return Fate("taken", "it was taken before", view.latest)
-    for earlier in view.rulings:  # the rejection of a correction makes no revision that could tell of it
-        is_same = (earlier.question, earlier.by, earlier.value) == (question, by, value)
-        if (
-            is_same
-            and earlier.follows
-            and view.agrees(question, view.answer(view.latest, question).get("value"), value)
-        ):
-            fate = view.fate(earlier, now)
-            return fate if fate.state == "taken" else None
-    return None
+    if not (earlier := view.sent_before(question, by, value)):
+        return None
+    fate = view.fate(earlier, now)
+    stands = view.agrees(question, view.answer(view.latest, question).get("value"), value)
+    has_rejected = fate.state == "taken" and earlier.follows and stands  # that makes no revision
+    return fate if has_rejected or fate in (SENT, AWAITS_APPROVAL) else None
 
 
 def _typed(view: CaseView, label: Label) -> Label:
@@ -177,9 +174,11 @@ def _claimed(view: CaseView, state: CaseState, now: int, new: SentRuling) -> Cas
         who = "you have" if first.by == new.by else f"{first.by} has"
         value = show(view.masked(first.value))
         raise Conflict(f"{who} ruled on {question} already, as {value}; the workers have yet to take that")
+    new = new.model_copy(update={"until": now + _TO_SEND})
+    if (fate := view.fate(new, now)).state == "lost":  # since it was checked
+        raise Conflict(fate.detail)
     others = [one for one in view.with_news(state, now).rulings if not _is_same_source(one, new)]
-    rulings = (*others, new.model_copy(update={"until": now + _TO_SEND}))
-    return state.model_copy(update={"rulings": rulings[-_MOST_REMEMBERED:]})
+    return state.model_copy(update={"rulings": (*others, new)[-_MOST_REMEMBERED:]})
 
 
 def _approves(view: CaseView, new: SentRuling, rivals: list[SentRuling]) -> bool:
