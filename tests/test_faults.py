@@ -1,7 +1,7 @@
 """The reader of the fault benchmark finds what it is there to find, in topics that a real run has left."""
 
 import json
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from pathlib import Path
 
@@ -70,3 +70,14 @@ def test_a_window_that_is_published_again_with_another_count(topics):
     assert reader.miswindowed(topics) == 0
     topics["_windows"][-1] = topics["_windows"][-1]._replace(value=b'{"cases": 3}')
     assert reader.miswindowed(topics) == 3
+
+
+def test_a_ruling_that_lost_a_race_has_its_dead_letter_as_its_outcome(topics):
+    before = reader.lost_and_doubled(topics)
+    ruling = next(one for one in topics["labels"] if json.loads(one.value).get("kind", "ruling") == "ruling")
+    loser = json.dumps(json.loads(ruling.value) | {"by": "another"}).encode()
+    topics["labels"].append(ruling._replace(value=loser))
+    assert reader.lost_and_doubled(topics)["labels"][0] == before["labels"][0] + 1
+    letter = {"reason": "lost: outcome had been ruled by desk already", "value": b64encode(loser).decode()}
+    topics["dead"].append(ruling._replace(value=json.dumps(letter).encode()))
+    assert reader.lost_and_doubled(topics) == before

@@ -63,7 +63,7 @@ def audit(scene: Scene) -> tuple[dict[str, int], dict[str, int]]:
     return counts, {
         "lost": sum(lost for lost, _ in gaps) + dropped,
         "doubled": sum(doubled for _, doubled in gaps),
-        "dead_letters": len(topics["dead"]),
+        "dead_letters": len(topics["dead"]) - len(reader.lost_rulings(topics)),
         "miscounted_histories": reader.miscounted(topics, "customer", "before"),
         "miswindowed_cases": reader.miswindowed(topics),
         "broken_chains": len(reader.broken_chains(topics)),

@@ -4,6 +4,7 @@ It is written from docs/reference/topics.md and docs/reference/store.md.
 """
 
 import json
+from base64 import b64decode
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import closing
@@ -56,17 +57,24 @@ def read(bootstrap: str, app: str, isolation: str = "read_committed") -> dict[st
 def lost_and_doubled(topics: Topics) -> dict[str, tuple[int, int]]:
     """For each kind of outcome. Every event is taken to be valid, and every ruling to answer an open review."""
     events, labels, decisions = (_json(topics[short]) for short in ("events", "labels", "decisions"))
-    ids, distinct = {event["id"] for event in events}, set(map(_label, labels))
-    ruled = Counter(id for id, _ in {(id, question) for id, question, _, kind in distinct if kind == "ruling"})
+    ids, sent = {event["id"] for event in events}, Counter(map(_label, labels))
+    ruled = Counter(id for id, _ in {(id, question) for id, question, _, kind in sent if kind == "ruling"})
+    counting = sent - Counter(map(_label, lost_rulings(topics)))
     revisions = [(id, revision + 1) for id, questions in ruled.items() for revision in range(questions)]
     made = [(decision["id"], decision["revision"]) for decision in decisions]
-    repeats = len(events) - len(ids) + len(labels) - len(distinct)
+    repeats = len(events) - len(ids) + counting.total() - len(counting)
     return {
         "decisions": _gaps(ids, (id for id, revision in made if not revision)),
         "revisions": _gaps(revisions, (one for one in made if one[1])),
-        "labels": _gaps(distinct, (_label(_avro("joined", record.value)) for record in topics["_joined"])),
+        "labels": _gaps(counting.keys(), (_label(_avro("joined", record.value)) for record in topics["_joined"])),
         "skips": _gaps(range(repeats), range(len(topics["_skips"]))),
     }
+
+
+def lost_rulings(topics: Topics) -> list[Any]:
+    """Those that are dead letters because another ruling came first."""
+    letters = (letter for letter in _json(topics["dead"]) if letter["reason"].startswith("lost: "))
+    return [json.loads(b64decode(letter["value"])) for letter in letters]
 
 
 def miscounted(topics: Topics, key: str, question: str) -> int:
