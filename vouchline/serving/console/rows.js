@@ -8,7 +8,12 @@ import { age, counted, due, priority, reviewAddress, theme } from "./values.js";
 
 const figure = (number) => number.toLocaleString("en");
 
-function row(app, item, isShown, pick) {
+/** Why a question is open, in the few words that fit a row. `causes` are the queue's, with their titles. */
+function briefly(held, causes) {
+  return (held.cause !== "other" && causes.find(({ cause }) => cause === held.cause)?.title) || why(held);
+}
+
+function row(app, item, causes, isShown, pick) {
   const { review, question, held } = item;
   const onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -28,7 +33,7 @@ function row(app, item, isShown, pick) {
     { "aria-current": isShown && "true", "data-item": item.key },
     h("a", link, h("b", review.id)),
     age(review.at),
-    h("span.cause", { title: why(held) }, `${question}: ${why(held)}`),
+    h("span.cause", { title: why(held) }, `${question}: ${briefly(held, causes)}`),
     h("div.terms", priority(held), due(held), missing, theme(held, question), deskBadges(app, item)),
   );
 }
@@ -51,7 +56,7 @@ export function queueList(app, pick, turn) {
 
   function draw(queue, shownKey) {
     const { items, pages: last } = queue;
-    const { open, matching } = queue.found;
+    const { open, matching, causes = [] } = queue.found;
     const isTimed = items.some(({ review }) => review.due || review.priority != null);
     const size = matching === open ? `${counted(open, "case")} open` : `${figure(matching)} of ${figure(open)} open`;
     page = queue.page;
@@ -59,7 +64,7 @@ export function queueList(app, pick, turn) {
     fill(heading, size, h("small", isTimed ? "most urgent first" : "oldest first"));
     refill(
       rows,
-      items.map((item) => row(app, item, item.key === shownKey, pick)),
+      items.map((item) => row(app, item, causes, item.key === shownKey, pick)),
     );
     pager.hidden = last < 2;
     if (document.activeElement !== number) number.value = page + 1;

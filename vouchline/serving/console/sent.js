@@ -82,7 +82,7 @@ function announce(record, state) {
   const ruled = [link(record), did, record.answer && ` ${record.isCorrection ? "to" : "as"} ${record.answer}`];
   if (state === "taken") say("green", ruled, ". It was taken.");
   if (state === "awaits approval") say("green", ruled, ". It awaits a second person's approval.");
-  if (state === "sent") say("amber", ruled, ". No worker has taken it yet, and you will be told if none does.");
+  if (state === "sent") say("amber", ruled, ". No worker has taken it yet. You will be told if it fails.");
 }
 
 function recordOf({ review, question, standing }, value) {
