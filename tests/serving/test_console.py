@@ -207,7 +207,7 @@ def test_markup_stays_text_on_every_page_and_each_fits_a_phone(served, page):
     page.keyboard.press("1")
     stays_text("#said")
     page.keyboard.type("gd")
-    stays_text(".row > b", ".row .badge")
+    stays_text(".row b", ".row .badge")
     expect(page.locator(".row .why").first).to_contain_text("<img src=x")
     page.goto(f"/#/case/{case}")
     stays_text("h1", "pre", ".badge", ".chain", "td")
