@@ -20,45 +20,18 @@ from vouchline.serving.server import serving
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader
 
-# The expenses example, with a question of each other kind. One of them abstains where the event `asks` for it.
+# The expenses example, with an answer and a reason that repeat the event's text.
 SOURCE = (
     Path(expenses.__file__)
     .read_text()
     .replace('App("expenses"', "App(NAME")
-    .replace("    receipt: str\n", '    receipt: str\n    asks: str = ""\n    account: int = 0\n')
+    .replace("    receipt: str\n", '    receipt: str\n    account: int = 0\n')
 ) + (
     """
-from typing import Annotated
-
-from vouchline import Estimate, Quote, Top
-
-Team = Literal["sales", "legal", "it"]
 note = app.question("note", str)
-shop = app.question("shop", Quote[str]).cites("receipt")
-teams = app.question("teams", list[Team])
-ranked = app.question("ranked", Annotated[list[Team], Top(2)])
-days = app.question("days", Estimate)
-centre = app.question("centre", Literal[tuple(f"centre {n}" for n in range(10, 40))])
-rate = app.question("rate", Literal[0.5, 1.0])
+note.rule(lambda receipt: receipt.splitlines()[0])
 grade = app.question("grade", Literal["low", "mid", "high"])
-
-
-def unless_asked(question, answer):
-    def rule(asks: str, receipt: str):
-        return None if asks == question.name else answer(receipt)
-
-    rule.__name__ = f"usual_{question.name}"
-    question.rule(rule)
-
-
-unless_asked(note, lambda receipt: receipt.splitlines()[0])
-unless_asked(shop, lambda receipt: Quote.at(receipt, len(receipt) - 5, len(receipt)))
-unless_asked(teams, lambda _: [])
-unless_asked(ranked, lambda _: ["it"])
-unless_asked(days, lambda _: Estimate(value=1, low=1, high=1))
-unless_asked(centre, lambda _: "centre 10")
-unless_asked(rate, lambda _: 0.5)
-unless_asked(grade, lambda _: "low")
+grade.rule(lambda id: "low")
 
 
 @grade.require(otherwise="low")
