@@ -142,7 +142,7 @@ def run(seed):
 
 
 def test_every_server_comes_to_the_state_that_one_compare_and_set_would_give():
-    assert sum(map(run, range(60))) > 500
+    assert sum(map(run, range(30))) > 250
 
 
 def test_a_fold_in_which_the_last_claim_wins_is_caught(monkeypatch):

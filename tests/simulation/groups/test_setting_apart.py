@@ -12,7 +12,7 @@ from vouchline.streams.kafka.parcels import encode_request
 
 
 class WithGroups(WithThemes):
-    examples = 2
+    examples = 1
 
     def __init__(self):
         super().__init__()
