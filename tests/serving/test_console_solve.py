@@ -71,6 +71,9 @@ def test_a_problem_in_words_keeps_its_answers_over_a_reload_and_a_models_error(p
         problem.fill("assign((ann, day10), a; (ann, day2), b).")
         page.keyboard.press("Control+Enter")
         expect(page.locator(".solution th")).to_have_text(["", "day2", "day10"])
+        page.get_by_label("Problem").fill("assign(a, 1).\n% <i id=planted>\n:- assign(a, _).")
+        page.keyboard.press("Control+Enter")
+        expect(page.locator(".conflict mark")).to_have_text("<i id=planted>")
         page.get_by_role("button", name="Back to my draft").click()
         expect(problem).to_have_value(f"{HATS} {BLUE}.")
 
