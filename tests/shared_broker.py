@@ -7,6 +7,7 @@ pytest ends, even by kill -9. The tests and the keeper talk through three files 
 A test that stops or reconfigures a broker starts a `LocalBroker` of its own.
 """
 
+import os
 import select
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 
 _WANTED, _READY, _FAILED = "wanted", "ready", "failed"
+_MEMORY, _ROOM = Path("/dev/shm"), 8 << 30
 
 
 class SharedBroker:
@@ -45,10 +47,16 @@ class SharedBroker:
 @contextmanager
 def keeper():
     """Run a keeper, and yield the directory to give to `SharedBroker`."""
-    directory = Path(tempfile.mkdtemp(prefix="vouchline-broker-"))
+    # The tests create thousands of partitions. In memory and with huge pages, the broker needs less CPU for them.
+    has_room = _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > _ROOM
+    directory = Path(tempfile.mkdtemp(prefix="vouchline-broker-", dir=_MEMORY if has_room else None))
+    tuning = {"JAVA_TOOL_OPTIONS": "-Xms512m -XX:+UseTransparentHugePages"} if has_room else {}
     # It has a session of its own, so that Ctrl-C cannot interrupt its cleaning up.
     process = subprocess.Popen(
-        [sys.executable, "-P", __file__, directory], stdin=subprocess.PIPE, start_new_session=True
+        [sys.executable, "-P", __file__, directory],
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+        env=tuning | os.environ,
     )
     try:
         yield directory

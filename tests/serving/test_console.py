@@ -25,7 +25,7 @@ SOURCE = (
     Path(expenses.__file__)
     .read_text()
     .replace('App("expenses"', "App(NAME")
-    .replace("    receipt: str\n", '    receipt: str\n    account: int = 0\n')
+    .replace("    receipt: str\n", "    receipt: str\n    account: int = 0\n")
 ) + (
     """
 note = app.question("note", str)
