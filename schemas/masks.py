@@ -25,11 +25,14 @@ class Mask:
     """Hides the values of the sensitive fields and facts that it `names`. `reads` gives what each part reads.
 
     A name may be a dotted path, which leads through every item of a list on its way. The methods that take `facts`
-    look there for the values to hide.
+    look there for the values to hide. `texts` are further ones, which are not among the facts.
     """
 
-    def __init__(self, names: Iterable[str] = (), reads: Mapping[str, Iterable[str]] = {}) -> None:
+    def __init__(
+        self, names: Iterable[str] = (), reads: Mapping[str, Iterable[str]] = {}, texts: Iterable[str] = ()
+    ) -> None:
         self.names = frozenset(names)
+        self._more_texts = frozenset(texts)
         self.holders = frozenset(name[: dot.start()] for name in self.names for dot in re.finditer(r"\.", name))
         """The names and paths that have a sensitive value inside them."""
         self._touched = self.names | self.holders
@@ -117,11 +120,20 @@ class Mask:
         """A JSON value, with each sensitive value that occurs in its text replaced."""
         return _without(value, self._secrets(facts), numbers=False)
 
+    def texts_in(self, facts: Mapping[str, Any]) -> set[str]:
+        """The sensitive values that are searched for in other text."""
+        texts = {text for _, value in self.places(facts) for text in _texts(value)}
+        return {text for text in texts if len(_GAPS.sub("", text)) >= _SHORTEST}
+
     def _secrets(self, facts: Mapping[str, Any]) -> list[str]:
         """The texts to search for, plain and as `repr` escapes them, the longest first."""
-        texts = {text for _, value in self.places(facts) for text in _texts(value)}
-        texts = {text for text in texts if len(_GAPS.sub("", text)) >= _SHORTEST}
+        texts = self.texts_in(facts) | self._more_texts
         return sorted(texts | {repr(text)[1:-1] for text in texts}, key=lambda text: (-len(text), text))
+
+
+def occurring(texts: Iterable[str], value: Any) -> list[str]:
+    """Those of the `texts` that a mask would find in a JSON value."""
+    return [text for text in texts if Mask(texts=[text]).in_value({}, value) != value]
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -117,7 +117,7 @@ def explain(trace: Trace, unmasked: bool = False, present: bytes = b"{}") -> Exp
     manifests = [parse(manifest_of(trace, entry)) for entry in openings.values()]
     sensitive = sensitive_in(trace, present)
     if sensitive and not unmasked:
-        payloads = masked(payloads, sensitive, manifests)
+        payloads = masked(payloads, sensitive, manifests, present)
     revisions = [
         {question: Answer.of(answer) for question, answer in payload["answers"].items()}
         for payload in payloads
@@ -188,7 +188,7 @@ def stages(trace: Trace, unmasked: bool, present: bytes) -> list[dict[str, Any]]
         versions = {entry.link.version.hex() for entry in last_run(entries)}
         manifests = [parse(trace.manifests[version]) for version in sorted(versions)]
         sensitive = set() if unmasked else sensitive_in(trace, present)
-        payloads = masked(found, sensitive, manifests) if sensitive else found
+        payloads = masked(found, sensitive, manifests, present) if sensitive else found
     return [
         {
             "stage": entry.link.stage,

@@ -59,23 +59,27 @@ def sensitive_in(trace: Trace, present: bytes) -> set[str]:
     return {name for manifest in (*trace.manifests.values(), present) for name in parse(manifest).get("sensitive", ())}
 
 
-def masked(payloads: Payloads, names: set[str], manifests: list[dict[str, Any]]) -> Payloads:
+def masked(payloads: Payloads, names: set[str], manifests: list[dict[str, Any]], present: bytes) -> Payloads:
     """Mask the values of the sensitive `names` in the payloads, in place. `manifests` are those of the case's links.
 
     A revision repeats reasons from earlier runs, whose facts may differ, so each run's values are masked in all.
+    So are the `secrets` of the `present` manifest.
     """
     runs = [run for run in runs_in(payloads) if "event" in run[0]] or [payloads]
-    for apply in [_masking(run, names, manifest) for run in runs for manifest in manifests]:
+    secrets = parse(present).get("secrets", ())
+    for apply in [_masking(run, names, manifest, secrets) for run in runs for manifest in manifests]:
         for payload in payloads:
             apply(payload)
     return payloads
 
 
-def _masking(run: Payloads, names: set[str], manifest: dict[str, Any]) -> Callable[[dict[str, Any]], None]:
+def _masking(
+    run: Payloads, names: set[str], manifest: dict[str, Any], secrets: list[str]
+) -> Callable[[dict[str, Any]], None]:
     """The function that masks, in any payload, what is sensitive in this run."""
     parts = manifest["parts"]
     names = _with_copies(names, parts_in(manifest), fallbacks_in(run))
-    mask = Mask(names, {name: part["reads"] for name, part in parts.items()})
+    mask = Mask(names, {name: part["reads"] for name, part in parts.items()}, secrets)
     # Where a path was sensitive at the time, a reason already shows no more of its parent than it may.
     masked_then = {name for name in manifest.get("sensitive", ()) if "." in name}
     reason_mask = Mask(names - masked_then)

@@ -17,7 +17,7 @@ from vouchline.processors.engine.rulings import checked_ruling, is_open, not_ope
 from vouchline.processors.engine.settled import may_be_reopened
 from vouchline.processors.execution.answers_as_facts import give_as_fact
 from vouchline.schemas.errors import InvalidEvent
-from vouchline.schemas.records import Label
+from vouchline.schemas.records import KafkaRecord, Label
 from vouchline.schemas.values import dump, show
 
 LOST = "lost: "
@@ -40,10 +40,30 @@ def is_repeat(renames: Renames, entry: CaseEntry, label: Label, sent: int) -> bo
         return False
     if _was_replaced(renames, entry, label):
         return True
-    has_raced = settled and settled["by"] == "human" and 0 < sent < settled["at"] and _ruling_on(entry, label.question)
-    if has_raced or label.replaces is not None:
+    winner = _ruling_on(entry, label.question)
+    was_early = settled and settled["by"] == "human" and 0 < sent < settled["at"]
+    is_second_thought = winner and (winner.by, winner.kind) == (label.by, "ruling")
+    if (was_early and winner and not is_second_thought) or label.replaces is not None:
         raise _lost(entry, label.question)
     return False
+
+
+def is_copy(entry: CaseEntry, record: KafkaRecord) -> bool:
+    """Whether this very record was taken before, and a later one since. It must not undo what that has done.
+
+    Records of the latest millisecond may be meant anew, as when a program rules, retracts and rules again.
+    """
+    taken = entry.get("taken", ())
+    return bool(taken) and _record_mark(record) in taken and any(record.timestamp < sent for sent, _ in taken)
+
+
+def note_taken(entry: CaseEntry, record: KafkaRecord) -> None:
+    if (mark := _record_mark(record)) not in entry.get("taken", ()):
+        entry["taken"] = [*entry.get("taken", ()), mark][-MAX_LABELS:]
+
+
+def _record_mark(record: KafkaRecord) -> list[Any]:
+    return [record.timestamp, sha256(record.value or b"").hexdigest()[:16]]
 
 
 def _is_from_before_reopening(renames: Renames, entry: CaseEntry, ruling: Label, settled: Settled, sent: int) -> bool:

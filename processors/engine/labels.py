@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from vouchline.processors.engine.approvals import meet_proposal, once_approved
-from vouchline.processors.engine.corrections import is_repeat, note_correction, require_constraints
+from vouchline.processors.engine.corrections import is_copy, is_repeat, note_correction, note_taken, require_constraints
 from vouchline.processors.engine.decoding import InputDecoder, in_present_names, with_typed_value
 from vouchline.processors.engine.effects import (
     DeadLetter,
@@ -208,8 +208,9 @@ def _join(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord)
     """Add a label to its case. The first ruling on an open question also revises the decision, as does a correction."""
     if label.question not in entry["values"]:
         raise InvalidEvent(f"the case {entry['case']} was decided with no question {label.question}")
-    label = meet_proposal(step, entry, label, record.timestamp)
-    if is_repeat(step.app.plan.renames, entry, label, record.timestamp):
+    if not (was_taken := is_copy(entry, record)):
+        label = meet_proposal(step, entry, label, record.timestamp)
+    if was_taken or is_repeat(step.app.plan.renames, entry, label, record.timestamp):
         step.effects.skips.append(Skip(record, "repeat"))
         tell_sequencer(step, "refused", label, record)
     elif label.kind == "correction":
@@ -223,6 +224,8 @@ def _join(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord)
         _revise(step, entry, label, record)
     else:
         _count(step, entry, label, record, entry["values"][label.question])
+    if label.kind != "outcome" and "seq" in entry:
+        note_taken(entry, record)
 
 
 def _revise(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecord) -> None:

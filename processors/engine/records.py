@@ -75,6 +75,8 @@ class ReviewRecord(TypedDict):
     event: dict[str, Any]
     was: NotRequired[dict[str, Any]]
     """As in the case's entry."""
+    sensitive: NotRequired[list[str]]
+    """Those of the entry's `secrets` that stand in the event or in a proposal, for a server to mask."""
     # The highest, the earliest and any of its questions'.
     priority: NotRequired[float]
     due: NotRequired[str]
@@ -220,6 +222,8 @@ class CaseEntry(TypedDict):
     stakes: NotRequired[dict[str, StoredStake]]
     labels: NotRequired[list[list[Any]]]
     """The labels so far, each as question, source, kind and value."""
+    taken: NotRequired[list[list[Any]]]
+    """The timestamp and a hash of each record that was taken as a ruling, a correction or a retraction."""
     seq: NotRequired[int]
     """How many links its trace has, if it has ever had a review."""
     until: NotRequired[int]
@@ -256,6 +260,8 @@ class CaseEntry(TypedDict):
     echo: NotRequired[RecordJson]
     """The event's record without its value. A revision carries the same key and headers."""
     quoting: NotRequired[QuotedTexts]
+    secrets: NotRequired[list[str]]
+    """The sensitive values that the event's sensitive fields do not tell: those of facts, and defaults."""
     options: NotRequired[dict[str, list[Any]]]
     """By open question, the rulings that it takes if a deploy removes it."""
     renamed: NotRequired[list[dict[str, Any]]]

@@ -25,6 +25,7 @@ from vouchline.processors.engine.records import (
 )
 from vouchline.processors.engine.renaming import renames_for
 from vouchline.processors.execution.answers_as_facts import is_waiting
+from vouchline.schemas.masks import occurring
 from vouchline.schemas.review_briefs import brief_in
 from vouchline.schemas.values import iso, parse
 
@@ -88,6 +89,8 @@ def case_entry(plan: Plan, case: Case, decision: DecisionRecord, at: int) -> Cas
         entry["decision"] = decision
         entry["seq"] = case.seq
         entry["basis"] = basis_of(plan, case, decision["version"], with_event=not is_revision)
+        if plan.mask.names and (secrets := plan.mask.texts_in(case.facts) - plan.mask.texts_in(parse(case.event))):
+            entry["secrets"] = sorted(secrets)
         _open_review(plan, case, entry, questions, at)
     return entry
 
@@ -174,6 +177,10 @@ def set_open(entry: CaseEntry, questions: dict[str, OpenQuestion], event: bytes 
     }
     if "was" in entry:
         review["was"] = entry["was"]
+    proposals = [shown["proposed"] for shown in questions.values() if "proposed" in shown]
+    said = [review["event"], *([one["value"], one.get("note")] for one in proposals)]
+    if sensitive := occurring(entry.get("secrets", ()), said):
+        review["sensitive"] = sensitive
     if priorities := [shown["priority"] for shown in questions.values() if "priority" in shown]:
         review["priority"] = max(priorities)
     if dues := [shown["due"] for shown in questions.values() if "due" in shown]:
@@ -224,7 +231,7 @@ def give_due_times(plan: Plan, entry: CaseEntry, names: Iterable[str], at: int) 
 def forget_if_closed(entry: CaseEntry) -> None:
     """Once nothing is open, drop all that a revision needs. If a correction could make one, it is put away instead."""
     if "decision" in entry and not entry.keys() & {"review", "revising", "postponed"}:
-        keys = ("decision", "echo", "quoting", "basis", "waiting", "timers", "options", "renamed")
+        keys = ("decision", "echo", "quoting", "secrets", "basis", "waiting", "timers", "options", "renamed")
         kept = {key: entry.pop(key) for key in keys if key in entry}  # type: ignore[misc]
         if "settled" in entry:
             entry["closed"] = kept

@@ -18,7 +18,7 @@ from confluent_kafka.admin import ConfigResource, OffsetSpec
 
 from vouchline.schemas.errors import Unavailable, VouchlineError
 from vouchline.schemas.records import KafkaRecord
-from vouchline.schemas.review_briefs import BRIEFS_HEADER
+from vouchline.schemas.review_briefs import BRIEFS_HEADER, SENSITIVE_HEADER
 from vouchline.schemas.upstream import REPLACES_HEADER
 from vouchline.streams.kafka.acl_errors import Denied, needing, refused, require
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT, Connection
@@ -33,6 +33,7 @@ _KEPT_HEADERS = frozenset(
         "traceparent",
         "tracestate",
         BRIEFS_HEADER,
+        SENSITIVE_HEADER,
         "ce_id",
         "ce_source",
         "__value_schema_id",

@@ -39,3 +39,5 @@ def test_a_review_with_no_approval_keeps_the_first_schema_and_has_its_summary_in
     written = FRAMER.encode(review)
     assert written.startswith(avro.published("review").header)
     assert with_briefs(FRAMER.decode(written), {"vouchline.briefs": header}) == review
+    headers = {"vouchline.briefs": header, "vouchline.sensitive": b'["4242"]'}
+    assert with_briefs(FRAMER.decode(FRAMER.encode(review | {"sensitive": ["4242"]})), headers)["sensitive"] == ["4242"]

@@ -172,6 +172,36 @@ def test_a_review_is_found_by_its_case_or_its_values_but_not_by_a_masked_one():
         assert served.shop.get(f"/reviews/{case}").status_code == 403
 
 
+@pytest.mark.parametrize("unmasked", [False, True])
+def test_a_sensitive_fact_or_default_is_masked_where_it_stands_in_the_event_or_a_note_and_never_found(unmasked):
+    class Letter(BaseModel):
+        id: str
+        text: str
+        account: str = "house-account"
+
+    app = App("letters", Letter, sensitive=["card", "score", "account"])
+
+    @app.fact
+    def card(text: str) -> str:
+        return "".join(filter(str.isdigit, text))
+
+    @app.fact(recorded=True)
+    def score() -> int:
+        return 712
+
+    app.question("is_known", bool).review(approval=True).rule(lambda card, score: None)
+    text, note = "refund 4242 4242 99 from House Account", "scored 712"
+    with opened(app, unmasked=unmasked) as served:
+        case = served.shop.post("/ask", json={"id": "a", "text": text}).json()["case"]
+        served.ann.post(f"/reviews/{case}", json={"question": "is_known", "value": True, "note": note})
+        (review,) = served.bob.get("/reviews").json()["reviews"]
+        shown = review["event"]["text"], review["questions"]["is_known"]["proposed"]["note"]
+        assert shown == ((text, note) if unmasked else ("refund *** from ***", "scored ***"))
+        assert "sensitive" not in review
+        found = [served.bob.get("/reviews", params={"search": word}).json() for word in ("refund", "4242", "house")]
+        assert [one["matching"] for one in found] == [1, 0, 0]
+
+
 def test_a_review_from_before_a_rename_is_filtered_under_either_name():
     class Order(BaseModel):
         id: str

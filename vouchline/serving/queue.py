@@ -82,6 +82,7 @@ def shown(service: Service, backend: Backend, review: JsonRecord, caller: str) -
     review.pop("was", None)
     if not service.unmasked:
         review = masked_review(backend.app, review)
+    review.pop("sensitive", None)
     desk = backend.index.desk
     return review | {"desk": desk.about(review["case"], caller)} if desk else review
 

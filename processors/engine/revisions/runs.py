@@ -128,6 +128,8 @@ def end_run(entry: CaseEntry, revised: Revised, at: int, salt: bytes) -> Revisio
         }
     if "emit_inputs" in fresh:
         entry["emit_inputs"] = entry.get("emit_inputs", {}) | fresh["emit_inputs"]
+    if "secrets" in fresh:
+        entry["secrets"] = sorted({*entry.get("secrets", ()), *fresh["secrets"]})
     if quoting := fresh.get("quoting"):
         old = entry.get("quoting", quoting)
         texts = old["texts"] | {

@@ -223,6 +223,23 @@ def test_a_correction_is_withdrawn_or_rejected_but_not_by_a_ruling_that_is_older
     assert (len(desk.decisions), desk.revises("bob", "hold", kind="correction")) == (2, True)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [("ann", "approve", "ruling"), ("ann", None, "retract"), ("bob", "approve", "ruling")],
+        [("ann", "decline", "ruling"), ("bob", "approve", "correction"), ("ann", "decline", "ruling")],
+        [("bob", "approve", "ruling"), ("ann", "decline", "ruling"), ("ann", None, "retract")],
+    ],
+)
+def test_labels_that_are_delivered_again_revive_no_proposal_that_has_ended(labels):
+    desk, records = Desk(approval=["approve"]), []
+    for by, value, kind in labels:
+        desk.wait(1)
+        records.append(desk.record({"id": "a", "question": "outcome", "value": value, "by": by, "kind": kind}))
+        desk.deliver(LabelInput(records[-1], 0))
+    assert [outcome_of(desk.deliver(LabelInput(record, 0))) for record in records] == ["repeat"] * 3
+
+
 def test_a_correction_of_a_default_needs_approval_too():
     desk = Desk(approval=["approve"], within=timedelta(minutes=1), otherwise="decline")
     desk.wait(61)

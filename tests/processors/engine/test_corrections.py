@@ -79,6 +79,17 @@ def test_a_note_is_bounded_and_masked():
     assert "4242 4242 42" in app.explain(trace, unmasked=True).causes[1]
 
 
+def test_the_default_of_a_sensitive_field_is_masked_in_a_note():
+    class Salary(BaseModel):
+        id: str
+        account: str = "DE4450010517"
+
+    app = App("salaries", Salary, sensitive=["account"])
+    app.question("outcome", bool).rule(lambda id: None)
+    trace = ruled(app, True, {"id": "s1"}, note="paid to de44 5001 0517").file.traces()[0]
+    assert app.explain(trace).causes[1] == f"ann ruled on outcome: 'paid to {MASK}'"
+
+
 @pytest.mark.parametrize("says_what_it_saw", [True, False])
 def test_a_label_that_comes_again_neither_revises_nor_undoes_a_later_correction(says_what_it_saw):
     engine = ruled()
@@ -311,6 +322,16 @@ def test_the_loser_of_a_race_in_a_backlog_is_told_and_teaches_nothing():
     )
     afterwards = engine.label(**RACE[1])  # one that is sent after the answer is a label
     assert (afterwards.decisions, [one.lesson.answer for one in afterwards.lessons]) == ([], ["fraud"])
+
+
+@pytest.mark.parametrize("by", ["ann", None])
+def test_a_sender_who_rules_twice_or_retracts_and_rules_again_has_raced_nobody(by):
+    engine = Harness(desk()[0])
+    engine.send(UNSURE)
+    first, second = (one | {"by": by} for one in RACE)
+    effects = in_backlog(engine, first, second, first | {"kind": "retract", "value": None}, first)
+    assert (len(effects.decisions), effects.dead_letters) == (1, [])
+    assert [one.lesson and one.lesson.answer for one in effects.lessons] == ["card", "fraud", None, "card"]
 
 
 def test_no_event_behind_a_lost_ruling_counts_it():

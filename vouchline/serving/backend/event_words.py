@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from vouchline.processors.audit.older_secrets import secrets_of
 from vouchline.processors.audit.payloads import results_in
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.processors.stages.extraction import event_in
@@ -37,7 +38,9 @@ class EventWords:
         facts = results_in(stages).values
         if seq == "0":
             event = stages[0]["event"]
-            mask = Mask(self._sensitive | self._app.reader.hidden_in(event))
+            mask = Mask(
+                self._sensitive | self._app.reader.hidden_in(event), texts=secrets_of(self._app, event_in(payloads[0]))
+            )
             self._index.add_event(case, words_of(mask.by_name(event | facts, event)))
         elif any((mask := Mask(self._sensitive)).places(facts)):  # a later stage has found one in the event's text
             self._index.decisions.rewrite(case, partial(mask.in_value, facts))

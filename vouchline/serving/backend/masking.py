@@ -1,6 +1,8 @@
 """What reviewers see of an event and of its review: all but the sensitive values."""
 
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from vouchline.processors.engine.compiled_app import CompiledApp
 from vouchline.schemas.masks import MASK, Mask
@@ -9,22 +11,25 @@ from vouchline.serving.backend.scratch import JsonRecord
 _mask_of = lru_cache(maxsize=64)(Mask)
 
 
-def _mask_for(app: CompiledApp, event: JsonRecord) -> Mask:
-    return _mask_of(frozenset(app.reader.hidden_in(event)))
+def mask_for(app: CompiledApp, review: Mapping[str, Any]) -> Mask:
+    """It takes the review's event as its facts."""
+    names = frozenset(app.reader.hidden_in(review.get("event", {})))
+    return Mask(names, texts=review["sensitive"]) if "sensitive" in review else _mask_of(names)
 
 
-def masked_event(app: CompiledApp, event: JsonRecord) -> JsonRecord:
-    if not app.plan.mask.names:
+def masked_event(app: CompiledApp, review: Mapping[str, Any]) -> JsonRecord:
+    event: JsonRecord = review.get("event", {})
+    if not (app.plan.mask.names or "sensitive" in review):
         return event
-    return _mask_for(app, event).by_name(event, event)
+    return mask_for(app, review).by_name(event, event)
 
 
 def masked_review(app: CompiledApp, review: JsonRecord) -> JsonRecord:
     """Hide the sensitive values in the event and the questions, and the priorities that are computed from them."""
     plan, event = app.plan, review["event"]
-    if not plan.mask.names:
+    if not (plan.mask.names or "sensitive" in review):
         return review
-    mask = _mask_for(app, event)
+    mask = mask_for(app, review)
     questions = {name: _masked_question(mask, event, shown) for name, shown in review["questions"].items()}
     masked = review | {"event": mask.by_name(event, event), "questions": questions}
     for name in questions.keys() & plan.by_name.keys():

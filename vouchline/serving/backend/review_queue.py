@@ -77,8 +77,8 @@ class ReviewQueue:
 
     def put(self, case: str, review: Mapping[str, Any]) -> None:
         sort, id = self._sort(review), folded(review.get("id", ""))
-        event = review.get("event", {})
-        words = f"{id} {words_of(masked_event(self._app, event) if self._app else event)}"
+        event = masked_event(self._app, review) if self._app else review.get("event", {})
+        words = f"{id} {words_of(event)}"
         place = -float(review.get("priority") or 0), str(review.get("due") or _NEVER), str(review["at"])
         record = dump(review)
         with self.scratch.lock:

@@ -6,10 +6,11 @@ from vouchline.processors.cases.answers import corrected_by, ruled_by
 from vouchline.processors.engine.corrections import LOST
 from vouchline.processors.engine.proposed_rulings import same_person
 from vouchline.processors.engine.renaming import renamed_review
-from vouchline.schemas.masks import MASK, Mask
+from vouchline.schemas.masks import MASK
 from vouchline.schemas.values import show
 from vouchline.serving.backend.closed_questions import is_closed, why_not_open
 from vouchline.serving.backend.index import JsonRecord
+from vouchline.serving.backend.masking import mask_for
 from vouchline.serving.backend.protocol import Backend
 from vouchline.serving.desk.records import CaseState, SentRuling
 
@@ -56,8 +57,7 @@ class CaseView:
             return value
         if self.review is None:
             return MASK
-        event = self.review["event"]
-        return Mask(self._app.pipeline.reader.hidden_in(event)).in_value(event, value)
+        return mask_for(self._app, self.review).in_value(self.review["event"], value)
 
     def agrees(self, question: str, one: Any, other: Any) -> bool:
         """Whether two answers are the same, though one is in former names, or is a quote that lacks its place."""
