@@ -153,10 +153,10 @@ def revisions_again(
             require_two_people(terms, TracedLabel.model_validate(ruling))
         if revision[0].link.stage == "review":
             label = _ruling(entry, stored["label"])
-            reopened = stored.get("reopened", ())
-            if is_own_code:
+            reopened, under = stored.get("reopened", ()), stored.get("under")
+            if is_own_code and under is None:  # in another catalog, other questions may build on the answer
                 _require_dependents_decided(pipeline.plan, entry, label, reopened)
-            yield Replayed(apply_ruling(entry, label, at, b"", reopened).links, entry)
+            yield Replayed(apply_ruling(entry, label, at, b"", reopened, under).links, entry)
             continue
         pipeline = pipeline_of(revision[0].link.version.hex())
         again = reopen(pipeline, case_id, revision)

@@ -241,7 +241,8 @@ def _revise(step: EngineStep, entry: CaseEntry, label: Label, record: KafkaRecor
         start_run(step, entry, cause)
         publish_review(step, entry, before.get("review"))
     else:
-        publish_revision(step, entry, before, apply_ruling(entry, approved, step.now, step.random()))
+        revision = apply_ruling(entry, approved, step.now, step.random(), (), step.app.version)
+        publish_revision(step, entry, before, revision)
     set_alarms(step, label.id, entry)
     tell_sequencer(step, "ruled", label.model_copy(update={"case": entry["case"]}), record)
     _count(step, entry, label, record, answer, revises=True, audit=shown.get("audit") if shown else None)

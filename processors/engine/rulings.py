@@ -51,10 +51,13 @@ def checked_ruling(entry: CaseEntry, label: Label) -> Label:
     return label
 
 
-def apply_ruling(entry: CaseEntry, label: Label, at: int, salt: bytes, reopened: Sequence[str] = ()) -> Revision:
+def apply_ruling(
+    entry: CaseEntry, label: Label, at: int, salt: bytes, reopened: Sequence[str] = (), under: str | None = None
+) -> Revision:
     """Give the case the answer of a checked ruling, and close the question in `entry`. It runs none of the app's code.
 
     The `reopened` questions build on that answer, and could not be decided again. They go to a person.
+    `under` is the version of the catalog that has found no other question to decide again.
     """
     before, stored = entry["decision"]["answers"], label.model_dump(exclude_none=True)
     answers = before | {label.question: ruled_answer(before[label.question], stored)}
@@ -65,6 +68,8 @@ def apply_ruling(entry: CaseEntry, label: Label, at: int, salt: bytes, reopened:
     payload: dict[str, Any] = {"label": stored, "answers": answers}
     if reopened:
         payload["reopened"] = reopened
+    if label.kind == "correction" and under not in (None, entry["decision"]["version"]):
+        payload["under"] = under
     if "renamed" in entry:
         payload["was"] = entry["renamed"]
     revision = add_links(entry, [("review", dump(payload))], answers, entry["decision"]["version"], at, salt)

@@ -174,7 +174,7 @@ def _abandon(step: EngineStep, entry: CaseEntry, record: KafkaRecord, may_run_co
     if "label" in cause:
         redone = questions_to_redo(step.app.plan, cause, answers)
         label, reopened = TracedLabel.model_validate(cause["label"]), sorted(redone & answers.keys())
-        revision = apply_ruling(entry, label, step.now, step.random(), reopened)
+        revision = apply_ruling(entry, label, step.now, step.random(), reopened, step.app.version)
         if reopened:
             give_due_times(step.app.plan, entry, reopened, step.now)
         _forget_emitted_facts(step.app.plan, entry)

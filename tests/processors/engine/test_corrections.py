@@ -367,6 +367,20 @@ def test_a_correction_follows_a_rename_that_another_label_has_met_first():
     assert version("topic", ("a", "b", "c")).replay(engine.file.traces()[0]).ok
 
 
+def test_a_correction_replays_though_a_deploy_had_removed_its_dependent():
+    def version(*dependents):
+        app = App("desk", Ticket)
+        app.question("topic", Topic).rule(part("unsure", None))
+        for name in dependents:
+            app.question(name, bool).rule(lambda topic: topic == "fraud")
+        return app
+
+    engine = ruled(earlier := version("urgent"), "fraud", UNSURE, "topic")
+    engine.deploy(version())
+    assert correct(engine, "card", "topic").decisions
+    assert earlier.replay(engine.file.traces()[0]).ok
+
+
 def test_what_a_correction_needs_goes_with_an_erasure_and_when_the_case_takes_no_more_labels():
     event = {"id": "p1", "eur": 100, "card": "5105105105"}
     engine = ruled(payments(), "approve", event)

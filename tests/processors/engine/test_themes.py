@@ -1,6 +1,6 @@
 """Themes from their first cases to a cleared backlog, in the engine and in process."""
 
-from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -150,14 +150,16 @@ def test_two_labels_on_cleared_cases_outvote_the_wrong_ruling_that_cleared_them(
 
 
 def test_the_listing_masks_a_sensitive_value_that_a_review_has_under_a_former_name(monkeypatch, tmp_path):
-    found = [replace(theme, event=theme.event | {"card": "4111"}) for theme in Desk().themes()]
-    monkeypatch.setattr("vouchline.commands.stream.themes.open_themes", lambda *_: found)
-    monkeypatch.setattr("vouchline.commands.stream.themes.open_reader", lambda _: None)
+    desk, more = Desk(), {"card": "4111", "text": "of Zelda"}
+    found = desk.themes()
+    reviews = [one | {"event": one["event"] | more, "sensitive": ["zelda"]} for one in desk.reviews.values() if one]
+    records = [desk.record(one)._replace(key=one["case"]) for one in reviews]
+    reader = SimpleNamespace(whole=lambda _: records, connection=None)
+    monkeypatch.setattr("vouchline.streams.client.themes.registry_at", lambda _: None)
+    monkeypatch.setattr("vouchline.commands.stream.themes.open_reader", lambda _: reader)
     (tmp_path / "renamed.py").write_text(RENAMED)
     done = here("themes", f"{tmp_path}/renamed.py:app", "--json")
-    assert [(one["event"]["card"], one["event"]["text"]) for one in done.json()] == [
-        (MASK, theme.event["text"]) for theme in found
-    ]
+    assert [(one["event"]["card"], one["event"]["text"]) for one in done.json()] == [(MASK, f"of {MASK}")] * len(found)
 
 
 def test_a_members_own_label_replaces_what_it_has_borrowed_and_only_labels_are_judged():

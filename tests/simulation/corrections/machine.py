@@ -77,12 +77,16 @@ class Model:
                 return "dead"
         elif ("ruling", label["by"], label["value"]) in self.counted:
             return "repeat"
-        elif seen is not None or sent < self.times[: len(self.answers)][-1]:
+        elif seen is not None or (sent < self.times[: len(self.answers)][-1] and not self._has_ruled(label["by"])):
             return "dead"
         if label["kind"] == "correction" or self.answers == [None]:
             self.answers.append(label["value"])
         self.counted.append((label["kind"], label["by"], label["value"]))
         return "joined"
+
+    def _has_ruled(self, by):
+        """Whether the answer is this sender's ruling."""
+        return len(self.answers) == 2 and self.counted[0][1] == by
 
 
 class WithCorrections(Simulation):

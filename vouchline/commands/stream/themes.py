@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from vouchline.commands import OK
 from vouchline.commands.cli.loading import open_reader
@@ -11,8 +11,6 @@ from vouchline.processors.app.app import compiled
 from vouchline.processors.app.loading import load_app
 from vouchline.processors.cases.themes import Theme
 from vouchline.processors.catalog.plan import Plan
-from vouchline.processors.engine.compiled_app import CompiledApp
-from vouchline.schemas.masks import Mask
 from vouchline.schemas.values import clip, show
 from vouchline.sinks.render.tables import table
 from vouchline.sinks.render.terminal import counted
@@ -23,7 +21,7 @@ from vouchline.streams.kafka.topics import names_of
 def themes(arguments: Namespace) -> int:
     """Sensitive values are masked."""
     app = compiled(load_app(arguments.app))
-    found = [_masked(app, one) for one in open_themes(app, open_reader(arguments), names_of(app)["reviews"])]
+    found = open_themes(app, open_reader(arguments), names_of(app)["reviews"], masked=True)
     if arguments.json:
         for theme in found[: arguments.count]:
             print_json(asdict(theme))
@@ -32,12 +30,6 @@ def themes(arguments: Namespace) -> int:
     else:
         print_lines(["No open review is in a theme. Only inputs that a model finds unfamiliar join one."])
     return OK
-
-
-def _masked(app: CompiledApp, theme: Theme) -> Theme:
-    """A review may be older than the app, and have a sensitive value under a former name."""
-    mask = Mask(app.plan.mask.names | app.reader.hidden_in(theme.event))
-    return replace(theme, event=mask.by_name(theme.event, theme.event))
 
 
 def _describe(plan: Plan, found: list[Theme], count: int) -> Iterator[str]:
