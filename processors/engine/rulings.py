@@ -68,7 +68,8 @@ def apply_ruling(
     payload: dict[str, Any] = {"label": stored, "answers": answers}
     if reopened:
         payload["reopened"] = reopened
-    if label.kind == "correction" and under not in (None, entry["decision"]["version"]):
+    replaces_answer = label.kind == "correction" or before[label.question]["value"] not in (None, label.value)
+    if replaces_answer and under not in (None, entry["decision"]["version"]):
         payload["under"] = under
     if "renamed" in entry:
         payload["was"] = entry["renamed"]

@@ -381,6 +381,21 @@ def test_a_correction_replays_though_a_deploy_had_removed_its_dependent():
     assert earlier.replay(engine.file.traces()[0]).ok
 
 
+def test_an_audit_that_overturns_an_answer_replays_though_a_deploy_had_removed_its_dependent():
+    def version(*dependents):
+        app, _ = desk(max_error=0.05, audit=1)
+        for name in dependents:
+            app.question(name, bool).rule(lambda topic: topic == "fraud")
+        app.fit(examples(600))
+        return app
+
+    engine = Harness(earlier := version("urgent"))
+    assert answers_in(engine.send({"guess": "card"}))[0][1]["urgent"][0] is False
+    engine.deploy(version())
+    assert engine.label(id="t1", question="topic", value="fraud", by="ann").decisions
+    assert earlier.replay(engine.file.traces()[0]).ok
+
+
 def test_what_a_correction_needs_goes_with_an_erasure_and_when_the_case_takes_no_more_labels():
     event = {"id": "p1", "eur": 100, "card": "5105105105"}
     engine = ruled(payments(), "approve", event)
