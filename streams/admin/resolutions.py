@@ -10,6 +10,7 @@ from typing import Any
 from vouchline.processors.dead_letters.orders import RESOLUTION_FORMAT
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import parse
+from vouchline.streams.kafka.acl_errors import Denied
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
 from vouchline.streams.kafka.reader import Reader
 from vouchline.streams.kafka.topics import SETTINGS, Topics, create_topics, wait_until_served
@@ -23,9 +24,22 @@ def topic_of(app: str) -> str:
 
 
 def with_resolutions(reader: Reader, topics: Topics, app: str) -> Topics:
-    """`topics`, and this one among them if it exists."""
-    exists = reader.existing([topic_of(app)])
-    return replace(topics, names={**topics.names, RESOLUTIONS: topic_of(app)}) if exists else topics
+    """`topics`, and this one among them if it can be seen."""
+    return replace(topics, names={**topics.names, RESOLUTIONS: topic_of(app)}) if is_seen(reader, app) else topics
+
+
+def is_hidden(reader: Reader, app: str) -> bool:
+    """Whether this user may not know if the topic exists, as when its ACLs name each topic of version 0.1.0."""
+    try:
+        reader.existing([topic_of(app)])
+    except Denied:
+        return True
+    return False
+
+
+def is_seen(reader: Reader, app: str) -> bool:
+    """Whether the topic exists and is not hidden."""
+    return not is_hidden(reader, app) and bool(reader.existing([topic_of(app)]))
 
 
 def provide(reader: Reader, app: str) -> str:
@@ -48,3 +62,8 @@ def resolutions(reader: Reader, app: str) -> list[dict[str, Any]]:
     if any(one["format"] > RESOLUTION_FORMAT for one in found):
         raise VouchlineError(f"{name} was written by a later release of Vouchline; upgrade this one")
     return sorted(found, key=itemgetter("at"))
+
+
+def seen_resolutions(reader: Reader, app: str) -> list[dict[str, Any]]:
+    """The same, or none if the topic is hidden. It is for the commands that version 0.1.0 ran without that topic."""
+    return [] if is_hidden(reader, app) else resolutions(reader, app)

@@ -27,7 +27,7 @@ from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import counted
 from vouchline.streams.admin.dead_letters import dead_letters
 from vouchline.streams.admin.erasure import Eraser, erased_cases
-from vouchline.streams.admin.resolutions import resolutions, with_resolutions
+from vouchline.streams.admin.resolutions import seen_resolutions, with_resolutions
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.desk_topic import with_desk
 from vouchline.streams.kafka.external_offset_reader import sources_of
@@ -76,7 +76,7 @@ class Erasure:
         traces = self._case_reader.traces(sorted(selection.cases - only_stored))
         rows.order(self._reader, self._topics, record.erasure)  # first, so that no new letter is made of such a row
         letters = dead_letters(self._reader, self._topics["dead"])
-        resolved = resolutions(self._reader, self._app.name)
+        resolved = seen_resolutions(self._reader, self._app.name)
         undecided = selection.in_flight(traces, [*letters, *(one["was"] for one in resolved if given_up(one))])
         letters += [letter for one in resolved for letter in letters_in(one)]
         if undecided:
@@ -136,7 +136,7 @@ class Erasure:
         selection = self._selection(request)
         selection.search(self._case_reader.pieces())
         letters = dead_letters(self._reader, self._topics["dead"])
-        letters += [letter for one in resolutions(self._reader, self._app.name) for letter in letters_in(one)]
+        letters += [letter for one in seen_resolutions(self._reader, self._app.name) for letter in letters_in(one)]
         return [*sorted(selection.found.keys() - known), *dict.fromkeys(selection.letters(letters))]
 
     def _search(self, selection: Selection) -> set[str]:

@@ -20,7 +20,7 @@ from vouchline.sinks.duckdb.erasure import cases_with_values, scrub_again_if_nee
 from vouchline.sinks.duckdb.loader import Load
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import duration
-from vouchline.streams.admin import compaction
+from vouchline.streams.admin import compaction, resolutions
 from vouchline.streams.admin.erasure import Eraser, changelog, erased_cases, erased_letters
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.desk_topic import desk_of, is_barred
@@ -93,6 +93,10 @@ class Cleanup:
         if is_barred(self._reader, self._app.name):
             self.record.left[desk_of(self._app.name)] = (
                 "is closed to this Kafka user; a server that uses it removes an erased case's notes within a minute"
+            )
+        if resolutions.is_hidden(self._reader, self._app.name):
+            self.record.left[resolutions.topic_of(self._app.name)] = (
+                "is closed to this Kafka user, and was not searched; if it exists, erase again as one who may use it"
             )
         if any(quota.per for question in self._app.plan.questions for quota in question.quotas):
             self.record.left["the counts of limits, under a hash of their per= values"] = (

@@ -14,9 +14,14 @@ from tests.processors.tables.shop import order, profile
 from tests.secured import PASSWORD
 from tests.serving.served_app import opened
 from tests.streams.test_tables import SHOP
+from vouchline.operations.backfill.cases import dead_letter_times
+from vouchline.processors.app.app import compiled
+from vouchline.processors.engine.effects import DeadLetter
+from vouchline.schemas.records import KafkaRecord
 from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.outputs import dead_letter_record
 from vouchline.streams.kafka.reader import Reader
-from vouchline.streams.kafka.topics import SETTINGS
+from vouchline.streams.kafka.topics import SETTINGS, prepare
 
 PAGE = (Path(__file__).parents[3] / "docs/guides/secure-kafka.md").read_text()
 ROWS = re.findall(r"^\| (\w+) \| (\w+) \| `(APP\S*)` \| (.+) \|$", PAGE, re.MULTILINE)
@@ -231,3 +236,23 @@ def test_a_server_with_no_right_to_the_desks_topic_serves_and_says_that_leases_a
         assert "only on this server" in given["warning"] and app.topic("_desk") in given["warning"]
         assert served.bob.put("/reviews/0-1-a/lease").status_code == 409
         assert served.bob.post("/reviews/0-1-a?wait=0", json={"question": "team", "value": "fraud"}).status_code == 202
+
+
+def test_redrive_and_erase_work_with_rights_on_each_topic_but_that_of_the_resolutions(kafka, deploy):
+    app = deploy(TICKETS, kafka.bootstrap).create_topics(1, ["_gate"])
+    others = [right for right in rights("app") if right[1] != "Topic"]
+    on_topics = [(op, "Topic", f"APP.{short}") for op in ("Read", "Write", "DescribeConfigs") for short in SETTINGS]
+    flags = signed_in(kafka, app, [*others, *on_topics])
+    topics = prepare(Reader(Connection(kafka.bootstrap)), compiled(app.load()))
+    for offset, customer in enumerate(("zoe", "yan")):
+        record = KafkaRecord(app.topic("events"), 0, offset, 1, None, json.dumps({"customer": customer}).encode(), {})
+        _, letter, name, *_ = dead_letter_record(topics, DeadLetter(record, "event", "id: Field required"), 1)
+        app.produce(letter, topic="dead", key=name)
+
+    erasure = here("erase", app.address, "--subject=zoe", "--wait=1", "--state-dir", app.directory, *flags)
+    assert "1 dead letter" in erasure.stdout
+    assert re.search(r"_resolutions +is closed to this Kafka user", erasure.stdout)
+    assert dead_letter_times(Reader(Connection.of(kafka_config=flags[1])), topics, [record.place]) == {record.place: 1}
+    assert "_resolutions" in here("dismiss", app.address, name.decode(), "--note=n", *flags).stderr
+    done = here("redrive", app.address, *flags)
+    assert (done.returncode, "is not recorded" in done.stderr, "re-drove 1 of 1" in done.stderr) == (0, True, True)

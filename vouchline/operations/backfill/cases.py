@@ -25,7 +25,7 @@ from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import millis, now, parse
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.streams.admin.erasure import erased_cases
-from vouchline.streams.admin.resolutions import resolutions
+from vouchline.streams.admin.resolutions import seen_resolutions
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.reader import Reader, TopicPartitionKey
 from vouchline.streams.kafka.topics import Topics
@@ -256,7 +256,7 @@ class StoredCases:
 def dead_letter_times(reader: Reader, topics: Topics, wanted: Collection[str | None]) -> dict[str, int]:
     """By the place of each `wanted` record that has been a dead letter, when it last became one."""
     letters = (parse(record.value) for record in reader.whole(topics["dead"]) if record.value)
-    resolved = [one["was"] for one in resolutions(reader, topics["dead"].removesuffix(".dead"))]  # these stay
+    resolved = [one["was"] for one in seen_resolutions(reader, topics["dead"].removesuffix(".dead"))]  # these stay
     latest: dict[str, int] = {}
     for letter in chained(letters, resolved):
         place = KafkaRecord(**letter["origin"], key=None, value=None, headers={}).place
