@@ -7,12 +7,14 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
+from vouchline.processors.engine.corrections import LOST
 from vouchline.processors.engine.repeats import is_conflict
 from vouchline.schemas.errors import InvalidEvent, VouchlineError
 from vouchline.schemas.values import clip, millis, show
 
 _NOT_JSON = "it is not valid JSON"
 _CONFLICT = "conflict: the id has come before with another payload"
+_LOST = f"{LOST}the answer had changed before the ruling or the correction came"
 _QUOTED = r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|['"][^…]*…)"""
 _GOT = re.compile(r" \(got .*?\)(?=; [^\s:]+: |$)", re.DOTALL)
 _PARTS = re.compile(
@@ -33,10 +35,17 @@ class ListChanged(VouchlineError):
     """The letters are no longer those that were shown, and nothing was done."""
 
 
+def is_lost(letter: Mapping[str, Any]) -> bool:
+    """Whether it is a ruling or a correction that came too late. Nothing is at fault, so there is nothing to mend."""
+    return bool(letter["kind"] == "label" and letter["reason"].startswith(LOST))
+
+
 def cause_of(reason: str) -> str:
     """A reason without the ids, offsets and values in which the letters of one fault differ."""
     if is_conflict(reason):
         return _CONFLICT
+    if reason.startswith(LOST):
+        return _LOST
     if reason.startswith(_NOT_JSON):
         return _NOT_JSON
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vouchline.processors.audit.verify import Broken, read_chain
-from vouchline.processors.dead_letters.causes import Entry
+from vouchline.processors.dead_letters.causes import Entry, is_lost
 from vouchline.processors.dead_letters.contents import SENDABLE, Contents
 from vouchline.processors.engine.repeats import is_conflict
 from vouchline.processors.stages.extraction import event_in
@@ -52,11 +52,14 @@ def details(contents: Contents, letter: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(InvalidEvent, UnicodeError):
             whole = contents.json(kind, record).decode()
     shown = contents.mask(kind, fields).by_name(fields, fields)
-    return summary(contents, letter) | {"fields": shown, "whole": whole, "if_dismissed": if_dismissed(contents, kind)}
+    return summary(contents, letter) | {"fields": shown, "whole": whole, "if_dismissed": if_dismissed(contents, letter)}
 
 
-def if_dismissed(contents: Contents, kind: str) -> str:
-    """What follows from dismissing a letter of this kind."""
+def if_dismissed(contents: Contents, letter: Mapping[str, Any]) -> str:
+    """What follows from dismissing a letter, or any other of its cause."""
+    if is_lost(letter):
+        return "Dismissing a lost ruling changes nothing else."
+    kind = letter["kind"]
     meaning = _IF_DISMISSED.get(kind, "")
     if kind == "event" and contents.app.plan.aggregates:
         meaning += " If it had replaced an earlier event or change, the windows that held that one stay incomplete."

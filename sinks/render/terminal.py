@@ -67,14 +67,15 @@ def _what_follows(answer: Answer) -> str:
     return "so a person decides"
 
 
-def explanation(story: Explanation) -> Iterator[str]:
-    """The lines that `vouchline explain` prints for one case."""
+def explanation(story: Explanation, of_origin: Iterable[str] = ()) -> Iterator[str]:
+    """The lines that `vouchline explain` prints for one case. `of_origin` tell what became of its event's record."""
     yield f"Event {story.id}, case {story.case}, {catalog_in_words(story.version, story.commits)}"
     if mark := story.canary:
         model = f" with the model {mark['model'][:12]}" if "model" in mark else ""
         yield f"Decided by a canary{model}, on {percent(mark['share'])} of the keys beside {mark['beside'][:12]}"
     if story.origin:
         yield f"Read from {story.origin}"
+    yield from of_origin
     for revision, given in enumerate(story.revisions):
         yield from _section(
             f"Revision {revision}: {story.causes[revision]}" if revision else "Decision", answers(given)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
 
+from vouchline.processors.dead_letters.causes import is_lost
 from vouchline.processors.dead_letters.contents import SENDABLE, Contents
 from vouchline.processors.dead_letters.edits import Edited, edited
 from vouchline.processors.dead_letters.orders import Order
@@ -124,6 +125,8 @@ class Resolver:
         order, topics, kind = self._order, self._topics, letter["kind"]
         batch = Batch(lambda *_: None, frozenset())
         result: Edited | None = None
+        if order.action != "dismiss" and is_lost(letter):  # it could answer a question that has been opened again since
+            raise InvalidEvent("it came too late; dismiss it, and rule on its case or correct it if need be")
         if order.action == "edit":
             result = self._edited(letter)
             sent = parcel(kind, result.record)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
 
+from vouchline.processors.dead_letters.causes import is_lost
 from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import now, parse
 from vouchline.streams.consumer.group import GroupConsumer
@@ -16,7 +17,7 @@ from vouchline.streams.runtime.role import Meter
 _LAG_INTERVAL_MS = 500
 _PROMPT_LEAD_MS = 3 * _LAG_INTERVAL_MS
 """How far prompt timers may run ahead of what is known to have been read. It covers the time between looks."""
-_COUNTER_OF = {"dead": "dead_letters", "_skips": "skips", "_joined": "labels"}
+_COUNTER_OF = {"_skips": "skips", "_joined": "labels"}
 """The metric that counts the records written to each of these topics."""
 
 
@@ -36,7 +37,7 @@ class WorkerProgress:
         self._ruling_time = ReadTime(rounds=1)
         self._had_no_rulings = 0
         """When the worker last had nothing to read on those topics."""
-        for name in ("commits", "aborts", *_COUNTER_OF.values()):
+        for name in ("commits", "aborts", "dead_letters", "lost_rulings", *_COUNTER_OF.values()):
             meter.add(name, 0)  # so that the series exists before its first event
 
     @property
@@ -96,6 +97,10 @@ class WorkerProgress:
         topics_written = list(map(itemgetter(0), batch.records))
         for short, name in _COUNTER_OF.items():
             self._meter.add(name, topics_written.count(self._topics[short]))
+        if self._topics["dead"] in topics_written:
+            for topic, letter, *_ in batch.records:
+                if topic == self._topics["dead"] and letter:
+                    self._meter.add("lost_rulings" if is_lost(parse(letter)) else "dead_letters", 1)
         summaries = self._topics["_summaries"]
         index = -1
         for _ in range(topics_written.count(summaries)):

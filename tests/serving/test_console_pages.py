@@ -1,9 +1,11 @@
 """Dead letters and promises, on a broker: through the API, the command line and Chromium."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from confluent_kafka import murmur2
 from playwright.sync_api import expect
@@ -11,13 +13,22 @@ from playwright.sync_api import expect
 from tests.apps import PAYMENTS
 from tests.deployment import Deployment, eventually
 from tests.serving.served_app import IBAN, TOKENS, described, opened
+from vouchline.processors.app.app import runtime
+from vouchline.processors.engine.effects import DeadLetter
+from vouchline.schemas.records import KafkaRecord
 from vouchline.schemas.values import iso, now
 from vouchline.streams.kafka.connection import Connection
+from vouchline.streams.kafka.outputs import dead_letter_record
 from vouchline.streams.kafka.reader import Reader
+from vouchline.streams.kafka.topics import prepare
 
 SOURCE = PAYMENTS.replace("App(NAME, Payment)", 'App(NAME, Payment, sensitive=["iban"], subject="payer")').replace(
     '    note: str = ""\n', '    note: str = ""\n    iban: str = ""\n', 1
 )
+SOURCE += """
+import numpy as np
+app.for_messages(NAME + "-desk", {"outcome": "Is it paid?"}, encoder=lambda texts: np.ones((len(texts), 1)))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +36,11 @@ def desk(broker, tmp_path_factory):
     """One worker and two servers, of which one masks."""
     app = Deployment(SOURCE, tmp_path_factory.mktemp("pages") / "app", broker.bootstrap)
     try:
-        app.create_topics(2).run("--skip=notary")
+        run = app.create_topics(2).run("--skip=notary")
         reader = Reader(Connection(broker.bootstrap))
         with opened(app.load(), reader) as masked, opened(app.load(), reader, unmasked=True) as clear:
             eventually(lambda: masked.ann.get("/ready").is_success and clear.ann.get("/ready").is_success)
-            yield SimpleNamespace(app=app, masked=masked, clear=clear)
+            yield SimpleNamespace(app=app, masked=masked, clear=clear, metrics=f"http://{run.metrics}/metrics")
     finally:
         app.close()
 
@@ -71,6 +82,11 @@ def test_two_servers_that_edit_one_letter_at_once_send_it_once_and_erasure_reach
     (done,) = [one for one in described(document, "/dead/resolved", response)["resolved"] if one["note"] == "no id"]
     assert (done["by"], done["steps"], IBAN in response.text) == (winner, ["set id"], False)
 
+    case = json.loads(decided(desk, f"by {winner}")[0].value())["case"]
+    (edit,) = described(document, "/cases/{case}", ann.get(f"/cases/{case}"))["edits"]
+    assert (edit["by"], edit["steps"]) == (winner, ["set id"])
+    assert f"by {winner} at {edit['at']}: set id" in app.command("explain", case).stdout
+
     app.produce(b'{"payer": "zoe", oops')
     selection = cause_with(ann, "not valid JSON", 1)["selection"]
     assert app.command("dismiss", "--cause", selection, "--note", "a test", "--by", "cy").returncode == 0
@@ -96,6 +112,31 @@ def test_an_edit_by_cause_takes_only_the_letters_that_were_counted_and_that_pass
     rest = cause_with(desk.masked.ann, "amount: Field required", 2)["selection"]
     assert desk.masked.ann.post("/dead", json=order).status_code == 409
     assert desk.masked.ann.post("/dead", json=order | {"selection": rest}).json()["done"] == 2
+
+
+def test_lost_rulings_have_one_cause_raise_no_alert_and_are_never_sent_again(desk):
+    app, ann = desk.app, desk.masked.ann
+    app.produce({"id": "won", "amount": 1})
+    decided(desk, "won")
+    ruling = {"id": "won", "question": "outcome", "value": "pay", "kind": "ruling", "replaces": 0}
+    app.produce(ruling | {"by": "ann"}, ruling | {"by": "bob"}, topic="labels")
+    order = {"selection": cause_with(ann, "lost: ", 2)["selection"], "note": "n"}
+    eventually(lambda: re.search(r"^vouchline_lost_rulings_total\S* 2", httpx.get(desk.metrics).text, re.MULTILINE))
+    assert "2 lost rulings cannot be sent again" in app.command("redrive", "--dry-run").stderr
+    assert ann.post("/dead", json=order | {"action": "redrive"}).json()["refused"] == 2
+    assert ann.post("/dead", json=order | {"action": "dismiss"}).json()["done"] == 2
+
+
+def test_the_letters_of_free_messages_are_listed_and_dismissed_too(desk):
+    ann, topic = desk.masked.ann, f"{desk.app.name}-desk"
+    record = KafkaRecord(f"{topic}.events", 0, 0, 1, None, b"{}", {})
+    topics = prepare(Reader(Connection(desk.app.bootstrap)), runtime(desk.app.load()).for_messages.compiled)
+    _, letter, name, partition, _ = dead_letter_record(topics, DeadLetter(record, "event", "text: is needed"), now())
+    desk.app.produce(letter, topic=f"{topic}.dead", key=name, partition=partition)
+    order = {"selection": cause_with(ann, "text: is needed", 1)["selection"], "action": "dismiss", "note": "empty"}
+    assert ann.get(f"/dead/{name.decode()}").json()["origin"]["topic"] == record.topic
+    assert ann.post("/dead", json=order).json()["done"] == 1
+    assert ann.get("/dead/resolved").json()["resolved"][0]["letter"] == name.decode()
 
 
 def test_a_reviewer_edits_compares_and_dismisses_in_the_console(desk, page_on):
@@ -145,6 +186,9 @@ def test_a_reviewer_edits_compares_and_dismisses_in_the_console(desk, page_on):
     page.get_by_role("link", name="What was done").click()
     expect(page.locator("article").first).to_contain_text("by ann")
     expect(page.locator("article").first).to_contain_text("gave it a new id")
+    page.get_by_role("link", name="twice-2").click()
+    page.locator("a.row", has_text="twice-2").click()
+    expect(page.locator(".finding", has_text="was edited")).to_contain_text("by ann: gave it a new id")
 
 
 def test_the_promise_page_puts_a_stopped_group_first_and_tells_of_each_stop(desk, page_on):

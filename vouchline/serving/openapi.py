@@ -75,7 +75,13 @@ def _operations(service: Service, schemas: SchemaSet) -> dict[str, _Operation]:
         ask_text = _Operation(schemas.message(service.messages.app), schemas.decision(service.messages.app), _SENDING)
     status = object_of(status=STRING)
     case = object_of(
-        case=STRING, replay=OBJECT, revisions=array_of(decision), stages=array_of(OBJECT), story={}, texts=OBJECT
+        case=STRING,
+        replay=OBJECT,
+        revisions=array_of(decision),
+        stages=array_of(OBJECT),
+        story={},
+        texts=OBJECT,
+        edits=array_of(OBJECT),
     )
     about = object_of(name=STRING, version=STRING, questions=OBJECT, caller=OBJECT, kafka=BOOLEAN, messages=BOOLEAN)
     watch = object_of(calibration=array_of(record("calibration")), drift=array_of(record(THEMED_DRIFT)))

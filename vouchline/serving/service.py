@@ -92,9 +92,10 @@ class Service:
         try:
             story = explain.explain(trace, self.unmasked, manifest)
         except VouchlineError:
-            return found | {"story": None, "texts": {}}
+            return found | {"story": None, "texts": {}, "edits": []}
         texts = {source: [one._asdict() for one in stretches] for source, stretches in highlighted(story).items()}
-        return found | {"story": plain(story), "texts": texts}
+        edits = backend.dead_letters.edits.of(story.origin) if backend.dead_letters else []
+        return found | {"story": plain(story), "texts": texts, "edits": [edit._asdict() for edit in edits]}
 
     def flips(self, case: str) -> JsonRecord:
         """By question, the smallest changes to a case's event that would change the answer."""

@@ -15,6 +15,7 @@ from vouchline.schemas.chain import Trace
 from vouchline.schemas.errors import VouchlineError
 from vouchline.schemas.values import plain
 from vouchline.sinks.render import terminal
+from vouchline.streams.admin.event_edits import EventEdit, EventEdits
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.external_offset_reader import sources_of, starts_of
 from vouchline.streams.kafka.topics import names_of
@@ -34,6 +35,7 @@ def explain(arguments: Namespace) -> int:
     if arguments.downstream and not is_on_kafka:
         raise VouchlineError("--downstream reads other apps' topics, so it cannot go with a store or an archive")
     chain = Chain(partial(open_reader, arguments) if is_on_kafka else None, unmasked=arguments.unmasked)
+    event_edits = EventEdits(open_reader(arguments), app.name) if app and is_on_kafka else None
     shown: set[str] = set()
     for number, trace in enumerate(sorted(_find_traces(arguments, app), key=_revisions_upstream)):
         try:
@@ -48,14 +50,20 @@ def explain(arguments: Namespace) -> int:
         before, after = chain.before(trace), chain.after(trace) if arguments.downstream else []
         if any(one.error for neighbour in (*before, *after) for one in neighbour.with_those_beyond()):
             status = FOUND
+        edits = event_edits.of(explanation.origin) if event_edits else []
         if arguments.json:
-            print_json(plain(explanation) | as_json(before, "upstream") | as_json(after, "downstream"))
+            edited = {"edits": [edit._asdict() for edit in edits]} if edits else {}
+            print_json(plain(explanation) | edited | as_json(before, "upstream") | as_json(after, "downstream"))
         else:
             if number > 0:
                 print_lines([""])
-            print_lines(terminal.explanation(explanation))
+            print_lines(terminal.explanation(explanation, map(_in_words, edits)))
             print_lines([*as_lines(before, "upstream", shown), *as_lines(after, "downstream", shown)])
     return status
+
+
+def _in_words(edit: EventEdit) -> str:
+    return f"Edited as the dead letter {edit.letter} by {edit.by} at {edit.at}: {', '.join(edit.steps)}"
 
 
 def _revisions_upstream(trace: Trace) -> list[int]:

@@ -13,7 +13,7 @@ from vouchline.commands.cli.loading import open_app
 from vouchline.commands.cli.output import print_json
 from vouchline.processors.app.app import compiled
 from vouchline.processors.dead_letters import views
-from vouchline.processors.dead_letters.causes import Entry, causes, selected
+from vouchline.processors.dead_letters.causes import Entry, causes, is_lost, selected
 from vouchline.processors.dead_letters.contents import Contents
 from vouchline.processors.dead_letters.edits import Edit
 from vouchline.processors.dead_letters.orders import Order
@@ -64,7 +64,12 @@ def redrive(arguments: Namespace) -> int:
     if order.action == "edit" or arguments.letters or arguments.cause is not None:
         chosen = _chosen(reader, contents, arguments)
     else:
-        chosen = _letters(reader, contents)
+        letters = _letters(reader, contents)
+        chosen = [letter for letter in letters if not is_lost(letter)]
+        if count := len(letters) - len(chosen):
+            log.info(
+                "%s cannot be sent again: left on the list; to take one off, dismiss it", counted(count, "lost ruling")
+            )
     # Only the table's own topic can mend a row, and the event of a record that was not emitted has its decision.
     for kind, thing, whose in (("row", "row", "of a table"), ("emit", "record", "of an emit")):
         if order.action == "redrive" and (count := sum(letter["kind"] == kind for letter in chosen)):
@@ -80,8 +85,8 @@ def dismiss(arguments: Namespace) -> int:
     order = _order("dismiss", arguments, Edit())
     reader, contents = _open(arguments)
     chosen = _chosen(reader, contents, arguments)
-    for kind in dict.fromkeys(letter["kind"] for letter in chosen):
-        log.info("%s", views.if_dismissed(contents, kind))
+    for meaning in dict.fromkeys(views.if_dismissed(contents, letter) for letter in chosen):
+        log.info("%s", meaning)
     return _resolve(reader, contents, order, chosen, "would dismiss" if order.dry_run else "dismissed")
 
 

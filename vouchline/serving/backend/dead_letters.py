@@ -9,6 +9,7 @@ from vouchline.processors.dead_letters.causes import Entry
 from vouchline.processors.dead_letters.contents import Contents
 from vouchline.processors.dead_letters.orders import Order
 from vouchline.serving.backend.index import Index, JsonRecord
+from vouchline.streams.admin.event_edits import EventEdits
 from vouchline.streams.admin.resolutions import resolutions
 from vouchline.streams.admin.resolving import Outcome, Resolver
 from vouchline.streams.kafka.connection import REQUEST_TIMEOUT
@@ -20,10 +21,12 @@ from vouchline.streams.kafka.topics import Topics
 class DeadLetters:
     """The letters themselves are in the `index`. It holds an entry for each, so that a list reads only one page."""
 
-    def __init__(self, index: Index, reader: Reader, topics: Topics) -> None:
+    def __init__(self, index: Index, reader: Reader, topics: Topics, app: str) -> None:
         self._index = index
         self._reader = reader
         self._topics = topics
+        self._app = app
+        self.edits = EventEdits(reader, app)
         self.registry = registry_at(reader.connection)
         self._entries: dict[str, Entry] = {}
         self._acting = threading.Lock()
@@ -61,6 +64,6 @@ class DeadLetters:
                 time.sleep(0.01)
         return outcome
 
-    def resolved(self, app: str) -> list[dict[str, Any]]:
+    def resolved(self) -> list[dict[str, Any]]:
         """Newest first. They are read from their topic each time, so that nothing erased stays here."""
-        return resolutions(self._reader, app)[::-1]
+        return resolutions(self._reader, self._app)[::-1]

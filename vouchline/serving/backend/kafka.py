@@ -80,7 +80,7 @@ class KafkaBackend(Backend):
         self._server_id = chain.fresh().hex()[:16]
         """It starts the ticket of each event that this server sends."""
         self._warned_of_later_format = set[str]()
-        self.dead_letters: DeadLetters = DeadLetters(self.index, reader, self._topics)
+        self.dead_letters: DeadLetters = DeadLetters(self.index, reader, self._topics, self.app.name)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
         self._thread.start()

@@ -42,6 +42,15 @@ function lateness(facts) {
   );
 }
 
+function editing(edits) {
+  return h(
+    "div.notice.finding.amber",
+    h("b", "This event was edited as a dead letter"),
+    edits.map(({ by, at, steps }) => h("p", clock(at), `, by ${by}: ${steps.join(", ")}.`)),
+    h("a", { href: "#/dead/resolved" }, "What was done, and why"),
+  );
+}
+
 function restsOn([question, grounds]) {
   const natures = Object.entries(NATURES).filter(([key]) => grounds[key].length);
   const safeguards = grounds.safeguards.length ? [["Safeguards", bullets(grounds.safeguards)]] : [];
@@ -174,7 +183,7 @@ export function oneCase({ root, app, argument, keys, every, signal }) {
   }
 
   function draw(found, review) {
-    const { replay, revisions, stages, story, texts } = found;
+    const { replay, revisions, stages, story, texts, edits } = found;
     desk.take(found, review);
     const flipping = h("div");
     const published = revisionList(app, found, desk.actionFor);
@@ -190,6 +199,7 @@ export function oneCase({ root, app, argument, keys, every, signal }) {
       root,
       h("header", title, h("button", { onclick: load }, "Replay again"), receipt),
       finding(replay),
+      edits.length > 0 && editing(edits),
       late && lateness(late),
       h(
         "div.columns",

@@ -3,13 +3,15 @@
 import { get, post } from "./api.js";
 import { isConflict, openCause, openLetter } from "./dead-dialog.js";
 import { badge, card, empty, failure, fill, h, loading, pairs, refill, say, step } from "./dom.js";
-import { caseAddress, clock, counted } from "./values.js";
+import { clock, counted } from "./values.js";
 
 const PAGE = 50;
 const CAUSES_SHOWN = 6;
 const DONE = { redrive: ["re-driven", "blue"], edit: ["edited", "violet"], dismiss: ["dismissed", "slate"] };
 
-const canBeSent = ({ kind }) => kind === "event" || kind === "label";
+/** For a letter, which has a `reason`, or a cause, which has only its `text`. */
+const canBeSent = ({ kind, text, reason = text }) =>
+  kind === "event" || (kind === "label" && !reason.startsWith("lost: "));
 
 function origin({ origin, size }) {
   return `${origin.topic}, partition ${origin.partition}, offset ${origin.offset} · ${counted(size, "byte")}`;
@@ -47,7 +49,7 @@ function resolution({ letter, action, by, at, note, steps, id, was, text }) {
   const facts = [
     ["Why", note],
     ["Edit", steps.join(", ")],
-    ["Sent as", id && h("a", { href: caseAddress(id) }, id)],
+    ["Sent as", id && h("a", { href: `#/decisions/${encodeURIComponent(id)}` }, id)],
     ["It had failed", [clock(was.at), `: ${was.reason}`]],
     ["From", `${origin(was)} · letter ${letter}`],
   ];

@@ -1,15 +1,16 @@
 """The routes of dead letters."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from vouchline.processors.dead_letters import views
-from vouchline.processors.dead_letters.causes import causes, selected
+from vouchline.processors.dead_letters.causes import Entry, causes, selected
 from vouchline.processors.dead_letters.contents import Contents
 from vouchline.processors.dead_letters.edits import Edit
 from vouchline.processors.dead_letters.orders import Order
@@ -19,7 +20,7 @@ from vouchline.schemas.strict_json import describe, read_object
 from vouchline.schemas.values import show
 from vouchline.serving.backend.dead_letters import DeadLetters
 from vouchline.serving.backend.index import JsonRecord
-from vouchline.serving.backend.protocol import Conflict, NotFound, message_of
+from vouchline.serving.backend.protocol import Backend, Conflict, NotFound, message_of
 from vouchline.serving.routes.common import Limit, Reviewer, Skip, for_reviewers, json_response, pending
 from vouchline.serving.service import Service
 from vouchline.streams.admin.resolving import GONE
@@ -125,74 +126,100 @@ def _order(action: Literal["redrive", "dismiss"], by: str, given: Reasoned, body
     return Order("edit" if action == "redrive" else action, by, given.note, edit, given.dry_run)
 
 
+class _Source(NamedTuple):
+    """The dead letters of one app."""
+
+    backend: Backend
+    dead: DeadLetters
+    contents: Contents
+
+
 class _Desk:
-    """What the routes do. With no broker there are no dead letters."""
+    """What the routes do, for the app and that of its free messages. With no broker there are no dead letters."""
 
     def __init__(self, service: Service) -> None:
-        self._backend = service.backend
-        self._dead = service.backend.dead_letters
-        registry = self._dead.registry if self._dead else None
-        self._contents = Contents(service.backend.app, registry, masked=not service.unmasked)
+        self._sources = [
+            _Source(backend, dead, Contents(backend.app, dead.registry, masked=not service.unmasked))
+            for backend in service.reviewed
+            if (dead := backend.dead_letters)
+        ]
+
+    def _entries(self) -> list[Entry]:
+        return sorted(entry for source in self._sources for entry in source.dead.entries())
+
+    def _letters(self, entries: Sequence[Entry]) -> list[tuple[_Source, JsonRecord]]:
+        """Those that are still on a list. A letter's name comes from its topic's, so no two apps share one."""
+        return [(source, one) for entry in entries for source in self._sources for one in source.dead.letters([entry])]
 
     def listed(self, limit: int, skip: int, cause: str) -> JsonRecord:
-        entries = self._dead.entries() if self._dead else []
+        entries = self._entries()
         matching = [entry for entry in entries if entry.cause == cause] if cause else entries
-        page = self._dead.letters(matching[skip : skip + limit]) if self._dead else []
-        counted = causes(entries)
-        told = [one for place, one in enumerate(counted) if place < 200 or one["cause"] == cause]
+        samples = {entry.cause: entry for entry in entries}
+        told = [one for place, one in enumerate(causes(entries)) if place < 200 or one["cause"] == cause]
         return {
             "count": len(entries),
             "matching": len(matching),
-            "causes": [one | {"if_dismissed": views.if_dismissed(self._contents, one["kind"])} for one in told],
-            "letters": [views.summary(self._contents, letter) for letter in page],
+            "causes": [
+                one | {"if_dismissed": views.if_dismissed(source.contents, sample)}
+                for one in told
+                for source, sample in self._letters([samples[one["cause"]]])
+            ],
+            "letters": [
+                views.summary(source.contents, letter)
+                for source, letter in self._letters(matching[skip : skip + limit])
+            ],
         }
 
     def resolved(self, limit: int, skip: int) -> JsonRecord:
-        found = self._dead.resolved(self._backend.app.name) if self._dead else []
-        page = [views.resolution(self._contents, one) for one in found[skip : skip + limit]]
+        found = [(source, one) for source in self._sources for one in source.dead.resolved()]
+        found.sort(key=lambda pair: pair[1]["at"], reverse=True)
+        page = [views.resolution(source.contents, one) for source, one in found[skip : skip + limit]]
         return {"count": len(found), "resolved": page}
 
     def details(self, name: str) -> JsonRecord:
-        _, letter = self._letter(name)
-        conflict = views.conflict(self._contents, letter, self._traces) if views.is_of_conflict(letter) else None
-        return views.details(self._contents, letter) | {"conflict": conflict}
+        (backend, _, contents), letter = self._letter(name)
+        conflict = views.conflict(contents, letter, partial(_traces, backend)) if views.is_of_conflict(letter) else None
+        return views.details(contents, letter) | {"conflict": conflict}
 
-    def _traces(self, id: str) -> Iterator[Trace]:
-        index = self._backend.index
-        cases = dict.fromkeys([*(one["case"] for one in reversed(index.with_id(id))), *index.dropped(id)])
-        for case in list(cases)[:_LATEST_CASES]:
-            with suppress(NotFound):
-                yield self._backend.trace(case)
-
-    def _letter(self, name: str) -> tuple[DeadLetters, JsonRecord]:
-        letter = self._backend.index.get("dead", name)
-        if not (self._dead and letter):
-            raise NotFound(f"there is no dead letter {show(name)}")
-        return self._dead, letter
+    def _letter(self, name: str) -> tuple[_Source, JsonRecord]:
+        for source in self._sources:
+            if letter := source.backend.index.get("dead", name):
+                return source, letter
+        raise NotFound(f"there is no dead letter {show(name)}")
 
     def act_on_letter(self, name: str, at: str | None, order: Order) -> None:
-        dead, letter = self._letter(name)
+        source, letter = self._letter(name)
         if at not in (None, letter["at"]):
             raise Conflict("somebody has re-driven it, and it has failed again; look at it anew")
         _require_sendable(order, letter)
-        outcome = dead.resolve(self._contents, order, [letter])
+        outcome = source.dead.resolve(source.contents, order, [letter])
         if not outcome.done:
             raise outcome.refused.get(name) or Conflict(GONE)
 
     def act_on_cause(self, selection: str, order: Order) -> JsonRecord:
-        entries = selected(self._dead.entries() if self._dead else [], selection)
-        assert self._dead
-        letters = self._dead.letters(entries)
-        for letter in letters[:1]:  # they are all of one kind
-            _require_sendable(order, letter)
-        outcome = self._dead.resolve(self._contents, order, letters)
-        done = set(outcome.done)
+        entries = selected(self._entries(), selection)
+        order.require_fit_for(len(entries))
+        done, errors = set(), {}
+        for _, dead, contents in self._sources:
+            if letters := dead.letters(entries):
+                _require_sendable(order, letters[0])  # they are all of one kind
+                outcome = dead.resolve(contents, order, letters)
+                done.update(outcome.done)
+                errors.update(outcome.refused)
         refused = [entry.letter for entry in entries if entry.letter not in done]
         told = [
-            {"letter": name, "detail": message_of(outcome.refused[name]) if name in outcome.refused else GONE}
+            {"letter": name, "detail": message_of(errors[name]) if name in errors else GONE}
             for name in refused[:_REFUSALS_TOLD]
         ]
         return {"done": len(done), "refused": len(refused), "refusals": told}
+
+
+def _traces(backend: Backend, id: str) -> Iterator[Trace]:
+    index = backend.index
+    cases = dict.fromkeys([*(one["case"] for one in reversed(index.with_id(id))), *index.dropped(id)])
+    for case in list(cases)[:_LATEST_CASES]:
+        with suppress(NotFound):
+            yield backend.trace(case)
 
 
 def _require_sendable(order: Order, letter: JsonRecord) -> None:
