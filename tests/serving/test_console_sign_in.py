@@ -80,4 +80,11 @@ def test_a_reviewer_signs_in_at_the_provider_and_rules_behind_a_tls_proxy_with_a
         by_provider.click()
         page.get_by_role("button", name="Sign out").click()
         expect(by_provider).to_be_visible()
-        assert page.evaluate("Object.keys(sessionStorage)") == ["vouchline.signed-out"]
+        assert page.evaluate("Object.keys(sessionStorage)") == []
+
+        another_tab = page.context.new_page()
+        another_tab.goto(f"{address}/")
+        another_tab.get_by_role("button", name="company's account").click()
+        expect(another_tab.locator("#caller")).to_have_text("ann@example.com")
+        assert provider.authorizations[-1].get("prompt") == "login"
+        assert not another_tab.evaluate("'vouchline.signed-out' in localStorage")

@@ -1,11 +1,11 @@
-// Signing in, with a token or through the company's provider. All of it is kept in the tab, and ends with the tab.
+// Signing in, with a token or through the company's provider. The tokens are kept in the tab, and end with it.
 
 import { fill } from "./dom.js";
 
 const TOKEN = "vouchline.token";
 const RENEWAL = "vouchline.renewal";
 const FLOW = "vouchline.flow"; // what a sign-in at the provider must come back to
-const SIGNED_OUT = "vouchline.signed-out";
+const SIGNED_OUT = "vouchline.signed-out"; // for every tab, since the provider still knows the browser
 
 const dialog = document.getElementById("sign-in");
 const backTo = location.origin + location.pathname;
@@ -16,7 +16,7 @@ export const token = () => sessionStorage.getItem(TOKEN);
 /** Forgets the token, and the drafts with it. */
 export function signOut() {
   sessionStorage.clear();
-  sessionStorage.setItem(SIGNED_OUT, "yes");
+  localStorage.setItem(SIGNED_OUT, "yes");
   location.reload();
 }
 
@@ -31,13 +31,12 @@ async function step(name, body) {
 
 function keep({ token, renewal }) {
   sessionStorage.setItem(TOKEN, token);
-  sessionStorage.removeItem(SIGNED_OUT);
   if (renewal) sessionStorage.setItem(RENEWAL, renewal);
   else sessionStorage.removeItem(RENEWAL);
 }
 
 async function goToProvider() {
-  const { url, ...flow } = await step("start", { back_to: backTo, afresh: SIGNED_OUT in sessionStorage });
+  const { url, ...flow } = await step("start", { back_to: backTo, afresh: SIGNED_OUT in localStorage });
   sessionStorage.setItem(FLOW, JSON.stringify({ ...flow, place: location.hash }));
   location.assign(url);
 }
@@ -53,9 +52,10 @@ export async function returnFromProvider() {
     if (reply.get("state") !== state) throw new Error("That sign-in was not begun in this tab.");
     if (reply.has("error")) throw new Error(reply.get("error_description") ?? reply.get("error"));
     keep(await step("finish", { back_to: backTo, code: reply.get("code"), code_verifier, nonce }));
+    localStorage.removeItem(SIGNED_OUT);
   } catch (error) {
     complaint = error.message;
-    sessionStorage.setItem(SIGNED_OUT, "yes"); // or the provider would send the same person back at once
+    localStorage.setItem(SIGNED_OUT, "yes"); // or the provider would send the same person back at once
   }
 }
 
