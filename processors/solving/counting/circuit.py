@@ -43,8 +43,8 @@ class Unit(NamedTuple):
     """The common factor that was taken out of a sum, such as the 8 hours of every shift."""
 
     size: int = 1
-    is_rounded: bool = False
-    """Whether the program's limit on the sum is no multiple of it."""
+    is_rounded: tuple[bool, bool] = (False, False)
+    """Whether the program's upper limit on the sum is no multiple of it, and whether its lower limit is none."""
 
 
 class Rule(NamedTuple):
@@ -148,6 +148,8 @@ class Circuit:
 
     def _literal(self, number: int) -> Literal:
         atom = abs(number)
+        if atom not in self._rules_for and atom not in self._ground.externals:
+            return FALSE if number > 0 else TRUE  # the grounder writes a fact in an aggregate as "not" such an atom
         if atom not in self._literals:
             # Where an atom's definition leads back to the atom, it finds this variable, which may have any value.
             self._literals[atom] = Literal(self._names.get(atom) or f"?{atom}", True)
@@ -182,8 +184,9 @@ class Circuit:
         unit = math.gcd(*(weight for _, weight in terms))
         terms = tuple((name, weight // (unit if is_upright else -unit)) for name, weight in terms)
         if unit > 1:
-            is_rounded = (least - 1) % unit > 0 and self.units.get(terms, Unit(unit, True)).is_rounded
-            self.units[terms] = Unit(unit, is_rounded)
+            upper, lower = (least - 1, least) if is_upright else (least, least - 1)
+            before = self.units.get(terms, Unit(unit, (True, True))).is_rounded
+            self.units[terms] = Unit(unit, (before[0] and upper % unit > 0, before[1] and lower % unit > 0))
         least = -(-least // unit)  # rounded up
         gate = Gate(terms, least if is_upright else 1 - least)
         name = f"#{digest(tuple(gate))}"

@@ -112,13 +112,15 @@ class Restrictions:
         for (terms, guards, sources), excluded in self._excluded.items():
             unit = self._circuit.units.get(terms, Unit())
             mirrored = [_Range(-high, -low) for low, high in excluded]
-            for side, ranges in ((terms, excluded), (negated(terms), mirrored)):
+            for side, ranges, by_unit in zip(
+                (terms, negated(terms)), (excluded, mirrored), unit.is_rounded, strict=True
+            ):
                 high = span(side)[1]
                 most, is_rounded = _most(side, ranges)
                 if most == high:
                     continue
                 if not guards:
-                    yield Inequality(side, most, sources, unit=unit.size, is_rounded=is_rounded or unit.is_rounded)
+                    yield Inequality(side, most, sources, unit=unit.size, is_rounded=is_rounded or by_unit)
                     continue
                 # Each guard that is false gives the sum all the room that it could use.
                 room = high - most

@@ -73,12 +73,13 @@ class Wording:
                 part = _Part(one, abs(one.most) * one.unit, times * scale // one.unit)
                 groups[side == "limit", one.sources, one.kind].append(part)
                 totals[side] += part.amount * part.times
-        gap = shortfall(certificate) * scale
-        if not totals["need"]:
+        room = totals["need"] - shortfall(certificate) * scale
+        # If needs and limits are both multiplied, as with values against prices, the totals are in no unit.
+        multiplied = {key[0] for key, parts in groups.items() if all(part.times > 1 for part in parts)}
+        if room < 0 or len(multiplied) == 2:
             lines = self._lines(frozenset().union(*(one.sources for one in certificate)))
-            return f"Added up, the bounds of {lines} ask for {gap:,} more than any choice can give."
+            return f"Added up, the bounds of {lines} ask for more than any choice can give."
         clauses = [self._clause(groups[key]) for key in sorted(groups, key=lambda key: (key[0], sorted(key[1])))]
-        room = totals["need"] - gap
         if rest := room - totals["limit"]:
             clauses.append(
                 f"the other choices add at most {rest:,}" if rest > 0 else f"the other rules take up {-rest:,} of that"
@@ -100,12 +101,12 @@ class Wording:
         if _side(first) == "limit":
             heavy = " of the larger ones" if first.kind == "cut" else ""
             claim = f"may take at most {amount}{heavy}{'' if is_one else ' each'}"
-            if any(part.inequality.is_rounded for part in parts):
-                claim += " (no choice comes nearer to the limit)"
         elif is_one:
             claim = f"needs {amount}"
         else:
             claim = f"need {amount} each" if " to " in amount else f"each need {amount}"
+        if any(part.inequality.is_rounded for part in parts):
+            claim += " (no choice comes nearer to the limit)"
         if (times := _range(part.times for part in parts)) != "1":
             claim += f", counted as {times}" if amount == "1" else f", times {times}"
         if not is_one or times != "1":

@@ -45,6 +45,30 @@ def test_too_little_room_is_counted_however_it_is_written(name):
     assert [words for words in WORDS.get(name, ()) if words not in found["message"]] == []
 
 
+CHOICE = "nurse(ann; bob). shift(1..5). { works(S, N) : nurse(N) } = 1 :- shift(S).\n"
+PRICED = "item(a, 30, 5; b, 40, 6; c, 50, 9). { take(I) } :- item(I, _, _).\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (
+            CHOICE + "works(0, N) :- nurse(N). :- nurse(N), #count { S : works(S, N) } > 3.",
+            "2 nurses may take at most 2 each, which makes 4",
+        ),
+        (CHOICE + ":- nurse(N), #sum { 8, S : works(S, N) } < 17.", "each need 24 (no choice comes nearer"),
+        (CHOICE + ":- nurse(N), #sum { 8, S : works(S, N) } < 24.", "each need 24, which"),
+        (
+            PRICED + ":- #sum { C : take(I), item(I, C, _) } > 60.\n:- #sum { V : take(I), item(I, _, V) } < 15.",
+            "the bounds of lines 2 and 3 ask for more than any choice can give",
+        ),
+    ],
+    ids=["a shift that is a fact", "a need that is rounded", "one that is not", "prices against values"],
+)
+def test_the_figures_are_those_that_the_program_leaves_to_choose(code, words):
+    assert words in clingo_process.run(job(code, task="count"))["message"]
+
+
 @pytest.mark.parametrize("stored", STORED, ids=range(len(STORED)))
 def test_a_stored_proof_is_confirmed(stored):
     assert confirms(stored["program"], stored)
