@@ -16,9 +16,11 @@ from vouchline.processors.solving.settings import MAX_SECONDS, Settings
 from vouchline.processors.solving.solver import Solver
 from vouchline.schemas.chain import fresh
 from vouchline.schemas.errors import Unavailable, VouchlineError
+from vouchline.schemas.readings import reads_as_released
 from vouchline.schemas.records import Decision
 from vouchline.schemas.solutions import Solution
 from vouchline.schemas.stable_names import stable_name
+from vouchline.schemas.values import show
 
 if TYPE_CHECKING:
     from vouchline.streams.client.client import Client
@@ -69,7 +71,13 @@ def solver(llm: LLM | None = None, *, output: Literal["json", "avro"] = "json", 
     @made.fact
     @stable_name("solver.<locals>.statement")
     def statement(earlier: list[str], text: str, id: str, follows: str) -> str:
-        return text if follows == id else "\n".join([*earlier, text])
+        if follows == id:
+            return text
+        if text and not any(earlier) and not reads_as_released():
+            raise LookupError(
+                f"the solver has no problem in words with the id {show(follows)}; send its whole text again"
+            )
+        return "\n".join([*earlier, text])
 
     made.question("solution", Solution).solve("statement", program="program", unique="unique", using=llm, **options)
     return made

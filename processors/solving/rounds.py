@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 from vouchline.processors.protocols.decider import Objection, Proposal, Row, Spent, Task, remainder
 from vouchline.processors.quoting.prompt_injection import has_concealed_text
 from vouchline.processors.solving import sandbox
+from vouchline.processors.solving.lexing import code_of
 from vouchline.processors.solving.llm_program_writer import covers, locate, signatures
 from vouchline.processors.solving.settings import without_settings
 from vouchline.schemas.masks import MASK
@@ -103,7 +104,16 @@ class SolverRound:
             if _is_suspicious(solution) and self._draft and self._deserves_another_round():
                 failure = Objection(_FAILURE_OF_STATUS[solution.status], _summary(solution))
         value = plain(solution) | {"draft": self._draft}
-        return Proposal(value, 1.0, why=_summary(solution), failure=failure, spent=self._spent)
+        return Proposal(
+            value, 1.0, why=_summary(solution, self._only_maximises(solution)), failure=failure, spent=self._spent
+        )
+
+    def _only_maximises(self, solution: Solution) -> bool:
+        """Whether every objective of the program is a `#maximize`, which clingo counts as a negative cost."""
+        if not solution.cost:
+            return False
+        code = "\n".join(code_of(piece["code"]) for piece in self._solver.job(self._row, self._draft)["pieces"])
+        return not re.search("#minimi[sz]e|:~", code)
 
     def _require_valid_settings(self) -> None:
         try:
@@ -295,7 +305,7 @@ def _is_suspicious(solution: Solution) -> bool:
     return solution.status in _FAILURE_OF_STATUS
 
 
-def _summary(solution: Solution) -> str:
+def _summary(solution: Solution, maximises: bool = False) -> str:
     """A solution in one sentence, for the proposal's reason and the model's feedback."""
     if solution.status == "infeasible":
         named = "; ".join(repr(one.words or one.code) for one in solution.core)
@@ -303,5 +313,6 @@ def _summary(solution: Solution) -> str:
     if solution.status == "ambiguous":
         return "it has at least two solutions, and one was expected"
     if solution.cost and not solution.message:
-        return f"its cost is {', '.join(map(str, solution.cost))}, {'' if solution.optimal else 'not '}proved optimal"
+        measure, numbers = ("value", [-one for one in solution.cost]) if maximises else ("cost", solution.cost)
+        return f"its {measure} is {', '.join(map(str, numbers))}, {'' if solution.optimal else 'not '}proved optimal"
     return solution.message or " ".join(solution.questions)

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from tests.llm_server import error
 from tests.processors.solving.writer import ANSWER, APART, BLUE, HATS, NOT_RED, SETUP, program, step, told, writes
 from vouchline import App, Solution, solve
+from vouchline.schemas.readings import reading_as_released
 from vouchline.solver import solution_of, solver, writer
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -50,6 +51,29 @@ def test_a_follow_up_answers_the_questions_of_its_own_problem(server):
     assert solution_of(decision).assignment == ANSWER
     assert server.requests[-1].input("problem") == f"{first}\n{NOT_RED}"
     assert app.replay(decision.trace).status == "ok"
+
+
+def test_an_answer_to_an_unknown_problem_reaches_no_model(server):
+    server.script = writes(program())
+    app = solver(writer("any", server.url))
+    decision = app.decide({"id": "more", "follows": "lost", "text": HATS})
+    assert "send its whole text again" in solution_of(decision).message and not server.requests
+    assert app.replay(decision.trace).status == "ok"
+    with reading_as_released():
+        former = app.decide({"id": "former", "follows": "gone", "text": HATS})
+    assert app.replay(former.trace).status == "reading corrected"
+
+
+@pytest.mark.parametrize(
+    ("objective", "reason"),
+    [
+        ("#maximize { X : assign(x, X) }. % not #minimize", "its value is 12, proved optimal"),
+        ("#minimize { -X : assign(x, X) }.", "its cost is -12, proved optimal"),
+    ],
+)
+def test_the_reason_gives_a_maximum_as_the_program_states_it(objective, reason):
+    decision = solver().decide({"id": "a", "program": f"{{ assign(x, 1..12) }} = 1. {objective}"})
+    assert decision["solution"].reasons[0].endswith(reason)
 
 
 PRICES = "#minimize { 3,V : assign(V, red); 5,V : assign(V, blue); 1 : assign(bob, red) }."
