@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from math import isclose
 from typing import Any
 
 from vouchline.processors.cases.briefs import DISAGREEMENT, UNFAMILIAR, Brief, brief_of, leading, missing_facts
@@ -9,7 +10,7 @@ from vouchline.processors.cases.case import Case
 from vouchline.processors.cases.failures import Failure, FailureKind
 from vouchline.processors.cases.model_runs import Answerer, Candidate, ModelRun
 from vouchline.processors.catalog.plan import Plan, PlannedQuestion
-from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, failure_of, is_field, slice_of
+from vouchline.processors.protocols.proposals import NEAR_TIE, ProposalRecord, failure_of, is_field
 from vouchline.schemas.answers import AnswerType
 
 _MOST_CANDIDATES = 6
@@ -50,7 +51,7 @@ def _root_failures(plan: Plan, question: PlannedQuestion, case: Case) -> dict[st
 
 def _in_view_of(run: ModelRun, kind: AnswerType, brief: Brief) -> Brief:
     """The reasons say only that no model was sure. The proposals may show why."""
-    if brief.cause == "unsure" and (run.theme or slice_of(run.proposal, passed=True) == "unfamiliar"):
+    if brief.cause in ("unsure", "near_tie") and (run.theme or run.proposal.get("novelty", 0) > 1):
         return UNFAMILIAR
     candidates = run.review["candidates"] if run.review else []
     if run.rounds and run.rounds[-1].objection and "failure" not in run.rounds[-1].proposal:
@@ -74,9 +75,10 @@ def candidates_of(kind: AnswerType, run: ModelRun) -> list[Candidate]:
 def _rivals(kind: AnswerType, by: Answerer, proposal: ProposalRecord) -> Iterator[Candidate]:
     scores = proposal.get("scores", [])
     if len(scores) > 1 and scores[0][1] - scores[1][1] < NEAR_TIE:
+        is_a_chance = isclose(scores[0][1], proposal["confidence"] or 0, abs_tol=1e-3)  # or the scales differ
         for value, score in scores:
             if scores[0][1] - score < NEAR_TIE:
-                yield Candidate(by=by, value=value, confidence=score if 0 <= score <= 1 else None)
+                yield Candidate(by=by, value=value, confidence=score if is_a_chance else None)
     members = _distinct(kind, (_candidate(by, member) for member in _members(proposal)))
     if len(members) > 1:
         yield from members

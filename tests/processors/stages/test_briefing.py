@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from tests.processors.engine.harness import Harness
 from tests.processors.learning.scripted import Quick, Slow, desk, examples, not_fraud, review
+from tests.themed_app import fitted, message
 from vouchline import Abstain, App, Refuse
 from vouchline.deciders import Agreement, Proposal, Vote
 from vouchline.processors.app.app import compiled, runtime
@@ -186,6 +187,14 @@ def test_a_near_tie_offers_both_sides_and_a_clear_lead_only_one():
     assert [one["confidence"] for one in review(app, sure=0.51)["candidates"]] == [0.51, 0.49]
     assert offered(review(app, sure=0.7)) == ("unsure", [("s1", "card")])
     assert offered(review(app, sure=0.7, novelty=3)) == ("unfamiliar", [("s1", "card")])
+
+
+def test_a_new_subject_is_unfamiliar_though_two_classes_tie_and_a_raw_score_is_not_shown_as_a_chance():
+    harness = Harness(fitted())
+    (written,) = harness.send(message(20, 8)).reviews
+    shown = written.review["questions"]["team"]
+    assert (shown["cause"], shown["reasons"][1]) == ("unfamiliar", "the best two options are a near tie")
+    assert [one["confidence"] is None for one in shown["candidates"]] == [False, True]
 
 
 class Says:
