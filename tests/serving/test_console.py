@@ -13,25 +13,52 @@ from playwright.sync_api import expect
 
 from tests.deployment import PATIENCE, Deployment, eventually
 from tests.processors.aggregates.cards import cards_app, payment
-from tests.serving.reviewing import MARKUP, pick
+from tests.serving.reviewing import MARKUP, pick, ready, type_keys
 from vouchline.examples import expenses
 from vouchline.schemas import chain
 from vouchline.serving.server import serving
 from vouchline.streams.kafka.connection import Connection
 from vouchline.streams.kafka.reader import Reader
 
-# The expenses example, with an answer and a reason that repeat the event's text.
+# The expenses example, with a question of each other kind. One of them abstains where the event `asks` for it.
 SOURCE = (
     Path(expenses.__file__)
     .read_text()
     .replace('App("expenses"', "App(NAME")
-    .replace("    receipt: str\n", "    receipt: str\n    account: int = 0\n")
+    .replace("    receipt: str\n", '    receipt: str\n    asks: str = ""\n    account: int = 0\n')
 ) + (
     """
+from typing import Annotated
+
+from vouchline import Estimate, Quote, Top
+
+Team = Literal["sales", "legal", "it"]
 note = app.question("note", str)
-note.rule(lambda receipt: receipt.splitlines()[0])
+shop = app.question("shop", Quote[str]).cites("receipt")
+teams = app.question("teams", list[Team])
+ranked = app.question("ranked", Annotated[list[Team], Top(2)])
+days = app.question("days", Estimate)
+centre = app.question("centre", Literal[tuple(f"centre {n}" for n in range(10, 40))])
+rate = app.question("rate", Literal[0.5, 1.0])
 grade = app.question("grade", Literal["low", "mid", "high"])
-grade.rule(lambda id: "low")
+
+
+def unless_asked(question, answer):
+    def rule(asks: str, receipt: str):
+        return None if asks == question.name else answer(receipt)
+
+    rule.__name__ = f"usual_{question.name}"
+    question.rule(rule)
+
+
+unless_asked(note, lambda receipt: receipt.splitlines()[0])
+unless_asked(shop, lambda receipt: Quote.at(receipt, len(receipt) - 5, len(receipt)))
+unless_asked(teams, lambda _: [])
+unless_asked(ranked, lambda _: ["it"])
+unless_asked(days, lambda _: Estimate(value=1, low=1, high=1))
+unless_asked(centre, lambda _: "centre 10")
+unless_asked(rate, lambda _: 0.5)
+unless_asked(grade, lambda _: "low")
 
 
 @grade.require(otherwise="low")
@@ -92,6 +119,52 @@ def test_one_key_rules_on_a_review_and_the_revision_is_on_the_topic(served, page
     expect(page.locator(".recent")).to_contain_text("taken")
     answer, caller = revised(served, case)["outcome"], served.http.get("/app").json()["caller"]["name"]
     assert (answer["value"], answer["by"], answer["reasons"][0]) == ("approval", "human", f"ruled by {caller}")
+
+
+def test_each_kind_of_answer_reaches_the_topic_from_the_keyboard(served, page):
+    rulings = {
+        "note": ("\njk 1? go\n", "jk 1? go"),  # keys, were they not typed into a field
+        "shop": ("\nRANK\n", {"text": "RANK", "start": 5, "end": 9, "value": "RANK"}),
+        "teams": ("3212\n", ["sales", "it"]),
+        "ranked": ("312\n", ["it", "sales"]),
+        "days": ("\n4\t2\t7.5\n", {"value": 4, "low": 2, "high": 7.5}),
+        "centre": ("\n27\n", "centre 27"),
+        "rate": ("2", 1.0),
+    }
+    cases = {question: claim(served, f"asks {question}", DATED, asks=question) for question in rulings}
+    page.clock.install()
+    page.goto("/")
+    pick(page, "asks note")
+    for question, (keys, _) in rulings.items():
+        ready(page, f"asks {question}")
+        type_keys(page, keys)
+        expect(page.locator("#said")).to_contain_text(f"you ruled {question}")
+    assert {q: revised(served, case)[q]["value"] for q, case in cases.items()} == {
+        q: v for q, (_, v) in rulings.items()
+    }
+
+
+def test_candidates_get_keys_and_what_is_not_allowed_gets_none(served, page):
+    def amend(case, question, **held):
+        """The review as a model or a failed hard check would have left it."""
+        review = eventually(lambda: [one for one in served.app.read("reviews") if one and one["case"] == case])[0]
+        review["questions"][question] |= held
+        served.app.produce(review, topic="reviews", key=case)
+
+    barred, proposed = claim(served, "barred"), claim(served, "proposed", DATED, asks="centre")
+    amend(barred, "outcome", allowed=["approval", "decline"])
+    candidates = [{"by": "s1", "value": "centre 31", "confidence": 0.62}]
+    amend(proposed, "centre", candidates=candidates, shortlist=["centre 31", "centre 13"])
+    eventually(lambda: "centre 13" in served.http.get("/reviews").text)
+    page.clock.install()
+    page.goto("/")
+    pick(page, "barred")
+    type_keys(page, "13", gap=2500)
+    ready(page, "proposed")
+    expect(page.locator(".candidates header > *")).to_have_text(["centre 31", "System 1, 62%"])
+    page.keyboard.press("2")
+    assert revised(served, barred)["outcome"]["value"] == "decline"
+    assert revised(served, proposed)["centre"]["value"] == "centre 13"
 
 
 def test_a_case_says_what_its_aggregates_are_and_that_it_came_late(browser):
