@@ -19,6 +19,7 @@ from tests.serving.served_app import TOKENS, opened, orders, ruling
 from vouchline import App, Estimate, NotStated, Quote, Scale, Top
 from vouchline.deciders import LLM
 from vouchline.serving.backend.in_process import InProcessBackend
+from vouchline.serving.backend.protocol import NotFound
 
 Team = Literal["sales", "legal", "it"]
 Centre = Literal[tuple(f"centre {number}" for number in range(10, 40))]
@@ -336,10 +337,14 @@ def test_a_retry_is_told_taken_and_a_ruling_that_was_only_sent_is_followed_up(de
     page.goto(f"/#/review/{contested}")
     ready(page, "contested")
     assert served.bob.post(f"/reviews/{contested}", json=ruling(value="decline")).status_code == 200
+    served.ask("newer")
+    expect(page.locator("aside")).to_contain_text("newer")
     expect(page.locator(".stage")).to_contain_text("has left the queue")
+    expect(page.locator("h1")).to_have_text("contested")
     page.keyboard.press("1")
-    expect(told).to_contain_text(re.compile("your ruling on outcome, pay, was not taken: .*ruled by bob already"))
+    expect(told).to_contain_text(re.compile("your ruling on outcome, pay, was not taken: .*ruled by bob already, as 'decline'"))
     expect(page.locator("h1")).to_have_text("last")
+    assert served.answer("contested")["value"] == "decline"
 
 
 def test_stray_typing_is_text_or_nothing_and_an_early_key_is_told_why(desk):
@@ -370,6 +375,8 @@ def test_stray_typing_is_text_or_nothing_and_an_early_key_is_told_why(desk):
         page.clock.run_for(1000)
     page.keyboard.up("2")
     assert (len(sent), served.answer("next")["value"]) == (1, "decline")
+    type_keys(page, "3" * 40, gap=50)
+    assert len(sent) == 1
 
     pick(page, "text")
     field = page.get_by_label("Your answer")
@@ -440,6 +447,7 @@ def test_each_kind_of_answer_can_be_given(desk):
     ready(page, "shop")
     type_keys(page, "BAKERY\n")
     expect(page.locator(".panel [role=alert]")).to_contain_text("'BAKERY' is no quote of receipt")
+    ready(page, "shop")
     page.locator(".given pre").first.dblclick(position={"x": 25, "y": 40})  # on TOTAL
     page.keyboard.press("Enter")
     taken(page, "shop")
@@ -496,6 +504,26 @@ def test_drafts_outlast_a_reload_for_their_reviewer_until_they_are_sent_or_signe
     assert "half a wo" not in stored()
 
 
+def test_an_erased_case_leaves_the_screens_that_have_it_open_and_takes_its_draft_along(desk, monkeypatch):
+    served = desk(claims())
+    case = served.ask("erased")
+    ann, bob = served.page(), served.page("bob", f"/#/case/{case}")
+    ready(ann, "erased")
+    ann.get_by_text("Add a note").click()
+    ann.get_by_label("Note").fill("Lives above the bakery")
+    expect(bob.locator(".given")).to_contain_text("TAXI RANK")
+
+    def trace(backend, case):
+        backend.index.forget([case])
+        raise NotFound("its trace is gone")
+
+    monkeypatch.setattr(InProcessBackend, "trace", trace)
+    assert served.ann.get(f"/cases/{case}").status_code == 404
+    expect(ann.locator(".stage")).to_contain_text("This case is gone")
+    expect(bob.locator("main")).to_contain_text("its trace is gone")
+    assert "bakery" not in ann.evaluate("JSON.stringify(sessionStorage)")
+
+
 def test_an_llms_candidate_is_shown_with_its_quote_and_grounds_and_has_a_key(desk):
     reply = "<think>A rank is where taxis wait.</think>" + json.dumps({"evidence": ["TAXI RANK"], "answer": "travel"})
     with LLMServer(lambda request: says(reply)) as llm:
@@ -549,5 +577,10 @@ def test_the_queue_shows_what_is_urgent_and_a_case_its_default_what_waits_for_it
     page.unroute_all(behavior="ignoreErrors")
     expect(page.get_by_role("button", name="ship")).to_be_disabled()
     expect(page.locator(".stage")).not_to_contain_text("waits for this answer")  # it did not ask for a route
+    page.keyboard.press("2")
+    taken(page, "outcome")
+    page.get_by_role("button", name="Correct").click()
+    expect(page.locator(".panel .summary")).to_contain_text("The answer is hold.")
+    expect(page.get_by_role("button", name="ship")).to_be_disabled()
     page.goto("/#/decisions/large")
     expect(page.locator(".answers .badge")).to_contain_text(["for a person", "waits for outcome", "no (timeout)"])

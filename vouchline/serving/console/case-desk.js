@@ -3,10 +3,11 @@
 import { get } from "./api.js";
 import { button } from "./controls.js";
 import { fill, h } from "./dom.js";
-import { correctionOf, isCorrectable, itemsOf, openReview } from "./items.js";
+import { correctionOf, isCorrectable, isGone, itemsOf, openReview } from "./items.js";
 import { kept } from "./kept.js";
 import { Lease } from "./lease.js";
 import { Panel, panelKeys } from "./panel.js";
+import { recentRulings } from "./sent.js";
 
 /**
  * `reload()` draws the page anew, and passes the case and its review to `take`.
@@ -51,7 +52,7 @@ export function caseDesk(app, name, reload, signal) {
     const closed = answered.filter(
       (question) => !review?.questions[question] && isCorrectable(found.revisions, question),
     );
-    items = [...asked, ...closed.map((question) => correctionOf(found, question))];
+    items = [...asked, ...closed.map((question) => correctionOf(found, question, recentRulings(app)))];
     const wasOpen = items.find((item) => item.key === place.read());
     if (wasOpen) open(wasOpen);
     else close();
@@ -64,23 +65,26 @@ export function caseDesk(app, name, reload, signal) {
     return item && button(label, () => open(item), key);
   }
 
-  /** Draws the page anew once the case has a new revision, unless the reviewer is in the middle of a ruling. */
+  /** Draws the page anew once the case is erased, or has a new revision while the reviewer is not ruling on it. */
   async function refresh() {
     const shown = panel;
-    if (!found?.revisions.length || shown?.item.standing) return;
+    if (!found?.revisions.length) return;
     try {
-      if (shown) {
+      const { revision } = await get(`decisions/${encodeURIComponent(name)}`);
+      if (!panel && revision > found.revisions.at(-1).revision) reload();
+      if (shown && !shown.item.standing) {
         const review = await openReview(name);
         const item = itemsOf(review).find(({ key }) => key === shown.item.key);
         if (!item || shown !== panel) return;
         shown.update(item);
         lease.compare(review.desk, app.caller.name);
-      } else if (items.length) {
-        const { revision } = await get(`decisions/${encodeURIComponent(name)}`);
-        if (!panel && revision > found.revisions.at(-1).revision) reload();
       }
-    } catch {
+    } catch (error) {
       // The bar at the top tells of a server that does not answer.
+      if (error.status !== 404 || !(await isGone(name))) return;
+      found = null;
+      panel?.forgetDraft();
+      reload();
     }
   }
 

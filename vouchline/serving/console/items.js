@@ -2,7 +2,7 @@
 // `held` is the question's entry in the review. An item to correct has the `standing` answer, as {value, revision}.
 
 import { get } from "./api.js";
-import { json, reviewPath } from "./values.js";
+import { gist, json, reviewPath } from "./values.js";
 
 export const itemsOf = (review) =>
   Object.entries(review?.questions ?? {}).map(([question, held]) => ({
@@ -20,6 +20,17 @@ export function openReview(name) {
   });
 }
 
+/** Whether the server has no decision of a case, as after its erasure. One that is starting may not have read it yet. */
+export async function isGone(name) {
+  try {
+    await get("ready");
+  } catch {
+    return false;
+  }
+  const error = await get(`decisions/${encodeURIComponent(name)}`).catch((error) => error);
+  return error.status === 404;
+}
+
 /** Whether the caller can settle it: no ruling on it is on its way, and none of theirs awaits approval. */
 export const isForCaller = (app, { review, question, held }) =>
   !review.desk?.pending?.[question] && held.proposed?.by !== app.caller.name;
@@ -32,9 +43,13 @@ export function isCorrectable(revisions, question) {
   return answer.by === "human" || (answer.status !== "forced" && Boolean(first) && json(first) !== json(answer));
 }
 
-/** The item that corrects an answer. `found` is the case as the server gives it. */
-export function correctionOf({ case: name, revisions, story }, question) {
+/**
+ * The item that corrects an answer of a case, as the server gives that.
+ * Only the workers keep what is barred on a closed question, so it is known here only from one's own `rulings`.
+ */
+export function correctionOf({ case: name, revisions, story }, question, rulings) {
   const { id, at, revision, answers } = revisions.at(-1);
+  const own = rulings.find((one) => one.case === name && one.question === question);
   const { proposal, rounds = [] } = story?.models[question] ?? {};
   const proposals = [["s1", proposal], ...rounds.map((round) => ["s2", round.proposal])];
   const candidates = proposals
@@ -47,7 +62,7 @@ export function correctionOf({ case: name, revisions, story }, question) {
     question,
     held: {
       reasons: answers[question].reasons,
-      allowed: null,
+      allowed: (own?.answer === gist(answers[question].value) && own.allowed) || null,
       candidates,
       shortlist,
       standing: answers[question].value,

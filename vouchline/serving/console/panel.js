@@ -23,6 +23,7 @@ export const panelKeys = (current) => [
 
 /** It takes no ruling until `open()` is called. `onSent(state)` is called once the reviewer is done with the item. */
 export class Panel {
+  forgetDraft;
   #app;
   #lease;
   #onSent;
@@ -32,7 +33,6 @@ export class Panel {
   #isOpen = false;
   #isSending = false;
   #answerNow; // the question's value in the latest revision
-  #forgetDraft;
   #terms = h("div");
   #waiting = h("div");
   #candidates = h("div");
@@ -76,7 +76,7 @@ export class Panel {
       this.#outcome,
     );
     this.element.classList.add("panel");
-    this.#forgetDraft = keepDraft(app, item.key, entry);
+    this.forgetDraft = keepDraft(app, item.key, entry);
     this.#noting.open = Boolean(this.#note.value);
     fill(this.#candidates, candidates(held));
     this.#draw();
@@ -214,7 +214,7 @@ export class Panel {
     } catch (error) {
       return this.#fail(value, error);
     }
-    this.#forgetDraft();
+    this.forgetDraft();
     this.#onSent(state);
   }
 

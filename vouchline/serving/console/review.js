@@ -12,6 +12,7 @@ import { panelKeys } from "./panel.js";
 import { Queue } from "./queue.js";
 import { recentBar } from "./recent.js";
 import { queueList } from "./rows.js";
+import { recentRulings } from "./sent.js";
 import { present } from "./stage.js";
 import { caseAddress, reviewAddress, reviewPath } from "./values.js";
 
@@ -20,10 +21,13 @@ export function showWaiting(count) {
   fill(document.getElementById("waiting"), count.toLocaleString("en")).hidden = !count;
 }
 
-function nothingToShow({ open, matching }) {
+function nothingToShow({ found: { open, matching }, filters }) {
   if (!open)
     return empty("Nothing to review", "A case appears here when the app abstains, or draws an answer for audit.");
-  if (!matching) return empty("No case matches", "Each word of a search must stand in the id, the case or a value.");
+  const hint = filters.search
+    ? "Each word of a search must stand in the id, the case or a value."
+    : "Clear the filters to see the others.";
+  if (!matching) return empty("No case matches", hint);
   return empty("No case is free for you", "The others are with somebody else, or you have skipped or ruled on them.");
 }
 
@@ -91,7 +95,7 @@ class ReviewPage {
     if (!item?.standing) lease.releaseUnless(item?.review.case);
     const onSent = this.action(this.afterRuling, item);
     this.shown = item && present(this.stage, { app, item, lease, actions: this.actionsFor(item), onSent });
-    if (!item) refill(this.stage, nothingToShow(this.queue.found));
+    if (!item) refill(this.stage, nothingToShow(this.queue));
     this.draw();
     if (item) this.scrollToCase();
   }
@@ -145,7 +149,8 @@ class ReviewPage {
     const named = items.find((item) => item.question === question);
     if (named || !isCorrection) return named ?? this.firstForCaller(items) ?? items[0];
     const found = await get(`cases/${encodeURIComponent(name)}`);
-    return found.revisions.length > 0 && isCorrectable(found.revisions, question) && correctionOf(found, question);
+    const canCorrect = found.revisions.length > 0 && isCorrectable(found.revisions, question);
+    return canCorrect && correctionOf(found, question, recentRulings(this.app));
   }
 
   /** Goes on from a case. On the first page the queue chooses, and past it a reviewer works down the rows `below`. */

@@ -1,6 +1,7 @@
 // Sending a ruling, and following it up until its reviewer knows what became of it.
 //
-// A record is {case, id, question, answer, isCorrection, at, state, detail, untold}, and `answer` is the value as text.
+// A record is {case, id, question, answer, allowed, isCorrection, at, state, detail, untold}.
+// `answer` is the value as text, and `allowed` what the checks left to choose from.
 // Its state is the server's, or "unknown" until the server has said one. `untold` bad news is shown until it is dismissed.
 
 import { call, get } from "./api.js";
@@ -37,7 +38,7 @@ function store(app, records, key) {
   const own = records.filter((one) => keyOf(one) === key && isUnsettled(one));
   const all = [
     ...(followed(app).read() ?? []).filter((one) => keyOf(one) !== key),
-    ...own.map(({ answer, detail, ...rest }) => rest),
+    ...own.map(({ answer, allowed, detail, ...rest }) => rest),
   ];
   followed(app).write(all.length > 0 && all);
   drawNotices(app);
@@ -85,9 +86,9 @@ function announce(record, state) {
   if (state === "sent") say("amber", ruled, ". No worker has taken it yet. You will be told if it fails.");
 }
 
-function recordOf({ review, question, standing }, value) {
-  const { case: name, id } = review;
-  return { case: name, id, question, answer: gist(value), isCorrection: Boolean(standing), at: Date.now() };
+function recordOf({ review: { case: name, id }, question, held, standing }, value) {
+  const [answer, allowed] = [gist(value), held?.allowed];
+  return { case: name, id, question, answer, allowed, isCorrection: Boolean(standing), at: Date.now() };
 }
 
 /** Puts a ruling at the top of the recent ones. From there it is followed up, or its bad news is shown. */

@@ -1,7 +1,8 @@
 // The case that a reviewer has open on the review page: its input, its facts, and the panel on which they rule.
 
 import { get } from "./api.js";
-import { card, failure, fill, h, refill, table } from "./dom.js";
+import { card, empty, failure, fill, h, refill, table } from "./dom.js";
+import { isGone } from "./items.js";
 import { Panel } from "./panel.js";
 import { age, caseAddress, input, result } from "./values.js";
 
@@ -48,6 +49,13 @@ export function present(root, { app, item, lease, actions, onSent }) {
     }
   }
 
+  /** Takes the values of an erased case off the screen, and its draft out of the browser. */
+  async function hideIfErased() {
+    if (!(await isGone(review.case)) || !panel.element.isConnected) return;
+    panel.forgetDraft();
+    fill(root, empty("This case is gone", "It was erased, or is no longer kept. Press j for the next."));
+  }
+
   // Wait a moment, so that holding `j` does not lease and replay every case that it passes.
   setTimeout(async () => {
     if (!panel.element.isConnected) return;
@@ -61,6 +69,7 @@ export function present(root, { app, item, lease, actions, onSent }) {
     if (now) panel.update(now);
     const hasLeft = !now && !panel.isSending;
     shown.hasLeft = hasLeft;
+    if (hasLeft && panel.element.isConnected) hideIfErased();
     refill(closed, hasLeft && h("div.notice.amber", "This question has left the queue. Press j for the next."));
   }
 
