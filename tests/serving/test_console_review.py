@@ -342,7 +342,9 @@ def test_a_retry_is_told_taken_and_a_ruling_that_was_only_sent_is_followed_up(de
     expect(page.locator(".stage")).to_contain_text("has left the queue")
     expect(page.locator("h1")).to_have_text("contested")
     page.keyboard.press("1")
-    expect(told).to_contain_text(re.compile("your ruling on outcome, pay, was not taken: .*ruled by bob already, as 'decline'"))
+    expect(told).to_contain_text(
+        re.compile("your ruling on outcome, pay, was not taken: .*ruled by bob already, as 'decline'")
+    )
     expect(page.locator("h1")).to_have_text("last")
     assert served.answer("contested")["value"] == "decline"
 

@@ -24,11 +24,13 @@ def test_a_theme_is_ruled_on_as_it_was_seen_with_exceptions_and_each_result_is_t
         row(other).get_by_label("Your answer").fill("team 3")
         page.keyboard.press("Enter")
         expect(row(other)).to_contain_text("It gets team 3")
+        panel = page.locator(".panel")
+        panel.get_by_label("Your answer").fill("trav")
         page.reload()
         expect(row(other)).to_contain_text("It gets team 3")
+        expect(panel.get_by_label("Your answer")).to_have_value("trav")
 
         unseen = served.shop.post("/ask", json=message(20, 16)).json()["case"]
-        panel = page.locator(".panel")
         panel.get_by_label("Your answer").fill("travel")
         page.keyboard.press("Enter")
         panel.get_by_role("button", name="Make “travel” a new class").click()

@@ -4,7 +4,7 @@
 import { get, post } from "./api.js";
 import { button } from "./controls.js";
 import { card, empty, failure, fill, h, loading, refill, step } from "./dom.js";
-import { kept } from "./kept.js";
+import { keepDraft, kept } from "./kept.js";
 import { rulingForm, rulingKeys } from "./ruling.js";
 import { followSent, mayHaveArrived } from "./sent.js";
 import { ThemeCase } from "./theme-case.js";
@@ -30,6 +30,7 @@ export function theme({ root, app, argument: name, detail: id, keys, every, sign
   const note = h("textarea", { rows: 2, maxlength: MAX_NOTE, "aria-label": "Note", oninput: changed });
   let cases = null;
   let form = null; // the group's, until its ruling has been sent
+  let forgetAnswer; // drops what was typed or ticked in it
   let chosen; // the group's answer, while it waits to be confirmed
   let failed = null; // why its last request failed
   let isSending = false;
@@ -58,6 +59,7 @@ export function theme({ root, app, argument: name, detail: id, keys, every, sign
       return fill(body, empty("This theme has no open cases", ["They have been answered, or set apart. ", back]));
     }
     form = rulingForm(question, { ...reviews[0].questions[name], allowed: null, proposed: null }, choose);
+    forgetAnswer = keepDraft(app, `theme ${id}`, form.element);
     const hint = "These inputs are new to the model, and resemble each other. Untick any that does not belong.";
     const beyond =
       matching > cases.length &&
@@ -142,6 +144,7 @@ export function theme({ root, app, argument: name, detail: id, keys, every, sign
       }
     }
     draft.write(null);
+    forgetAnswer();
     form = null;
     chosen = undefined;
     for (const part of body.querySelectorAll(":scope > p, .controls")) part.remove();
