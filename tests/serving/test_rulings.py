@@ -13,7 +13,7 @@ from vouchline import App, Quote
 from vouchline.processors.engine.revisions import theme_queues
 from vouchline.schemas.errors import Unavailable
 from vouchline.serving.backend.in_process import InProcessBackend
-from vouchline.serving.desk.store import DAY, HOUR, MINUTE
+from vouchline.serving.desk.store import DAY, HOUR, MINUTE, DeskStore
 from vouchline.serving.desk.sweeping import sweep
 
 
@@ -101,6 +101,20 @@ def test_a_ruling_that_goes_astray_does_not_hide_its_case_for_good(later):  # no
         later(DAY + HOUR)
         sweep(backend)
         assert (backend.desk.states(), fate(bob, case)) == ({}, "taken")
+
+
+def test_a_ruling_that_is_sent_while_the_desk_is_away_is_followed_up_once_it_is_back():
+    with opened(claims()) as served:
+        ann, bob, (raced, corrected) = served.ann, served.bob, ask(served, "a", "b")
+        rule(ann, corrected, "pay")
+        with stopped_workers() as held:
+            rule(bob, raced, "hold")
+            with patch.object(DeskStore, "catch_up", side_effect=Unavailable("its topic is away")):
+                sent = [rule(ann, raced, "pay"), rule(ann, corrected, "hold", kind="correction")]
+                assert [one.json()["state"] for one in sent] == ["sent"] * 2
+            assert (fate(ann, raced), fate(ann, corrected)) == ("sent", "sent")
+            assert len(held) == 3
+        assert (fate(ann, raced), fate(bob, raced), fate(ann, corrected)) == ("lost", "taken", "taken")
 
 
 def test_a_refusal_outlasts_its_dead_letter_and_an_erasure_clears_the_desk():

@@ -146,17 +146,26 @@ def _require_correctable(view: CaseView, label: Label) -> None:
 
 def send(backend: Backend, case: str, checked: Checked) -> SentRuling:
     """Claim the question, and then send the label, unless that was done before. Raises Conflict if another has it."""
-    sent = checked.sent
+    desk, sent = backend.desk, checked.sent
+
+    def note(state: CaseState, now: int) -> CaseState:
+        return _placed(CaseView(backend, case), state, now, placed)
+
     try:
-        state = backend.desk.change(case, lambda state, now: _claimed(CaseView(backend, case), state, now, sent))
+        desk.make_postponed()
+        state = desk.change(case, lambda state, now: _claimed(CaseView(backend, case), state, now, sent))
     except (Unavailable, KafkaException):  # the workers settle a race too, only later
-        return _labelled(backend, checked.label, sent)
+        placed = _labelled(backend, checked.label, sent)
+        desk.postpone(case, note)
+        return placed
     sent = next(one for one in state.rulings if _is_same_source(one, sent))
     if sent.place:
         return sent
     placed = _labelled(backend, checked.label, sent)
-    with suppress(Unavailable, KafkaException):  # it has been sent, and the caller must not think otherwise
-        backend.desk.change(case, lambda state, now: _placed(CaseView(backend, case), state, now, placed))
+    try:
+        desk.change(case, note)
+    except (Unavailable, KafkaException):  # it has been sent, and the caller must not think otherwise
+        desk.postpone(case, note)
     return placed
 
 
@@ -177,7 +186,11 @@ def _claimed(view: CaseView, state: CaseState, now: int, new: SentRuling) -> Cas
     new = new.model_copy(update={"until": now + _TO_SEND})
     if (fate := view.fate(new, now)).state == "lost":  # since it was checked
         raise Conflict(fate.detail)
-    others = [one for one in view.with_news(state, now).rulings if not _is_same_source(one, new)]
+    return _with_ruling(view.with_news(state, now), new)
+
+
+def _with_ruling(state: CaseState, new: SentRuling) -> CaseState:
+    others = [one for one in state.rulings if not _is_same_source(one, new)]
     return state.model_copy(update={"rulings": (*others, new)[-_MOST_REMEMBERED:]})
 
 
@@ -194,8 +207,10 @@ def _approves(view: CaseView, new: SentRuling, rivals: list[SentRuling]) -> bool
 
 def _placed(view: CaseView, state: CaseState, now: int, placed: SentRuling) -> CaseState:
     """The state once the label is on the topic. A reviewer who has ruled on every open question leaves the case."""
-    rulings = tuple(placed if _is_same_source(one, placed) and not one.place else one for one in state.rulings)
-    state = state.model_copy(update={"rulings": rulings})
+    if not (view.review or view.latest):  # it was erased meanwhile
+        return state
+    if not any(_is_same_source(one, placed) and one.place and one.until > placed.until for one in state.rulings):
+        state = _with_ruling(state, placed)
     return state if view.left_for(placed.by, state, now) else leases.finish(state, now, placed.by)
 
 
@@ -213,6 +228,7 @@ def own_fates(backend: Backend, case: str, by: str) -> JsonRecord:
     if problem := backend.unready():
         raise Unavailable(problem)
     backend.desk.catch_up()
+    backend.desk.make_postponed()
     view, now = CaseView(backend, case), backend.desk.now()
     if not (view.review or view.latest):
         raise NotFound(f"there is no review of {show(case)}")

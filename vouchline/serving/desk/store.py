@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 
 from vouchline.schemas.chain import fresh
@@ -31,6 +32,7 @@ class DeskStore:
         self._ledger = Ledger()
         self._lock = threading.Condition()
         self._offsets = count()
+        self._postponed: list[tuple[str, Move]] = []
 
     def now(self) -> int:
         """The desk's clock."""
@@ -77,6 +79,16 @@ class DeskStore:
             if stood:
                 return after
         raise Unavailable("too many others are changing this case at the desk; try again")
+
+    def postpone(self, case: str, move: Move) -> None:
+        """Keep a move that could not be made, for `make_postponed`. It must be harmless to make it twice."""
+        self._postponed.append((case, move))
+
+    def make_postponed(self) -> None:
+        for postponed in list(self._postponed):
+            self.change(*postponed)
+            with suppress(ValueError):  # another thread has made it too
+                self._postponed.remove(postponed)
 
     def tidy(self, case: str) -> None:
         """Remove the case's claims that no longer count."""

@@ -22,6 +22,7 @@ log = logging.getLogger("vouchline")
 def sweep(backend: Backend) -> None:
     """An erased case goes at once. A closed one stays for a day, so that reviewers can learn their rulings' fates."""
     desk = backend.desk
+    desk.make_postponed()
     for case, state in desk.states().items():
         now = desk.now()
         if backend.index.get("erased", case):
