@@ -349,6 +349,20 @@ def test_a_retry_is_told_taken_and_a_ruling_that_was_only_sent_is_followed_up(de
     assert served.answer("contested")["value"] == "decline"
 
 
+def test_a_correction_that_the_server_has_no_record_of_is_not_told_taken(desk):
+    served = desk(claims())
+    served.ask("slip")
+    page = served.page()
+    ready(page, "slip")
+    page.keyboard.press("1")
+    taken(page, "outcome")
+    page.route("**/reviews/*?wait=*", lambda route: route.fulfill(status=202, json={"state": "sent"}))
+    page.keyboard.press("c")
+    ready(page, "slip")
+    page.keyboard.press("2")
+    expect(page.locator("#untaken")).to_contain_text("could not be followed up")
+
+
 def test_stray_typing_is_text_or_nothing_and_an_early_key_is_told_why(desk):
     served = desk(claims())
     served.ask("choice"), served.ask("next"), served.ask("text", "topic")

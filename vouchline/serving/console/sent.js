@@ -137,13 +137,13 @@ export async function sendRuling(app, item, value, note) {
 /** What the server knows of a ruling. Where it knows nothing yet, that is the record's own state. */
 async function fateOf(record) {
   const fate = (await get(`${reviewPath(record.case)}/rulings`))[record.question];
+  // The server may tell of the ruling that this one was to correct.
+  const isOfEarlier = record.isCorrection && record.answer && record.answer !== gist(fate?.value);
   if (record.state === "unknown") {
-    // The server may tell of the ruling that this one was to correct.
-    const isOfEarlier = record.isCorrection && record.answer && record.answer !== gist(fate?.value);
     if (fate && !isOfEarlier) return fate;
     return isOverdue(record) ? NOT_ARRIVED : record;
   }
-  if (fate) return fate;
+  if (fate) return isOfEarlier && fate.state === "taken" ? FORGOTTEN : fate;
   return (await openReview(record.case))?.questions[record.question] ? record : FORGOTTEN;
 }
 

@@ -40,7 +40,7 @@ function tiles({ backlog, total }) {
   return h(
     "div.tiles",
     tile("Open now", number(backlog.open), lateness),
-    tile("Rulings", number(total.rulings), `and ${counted(total.corrections, "correction")}`),
+    tile("Rulings, besides audits", number(total.rulings), `and ${counted(total.corrections, "correction")}`),
     tile("Median wait", span(total.median), total.timed > 0 && ["9 in 10 within ", span(total.p90)]),
     tile("Audits that agreed", total.audits ? roughly(total.audits_agreed, total.audits) : "–", audited),
   );
