@@ -57,6 +57,18 @@ class Remainder(NamedTuple):
     """It removes that. With none, it goes when another row does."""
 
 
+def revisable_cases(changelog: Iterable[StateRow]) -> set[str]:
+    """The cases that can still be ruled on or corrected, and so keep their histories in the state."""
+    cases: dict[tuple[int, bytes], str] = {}
+    for partition, key, value in changelog:
+        entry = parse(value).get("entry", {}) if value and value.startswith(b"{") and b'"basis"' in value else {}
+        if "basis" in entry or "basis" in entry.get("closed", ()):
+            cases[partition, key] = entry["case"]
+        else:
+            cases.pop((partition, key), None)
+    return set(cases.values())
+
+
 class StateSearch:
     """`events` are those of the cases that are being erased, and `histories` has each history's name and field.
 

@@ -212,11 +212,11 @@ class Selection:
         pieces: Iterable[Piece],
         histories: Collection[tuple[str, str]],
         has_changed: bool,
-        in_review: Collection[str] = (),
+        revisable: Collection[str] = (),
     ) -> list[str]:
         """The other cases of the same keys that recorded a history, and so may hold an erased value.
 
-        One that is `in_review` keeps its histories in the state, even those that no part has read yet.
+        One that is `revisable` keeps its histories in the state, even those that no part has read yet.
         If the key `has_changed`, or may have, also those that list an erased value and have any value in common.
         """
         keys = {found.key for found in self.found.values()}
@@ -227,7 +227,7 @@ class Selection:
         cases = []
         for case, event, opening in openings(pieces, every_run=True):
             lists = {name: value for name, _ in histories if (value := opening["facts"].get(name))}
-            if case in self.cases or not (lists or case in in_review):
+            if case in self.cases or not (lists or case in revisable):
                 continue
             listed = ((name, dump(item)) for name, items in lists.items() if type(items) is list for item in items)
             if self._key(event, opening) in keys or (

@@ -298,7 +298,7 @@ def test_a_history_of_the_release_goes_on_and_is_erased_while_a_new_aggregate_is
     assert third["busy"]["status"] == "abstain"
     assert "claims is incomplete" in " ".join(third["busy"]["reasons"])
 
-    label(app, "third", "busy", False)  # an open review keeps its decision, whose reasons list the history
+    label(app, "third", "busy", False)  # while that can be corrected, the case keeps the history that it read
     cases = {decision["id"]: decision["case"] for decision in app.read(count=6)}
 
     # One row of the release has moved to a tree by now, and the other has not.
@@ -306,10 +306,12 @@ def test_a_history_of_the_release_goes_on_and_is_erased_while_a_new_aggregate_is
     erased = app.command("erase", "--case", "moved", "--case", "unmoved", "--state-dir", state, "--json")
     assert (erased.returncode, set(erased.json()[0]["removed"].values())) == (0, {"gone"})
     assert f"the history in {', '.join(sorted([cases['third'], cases['kept']]))}" in erased.json()[0]["left"]
-    eventually(lambda: not any("_state" in topics_holding(str(one), broker, app) for one in (moved, unmoved)), 10)
+    eventually(lambda: "_state" not in topics_holding(str(unmoved), broker, app), 10)
     assert "_state" in topics_holding(str(kept), broker, app)
     send(app, ("fourth", "ana", 40), ("fifth", "bo", 50))
     assert answers(app.read(count=8), "before").items() >= {"fourth": "10,30", "fifth": "33"}.items()
+    assert app.command("erase", "--case", "third", "--state-dir", state).returncode == 0
+    eventually(lambda: "_state" not in topics_holding(str(moved), broker, app), 10)
     run.stop()
     assert [one for one in (moved, unmoved, kept) if in_state(str(one), state)] == [kept]
 

@@ -11,7 +11,7 @@ from vouchline.operations.model_erasure import ModelErasure
 from vouchline.operations.table_erasure import TableErasure
 from vouchline.processors.audit.deployments import Deployments
 from vouchline.processors.audit.erased_shares import with_share_of_erased
-from vouchline.processors.audit.erased_state import StateSearch
+from vouchline.processors.audit.erased_state import StateSearch, revisable_cases
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import Piece, PieceKind
 from vouchline.processors.dead_letters.orders import given_up, letters_in
@@ -26,7 +26,7 @@ from vouchline.sinks.duckdb.erasure import openings_from_other_topics
 from vouchline.sinks.parquet.archive import Archive
 from vouchline.sinks.render.terminal import counted
 from vouchline.streams.admin.dead_letters import dead_letters
-from vouchline.streams.admin.erasure import Eraser, erased_cases
+from vouchline.streams.admin.erasure import Eraser, changelog, erased_cases
 from vouchline.streams.admin.resolutions import seen_resolutions, with_resolutions
 from vouchline.streams.client.case_reader import CaseReader
 from vouchline.streams.kafka.desk_topic import with_desk
@@ -190,8 +190,8 @@ class Erasure:
         """The trace of another case with the same key may have recorded an erased value in its history."""
         if not (histories and selection.found):
             return
-        in_review = {case.decode(errors="replace") for case in self._reader.latest(self._topics["reviews"])}
-        others = selection.with_history_of_erased(self._all_pieces(), histories, self._has_changed(), in_review)
+        revisable = revisable_cases(changelog(self._reader, self._topics))
+        others = selection.with_history_of_erased(self._all_pieces(), histories, self._has_changed(), revisable)
         if others:
             fields = ", ".join(sorted({kept for _, kept in histories}))
             self.record.left[f"the history in {', '.join(others)}"] = (

@@ -10,6 +10,7 @@ from tests.processors.engine.harness import Harness
 from vouchline import App, Retry
 from vouchline.processors.aggregates.contributions import mark_of
 from vouchline.processors.app.app import compiled
+from vouchline.processors.audit.erased_state import StateRow, revisable_cases
 from vouchline.processors.audit.erasure import Selection
 from vouchline.processors.audit.grouping import PieceKind, Stored
 from vouchline.processors.audit.verify import read_chain
@@ -119,7 +120,7 @@ def test_a_history_that_only_a_second_try_recorded_is_named():
     assert selection.with_history_of_erased(pieces, [("earlier", "id")], False) == [engine.decisions[1]["case"]]
 
 
-def test_an_open_review_that_keeps_a_history_which_nothing_has_read_is_named():
+def test_a_case_that_keeps_a_history_which_nothing_has_read_is_named_while_it_can_be_revised():
     keyed = App("claims", Claim, key="customer")
     keyed.history("earlier", of="id", within=timedelta(days=1))
     outcome = keyed.question("outcome", Literal["pay"])
@@ -135,4 +136,11 @@ def test_an_open_review_that_keeps_a_history_which_nothing_has_read_is_named():
     pieces = [(one.case, PieceKind.TRACE, *record) for one in engine.file.traces() for record in one.records.items()]
     selection = Selection(compiled(keyed), ["erased"], [])
     selection.search(pieces)
-    assert selection.with_history_of_erased(pieces, [("earlier", "id")], False, in_review=cases) == cases[:1]
+
+    def named():
+        rows = [StateRow(0, key, value) for key, value in engine.file.query("select key, value from state")]
+        return selection.with_history_of_erased(pieces, [("earlier", "id")], False, revisable_cases(rows))
+
+    assert named() == cases[:1]
+    assert engine.label(id="open", case=cases[0], question="outcome", value="pay", by="ann").decisions
+    assert named() == cases[:1]
