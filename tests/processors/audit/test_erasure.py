@@ -139,6 +139,7 @@ def test_a_case_that_keeps_a_history_which_nothing_has_read_is_named_while_it_ca
 
     def named():
         rows = [StateRow(0, key, value) for key, value in engine.file.query("select key, value from state")]
+        assert revisable_cases(rows) == set(cases)
         return selection.with_history_of_erased(pieces, [("earlier", "id")], False, revisable_cases(rows))
 
     assert named() == cases[:1]
